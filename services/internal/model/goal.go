@@ -1,0 +1,187 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Permission opens one destructive behavior of one component.
+type Permission struct {
+	Component, Behavior string
+}
+
+// Request is what one team asks for, with `forall` expanded.
+type Request struct {
+	// Goals is sorted by id.
+	Goals []*tuttiv1.Goal
+	Allow map[Permission]bool
+}
+
+// GoalID returns the id of a goal that names its component in full, such as `data/db1:version=v2`.
+func GoalID(g *tuttiv1.Goal) string {
+	if g.GetPort() != nil {
+		return subject(g) + "=" + PortStatusName(g.GetPort().GetStatus())
+	}
+	return subject(g) + "=" + cmp.Or(g.GetBehavior(), g.GetStatus(), g.GetVersion())
+}
+
+// PortStatusName is `active`, `inactive` or `uninterrupted`.
+func PortStatusName(status tuttiv1.PortStatus) string {
+	return strings.ToLower(strings.TrimPrefix(status.String(), "PORT_STATUS_"))
+}
+
+// CompareGoals orders goals by id.
+func CompareGoals(a, b *tuttiv1.Goal) int { return cmp.Compare(a.GetId(), b.GetId()) }
+
+// subject is what a goal is about. A later goal replaces an earlier one with the same subject.
+func subject(g *tuttiv1.Goal) string {
+	switch g.GetWant().(type) {
+	case *tuttiv1.Goal_Behavior:
+		return g.GetComponent() + ":behavior"
+	case *tuttiv1.Goal_Status:
+		return g.GetComponent() + ":status"
+	case *tuttiv1.Goal_Version:
+		return g.GetComponent() + ":version"
+	}
+	return g.GetComponent() + ":port." + g.GetPort().GetName()
+}
+
+// Expand turns a team's documents into goals that each stand alone. Its error joins one for each
+// goal or permission that names something that the site doesn't have.
+func (s *Site) Expand(documents []*tuttiv1.GoalDocument) (Request, error) {
+	request := Request{Allow: map[Permission]bool{}}
+	var problems []error
+	for _, document := range documents {
+		goals, err := s.expandGoals(document.GetGoals())
+		request.Goals = append(request.Goals, goals...)
+		problems = append(problems, err)
+		for _, permission := range document.GetAllow() {
+			problems = append(problems, s.allow(request.Allow, permission))
+		}
+	}
+	slices.SortStableFunc(request.Goals, CompareGoals)
+	request.Goals = slices.CompactFunc(request.Goals, func(a, b *tuttiv1.Goal) bool { return a.GetId() == b.GetId() })
+	return request, errors.Join(problems...)
+}
+
+func (s *Site) expandGoals(written []*tuttiv1.Goal) ([]*tuttiv1.Goal, error) {
+	var named, broad []*tuttiv1.Goal
+	var problems []error
+	taken := map[string]bool{}
+	for _, g := range written {
+		if g.GetComponent() == "" {
+			for _, c := range s.Components {
+				broad = append(broad, forall(g, c)...)
+			}
+			continue
+		}
+		c := s.Component(g.GetComponent())
+		if c == nil {
+			problems = append(problems, fmt.Errorf("site %s has no component %s", s.Name, g.GetComponent()))
+			continue
+		}
+		goal := instance(g, c, g.GetPort().GetName())
+		problems = append(problems, check(goal, c.Type))
+		named = append(named, goal)
+		taken[subject(goal)] = goal.GetBehavior() == ""
+	}
+	broad = slices.DeleteFunc(broad, func(g *tuttiv1.Goal) bool { return taken[subject(g)] })
+	return append(named, broad...), errors.Join(problems...)
+}
+
+func forall(g *tuttiv1.Goal, c *Component) []*tuttiv1.Goal {
+	switch {
+	case g.GetPort() != nil:
+		var goals []*tuttiv1.Goal
+		for _, port := range c.Type.Def.GetProvides() {
+			goals = append(goals, instance(g, c, port.GetName()))
+		}
+		return goals
+	case g.GetBehavior() != "" && c.Type.Behavior(g.GetBehavior()) == nil:
+		return nil
+	}
+	return []*tuttiv1.Goal{instance(g, c, "")}
+}
+
+func instance(g *tuttiv1.Goal, c *Component, port string) *tuttiv1.Goal {
+	goal := proto.CloneOf(g)
+	goal.Component, goal.Standing = c.Name, false
+	if goal.GetPort() != nil {
+		goal.GetPort().Name = port
+	}
+	goal.Id = GoalID(goal)
+	return goal
+}
+
+func check(g *tuttiv1.Goal, t *Type) error {
+	var known bool
+	switch g.GetWant().(type) {
+	case *tuttiv1.Goal_Behavior:
+		known = t.Behavior(g.GetBehavior()) != nil
+	case *tuttiv1.Goal_Status:
+		known = slices.Contains(t.Def.GetPlaces(), t.Place(g.GetStatus()))
+	case *tuttiv1.Goal_Version:
+		known = slices.Contains(t.Def.GetVersions(), g.GetVersion())
+	case *tuttiv1.Goal_Port:
+		known = t.Port(g.GetPort().GetName()) != nil
+	}
+	if !known {
+		return fmt.Errorf("the goal %s names something that the type %s doesn't have", g.GetId(), t.Def.GetName())
+	}
+	return nil
+}
+
+func (s *Site) allow(allowed map[Permission]bool, p *tuttiv1.Permission) error {
+	if p.GetComponent() == "" {
+		for _, c := range s.Components {
+			allowed[Permission{c.Name, p.GetBehavior()}] = true
+		}
+		return nil
+	}
+	c := s.Component(p.GetComponent())
+	if c == nil || c.Type.Behavior(p.GetBehavior()) == nil {
+		return fmt.Errorf("site %s has no component %s with a behavior %s to allow", s.Name, p.GetComponent(), p.GetBehavior())
+	}
+	allowed[Permission{c.Name, p.GetBehavior()}] = true
+	return nil
+}
+
+// Binding returns all the goals that bind a request, by id: its own, and the standing ones that it
+// neither replaces nor retires. Standing goals of components that the site no longer has are left out.
+func (s *Site) Binding(standing, requested []*tuttiv1.Goal) []*tuttiv1.Goal {
+	replaced, retired := map[string]bool{}, map[string]bool{}
+	for _, g := range requested {
+		replaced[subject(g)] = true
+		if c := s.Component(g.GetComponent()); c != nil && c.Type.Place(g.GetStatus()) == c.Type.Def.GetInitial() {
+			retired[c.Name] = true
+		}
+	}
+	goals := slices.Clone(requested)
+	for _, g := range standing {
+		if !replaced[subject(g)] && !retired[g.GetComponent()] && s.Component(g.GetComponent()) != nil {
+			goals = append(goals, g)
+		}
+	}
+	slices.SortFunc(goals, CompareGoals)
+	return goals
+}
+
+// Standing returns the goals that stand once a site's part of a plan has run, by id.
+func (s *Site) Standing(before []*tuttiv1.Goal, plan *tuttiv1.SitePlan) []*tuttiv1.Goal {
+	var goals []*tuttiv1.Goal
+	for _, g := range s.Binding(before, plan.GetGoals()) {
+		if g.GetBehavior() == "" && !slices.Contains(plan.GetDroppedGoals(), g.GetId()) {
+			g = proto.CloneOf(g)
+			g.Standing = true
+			goals = append(goals, g)
+		}
+	}
+	return goals
+}

@@ -1,0 +1,175 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Site is one team's compiled assembly.
+type Site struct {
+	Name string
+	// Components is sorted by name.
+	Components []*Component
+
+	byName map[string]*Component
+}
+
+// Component is an instance of a type, at rest.
+type Component struct {
+	// Name is the full name, `site/component`.
+	Name  string
+	Type  *Type
+	State State
+	Def   *tuttiv1.Component
+	// Users lists the links to its provide ports, from this site and from others, sorted.
+	Users []Link
+
+	connections map[string]*tuttiv1.Connection
+}
+
+// PortRef names a port of a component.
+type PortRef struct {
+	Component, Port string
+}
+
+// Link joins a use port to one provide port.
+type Link struct {
+	User, Provider PortRef
+}
+
+// NewSite compiles an assembly, and checks that what it names at this site exists.
+func NewSite(assembly *tuttiv1.Assembly) (*Site, error) {
+	types := map[string]*Type{}
+	for _, def := range assembly.GetTypes() {
+		t, err := Compile(def)
+		if err != nil {
+			return nil, fmt.Errorf("type %s: %w", def.GetName(), err)
+		}
+		types[def.GetName()] = t
+	}
+	s := &Site{Name: assembly.GetSite(), byName: map[string]*Component{}}
+	var links []Link
+	for _, def := range assembly.GetComponents() {
+		c, err := NewComponent(def, types[def.GetType()])
+		if err != nil {
+			return nil, err
+		}
+		s.Components = append(s.Components, c)
+		s.byName[c.Name] = c
+		links = append(links, c.Providers()...)
+	}
+	slices.SortFunc(s.Components, func(a, b *Component) int { return cmp.Compare(a.Name, b.Name) })
+	for _, link := range assembly.GetInbound() {
+		links = append(links, LinkOf(link))
+	}
+	slices.SortFunc(links, Link.Compare)
+	for _, link := range links {
+		if SiteOf(link.Provider.Component) != s.Name {
+			continue
+		}
+		provider := s.byName[link.Provider.Component]
+		if provider == nil || !provider.Provides(link.Provider.Port) {
+			return nil, fmt.Errorf("%s is connected to %s, which is not a provide port", link.User, link.Provider)
+		}
+		provider.Users = append(provider.Users, link)
+	}
+	return s, nil
+}
+
+// NewComponent checks a component against its type. It leaves Users empty.
+func NewComponent(def *tuttiv1.Component, t *Type) (*Component, error) {
+	c := &Component{
+		Name: def.GetName(), Type: t, State: StateOf(def.GetState()), Def: def,
+		connections: map[string]*tuttiv1.Connection{},
+	}
+	switch {
+	case t == nil:
+		return nil, fmt.Errorf("%s has the unknown type %s", c.Name, def.GetType())
+	case !slices.Contains(t.Resting, c.State.Place):
+		return nil, fmt.Errorf("%s is in %q, which is not a resting place of the type %s", c.Name, c.State.Place, def.GetType())
+	case !slices.Contains(t.Versions, c.State.Version):
+		return nil, fmt.Errorf("%s is at the version %q, which the type %s doesn't have", c.Name, c.State.Version, def.GetType())
+	}
+	for _, connection := range def.GetConnections() {
+		if p := t.Port(connection.GetPort()); p == nil || p.Use == nil {
+			return nil, fmt.Errorf("%s connects %s, which is not a use port", c.Name, connection.GetPort())
+		}
+		c.connections[connection.GetPort()] = connection
+	}
+	return c, nil
+}
+
+// Component finds a component by its full or short name, or returns nil.
+func (s *Site) Component(name string) *Component { return s.byName[FullName(s.Name, name)] }
+
+// Connection returns the providers of a use port, or nil where it is unconnected.
+func (c *Component) Connection(port string) *tuttiv1.Connection { return c.connections[port] }
+
+// Provides reports whether the component has a provide port of that name.
+func (c *Component) Provides(port string) bool {
+	p := c.Type.Port(port)
+	return p != nil && p.Use == nil
+}
+
+// Providers lists the links from the component's use ports, as they are written.
+func (c *Component) Providers() []Link {
+	var links []Link
+	for _, connection := range c.Def.GetConnections() {
+		for _, provider := range connection.GetProviders() {
+			links = append(links, Link{PortRef{c.Name, connection.GetPort()}, PortOf(provider)})
+		}
+	}
+	return links
+}
+
+// FullName puts a site before a short name, and leaves a full name as it is.
+func FullName(site, component string) string {
+	if strings.Contains(component, "/") {
+		return component
+	}
+	return site + "/" + component
+}
+
+// SiteOf returns the site of a component's full name, or of a goal's id.
+func SiteOf(name string) string {
+	site, _, _ := strings.Cut(name, "/")
+	return site
+}
+
+// ShortName returns a component's name within its site.
+func ShortName(component string) string { return component[strings.IndexByte(component, '/')+1:] }
+
+// PortOf converts a port from its wire form.
+func PortOf(ref *tuttiv1.PortRef) PortRef { return PortRef{ref.GetComponent(), ref.GetPort()} }
+
+// Proto converts the port to its wire form.
+func (p PortRef) Proto() *tuttiv1.PortRef {
+	return &tuttiv1.PortRef{Component: p.Component, Port: p.Port}
+}
+
+// String is the form `site/component.port`.
+func (p PortRef) String() string { return p.Component + "." + p.Port }
+
+// Compare orders ports by component, then by name.
+func (p PortRef) Compare(other PortRef) int {
+	return cmp.Or(cmp.Compare(p.Component, other.Component), cmp.Compare(p.Port, other.Port))
+}
+
+// LinkOf converts a link from its wire form.
+func LinkOf(link *tuttiv1.Link) Link {
+	return Link{PortOf(link.GetUser()), PortOf(link.GetProvider())}
+}
+
+// Proto converts the link to its wire form.
+func (l Link) Proto() *tuttiv1.Link {
+	return &tuttiv1.Link{User: l.User.Proto(), Provider: l.Provider.Proto()}
+}
+
+// Compare orders links by user, then by provider.
+func (l Link) Compare(other Link) int {
+	return cmp.Or(l.User.Compare(other.User), l.Provider.Compare(other.Provider))
+}

@@ -1,0 +1,219 @@
+// Package model holds the rules of life cycles, ports and goals. It does no I/O.
+package model
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Type is a life cycle whose runs have been worked out. It never changes once compiled.
+type Type struct {
+	Def *tuttiv1.Type
+	// Ports lists the provide ports, then the use ports.
+	Ports []*Port
+	// Resting lists the places where a component can rest, the initial one first.
+	Resting []string
+	// Versions has one element, the empty string, for a type with no versions.
+	Versions []string
+
+	ports   map[string]*Port
+	portsAt map[string][]*Port
+	runs    map[string][]*Run
+}
+
+// Port is a provide port or a use port of a type.
+type Port struct {
+	Name string
+	// Index is its position in Type.Ports.
+	Index int
+	// Use is nil for a provide port.
+	Use *tuttiv1.UsePort
+
+	places []string
+}
+
+// State is where a component rests.
+type State struct {
+	Place, Version string
+}
+
+// StateOf converts a state from its wire form.
+func StateOf(s *tuttiv1.State) State { return State{s.GetPlace(), s.GetVersion()} }
+
+// Proto converts the state to its wire form.
+func (s State) Proto() *tuttiv1.State { return &tuttiv1.State{Place: s.Place, Version: s.Version} }
+
+// Compile works out every run from every resting place. Its error joins one *RunError for each
+// run that breaks the rules. That names refer to things that exist is the loader's to check.
+func Compile(def *tuttiv1.Type) (*Type, error) {
+	t := &Type{
+		Def:      def,
+		Resting:  []string{def.GetInitial()},
+		Versions: def.GetVersions(),
+		ports:    map[string]*Port{},
+		portsAt:  map[string][]*Port{},
+		runs:     map[string][]*Run{},
+	}
+	if len(t.Versions) == 0 {
+		t.Versions = []string{""}
+	}
+	for _, p := range def.GetProvides() {
+		t.addPort(&Port{Name: p.GetName(), places: p.GetPlaces()})
+	}
+	for _, p := range def.GetUses() {
+		t.addPort(&Port{Name: p.GetName(), places: p.GetPlaces(), Use: p})
+	}
+	var problems []error
+	for i := 0; i < len(t.Resting); i++ {
+		place := t.Resting[i]
+		for _, behavior := range def.GetBehaviors() {
+			run, err := t.newRun(behavior, place)
+			if err != nil {
+				problems = append(problems, err)
+			}
+			if run == nil {
+				continue
+			}
+			t.runs[place] = append(t.runs[place], run)
+			if !slices.Contains(t.Resting, run.End) {
+				t.Resting = append(t.Resting, run.End)
+			}
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Type) addPort(p *Port) {
+	p.Index = len(t.Ports)
+	t.Ports = append(t.Ports, p)
+	t.ports[p.Name] = p
+	for _, place := range slices.Compact(slices.Sorted(slices.Values(p.places))) {
+		t.portsAt[place] = append(t.portsAt[place], p)
+	}
+}
+
+// Port returns the port of that name, or nil.
+func (t *Type) Port(name string) *Port { return t.ports[name] }
+
+// Behavior returns the behavior of that name, or nil.
+func (t *Type) Behavior(name string) *tuttiv1.Behavior {
+	for _, b := range t.Def.GetBehaviors() {
+		if b.GetName() == name {
+			return b
+		}
+	}
+	return nil
+}
+
+// RunsFrom lists the runs that start in a resting place, in the order of their behaviors.
+func (t *Type) RunsFrom(place string) []*Run { return t.runs[place] }
+
+// Place resolves the words `running` and `initial`, and returns any other as it is.
+func (t *Type) Place(status string) string {
+	switch status {
+	case "running":
+		return t.Def.GetRunning()
+	case "initial":
+		return t.Def.GetInitial()
+	}
+	return status
+}
+
+// NextVersions lists the versions at which a run can end, the one that it starts with first.
+func (t *Type) NextVersions(run *Run, version string) []string {
+	upgrade := t.Def.GetUpgrade()
+	var others []string
+	switch {
+	case run.Start == t.Def.GetInitial():
+		others = t.Versions
+	case !slices.Contains(upgrade.GetBy(), run.Behavior.GetName()):
+	case upgrade.GetPaths() != nil:
+		others = Row(upgrade.GetPaths(), version)
+	default:
+		others = t.Versions[slices.Index(t.Versions, version)+1:]
+	}
+	next := []string{version}
+	for _, v := range t.Versions {
+		if v != version && slices.Contains(others, v) {
+			next = append(next, v)
+		}
+	}
+	return next
+}
+
+// Move is a run together with the version that it starts from and the one that it ends at.
+type Move struct {
+	Run      *Run
+	From, To string
+}
+
+// End is the state in which the move leaves a component.
+func (m Move) End() State { return State{m.Run.End, m.To} }
+
+// Step is the move as a plan writes it.
+func (m Move) Step() *tuttiv1.Step {
+	step := &tuttiv1.Step{Behavior: m.Run.Behavior.GetName()}
+	if m.To != m.From {
+		step.Version = m.To
+	}
+	return step
+}
+
+// Follow turns a plan's steps into moves, and refuses those that the type doesn't allow.
+func (t *Type) Follow(from State, steps []*tuttiv1.Step) ([]Move, error) {
+	moves := make([]Move, 0, len(steps))
+	for _, step := range steps {
+		runs := t.RunsFrom(from.Place)
+		i := slices.IndexFunc(runs, func(r *Run) bool { return r.Behavior.GetName() == step.GetBehavior() })
+		if i < 0 {
+			return nil, fmt.Errorf("type %s has no behavior %s from the place %s", t.Def.GetName(), step.GetBehavior(), from.Place)
+		}
+		move := Move{Run: runs[i], From: from.Version, To: from.Version}
+		if step.GetVersion() != "" {
+			move.To = step.GetVersion()
+		}
+		if !slices.Contains(t.NextVersions(move.Run, move.From), move.To) {
+			return nil, fmt.Errorf("type %s can't go from %s to %s by %s", t.Def.GetName(), move.From, move.To, step.GetBehavior())
+		}
+		moves = append(moves, move)
+		from = move.End()
+	}
+	return moves, nil
+}
+
+// ActiveIn reports whether a token in that place keeps the port active.
+func (p *Port) ActiveIn(place string) bool { return slices.Contains(p.places, place) }
+
+// Accepted lists the provider's versions that a use port accepts while its component is at the
+// given one. The list means nothing when the port accepts all.
+func (p *Port) Accepted(mine string) (versions []string, all bool) {
+	switch {
+	case p.Use.GetSameVersion():
+		return []string{mine}, false
+	case p.Use.GetAccepts() != nil:
+		return Row(p.Use.GetAccepts(), mine), false
+	}
+	return nil, true
+}
+
+// Accepts reports whether a use port at one version accepts a provider at another.
+func (p *Port) Accepts(mine, theirs string) bool {
+	versions, all := p.Accepted(mine)
+	return all || slices.Contains(versions, theirs)
+}
+
+// Row returns the versions that a map relates to one version.
+func Row(m *tuttiv1.VersionMap, version string) []string {
+	for _, entry := range m.GetEntries() {
+		if entry.GetVersion() == version {
+			return entry.GetTo()
+		}
+	}
+	return nil
+}
