@@ -23,8 +23,10 @@ const (
 )
 
 type StartRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// Run the actions that failed or were cut off again.
+	Retry         bool `protobuf:"varint,2,opt,name=retry,proto3" json:"retry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,6 +68,13 @@ func (x *StartRequest) GetChangeId() string {
 	return ""
 }
 
+func (x *StartRequest) GetRetry() bool {
+	if x != nil {
+		return x.Retry
+	}
+	return false
+}
+
 type StartResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -102,16 +111,298 @@ func (*StartResponse) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{1}
 }
 
+type StopRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopRequest) Reset() {
+	*x = StopRequest{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopRequest) ProtoMessage() {}
+
+func (x *StopRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
+func (*StopRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StopRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+type StopResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopResponse) Reset() {
+	*x = StopResponse{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopResponse) ProtoMessage() {}
+
+func (x *StopResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
+func (*StopResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{3}
+}
+
+type WatchRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// How many entries of the journal the caller has already.
+	Skip          uint32 `protobuf:"varint,2,opt,name=skip,proto3" json:"skip,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchRequest) Reset() {
+	*x = WatchRequest{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRequest) ProtoMessage() {}
+
+func (x *WatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
+func (*WatchRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *WatchRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetSkip() uint32 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
+type WatchResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Entries []*JournalEntry        `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Set in the last response, unless the part has neither ended nor is running.
+	Result        *PartResult `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResponse) Reset() {
+	*x = WatchResponse{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResponse) ProtoMessage() {}
+
+func (x *WatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
+func (*WatchResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *WatchResponse) GetEntries() []*JournalEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetResult() *PartResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+type ReceiveProgressRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Envelopes     []*Envelope            `protobuf:"bytes,1,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReceiveProgressRequest) Reset() {
+	*x = ReceiveProgressRequest{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReceiveProgressRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReceiveProgressRequest) ProtoMessage() {}
+
+func (x *ReceiveProgressRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReceiveProgressRequest.ProtoReflect.Descriptor instead.
+func (*ReceiveProgressRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ReceiveProgressRequest) GetEnvelopes() []*Envelope {
+	if x != nil {
+		return x.Envelopes
+	}
+	return nil
+}
+
+type ReceiveProgressResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReceiveProgressResponse) Reset() {
+	*x = ReceiveProgressResponse{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReceiveProgressResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReceiveProgressResponse) ProtoMessage() {}
+
+func (x *ReceiveProgressResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReceiveProgressResponse.ProtoReflect.Descriptor instead.
+func (*ReceiveProgressResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{7}
+}
+
 var File_tutti_v1_executor_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"\x17tutti/v1/executor.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\"4\n" +
+	"\x17tutti/v1/executor.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16tutti/v1/journal.proto\x1a\x13tutti/v1/peer.proto\"J\n" +
 	"\fStartRequest\x12$\n" +
-	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"\x0f\n" +
-	"\rStartResponse2K\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x14\n" +
+	"\x05retry\x18\x02 \x01(\bR\x05retry\"\x0f\n" +
+	"\rStartResponse\"3\n" +
+	"\vStopRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"\x0e\n" +
+	"\fStopResponse\"H\n" +
+	"\fWatchRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x12\n" +
+	"\x04skip\x18\x02 \x01(\rR\x04skip\"o\n" +
+	"\rWatchResponse\x120\n" +
+	"\aentries\x18\x01 \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12,\n" +
+	"\x06result\x18\x02 \x01(\v2\x14.tutti.v1.PartResultR\x06result\"J\n" +
+	"\x16ReceiveProgressRequest\x120\n" +
+	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x19\n" +
+	"\x17ReceiveProgressResponse2\x96\x02\n" +
 	"\x0fExecutorService\x128\n" +
-	"\x05Start\x12\x16.tutti.v1.StartRequest\x1a\x17.tutti.v1.StartResponseB\x90\x01\n" +
+	"\x05Start\x12\x16.tutti.v1.StartRequest\x1a\x17.tutti.v1.StartResponse\x125\n" +
+	"\x04Stop\x12\x15.tutti.v1.StopRequest\x1a\x16.tutti.v1.StopResponse\x12:\n" +
+	"\x05Watch\x12\x16.tutti.v1.WatchRequest\x1a\x17.tutti.v1.WatchResponse0\x01\x12V\n" +
+	"\x0fReceiveProgress\x12 .tutti.v1.ReceiveProgressRequest\x1a!.tutti.v1.ReceiveProgressResponseB\x90\x01\n" +
 	"\fcom.tutti.v1B\rExecutorProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -126,19 +417,37 @@ func file_tutti_v1_executor_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_executor_proto_rawDescData
 }
 
-var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_tutti_v1_executor_proto_goTypes = []any{
-	(*StartRequest)(nil),  // 0: tutti.v1.StartRequest
-	(*StartResponse)(nil), // 1: tutti.v1.StartResponse
+	(*StartRequest)(nil),            // 0: tutti.v1.StartRequest
+	(*StartResponse)(nil),           // 1: tutti.v1.StartResponse
+	(*StopRequest)(nil),             // 2: tutti.v1.StopRequest
+	(*StopResponse)(nil),            // 3: tutti.v1.StopResponse
+	(*WatchRequest)(nil),            // 4: tutti.v1.WatchRequest
+	(*WatchResponse)(nil),           // 5: tutti.v1.WatchResponse
+	(*ReceiveProgressRequest)(nil),  // 6: tutti.v1.ReceiveProgressRequest
+	(*ReceiveProgressResponse)(nil), // 7: tutti.v1.ReceiveProgressResponse
+	(*JournalEntry)(nil),            // 8: tutti.v1.JournalEntry
+	(*PartResult)(nil),              // 9: tutti.v1.PartResult
+	(*Envelope)(nil),                // 10: tutti.v1.Envelope
 }
 var file_tutti_v1_executor_proto_depIdxs = []int32{
-	0, // 0: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
-	1, // 1: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	8,  // 0: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
+	9,  // 1: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
+	10, // 2: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
+	0,  // 3: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
+	2,  // 4: tutti.v1.ExecutorService.Stop:input_type -> tutti.v1.StopRequest
+	4,  // 5: tutti.v1.ExecutorService.Watch:input_type -> tutti.v1.WatchRequest
+	6,  // 6: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
+	1,  // 7: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
+	3,  // 8: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
+	5,  // 9: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
+	7,  // 10: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
+	7,  // [7:11] is the sub-list for method output_type
+	3,  // [3:7] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_executor_proto_init() }
@@ -146,13 +455,15 @@ func file_tutti_v1_executor_proto_init() {
 	if File_tutti_v1_executor_proto != nil {
 		return
 	}
+	file_tutti_v1_journal_proto_init()
+	file_tutti_v1_peer_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_executor_proto_rawDesc), len(file_tutti_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

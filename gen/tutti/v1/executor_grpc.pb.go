@@ -19,7 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ExecutorService_Start_FullMethodName = "/tutti.v1.ExecutorService/Start"
+	ExecutorService_Start_FullMethodName           = "/tutti.v1.ExecutorService/Start"
+	ExecutorService_Stop_FullMethodName            = "/tutti.v1.ExecutorService/Stop"
+	ExecutorService_Watch_FullMethodName           = "/tutti.v1.ExecutorService/Watch"
+	ExecutorService_ReceiveProgress_FullMethodName = "/tutti.v1.ExecutorService/ReceiveProgress"
 )
 
 // ExecutorServiceClient is the client API for ExecutorService service.
@@ -28,8 +31,16 @@ const (
 //
 // ExecutorService runs one site's part of committed plans.
 type ExecutorServiceClient interface {
-	// Start begins a committed change, and returns without waiting for it.
+	// Start begins a committed change, or carries it on from its journal, and returns without
+	// waiting for it. It does nothing to a change that is running.
 	Start(ctx context.Context, in *StartRequest, opts ...grpc.CallOption) (*StartResponse, error)
+	// Stop cuts off a change's actions at this site, and starts no more. It returns without waiting
+	// for them, and does nothing to a change that isn't running.
+	Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error)
+	// Watch replays a change's journal, then follows it until this site's part has ended.
+	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
+	// ReceiveProgress takes other executors' messages from this site's peer service.
+	ReceiveProgress(ctx context.Context, in *ReceiveProgressRequest, opts ...grpc.CallOption) (*ReceiveProgressResponse, error)
 }
 
 type executorServiceClient struct {
@@ -50,14 +61,61 @@ func (c *executorServiceClient) Start(ctx context.Context, in *StartRequest, opt
 	return out, nil
 }
 
+func (c *executorServiceClient) Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StopResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_Stop_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ExecutorService_ServiceDesc.Streams[0], ExecutorService_Watch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchRequest, WatchResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ExecutorService_WatchClient = grpc.ServerStreamingClient[WatchResponse]
+
+func (c *executorServiceClient) ReceiveProgress(ctx context.Context, in *ReceiveProgressRequest, opts ...grpc.CallOption) (*ReceiveProgressResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReceiveProgressResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_ReceiveProgress_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ExecutorServiceServer is the server API for ExecutorService service.
 // All implementations must embed UnimplementedExecutorServiceServer
 // for forward compatibility.
 //
 // ExecutorService runs one site's part of committed plans.
 type ExecutorServiceServer interface {
-	// Start begins a committed change, and returns without waiting for it.
+	// Start begins a committed change, or carries it on from its journal, and returns without
+	// waiting for it. It does nothing to a change that is running.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
+	// Stop cuts off a change's actions at this site, and starts no more. It returns without waiting
+	// for them, and does nothing to a change that isn't running.
+	Stop(context.Context, *StopRequest) (*StopResponse, error)
+	// Watch replays a change's journal, then follows it until this site's part has ended.
+	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
+	// ReceiveProgress takes other executors' messages from this site's peer service.
+	ReceiveProgress(context.Context, *ReceiveProgressRequest) (*ReceiveProgressResponse, error)
 	mustEmbedUnimplementedExecutorServiceServer()
 }
 
@@ -70,6 +128,15 @@ type UnimplementedExecutorServiceServer struct{}
 
 func (UnimplementedExecutorServiceServer) Start(context.Context, *StartRequest) (*StartResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Start not implemented")
+}
+func (UnimplementedExecutorServiceServer) Stop(context.Context, *StopRequest) (*StopResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Stop not implemented")
+}
+func (UnimplementedExecutorServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
+	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedExecutorServiceServer) ReceiveProgress(context.Context, *ReceiveProgressRequest) (*ReceiveProgressResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReceiveProgress not implemented")
 }
 func (UnimplementedExecutorServiceServer) mustEmbedUnimplementedExecutorServiceServer() {}
 func (UnimplementedExecutorServiceServer) testEmbeddedByValue()                         {}
@@ -110,6 +177,53 @@ func _ExecutorService_Start_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_Stop_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StopRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).Stop(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_Stop_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).Stop(ctx, req.(*StopRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ExecutorServiceServer).Watch(m, &grpc.GenericServerStream[WatchRequest, WatchResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ExecutorService_WatchServer = grpc.ServerStreamingServer[WatchResponse]
+
+func _ExecutorService_ReceiveProgress_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReceiveProgressRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).ReceiveProgress(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_ReceiveProgress_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).ReceiveProgress(ctx, req.(*ReceiveProgressRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ExecutorService_ServiceDesc is the grpc.ServiceDesc for ExecutorService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -121,7 +235,21 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Start",
 			Handler:    _ExecutorService_Start_Handler,
 		},
+		{
+			MethodName: "Stop",
+			Handler:    _ExecutorService_Stop_Handler,
+		},
+		{
+			MethodName: "ReceiveProgress",
+			Handler:    _ExecutorService_ReceiveProgress_Handler,
+		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Watch",
+			Handler:       _ExecutorService_Watch_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "tutti/v1/executor.proto",
 }

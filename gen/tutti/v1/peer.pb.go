@@ -219,6 +219,131 @@ func (*SendResponse) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{2}
 }
 
+type DeliverRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The sending site.
+	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// Rises each time that the sender restarts.
+	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The number of the first envelope, counted from 0 for each epoch and receiver. All those before
+	// it are acknowledged.
+	First         uint64      `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
+	Envelopes     []*Envelope `protobuf:"bytes,4,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeliverRequest) Reset() {
+	*x = DeliverRequest{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeliverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeliverRequest) ProtoMessage() {}
+
+func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
+func (*DeliverRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DeliverRequest) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *DeliverRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *DeliverRequest) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *DeliverRequest) GetEnvelopes() []*Envelope {
+	if x != nil {
+		return x.Envelopes
+	}
+	return nil
+}
+
+// DeliverResponse acknowledges every envelope of an epoch before `next`.
+type DeliverResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Next          uint64                 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeliverResponse) Reset() {
+	*x = DeliverResponse{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeliverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeliverResponse) ProtoMessage() {}
+
+func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
+func (*DeliverResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DeliverResponse) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *DeliverResponse) GetNext() uint64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
 var File_tutti_v1_peer_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_peer_proto_rawDesc = "" +
@@ -238,9 +363,18 @@ const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\x04body\x12\x05\xbaH\x02\b\x01\"?\n" +
 	"\vSendRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x0e\n" +
-	"\fSendResponse2D\n" +
+	"\fSendResponse\"\x8b\x01\n" +
+	"\x0eDeliverRequest\x12\x1b\n" +
+	"\x04from\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04from\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05first\x18\x03 \x01(\x04R\x05first\x120\n" +
+	"\tenvelopes\x18\x04 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\";\n" +
+	"\x0fDeliverResponse\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next2\x84\x01\n" +
 	"\vPeerService\x125\n" +
-	"\x04Send\x12\x15.tutti.v1.SendRequest\x1a\x16.tutti.v1.SendResponseB\x8c\x01\n" +
+	"\x04Send\x12\x15.tutti.v1.SendRequest\x1a\x16.tutti.v1.SendResponse\x12>\n" +
+	"\aDeliver\x12\x18.tutti.v1.DeliverRequest\x1a\x19.tutti.v1.DeliverResponseB\x8c\x01\n" +
 	"\fcom.tutti.v1B\tPeerProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -255,27 +389,32 @@ func file_tutti_v1_peer_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_peer_proto_rawDescData
 }
 
-var file_tutti_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_tutti_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_tutti_v1_peer_proto_goTypes = []any{
-	(*Envelope)(nil),     // 0: tutti.v1.Envelope
-	(*SendRequest)(nil),  // 1: tutti.v1.SendRequest
-	(*SendResponse)(nil), // 2: tutti.v1.SendResponse
-	nil,                  // 3: tutti.v1.Envelope.TraceEntry
-	(*Gossip)(nil),       // 4: tutti.v1.Gossip
-	(*Progress)(nil),     // 5: tutti.v1.Progress
+	(*Envelope)(nil),        // 0: tutti.v1.Envelope
+	(*SendRequest)(nil),     // 1: tutti.v1.SendRequest
+	(*SendResponse)(nil),    // 2: tutti.v1.SendResponse
+	(*DeliverRequest)(nil),  // 3: tutti.v1.DeliverRequest
+	(*DeliverResponse)(nil), // 4: tutti.v1.DeliverResponse
+	nil,                     // 5: tutti.v1.Envelope.TraceEntry
+	(*Gossip)(nil),          // 6: tutti.v1.Gossip
+	(*Progress)(nil),        // 7: tutti.v1.Progress
 }
 var file_tutti_v1_peer_proto_depIdxs = []int32{
-	3, // 0: tutti.v1.Envelope.trace:type_name -> tutti.v1.Envelope.TraceEntry
-	4, // 1: tutti.v1.Envelope.gossip:type_name -> tutti.v1.Gossip
-	5, // 2: tutti.v1.Envelope.progress:type_name -> tutti.v1.Progress
+	5, // 0: tutti.v1.Envelope.trace:type_name -> tutti.v1.Envelope.TraceEntry
+	6, // 1: tutti.v1.Envelope.gossip:type_name -> tutti.v1.Gossip
+	7, // 2: tutti.v1.Envelope.progress:type_name -> tutti.v1.Progress
 	0, // 3: tutti.v1.SendRequest.envelopes:type_name -> tutti.v1.Envelope
-	1, // 4: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
-	2, // 5: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
-	5, // [5:6] is the sub-list for method output_type
-	4, // [4:5] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	0, // 4: tutti.v1.DeliverRequest.envelopes:type_name -> tutti.v1.Envelope
+	1, // 5: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
+	3, // 6: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
+	2, // 7: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
+	4, // 8: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
+	7, // [7:9] is the sub-list for method output_type
+	5, // [5:7] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_peer_proto_init() }
@@ -295,7 +434,7 @@ func file_tutti_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_peer_proto_rawDesc), len(file_tutti_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,7 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PeerService_Send_FullMethodName = "/tutti.v1.PeerService/Send"
+	PeerService_Send_FullMethodName    = "/tutti.v1.PeerService/Send"
+	PeerService_Deliver_FullMethodName = "/tutti.v1.PeerService/Deliver"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -29,8 +30,11 @@ const (
 // PeerService is the only service of a site that talks to other sites.
 type PeerServiceClient interface {
 	// Send queues envelopes from this site's planner or executor. Each reaches the same service at
-	// the other site once, and in the order in which it was sent.
+	// the other site once, and in the order in which it was sent. If any is for an unknown site, it
+	// fails with NOT_FOUND and queues none.
 	Send(ctx context.Context, in *SendRequest, opts ...grpc.CallOption) (*SendResponse, error)
+	// Deliver takes a batch from another site's peer service. It is safe to repeat.
+	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
 }
 
 type peerServiceClient struct {
@@ -51,6 +55,16 @@ func (c *peerServiceClient) Send(ctx context.Context, in *SendRequest, opts ...g
 	return out, nil
 }
 
+func (c *peerServiceClient) Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeliverResponse)
+	err := c.cc.Invoke(ctx, PeerService_Deliver_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeerServiceServer is the server API for PeerService service.
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
@@ -58,8 +72,11 @@ func (c *peerServiceClient) Send(ctx context.Context, in *SendRequest, opts ...g
 // PeerService is the only service of a site that talks to other sites.
 type PeerServiceServer interface {
 	// Send queues envelopes from this site's planner or executor. Each reaches the same service at
-	// the other site once, and in the order in which it was sent.
+	// the other site once, and in the order in which it was sent. If any is for an unknown site, it
+	// fails with NOT_FOUND and queues none.
 	Send(context.Context, *SendRequest) (*SendResponse, error)
+	// Deliver takes a batch from another site's peer service. It is safe to repeat.
+	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -72,6 +89,9 @@ type UnimplementedPeerServiceServer struct{}
 
 func (UnimplementedPeerServiceServer) Send(context.Context, *SendRequest) (*SendResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Send not implemented")
+}
+func (UnimplementedPeerServiceServer) Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Deliver not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -112,6 +132,24 @@ func _PeerService_Send_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_Deliver_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeliverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).Deliver(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_Deliver_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).Deliver(ctx, req.(*DeliverRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PeerService_ServiceDesc is the grpc.ServiceDesc for PeerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -122,6 +160,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Send",
 			Handler:    _PeerService_Send_Handler,
+		},
+		{
+			MethodName: "Deliver",
+			Handler:    _PeerService_Deliver_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

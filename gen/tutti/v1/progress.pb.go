@@ -9,6 +9,7 @@ package tuttiv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,11 +22,16 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Progress is what one executor tells another about a change. It only states what stays true.
+// Progress is what one executor tells another about the events that it waits for.
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Events that have happened.
-	Happened      []*EventRef `protobuf:"bytes,1,rep,name=happened,proto3" json:"happened,omitempty"`
+	// Events that have happened. That stays true, so it may be said again.
+	Happened []*EventRef `protobuf:"bytes,1,rep,name=happened,proto3" json:"happened,omitempty"`
+	// Events that won't happen until a person steps in. That releases nothing: it only lets the
+	// receiver end its part, and say why.
+	Blocked []*BlockedEvent `protobuf:"bytes,2,rep,name=blocked,proto3" json:"blocked,omitempty"`
+	// No earlier than any event in `happened`. What they release gets a later time.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -67,13 +73,85 @@ func (x *Progress) GetHappened() []*EventRef {
 	return nil
 }
 
+func (x *Progress) GetBlocked() []*BlockedEvent {
+	if x != nil {
+		return x.Blocked
+	}
+	return nil
+}
+
+func (x *Progress) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// BlockedEvent is an event that won't happen, and why.
+type BlockedEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Event         *EventRef              `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
+	Obstacle      *Obstacle              `protobuf:"bytes,2,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockedEvent) Reset() {
+	*x = BlockedEvent{}
+	mi := &file_tutti_v1_progress_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockedEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockedEvent) ProtoMessage() {}
+
+func (x *BlockedEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_progress_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockedEvent.ProtoReflect.Descriptor instead.
+func (*BlockedEvent) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_progress_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *BlockedEvent) GetEvent() *EventRef {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *BlockedEvent) GetObstacle() *Obstacle {
+	if x != nil {
+		return x.Obstacle
+	}
+	return nil
+}
+
 var File_tutti_v1_progress_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_progress_proto_rawDesc = "" +
 	"\n" +
-	"\x17tutti/v1/progress.proto\x12\btutti.v1\x1a\x13tutti/v1/plan.proto\":\n" +
+	"\x17tutti/v1/progress.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tutti/v1/journal.proto\x1a\x13tutti/v1/plan.proto\"\x9c\x01\n" +
 	"\bProgress\x12.\n" +
-	"\bhappened\x18\x01 \x03(\v2\x12.tutti.v1.EventRefR\bhappenedB\x90\x01\n" +
+	"\bhappened\x18\x01 \x03(\v2\x12.tutti.v1.EventRefR\bhappened\x120\n" +
+	"\ablocked\x18\x02 \x03(\v2\x16.tutti.v1.BlockedEventR\ablocked\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"h\n" +
+	"\fBlockedEvent\x12(\n" +
+	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12.\n" +
+	"\bobstacle\x18\x02 \x01(\v2\x12.tutti.v1.ObstacleR\bobstacleB\x90\x01\n" +
 	"\fcom.tutti.v1B\rProgressProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -88,18 +166,25 @@ func file_tutti_v1_progress_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_progress_proto_rawDescData
 }
 
-var file_tutti_v1_progress_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_tutti_v1_progress_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_tutti_v1_progress_proto_goTypes = []any{
-	(*Progress)(nil), // 0: tutti.v1.Progress
-	(*EventRef)(nil), // 1: tutti.v1.EventRef
+	(*Progress)(nil),              // 0: tutti.v1.Progress
+	(*BlockedEvent)(nil),          // 1: tutti.v1.BlockedEvent
+	(*EventRef)(nil),              // 2: tutti.v1.EventRef
+	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(*Obstacle)(nil),              // 4: tutti.v1.Obstacle
 }
 var file_tutti_v1_progress_proto_depIdxs = []int32{
-	1, // 0: tutti.v1.Progress.happened:type_name -> tutti.v1.EventRef
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 0: tutti.v1.Progress.happened:type_name -> tutti.v1.EventRef
+	1, // 1: tutti.v1.Progress.blocked:type_name -> tutti.v1.BlockedEvent
+	3, // 2: tutti.v1.Progress.time:type_name -> google.protobuf.Timestamp
+	2, // 3: tutti.v1.BlockedEvent.event:type_name -> tutti.v1.EventRef
+	4, // 4: tutti.v1.BlockedEvent.obstacle:type_name -> tutti.v1.Obstacle
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_progress_proto_init() }
@@ -107,6 +192,7 @@ func file_tutti_v1_progress_proto_init() {
 	if File_tutti_v1_progress_proto != nil {
 		return
 	}
+	file_tutti_v1_journal_proto_init()
 	file_tutti_v1_plan_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -114,7 +200,7 @@ func file_tutti_v1_progress_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_progress_proto_rawDesc), len(file_tutti_v1_progress_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

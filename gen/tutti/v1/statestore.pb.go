@@ -22,6 +22,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// ChangePhase is how far a change has come at one site.
+type ChangePhase int32
+
+const (
+	ChangePhase_CHANGE_PHASE_UNSPECIFIED ChangePhase = 0
+	// Its components are reserved, and its origin's decision isn't known here.
+	ChangePhase_CHANGE_PHASE_PREPARED ChangePhase = 1
+	// It is to run.
+	ChangePhase_CHANGE_PHASE_COMMITTED ChangePhase = 2
+	// This site's part has finished. Others may not have, so its components are still reserved.
+	ChangePhase_CHANGE_PHASE_FINISHED ChangePhase = 3
+	// It has finished everywhere, and holds nothing.
+	ChangePhase_CHANGE_PHASE_RELEASED ChangePhase = 4
+)
+
+// Enum value maps for ChangePhase.
+var (
+	ChangePhase_name = map[int32]string{
+		0: "CHANGE_PHASE_UNSPECIFIED",
+		1: "CHANGE_PHASE_PREPARED",
+		2: "CHANGE_PHASE_COMMITTED",
+		3: "CHANGE_PHASE_FINISHED",
+		4: "CHANGE_PHASE_RELEASED",
+	}
+	ChangePhase_value = map[string]int32{
+		"CHANGE_PHASE_UNSPECIFIED": 0,
+		"CHANGE_PHASE_PREPARED":    1,
+		"CHANGE_PHASE_COMMITTED":   2,
+		"CHANGE_PHASE_FINISHED":    3,
+		"CHANGE_PHASE_RELEASED":    4,
+	}
+)
+
+func (x ChangePhase) Enum() *ChangePhase {
+	p := new(ChangePhase)
+	*p = x
+	return p
+}
+
+func (x ChangePhase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ChangePhase) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_statestore_proto_enumTypes[0].Descriptor()
+}
+
+func (ChangePhase) Type() protoreflect.EnumType {
+	return &file_tutti_v1_statestore_proto_enumTypes[0]
+}
+
+func (x ChangePhase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ChangePhase.Descriptor instead.
+func (ChangePhase) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{0}
+}
+
 type GetSiteRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -67,7 +127,11 @@ type GetSiteResponse struct {
 	// Rises whenever a state or a standing goal changes.
 	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The components that an unfinished change holds.
-	Reservations  []*Reservation `protobuf:"bytes,4,rep,name=reservations,proto3" json:"reservations,omitempty"`
+	Reservations []*Reservation `protobuf:"bytes,4,rep,name=reservations,proto3" json:"reservations,omitempty"`
+	// The ids of the changes that aren't released, oldest first.
+	OpenChanges []string `protobuf:"bytes,5,rep,name=open_changes,json=openChanges,proto3" json:"open_changes,omitempty"`
+	// Components that the store has and the assembly doesn't, with their name, type and state only.
+	Undeclared    []*Component `protobuf:"bytes,6,rep,name=undeclared,proto3" json:"undeclared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -130,11 +194,27 @@ func (x *GetSiteResponse) GetReservations() []*Reservation {
 	return nil
 }
 
+func (x *GetSiteResponse) GetOpenChanges() []string {
+	if x != nil {
+		return x.OpenChanges
+	}
+	return nil
+}
+
+func (x *GetSiteResponse) GetUndeclared() []*Component {
+	if x != nil {
+		return x.Undeclared
+	}
+	return nil
+}
+
 // Reservation keeps other changes away from a component.
 type Reservation struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Component     string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
-	ChangeId      string                 `protobuf:"bytes,2,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	ChangeId  string                 `protobuf:"bytes,2,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// The change moves it. Otherwise it relies on it to stay still, as other changes may too.
+	Moves         bool `protobuf:"varint,3,opt,name=moves,proto3" json:"moves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -181,6 +261,13 @@ func (x *Reservation) GetChangeId() string {
 		return x.ChangeId
 	}
 	return ""
+}
+
+func (x *Reservation) GetMoves() bool {
+	if x != nil {
+		return x.Moves
+	}
+	return false
 }
 
 type PrepareChangeRequest struct {
@@ -368,20 +455,555 @@ func (*DecideChangeResponse) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{6}
 }
 
+type AppendJournalRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// The length of the journal so far. With any other, the call fails with ABORTED.
+	Position uint32          `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
+	Entries  []*JournalEntry `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Set when the part has ended with these entries.
+	Result        *PartResult `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppendJournalRequest) Reset() {
+	*x = AppendJournalRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppendJournalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppendJournalRequest) ProtoMessage() {}
+
+func (x *AppendJournalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppendJournalRequest.ProtoReflect.Descriptor instead.
+func (*AppendJournalRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *AppendJournalRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *AppendJournalRequest) GetPosition() uint32 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *AppendJournalRequest) GetEntries() []*JournalEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *AppendJournalRequest) GetResult() *PartResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+type AppendJournalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppendJournalResponse) Reset() {
+	*x = AppendJournalResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppendJournalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppendJournalResponse) ProtoMessage() {}
+
+func (x *AppendJournalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppendJournalResponse.ProtoReflect.Descriptor instead.
+func (*AppendJournalResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{8}
+}
+
+type ReleaseChangeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseChangeRequest) Reset() {
+	*x = ReleaseChangeRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseChangeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseChangeRequest) ProtoMessage() {}
+
+func (x *ReleaseChangeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseChangeRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseChangeRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ReleaseChangeRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+type ReleaseChangeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseChangeResponse) Reset() {
+	*x = ReleaseChangeResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseChangeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseChangeResponse) ProtoMessage() {}
+
+func (x *ReleaseChangeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseChangeResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseChangeResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{10}
+}
+
+type GetChangeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetChangeRequest) Reset() {
+	*x = GetChangeRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetChangeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetChangeRequest) ProtoMessage() {}
+
+func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetChangeRequest.ProtoReflect.Descriptor instead.
+func (*GetChangeRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GetChangeRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+type GetChangeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *ChangeRecord          `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	Journal       []*JournalEntry        `protobuf:"bytes,2,rep,name=journal,proto3" json:"journal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetChangeResponse) Reset() {
+	*x = GetChangeResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetChangeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetChangeResponse) ProtoMessage() {}
+
+func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetChangeResponse.ProtoReflect.Descriptor instead.
+func (*GetChangeResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetChangeResponse) GetChange() *ChangeRecord {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *GetChangeResponse) GetJournal() []*JournalEntry {
+	if x != nil {
+		return x.Journal
+	}
+	return nil
+}
+
+// ChangeRecord is what one site keeps of a change.
+type ChangeRecord struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Origin string                 `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	Phase  ChangePhase            `protobuf:"varint,3,opt,name=phase,proto3,enum=tutti.v1.ChangePhase" json:"phase,omitempty"`
+	Plan   *SitePlan              `protobuf:"bytes,4,opt,name=plan,proto3" json:"plan,omitempty"`
+	// The components that move and their types, as they were declared when the plan was made.
+	Assembly *Assembly `protobuf:"bytes,5,opt,name=assembly,proto3" json:"assembly,omitempty"`
+	// The W3C trace context in which it was prepared.
+	Trace map[string]string `protobuf:"bytes,6,rep,name=trace,proto3" json:"trace,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Absent until the part has ended, and again once it is carried on.
+	Result        *PartResult `protobuf:"bytes,7,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeRecord) Reset() {
+	*x = ChangeRecord{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeRecord) ProtoMessage() {}
+
+func (x *ChangeRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeRecord.ProtoReflect.Descriptor instead.
+func (*ChangeRecord) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ChangeRecord) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ChangeRecord) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *ChangeRecord) GetPhase() ChangePhase {
+	if x != nil {
+		return x.Phase
+	}
+	return ChangePhase_CHANGE_PHASE_UNSPECIFIED
+}
+
+func (x *ChangeRecord) GetPlan() *SitePlan {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+func (x *ChangeRecord) GetAssembly() *Assembly {
+	if x != nil {
+		return x.Assembly
+	}
+	return nil
+}
+
+func (x *ChangeRecord) GetTrace() map[string]string {
+	if x != nil {
+		return x.Trace
+	}
+	return nil
+}
+
+func (x *ChangeRecord) GetResult() *PartResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+type AdoptAssemblyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptAssemblyRequest) Reset() {
+	*x = AdoptAssemblyRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptAssemblyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptAssemblyRequest) ProtoMessage() {}
+
+func (x *AdoptAssemblyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptAssemblyRequest.ProtoReflect.Descriptor instead.
+func (*AdoptAssemblyRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{14}
+}
+
+type AdoptAssemblyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptAssemblyResponse) Reset() {
+	*x = AdoptAssemblyResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptAssemblyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptAssemblyResponse) ProtoMessage() {}
+
+func (x *AdoptAssemblyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptAssemblyResponse.ProtoReflect.Descriptor instead.
+func (*AdoptAssemblyResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{15}
+}
+
+type DropGoalsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropGoalsRequest) Reset() {
+	*x = DropGoalsRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropGoalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropGoalsRequest) ProtoMessage() {}
+
+func (x *DropGoalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropGoalsRequest.ProtoReflect.Descriptor instead.
+func (*DropGoalsRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *DropGoalsRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type DropGoalsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropGoalsResponse) Reset() {
+	*x = DropGoalsResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropGoalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropGoalsResponse) ProtoMessage() {}
+
+func (x *DropGoalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropGoalsResponse.ProtoReflect.Descriptor instead.
+func (*DropGoalsResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{17}
+}
+
 var File_tutti_v1_statestore_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\n" +
-	"\x19tutti/v1/statestore.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\x10\n" +
-	"\x0eGetSiteRequest\"\xcf\x01\n" +
+	"\x19tutti/v1/statestore.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\x10\n" +
+	"\x0eGetSiteRequest\"\xa7\x02\n" +
 	"\x0fGetSiteResponse\x12.\n" +
 	"\bassembly\x18\x01 \x01(\v2\x12.tutti.v1.AssemblyR\bassembly\x125\n" +
 	"\x0estanding_goals\x18\x02 \x03(\v2\x0e.tutti.v1.GoalR\rstandingGoals\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x129\n" +
-	"\freservations\x18\x04 \x03(\v2\x15.tutti.v1.ReservationR\freservations\"H\n" +
+	"\freservations\x18\x04 \x03(\v2\x15.tutti.v1.ReservationR\freservations\x12!\n" +
+	"\fopen_changes\x18\x05 \x03(\tR\vopenChanges\x123\n" +
+	"\n" +
+	"undeclared\x18\x06 \x03(\v2\x13.tutti.v1.ComponentR\n" +
+	"undeclared\"^\n" +
 	"\vReservation\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x1b\n" +
-	"\tchange_id\x18\x02 \x01(\tR\bchangeId\"\x8d\x01\n" +
+	"\tchange_id\x18\x02 \x01(\tR\bchangeId\x12\x14\n" +
+	"\x05moves\x18\x03 \x01(\bR\x05moves\"\x8d\x01\n" +
 	"\x14PrepareChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x1f\n" +
 	"\x06origin\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x06origin\x12.\n" +
@@ -390,11 +1012,53 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x13DecideChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\bR\x06commit\"\x16\n" +
-	"\x14DecideChangeResponse2\xf4\x01\n" +
+	"\x14DecideChangeResponse\"\xb8\x01\n" +
+	"\x14AppendJournalRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x1a\n" +
+	"\bposition\x18\x02 \x01(\rR\bposition\x120\n" +
+	"\aentries\x18\x03 \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12,\n" +
+	"\x06result\x18\x04 \x01(\v2\x14.tutti.v1.PartResultR\x06result\"\x17\n" +
+	"\x15AppendJournalResponse\"<\n" +
+	"\x14ReleaseChangeRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"\x17\n" +
+	"\x15ReleaseChangeResponse\"8\n" +
+	"\x10GetChangeRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"u\n" +
+	"\x11GetChangeResponse\x12.\n" +
+	"\x06change\x18\x01 \x01(\v2\x16.tutti.v1.ChangeRecordR\x06change\x120\n" +
+	"\ajournal\x18\x02 \x03(\v2\x16.tutti.v1.JournalEntryR\ajournal\"\xdc\x02\n" +
+	"\fChangeRecord\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\x12+\n" +
+	"\x05phase\x18\x03 \x01(\x0e2\x15.tutti.v1.ChangePhaseR\x05phase\x12&\n" +
+	"\x04plan\x18\x04 \x01(\v2\x12.tutti.v1.SitePlanR\x04plan\x12.\n" +
+	"\bassembly\x18\x05 \x01(\v2\x12.tutti.v1.AssemblyR\bassembly\x127\n" +
+	"\x05trace\x18\x06 \x03(\v2!.tutti.v1.ChangeRecord.TraceEntryR\x05trace\x12,\n" +
+	"\x06result\x18\a \x01(\v2\x14.tutti.v1.PartResultR\x06result\x1a8\n" +
+	"\n" +
+	"TraceEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x16\n" +
+	"\x14AdoptAssemblyRequest\"\x17\n" +
+	"\x15AdoptAssemblyResponse\"$\n" +
+	"\x10DropGoalsRequest\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x13\n" +
+	"\x11DropGoalsResponse*\x98\x01\n" +
+	"\vChangePhase\x12\x1c\n" +
+	"\x18CHANGE_PHASE_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15CHANGE_PHASE_PREPARED\x10\x01\x12\x1a\n" +
+	"\x16CHANGE_PHASE_COMMITTED\x10\x02\x12\x19\n" +
+	"\x15CHANGE_PHASE_FINISHED\x10\x03\x12\x19\n" +
+	"\x15CHANGE_PHASE_RELEASED\x10\x042\xf6\x04\n" +
 	"\x11StateStoreService\x12>\n" +
 	"\aGetSite\x12\x18.tutti.v1.GetSiteRequest\x1a\x19.tutti.v1.GetSiteResponse\x12P\n" +
 	"\rPrepareChange\x12\x1e.tutti.v1.PrepareChangeRequest\x1a\x1f.tutti.v1.PrepareChangeResponse\x12M\n" +
-	"\fDecideChange\x12\x1d.tutti.v1.DecideChangeRequest\x1a\x1e.tutti.v1.DecideChangeResponseB\x92\x01\n" +
+	"\fDecideChange\x12\x1d.tutti.v1.DecideChangeRequest\x1a\x1e.tutti.v1.DecideChangeResponse\x12P\n" +
+	"\rAppendJournal\x12\x1e.tutti.v1.AppendJournalRequest\x1a\x1f.tutti.v1.AppendJournalResponse\x12P\n" +
+	"\rReleaseChange\x12\x1e.tutti.v1.ReleaseChangeRequest\x1a\x1f.tutti.v1.ReleaseChangeResponse\x12D\n" +
+	"\tGetChange\x12\x1a.tutti.v1.GetChangeRequest\x1a\x1b.tutti.v1.GetChangeResponse\x12P\n" +
+	"\rAdoptAssembly\x12\x1e.tutti.v1.AdoptAssemblyRequest\x1a\x1f.tutti.v1.AdoptAssemblyResponse\x12D\n" +
+	"\tDropGoals\x12\x1a.tutti.v1.DropGoalsRequest\x1a\x1b.tutti.v1.DropGoalsResponseB\x92\x01\n" +
 	"\fcom.tutti.v1B\x0fStatestoreProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -409,35 +1073,72 @@ func file_tutti_v1_statestore_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_statestore_proto_rawDescData
 }
 
-var file_tutti_v1_statestore_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_tutti_v1_statestore_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_tutti_v1_statestore_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_tutti_v1_statestore_proto_goTypes = []any{
-	(*GetSiteRequest)(nil),        // 0: tutti.v1.GetSiteRequest
-	(*GetSiteResponse)(nil),       // 1: tutti.v1.GetSiteResponse
-	(*Reservation)(nil),           // 2: tutti.v1.Reservation
-	(*PrepareChangeRequest)(nil),  // 3: tutti.v1.PrepareChangeRequest
-	(*PrepareChangeResponse)(nil), // 4: tutti.v1.PrepareChangeResponse
-	(*DecideChangeRequest)(nil),   // 5: tutti.v1.DecideChangeRequest
-	(*DecideChangeResponse)(nil),  // 6: tutti.v1.DecideChangeResponse
-	(*Assembly)(nil),              // 7: tutti.v1.Assembly
-	(*Goal)(nil),                  // 8: tutti.v1.Goal
-	(*SitePlan)(nil),              // 9: tutti.v1.SitePlan
+	(ChangePhase)(0),              // 0: tutti.v1.ChangePhase
+	(*GetSiteRequest)(nil),        // 1: tutti.v1.GetSiteRequest
+	(*GetSiteResponse)(nil),       // 2: tutti.v1.GetSiteResponse
+	(*Reservation)(nil),           // 3: tutti.v1.Reservation
+	(*PrepareChangeRequest)(nil),  // 4: tutti.v1.PrepareChangeRequest
+	(*PrepareChangeResponse)(nil), // 5: tutti.v1.PrepareChangeResponse
+	(*DecideChangeRequest)(nil),   // 6: tutti.v1.DecideChangeRequest
+	(*DecideChangeResponse)(nil),  // 7: tutti.v1.DecideChangeResponse
+	(*AppendJournalRequest)(nil),  // 8: tutti.v1.AppendJournalRequest
+	(*AppendJournalResponse)(nil), // 9: tutti.v1.AppendJournalResponse
+	(*ReleaseChangeRequest)(nil),  // 10: tutti.v1.ReleaseChangeRequest
+	(*ReleaseChangeResponse)(nil), // 11: tutti.v1.ReleaseChangeResponse
+	(*GetChangeRequest)(nil),      // 12: tutti.v1.GetChangeRequest
+	(*GetChangeResponse)(nil),     // 13: tutti.v1.GetChangeResponse
+	(*ChangeRecord)(nil),          // 14: tutti.v1.ChangeRecord
+	(*AdoptAssemblyRequest)(nil),  // 15: tutti.v1.AdoptAssemblyRequest
+	(*AdoptAssemblyResponse)(nil), // 16: tutti.v1.AdoptAssemblyResponse
+	(*DropGoalsRequest)(nil),      // 17: tutti.v1.DropGoalsRequest
+	(*DropGoalsResponse)(nil),     // 18: tutti.v1.DropGoalsResponse
+	nil,                           // 19: tutti.v1.ChangeRecord.TraceEntry
+	(*Assembly)(nil),              // 20: tutti.v1.Assembly
+	(*Goal)(nil),                  // 21: tutti.v1.Goal
+	(*Component)(nil),             // 22: tutti.v1.Component
+	(*SitePlan)(nil),              // 23: tutti.v1.SitePlan
+	(*JournalEntry)(nil),          // 24: tutti.v1.JournalEntry
+	(*PartResult)(nil),            // 25: tutti.v1.PartResult
 }
 var file_tutti_v1_statestore_proto_depIdxs = []int32{
-	7, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
-	8, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
-	2, // 2: tutti.v1.GetSiteResponse.reservations:type_name -> tutti.v1.Reservation
-	9, // 3: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
-	0, // 4: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
-	3, // 5: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
-	5, // 6: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
-	1, // 7: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
-	4, // 8: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
-	6, // 9: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	20, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
+	21, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
+	3,  // 2: tutti.v1.GetSiteResponse.reservations:type_name -> tutti.v1.Reservation
+	22, // 3: tutti.v1.GetSiteResponse.undeclared:type_name -> tutti.v1.Component
+	23, // 4: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
+	24, // 5: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
+	25, // 6: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
+	14, // 7: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
+	24, // 8: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
+	0,  // 9: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
+	23, // 10: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
+	20, // 11: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
+	19, // 12: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
+	25, // 13: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
+	1,  // 14: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
+	4,  // 15: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
+	6,  // 16: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
+	8,  // 17: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
+	10, // 18: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
+	12, // 19: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
+	15, // 20: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
+	17, // 21: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
+	2,  // 22: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
+	5,  // 23: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
+	7,  // 24: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
+	9,  // 25: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
+	11, // 26: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
+	13, // 27: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
+	16, // 28: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
+	18, // 29: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
+	22, // [22:30] is the sub-list for method output_type
+	14, // [14:22] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_statestore_proto_init() }
@@ -445,6 +1146,7 @@ func file_tutti_v1_statestore_proto_init() {
 	if File_tutti_v1_statestore_proto != nil {
 		return
 	}
+	file_tutti_v1_journal_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
 	type x struct{}
@@ -452,13 +1154,14 @@ func file_tutti_v1_statestore_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_statestore_proto_rawDesc), len(file_tutti_v1_statestore_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   7,
+			NumEnums:      1,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_tutti_v1_statestore_proto_goTypes,
 		DependencyIndexes: file_tutti_v1_statestore_proto_depIdxs,
+		EnumInfos:         file_tutti_v1_statestore_proto_enumTypes,
 		MessageInfos:      file_tutti_v1_statestore_proto_msgTypes,
 	}.Build()
 	File_tutti_v1_statestore_proto = out.File

@@ -22,6 +22,11 @@ const (
 	StateStoreService_GetSite_FullMethodName       = "/tutti.v1.StateStoreService/GetSite"
 	StateStoreService_PrepareChange_FullMethodName = "/tutti.v1.StateStoreService/PrepareChange"
 	StateStoreService_DecideChange_FullMethodName  = "/tutti.v1.StateStoreService/DecideChange"
+	StateStoreService_AppendJournal_FullMethodName = "/tutti.v1.StateStoreService/AppendJournal"
+	StateStoreService_ReleaseChange_FullMethodName = "/tutti.v1.StateStoreService/ReleaseChange"
+	StateStoreService_GetChange_FullMethodName     = "/tutti.v1.StateStoreService/GetChange"
+	StateStoreService_AdoptAssembly_FullMethodName = "/tutti.v1.StateStoreService/AdoptAssembly"
+	StateStoreService_DropGoals_FullMethodName     = "/tutti.v1.StateStoreService/DropGoals"
 )
 
 // StateStoreServiceClient is the client API for StateStoreService service.
@@ -33,10 +38,22 @@ type StateStoreServiceClient interface {
 	// GetSite returns the site as it is now.
 	GetSite(ctx context.Context, in *GetSiteRequest, opts ...grpc.CallOption) (*GetSiteResponse, error)
 	// PrepareChange stores a site's part of a plan, and reserves its components. It fails with
-	// ABORTED if the state has moved since the plan was made.
+	// ABORTED if the state has moved since the plan was made, and with FAILED_PRECONDITION if an
+	// unfinished change holds one of them. It also adopts the declared assembly.
 	PrepareChange(ctx context.Context, in *PrepareChangeRequest, opts ...grpc.CallOption) (*PrepareChangeResponse, error)
 	// DecideChange commits a prepared change, or forgets it.
 	DecideChange(ctx context.Context, in *DecideChangeRequest, opts ...grpc.CallOption) (*DecideChangeResponse, error)
+	// AppendJournal stores entries of a committed change, with the states that they reach. Once the
+	// site's part has finished, its goals stand.
+	AppendJournal(ctx context.Context, in *AppendJournalRequest, opts ...grpc.CallOption) (*AppendJournalResponse, error)
+	// ReleaseChange frees the components of a change. Call it once every site's part has finished.
+	ReleaseChange(ctx context.Context, in *ReleaseChangeRequest, opts ...grpc.CallOption) (*ReleaseChangeResponse, error)
+	// GetChange returns the site's record of a change.
+	GetChange(ctx context.Context, in *GetChangeRequest, opts ...grpc.CallOption) (*GetChangeResponse, error)
+	// AdoptAssembly stores the declared assembly, and the states of the components that are new in it.
+	AdoptAssembly(ctx context.Context, in *AdoptAssemblyRequest, opts ...grpc.CallOption) (*AdoptAssemblyResponse, error)
+	// DropGoals gives up standing goals. If any doesn't stand, it fails with NOT_FOUND and drops none.
+	DropGoals(ctx context.Context, in *DropGoalsRequest, opts ...grpc.CallOption) (*DropGoalsResponse, error)
 }
 
 type stateStoreServiceClient struct {
@@ -77,6 +94,56 @@ func (c *stateStoreServiceClient) DecideChange(ctx context.Context, in *DecideCh
 	return out, nil
 }
 
+func (c *stateStoreServiceClient) AppendJournal(ctx context.Context, in *AppendJournalRequest, opts ...grpc.CallOption) (*AppendJournalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AppendJournalResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_AppendJournal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) ReleaseChange(ctx context.Context, in *ReleaseChangeRequest, opts ...grpc.CallOption) (*ReleaseChangeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseChangeResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_ReleaseChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) GetChange(ctx context.Context, in *GetChangeRequest, opts ...grpc.CallOption) (*GetChangeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetChangeResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_GetChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) AdoptAssembly(ctx context.Context, in *AdoptAssemblyRequest, opts ...grpc.CallOption) (*AdoptAssemblyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdoptAssemblyResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_AdoptAssembly_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) DropGoals(ctx context.Context, in *DropGoalsRequest, opts ...grpc.CallOption) (*DropGoalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DropGoalsResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_DropGoals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StateStoreServiceServer is the server API for StateStoreService service.
 // All implementations must embed UnimplementedStateStoreServiceServer
 // for forward compatibility.
@@ -86,10 +153,22 @@ type StateStoreServiceServer interface {
 	// GetSite returns the site as it is now.
 	GetSite(context.Context, *GetSiteRequest) (*GetSiteResponse, error)
 	// PrepareChange stores a site's part of a plan, and reserves its components. It fails with
-	// ABORTED if the state has moved since the plan was made.
+	// ABORTED if the state has moved since the plan was made, and with FAILED_PRECONDITION if an
+	// unfinished change holds one of them. It also adopts the declared assembly.
 	PrepareChange(context.Context, *PrepareChangeRequest) (*PrepareChangeResponse, error)
 	// DecideChange commits a prepared change, or forgets it.
 	DecideChange(context.Context, *DecideChangeRequest) (*DecideChangeResponse, error)
+	// AppendJournal stores entries of a committed change, with the states that they reach. Once the
+	// site's part has finished, its goals stand.
+	AppendJournal(context.Context, *AppendJournalRequest) (*AppendJournalResponse, error)
+	// ReleaseChange frees the components of a change. Call it once every site's part has finished.
+	ReleaseChange(context.Context, *ReleaseChangeRequest) (*ReleaseChangeResponse, error)
+	// GetChange returns the site's record of a change.
+	GetChange(context.Context, *GetChangeRequest) (*GetChangeResponse, error)
+	// AdoptAssembly stores the declared assembly, and the states of the components that are new in it.
+	AdoptAssembly(context.Context, *AdoptAssemblyRequest) (*AdoptAssemblyResponse, error)
+	// DropGoals gives up standing goals. If any doesn't stand, it fails with NOT_FOUND and drops none.
+	DropGoals(context.Context, *DropGoalsRequest) (*DropGoalsResponse, error)
 	mustEmbedUnimplementedStateStoreServiceServer()
 }
 
@@ -108,6 +187,21 @@ func (UnimplementedStateStoreServiceServer) PrepareChange(context.Context, *Prep
 }
 func (UnimplementedStateStoreServiceServer) DecideChange(context.Context, *DecideChangeRequest) (*DecideChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DecideChange not implemented")
+}
+func (UnimplementedStateStoreServiceServer) AppendJournal(context.Context, *AppendJournalRequest) (*AppendJournalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AppendJournal not implemented")
+}
+func (UnimplementedStateStoreServiceServer) ReleaseChange(context.Context, *ReleaseChangeRequest) (*ReleaseChangeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseChange not implemented")
+}
+func (UnimplementedStateStoreServiceServer) GetChange(context.Context, *GetChangeRequest) (*GetChangeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetChange not implemented")
+}
+func (UnimplementedStateStoreServiceServer) AdoptAssembly(context.Context, *AdoptAssemblyRequest) (*AdoptAssemblyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AdoptAssembly not implemented")
+}
+func (UnimplementedStateStoreServiceServer) DropGoals(context.Context, *DropGoalsRequest) (*DropGoalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DropGoals not implemented")
 }
 func (UnimplementedStateStoreServiceServer) mustEmbedUnimplementedStateStoreServiceServer() {}
 func (UnimplementedStateStoreServiceServer) testEmbeddedByValue()                           {}
@@ -184,6 +278,96 @@ func _StateStoreService_DecideChange_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StateStoreService_AppendJournal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AppendJournalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).AppendJournal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_AppendJournal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).AppendJournal(ctx, req.(*AppendJournalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_ReleaseChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseChangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).ReleaseChange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_ReleaseChange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).ReleaseChange(ctx, req.(*ReleaseChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_GetChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetChangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).GetChange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_GetChange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).GetChange(ctx, req.(*GetChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_AdoptAssembly_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdoptAssemblyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).AdoptAssembly(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_AdoptAssembly_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).AdoptAssembly(ctx, req.(*AdoptAssemblyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_DropGoals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DropGoalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).DropGoals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_DropGoals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).DropGoals(ctx, req.(*DropGoalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // StateStoreService_ServiceDesc is the grpc.ServiceDesc for StateStoreService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -202,6 +386,26 @@ var StateStoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DecideChange",
 			Handler:    _StateStoreService_DecideChange_Handler,
+		},
+		{
+			MethodName: "AppendJournal",
+			Handler:    _StateStoreService_AppendJournal_Handler,
+		},
+		{
+			MethodName: "ReleaseChange",
+			Handler:    _StateStoreService_ReleaseChange_Handler,
+		},
+		{
+			MethodName: "GetChange",
+			Handler:    _StateStoreService_GetChange_Handler,
+		},
+		{
+			MethodName: "AdoptAssembly",
+			Handler:    _StateStoreService_AdoptAssembly_Handler,
+		},
+		{
+			MethodName: "DropGoals",
+			Handler:    _StateStoreService_DropGoals_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
