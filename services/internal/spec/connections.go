@@ -1,0 +1,127 @@
+package spec
+
+import (
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// connect reads a component's connections, and holds its declared state to the invariant.
+func (l *loader) connect(c *component) {
+	problems := len(l.problems)
+	connected := map[string]bool{}
+	for _, e := range c.connect.entries() {
+		connection, whole := l.readConnection(c, e)
+		c.def.Connections = append(c.def.Connections, connection)
+		connected[e.name] = true
+		if c.typ != nil && c.typ.uses.check(e.name, e.key) && whole && c.atRest {
+			l.checkServed(c, connection)
+		}
+	}
+	// A port may only look unconnected because its connection is misspelt.
+	if !c.atRest || len(l.problems) > problems {
+		return
+	}
+	for _, port := range c.typ.uses.list {
+		if !connected[port] && c.active(port) {
+			c.key.report("%s is in %s, where it uses its port %s, but that port is not connected",
+				c.def.GetName(), c.def.GetState().GetPlace(), port)
+		}
+	}
+}
+
+// readConnection also reports whether all of the connection is valid.
+func (l *loader) readConnection(c *component, e entry) (_ *tuttiv1.Connection, whole bool) {
+	problems := len(l.problems)
+	to, atLeast := e.value, node{}
+	if e.value.is(yaml.MappingNode) {
+		f := e.value.fields("the connection of "+e.name, "to", "at_least")
+		to, atLeast = f.need("to"), f.get("at_least")
+	}
+	items := to.items()
+	if len(items) == 0 && len(l.problems) == problems {
+		e.key.report("the connection of %s needs at least one provider", e.name)
+	}
+	connection := &tuttiv1.Connection{Port: e.name, AtLeast: uint32(len(items)), Source: e.key.source()}
+	if count, ok := atLeast.integer(1, max(1, len(items))); ok {
+		connection.AtLeast = uint32(count)
+	}
+	user := model.PortRef{Component: c.def.GetName(), Port: e.name}
+	listed := map[model.PortRef]node{}
+	for _, item := range items {
+		provider, ok := l.readProvider(model.SiteOf(user.Component), item)
+		if !ok {
+			continue
+		}
+		if first := listed[provider]; first.present() {
+			item.report("the provider %s is listed twice: here and at %s", provider, position(first.source()))
+			continue
+		}
+		listed[provider] = item
+		connection.Providers = append(connection.Providers, provider.Proto())
+		if s := l.sites[model.SiteOf(provider.Component)]; s.name != model.SiteOf(user.Component) {
+			s.inbound = append(s.inbound, model.Link{User: user, Provider: provider})
+		}
+	}
+	return connection, len(l.problems) == problems && len(listed) == len(items)
+}
+
+func (l *loader) readProvider(siteName string, n node) (model.PortRef, bool) {
+	text, ok := n.text()
+	if !ok {
+		return model.PortRef{}, false
+	}
+	name, port, ok := strings.Cut(text, ".")
+	if !ok {
+		n.report("%s names no port: write component.port, or site/component.port", quote(text))
+		return model.PortRef{}, false
+	}
+	c := l.findComponent(siteName, name, n)
+	if c == nil || c.typ == nil || !c.typ.provides.check(port, n) {
+		return model.PortRef{}, false
+	}
+	return model.PortRef{Component: c.def.GetName(), Port: port}, true
+}
+
+func (c *component) active(port string) bool {
+	return c.typ.compiled.Port(port).ActiveIn(c.def.GetState().GetPlace())
+}
+
+// checkServed reports a use port that is declared active, and lacks providers.
+func (l *loader) checkServed(c *component, connection *tuttiv1.Connection) {
+	if !c.active(connection.GetPort()) {
+		return
+	}
+	use, mine := c.typ.compiled.Port(connection.GetPort()), c.def.GetState()
+	var failing []string
+	for _, ref := range connection.GetProviders() {
+		provider := l.components[ref.GetComponent()]
+		theirs := provider.def.GetState()
+		switch {
+		case !provider.atRest:
+			return
+		case !provider.active(ref.GetPort()):
+			failing = append(failing, fmt.Sprintf("%s is inactive in %s", model.PortOf(ref), theirs.GetPlace()))
+		case !use.Accepts(mine.GetVersion(), theirs.GetVersion()):
+			failing = append(failing, fmt.Sprintf("%s has %s, which it doesn't accept with %s",
+				ref.GetComponent(), versionName(theirs), versionName(mine)))
+		}
+	}
+	serving := len(connection.GetProviders()) - len(failing)
+	if serving < int(connection.GetAtLeast()) {
+		l.report(connection.GetSource(), "%s is in %s, where its port %s has %d of the %d providers that it needs: %s",
+			c.def.GetName(), mine.GetPlace(), connection.GetPort(), serving, connection.GetAtLeast(),
+			strings.Join(failing[:min(3, len(failing))], "; "))
+	}
+}
+
+func versionName(state *tuttiv1.State) string {
+	if state.GetVersion() == "" {
+		return "no version"
+	}
+	return "version " + state.GetVersion()
+}

@@ -1,0 +1,192 @@
+package spec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+var extensions = []string{".yaml", ".yml", ".json"}
+
+// file is one input file.
+type file struct {
+	*loader
+	// name is the path as the user gave it.
+	name string
+	// directory is the absolute path of its folder.
+	directory string
+}
+
+// fileSet notices a file that is named twice, by any path.
+type fileSet map[string]bool
+
+// add reports whether the file is new.
+func (s fileSet) add(path string) bool {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	seen := s[path]
+	s[path] = true
+	return !seen
+}
+
+// systemDocuments reads the paths of a system. Goals may lie in a system's folder, often several
+// that exclude each other, so those are passed over and only listed.
+func (l *loader) systemDocuments(paths, goalFiles []string) (documents []node, unused []string) {
+	seen, asked := fileSet{}, fileSet{}
+	for _, name := range goalFiles {
+		asked.add(name)
+	}
+	for _, path := range paths {
+		names, folder := l.filesAt(path)
+		for _, name := range names {
+			if !seen.add(name) {
+				continue
+			}
+			isAsked := !asked.add(name)
+			parsed, whole := l.parse(name)
+			l.incomplete = l.incomplete || !whole && !isAsked
+			for _, document := range parsed {
+				switch {
+				case !isGoals(document) && (!isAsked || isSystem(document)):
+					documents = append(documents, document)
+				case isAsked:
+				case folder:
+					unused = append(unused, name)
+				default:
+					document.report("these are goals, which are read from a file named with --goals")
+				}
+			}
+		}
+	}
+	return documents, slices.Compact(unused)
+}
+
+func (l *loader) goalDocuments(goalFiles []string) []node {
+	var documents []node
+	seen := fileSet{}
+	for _, name := range goalFiles {
+		if seen.add(name) {
+			parsed, _ := l.parse(name)
+			documents = append(documents, parsed...)
+		}
+	}
+	return documents
+}
+
+func isSystem(document node) bool {
+	return document.peek("types").present() || document.peek("sites").present()
+}
+
+// isGoals looks at the shapes of the values too, since `site` may be a slip for `sites`.
+func isGoals(document node) bool {
+	isList := func(section string) bool { return document.peek(section).is(yaml.SequenceNode) }
+	return !isSystem(document) && (document.peek("site").is(yaml.ScalarNode) || slices.ContainsFunc(goalSections, isList))
+}
+
+// filesAt lists a file, or the files directly in a folder.
+func (l *loader) filesAt(path string) (names []string, folder bool) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, false
+	}
+	entries, err := os.ReadDir(path)
+	for _, e := range entries {
+		extension := strings.ToLower(filepath.Ext(e.Name()))
+		if !e.IsDir() && !strings.HasPrefix(e.Name(), ".") && slices.Contains(extensions, extension) {
+			names = append(names, filepath.Join(path, e.Name()))
+		}
+	}
+	if err == nil && len(names) == 0 {
+		err = errors.New("the folder has no .yaml, .yml or .json file (its subfolders are not read)")
+	}
+	if err != nil {
+		l.reportUnreadable(path, err)
+		l.incomplete = true
+	}
+	return names, true
+}
+
+// parse returns a file's documents, and whether it could read them all.
+func (l *loader) parse(name string) (documents []node, whole bool) {
+	f := &file{loader: l, name: name}
+	documents, err := f.documents()
+	if err != nil {
+		l.reportUnreadable(name, err)
+	}
+	return documents, err == nil
+}
+
+func (f *file) documents() (documents []node, err error) {
+	if f.directory, err = filepath.Abs(filepath.Dir(f.name)); err != nil {
+		return nil, err
+	}
+	content, err := readLimited(f.name)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := yaml.NewLoader(bytes.NewReader(content), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
+	if err != nil {
+		return nil, err
+	}
+	aliases := newExpansion()
+	for {
+		// A Node keeps positions and leaves scalars as text, and loading one is linear.
+		var document yaml.Node
+		if err := stream.Load(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return documents, err
+		}
+		if _, err := aliases.measure(&document); err != nil {
+			return documents, err
+		}
+		for _, root := range document.Content {
+			documents = append(documents, f.node(root, "a document"))
+		}
+	}
+}
+
+func readLimited(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	content, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if len(content) > maxFileSize {
+		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", maxFileSize>>20)
+	}
+	return content, err
+}
+
+func (l *loader) reportUnreadable(name string, err error) {
+	at, message := &tuttiv1.Source{File: name}, err.Error()
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		message = pathError.Err.Error()
+	}
+	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+		at.Line, at.Column, message = uint32(syntax.Mark.Line), uint32(syntax.Mark.Column), syntax.Message
+		if syntax.ContextMsg != "" && syntax.ContextMark.Line > 0 {
+			message += fmt.Sprintf(", %s that starts on line %d", syntax.ContextMsg, syntax.ContextMark.Line)
+		}
+	}
+	l.report(at, "%s", message)
+	if errors.Is(err, fs.ErrNotExist) {
+		siblings, _ := filepath.Glob(filepath.Join(filepath.Dir(name), "*"))
+		l.problems[len(l.problems)-1].Suggestion = nearest(name, slices.DeleteFunc(siblings, func(s string) bool { return s == name }))
+	}
+}

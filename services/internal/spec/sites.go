@@ -1,0 +1,137 @@
+package spec
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// site is one team's components, from all the files that name it.
+type site struct {
+	name       string
+	components []*component
+	inbound    []model.Link
+}
+
+// component is an instance of a type.
+type component struct {
+	key     node
+	def     *tuttiv1.Component
+	connect node
+	// typ is nil where the type is unknown.
+	typ *lifeCycle
+	// atRest says that the type has runs and the state is valid, so that the ports' status is known.
+	atRest bool
+}
+
+// defineSite returns the components that this entry adds to the site.
+func (l *loader) defineSite(e entry) []*component {
+	s := l.sites[e.name]
+	if s == nil {
+		s = &site{name: e.name}
+		l.sites[e.name] = s
+	}
+	known := len(s.components)
+	for _, written := range e.value.fields("site "+e.name, "components").get("components").definitions("component") {
+		name := s.name + "/" + written.name
+		c := l.readComponent(name, written)
+		if first := l.components[name]; first != nil {
+			written.key.reportTwice("the component "+name, first.key)
+			continue
+		}
+		l.components[name] = c
+		l.byShortName[written.name] = append(l.byShortName[written.name], c)
+		s.components = append(s.components, c)
+	}
+	return s.components[known:]
+}
+
+func (l *loader) readComponent(name string, e entry) *component {
+	f := e.value.fields("component "+name, "type", "state", "version", "connect")
+	c := &component{key: e.key, connect: f.get("connect"), def: &tuttiv1.Component{Name: name, Source: e.key.source()}}
+	typeName, ok := f.need("type").text()
+	c.def.Type, c.typ = typeName, l.types[typeName]
+	if c.typ != nil {
+		c.readState(f.get("state"), f.get("version"))
+	} else if ok && !l.incomplete {
+		f.get("type").report("there is no type %s", quote(typeName))
+		l.suggest(typeName, maps.Keys(l.types))
+	}
+	return c
+}
+
+func (c *component) readState(place, version node) {
+	t := c.typ
+	state := &tuttiv1.State{Place: t.def.GetInitial()}
+	c.def.State = state
+	if place.present() {
+		_, state.Place = t.readStatus(place)
+	}
+	if version.present() {
+		state.Version = t.versions.one(version)
+	} else if len(t.versions.list) > 0 {
+		state.Version = t.versions.list[0]
+	}
+	if t.compiled == nil || state.Place == "" {
+		return
+	}
+	if !slices.Contains(t.compiled.Resting, state.Place) {
+		place.report("%s is not a resting place of type %s: no run from a resting place ends there (choose from %s)",
+			state.Place, t.def.GetName(), strings.Join(t.compiled.Resting, ", "))
+		return
+	}
+	c.atRest = !version.present() || state.Version != ""
+}
+
+// findComponent resolves a name as it is written at a site. With no site, a short name is that of
+// the only component that has it.
+func (l *loader) findComponent(siteName, name string, at node) *component {
+	if c := l.components[model.FullName(siteName, name)]; c != nil {
+		return c
+	}
+	namesakes := l.byShortName[name]
+	switch {
+	case siteName == "" && len(namesakes) == 1:
+		return namesakes[0]
+	case siteName == "" && len(namesakes) > 1:
+		at.report("%s is ambiguous: it may be %s or %s, so write its site too", quote(name), namesakes[0].def.GetName(), namesakes[1].def.GetName())
+	case l.incomplete:
+	case len(namesakes) > 0:
+		at.report("site %s has no component %s (there is %s)", siteName, quote(name), namesakes[0].def.GetName())
+	case strings.Contains(name, "/"):
+		at.report("there is no component %s", quote(name))
+		l.suggest(name, maps.Keys(l.components))
+	default:
+		at.report("there is no component %s", quote(name))
+		l.suggest(name, func(yield func(string) bool) {
+			for full := range l.components {
+				if (siteName == "" || model.SiteOf(full) == siteName) && !yield(model.ShortName(full)) {
+					return
+				}
+			}
+		})
+	}
+	return nil
+}
+
+func (s *site) assembly() *tuttiv1.Assembly {
+	assembly := &tuttiv1.Assembly{Site: s.name}
+	types := map[string]*tuttiv1.Type{}
+	for _, c := range s.components {
+		assembly.Components = append(assembly.Components, c.def)
+		types[c.def.GetType()] = c.typ.def
+	}
+	slices.SortFunc(assembly.Components, func(a, b *tuttiv1.Component) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	for _, name := range slices.Sorted(maps.Keys(types)) {
+		assembly.Types = append(assembly.Types, types[name])
+	}
+	slices.SortFunc(s.inbound, model.Link.Compare)
+	for _, link := range s.inbound {
+		assembly.Inbound = append(assembly.Inbound, link.Proto())
+	}
+	return assembly
+}

@@ -1,0 +1,93 @@
+// Package spec reads the files in which teams describe their systems and their goals.
+package spec
+
+import (
+	"maps"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// System is what a set of files declares and asks for.
+type System struct {
+	// Assemblies is sorted by site. Each has only the types that its components use.
+	Assemblies []*tuttiv1.Assembly
+	// Goals holds the documents of each site that asks for something. Components have their full
+	// names, and `forall` is not expanded.
+	Goals map[string][]*tuttiv1.GoalDocument
+	// UnusedGoalFiles lists the goals files that lie in a system's folder, and were not asked for.
+	UnusedGoalFiles []string
+}
+
+// loader holds what the files have defined so far.
+type loader struct {
+	problems []Problem
+	// incomplete is set once some definitions could not be read. A name that is missing may be
+	// among them, so it is no longer reported.
+	incomplete bool
+
+	types      map[string]*lifeCycle
+	sites      map[string]*site
+	components map[string]*component
+	// byShortName lists the components of all sites that share a name.
+	byShortName map[string][]*component
+}
+
+// Load reads a system from files and folders, and a request from goals files. On bad input its
+// error is an *Error.
+func Load(paths, goalFiles []string) (*System, error) {
+	l := &loader{
+		types:       map[string]*lifeCycle{},
+		sites:       map[string]*site{},
+		components:  map[string]*component{},
+		byShortName: map[string][]*component{},
+	}
+	system := &System{Goals: map[string][]*tuttiv1.GoalDocument{}}
+	documents, unused := l.systemDocuments(paths, goalFiles)
+	system.UnusedGoalFiles = unused
+	l.readSystem(documents)
+	for _, document := range l.goalDocuments(goalFiles) {
+		for site, part := range l.readGoals(document) {
+			system.Goals[site] = append(system.Goals[site], part)
+		}
+	}
+	if len(l.problems) > 0 {
+		return nil, newError(l.problems)
+	}
+	system.Assemblies = l.assemblies()
+	return system, nil
+}
+
+// readSystem reads in passes, so that a name may be used before it is defined.
+func (l *loader) readSystem(documents []node) {
+	var sites []entry
+	for _, document := range documents {
+		f := document.fields("a system file", "tutti", "types", "sites")
+		checkFormat(f.get("tutti"))
+		for _, e := range f.get("types").definitions("type") {
+			l.defineType(e)
+		}
+		sites = append(sites, f.get("sites").definitions("site")...)
+	}
+	var components []*component
+	for _, e := range sites {
+		components = append(components, l.defineSite(e)...)
+	}
+	for _, c := range components {
+		l.connect(c)
+	}
+}
+
+func checkFormat(version node) {
+	if text, ok := version.text(); ok && text != "1" {
+		version.report("this release reads version 1 of the format, not %s", quote(text))
+	}
+}
+
+func (l *loader) assemblies() []*tuttiv1.Assembly {
+	var assemblies []*tuttiv1.Assembly
+	for _, name := range slices.Sorted(maps.Keys(l.sites)) {
+		assemblies = append(assemblies, l.sites[name].assembly())
+	}
+	return assemblies
+}

@@ -1,0 +1,190 @@
+package spec
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// lifeCycle is a type, with the names that others may refer to.
+type lifeCycle struct {
+	key node
+	def *tuttiv1.Type
+	// compiled is nil where the type is too broken to have runs.
+	compiled *model.Type
+
+	places, versions, behaviors *names
+	ports, provides, uses       *names
+}
+
+func (l *loader) defineType(e entry) {
+	t := readType(e)
+	if first := l.types[e.name]; first != nil {
+		e.key.reportTwice("the type "+e.name, first.key)
+		return
+	}
+	l.types[e.name] = t
+}
+
+func readType(e entry) *lifeCycle {
+	owner := "type " + e.name
+	t := &lifeCycle{
+		key:    e.key,
+		def:    &tuttiv1.Type{Name: e.name, Directory: e.key.file.directory, Source: e.key.source()},
+		places: newNames(owner, "place"), versions: newNames(owner, "version"), behaviors: newNames(owner, "behavior"),
+		ports: newNames(owner, "port"), provides: newNames(owner, "provide port"), uses: newNames(owner, "use port"),
+	}
+	f := e.value.fields(owner, "places", "initial", "running", "versions", "upgrade", "destructive", "provides", "uses", "behaviors")
+	t.readPlaces(f)
+	for _, item := range f.get("versions").items() {
+		if version, ok := item.version(); ok {
+			t.versions.define(version, item)
+		}
+	}
+	t.def.Versions = t.versions.list
+	t.readPorts(f)
+	joined := t.readBehaviors(f.get("behaviors"))
+	t.readDestructive(f.get("destructive"))
+	if !f.get("upgrade").empty() {
+		t.readUpgrade(f.byKey["upgrade"])
+	}
+	if joined && t.def.GetInitial() != "" {
+		t.compile()
+	}
+	return t
+}
+
+func (t *lifeCycle) readPlaces(f fields) {
+	for _, item := range f.need("places").items() {
+		if place, ok := item.name(); ok {
+			t.places.define(place, item)
+		}
+	}
+	t.places.unknown = !f.has("places") || f.get("places").is(yaml.MappingNode)
+	t.def.Places = t.places.list
+	t.def.Initial = t.places.one(f.need("initial"))
+	t.def.Running = t.places.one(f.need("running"))
+}
+
+func (t *lifeCycle) readPorts(f fields) {
+	for _, e := range f.get("provides").definitions("port") {
+		t.ports.define(e.name, e.key)
+		t.provides.define(e.name, e.key)
+		t.def.Provides = append(t.def.Provides, &tuttiv1.ProvidePort{Name: e.name, Places: t.places.some(e.value), Source: e.key.source()})
+	}
+	for _, e := range f.get("uses").definitions("port") {
+		t.ports.define(e.name, e.key)
+		t.uses.define(e.name, e.key)
+		t.def.Uses = append(t.def.Uses, t.readUsePort(e))
+	}
+}
+
+func (t *lifeCycle) readUsePort(e entry) *tuttiv1.UsePort {
+	port := &tuttiv1.UsePort{Name: e.name, Source: e.key.source()}
+	if !e.value.is(yaml.MappingNode) {
+		port.Places = t.places.some(e.value)
+		return port
+	}
+	f := e.value.fields("port "+e.name, "places", "version")
+	port.Places = t.places.some(f.get("places"))
+	if rule := f.get("version"); rule.is(yaml.MappingNode) {
+		port.Version = &tuttiv1.UsePort_Accepts{Accepts: t.readVersionMap(rule, readForeignVersions)}
+	} else if _, ok := rule.keyword("same"); ok {
+		port.Version = &tuttiv1.UsePort_SameVersion{SameVersion: true}
+	}
+	return port
+}
+
+// readForeignVersions reads versions of providers, whose types may be unknown at this site.
+func readForeignVersions(n node) []string {
+	var versions []string
+	for _, item := range n.items() {
+		if version, ok := item.version(); ok {
+			versions = append(versions, version)
+		}
+	}
+	return versions
+}
+
+func (t *lifeCycle) readVersionMap(n node, readRow func(node) []string) *tuttiv1.VersionMap {
+	m := &tuttiv1.VersionMap{}
+	for _, e := range n.entries() {
+		m.Entries = append(m.Entries, &tuttiv1.VersionMap_Entry{Version: t.versions.one(e.key), To: readRow(e.value)})
+	}
+	return m
+}
+
+func (t *lifeCycle) readUpgrade(e entry) {
+	f := e.value.fields("upgrade", "by", "paths")
+	t.def.Upgrade = &tuttiv1.Upgrade{Source: e.key.source()}
+	if paths := f.get("paths"); !paths.empty() {
+		f.need("by")
+		t.def.Upgrade.Paths = t.readVersionMap(paths, t.versions.some)
+	}
+	t.def.Upgrade.By = t.behaviors.some(f.get("by"))
+}
+
+func (t *lifeCycle) readDestructive(n node) {
+	listed := t.behaviors.some(n)
+	undoes := func(tr *tuttiv1.Transition) bool { return tr.GetTo() == t.def.GetInitial() }
+	for _, b := range t.def.GetBehaviors() {
+		b.Destructive = slices.Contains(listed, b.GetName()) || n.empty() && slices.ContainsFunc(b.GetTransitions(), undoes)
+	}
+}
+
+func (t *lifeCycle) compile() {
+	var err error
+	if t.compiled, err = model.Compile(t.def); err == nil {
+		return
+	}
+	causes := []error{err}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		causes = joined.Unwrap()
+	}
+	for _, cause := range causes {
+		at := t.def.GetSource()
+		if invalid, ok := errors.AsType[*model.RunError](cause); ok {
+			at = invalid.Behavior.GetSource()
+		}
+		t.key.file.report(at, "%v", cause)
+	}
+}
+
+// status resolves the word for a state or a status goal. It returns the word as an id spells it,
+// and the place that it means: "" if the type has none such.
+func (t *lifeCycle) status(text string) (word, place string) {
+	word = text
+	if !t.places.has(text) {
+		word = strings.ToLower(text)
+	}
+	switch {
+	case word == "running":
+		return word, t.def.GetRunning()
+	case word == "initial":
+		return word, t.def.GetInitial()
+	case t.places.has(text):
+		return text, text
+	}
+	return text, ""
+}
+
+// readStatus is status for a value that must mean a place.
+func (t *lifeCycle) readStatus(n node) (word, place string) {
+	text, ok := n.text()
+	if !ok {
+		return "", ""
+	}
+	word, place = t.status(text)
+	if place == "" && !t.places.unknown && !slices.Contains(statusWords, word) {
+		n.report("%s has no place %s", t.places.owner, quote(text))
+		n.file.suggest(text, slices.Values(slices.Concat(t.places.list, statusWords)))
+	}
+	return word, place
+}
+
+var statusWords = []string{"initial", "running"}
