@@ -1,0 +1,75 @@
+package telemetry
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
+)
+
+const (
+	scope = "github.com/tutti-mesh/tutti"
+	// flushTimeout is the longest that a collector which is down delays an exit.
+	flushTimeout = 3 * time.Second
+	// queuedSpans holds the burst of a large plan, of which the default of 2,048 would drop most.
+	queuedSpans = 1 << 16
+)
+
+// Tracing is where a process's spans go.
+type Tracing struct {
+	Tracer trace.Tracer
+
+	provider *sdktrace.TracerProvider
+}
+
+// Start exports spans by OTLP over gRPC if the standard OTEL_* variables ask for it. Otherwise
+// its tracer records nothing.
+func Start(ctx context.Context) (*Tracing, error) {
+	if !wanted() {
+		return &Tracing{Tracer: noop.NewTracerProvider().Tracer(scope)}, nil
+	}
+	exporter, err := otlptracegrpc.New(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("set up the export of traces: %w", err)
+	}
+	// A malformed OTEL_RESOURCE_ATTRIBUTES still gives a resource, with the attributes that are sound.
+	service, _ := resource.New(ctx,
+		resource.WithAttributes(attribute.String("service.name", "tutti")), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	var batching []sdktrace.BatchSpanProcessorOption
+	if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
+		batching = append(batching, sdktrace.WithMaxQueueSize(queuedSpans))
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter, batching...), sdktrace.WithResource(service))
+	return &Tracing{Tracer: provider.Tracer(scope), provider: provider}, nil
+}
+
+func wanted() bool {
+	if strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
+		return false
+	}
+	if exporters := os.Getenv("OTEL_TRACES_EXPORTER"); exporters != "" {
+		return strings.Contains(exporters, "otlp")
+	}
+	return os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" || os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != ""
+}
+
+// Close sends the spans that are still queued.
+func (t *Tracing) Close() error {
+	if t.provider == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	if err := t.provider.Shutdown(ctx); err != nil {
+		return fmt.Errorf("export traces: %w", err)
+	}
+	return nil
+}
