@@ -1,0 +1,213 @@
+package statestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/telemetry"
+)
+
+const (
+	unknown   = tuttiv1.ChangePhase_CHANGE_PHASE_UNSPECIFIED
+	prepared  = tuttiv1.ChangePhase_CHANGE_PHASE_PREPARED
+	committed = tuttiv1.ChangePhase_CHANGE_PHASE_COMMITTED
+	finished  = tuttiv1.ChangePhase_CHANGE_PHASE_FINISHED
+	released  = tuttiv1.ChangePhase_CHANGE_PHASE_RELEASED
+)
+
+// part is this site's row for a change. Its phase is unknown where there is none.
+type part struct {
+	number int64
+	phase  tuttiv1.ChangePhase
+}
+
+func (s *Server) part(tx *sql.Tx, change string) (p part, err error) {
+	err = tx.QueryRow(`SELECT number, phase FROM parts WHERE site = ? AND change = ?`, s.site, change).Scan(&p.number, &p.phase)
+	if errors.Is(err, sql.ErrNoRows) {
+		return part{}, nil
+	}
+	return p, err
+}
+
+func (p part) advance(tx *sql.Tx, phase tuttiv1.ChangePhase) error {
+	_, err := tx.Exec(`UPDATE parts SET phase = ? WHERE number = ?`, phase, p.number)
+	return err
+}
+
+func (p part) record(tx *sql.Tx) (*tuttiv1.ChangeRecord, error) {
+	var encoded, result []byte
+	var ended bool
+	err := tx.QueryRow(`SELECT record, result, result IS NOT NULL FROM records JOIN parts ON number = part WHERE part = ?`,
+		p.number).Scan(&encoded, &result, &ended)
+	if err != nil {
+		return nil, err
+	}
+	record := &tuttiv1.ChangeRecord{}
+	if err := proto.Unmarshal(encoded, record); err != nil {
+		return nil, err
+	}
+	record.Phase = p.phase
+	if ended {
+		record.Result = &tuttiv1.PartResult{}
+		err = proto.Unmarshal(result, record.Result)
+	}
+	return record, err
+}
+
+// writePart runs statements on the site's part of a change.
+func (s *Server) writePart(change string, statements func(*sql.Tx, part) error) error {
+	return s.write(func(tx *sql.Tx) error {
+		p, err := s.part(tx, change)
+		if err != nil {
+			return err
+		}
+		return statements(tx, p)
+	})
+}
+
+func (s *Server) noSuchChange(change string) error {
+	return status.Errorf(codes.NotFound, "site %s has no change %s", s.site, change)
+}
+
+// PrepareChange implements the RPC. It is safe to repeat.
+func (s *Server) PrepareChange(ctx context.Context, request *tuttiv1.PrepareChangeRequest) (*tuttiv1.PrepareChangeResponse, error) {
+	record := &tuttiv1.ChangeRecord{
+		Id: request.GetChangeId(), Origin: request.GetOrigin(), Plan: request.GetPlan(), Trace: telemetry.Inject(ctx),
+	}
+	if record.GetPlan().GetSite() != s.site {
+		return nil, status.Errorf(codes.InvalidArgument, "this is site %s, and the plan is for %q", s.site, record.GetPlan().GetSite())
+	}
+	return &tuttiv1.PrepareChangeResponse{}, s.writePart(record.GetId(), func(tx *sql.Tx, p part) error {
+		if p.phase == unknown {
+			return s.prepare(tx, record)
+		}
+		first, err := p.record(tx)
+		if err == nil && (first.GetOrigin() != record.GetOrigin() || !proto.Equal(first.GetPlan(), record.GetPlan())) {
+			return status.Errorf(codes.AlreadyExists, "site %s has another change with the id %s", s.site, record.GetId())
+		}
+		return err
+	})
+}
+
+func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord) error {
+	revision, err := s.revision(tx)
+	if err != nil {
+		return err
+	}
+	if revision != record.GetPlan().GetRevision() {
+		return status.Errorf(codes.Aborted, "the state of site %s has moved since the plan was made; plan again", s.site)
+	}
+	if err := s.adopt(tx); err != nil {
+		return err
+	}
+	assembly, _, err := s.currentAssembly(tx)
+	if err != nil {
+		return err
+	}
+	var p part
+	err = tx.QueryRow(`INSERT INTO parts (site, change, phase) VALUES (?, ?, ?) RETURNING number`,
+		s.site, record.GetId(), prepared).Scan(&p.number)
+	if err != nil {
+		return err
+	}
+	if err := s.reserve(tx, p, record.GetPlan()); err != nil {
+		return err
+	}
+	if record.Assembly, err = moving(assembly, record.GetPlan()); err != nil {
+		return err
+	}
+	_, err = tx.Exec(`INSERT INTO records (part, record) VALUES (?, ?)`, p.number, blob{record})
+	return err
+}
+
+// moving cuts an assembly down to the components that a plan moves, and checks that they can.
+func moving(assembly *tuttiv1.Assembly, plan *tuttiv1.SitePlan) (*tuttiv1.Assembly, error) {
+	site, err := model.NewSite(assembly)
+	if err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	cut := &tuttiv1.Assembly{Site: site.Name}
+	used := map[*model.Type]bool{}
+	for _, planned := range plan.GetComponents() {
+		c := site.Component(planned.GetComponent())
+		if c == nil {
+			return nil, status.Errorf(codes.InvalidArgument, "site %s has no component %s", site.Name, planned.GetComponent())
+		}
+		if c.State != model.StateOf(planned.GetFrom()) {
+			return nil, status.Errorf(codes.Aborted, "%s has moved since the plan was made; plan again", c.Name)
+		}
+		if _, err := c.Type.Follow(c.State, planned.GetSteps()); err != nil {
+			return nil, status.Errorf(codes.InvalidArgument, "%s: %v", c.Name, err)
+		}
+		cut.Components = append(cut.Components, c.Def)
+		if !used[c.Type] {
+			used[c.Type] = true
+			cut.Types = append(cut.Types, c.Type.Def)
+		}
+	}
+	return cut, nil
+}
+
+// DecideChange implements the RPC. It is safe to repeat.
+func (s *Server) DecideChange(_ context.Context, request *tuttiv1.DecideChangeRequest) (*tuttiv1.DecideChangeResponse, error) {
+	return &tuttiv1.DecideChangeResponse{}, s.writePart(request.GetChangeId(), func(tx *sql.Tx, p part) error {
+		switch commit := request.GetCommit(); {
+		case commit && p.phase == unknown:
+			return s.noSuchChange(request.GetChangeId())
+		case commit && p.phase == prepared:
+			return p.advance(tx, committed)
+		case !commit && p.phase == prepared:
+			_, err := tx.Exec(`DELETE FROM parts WHERE number = ?`, p.number)
+			return err
+		case !commit && p.phase != unknown:
+			return status.Errorf(codes.FailedPrecondition, "site %s has already committed the change %s", s.site, request.GetChangeId())
+		}
+		return nil
+	})
+}
+
+// ReleaseChange implements the RPC. It is safe to repeat.
+func (s *Server) ReleaseChange(_ context.Context, request *tuttiv1.ReleaseChangeRequest) (*tuttiv1.ReleaseChangeResponse, error) {
+	return &tuttiv1.ReleaseChangeResponse{}, s.writePart(request.GetChangeId(), func(tx *sql.Tx, p part) error {
+		switch p.phase {
+		case unknown:
+			return s.noSuchChange(request.GetChangeId())
+		case prepared, committed:
+			return status.Errorf(codes.FailedPrecondition, "site %s hasn't finished the change %s", s.site, request.GetChangeId())
+		}
+		if _, err := tx.Exec(`DELETE FROM reservations WHERE part = ?`, p.number); err != nil {
+			return err
+		}
+		return p.advance(tx, released)
+	})
+}
+
+// GetChange implements the RPC.
+func (s *Server) GetChange(_ context.Context, request *tuttiv1.GetChangeRequest) (*tuttiv1.GetChangeResponse, error) {
+	response := &tuttiv1.GetChangeResponse{}
+	err := s.read(func(tx *sql.Tx) error {
+		p, err := s.part(tx, request.GetChangeId())
+		if err != nil || p.phase == unknown {
+			return err
+		}
+		if response.Change, err = p.record(tx); err != nil {
+			return err
+		}
+		response.Journal, err = queryMessages[tuttiv1.JournalEntry](tx, `SELECT entry FROM journal WHERE part = ? ORDER BY position`, p.number)
+		return err
+	})
+	if err == nil && response.GetChange() == nil {
+		err = s.noSuchChange(request.GetChangeId())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}

@@ -1,0 +1,93 @@
+package statestore
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"sync"
+)
+
+// write is one caller's statements, which take effect together or not at all.
+type write struct {
+	statements func(*sql.Tx) error
+	// Both are guarded by Database.mu.
+	settled bool
+	err     error
+}
+
+// writeQueue gathers the writes that arrive while a transaction is being synced.
+type writeQueue struct {
+	mu      sync.Mutex
+	waiting []*write
+}
+
+func (q *writeQueue) push(w *write) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, w)
+}
+
+func (q *writeQueue) take() []*write {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	group := q.waiting
+	q.waiting = nil
+	return group
+}
+
+// write returns once the statements are on the disk. Whoever gets the database next commits every
+// waiting write with one sync, so that many sites cost little more than one.
+func (db *Database) write(statements func(*sql.Tx) error) error {
+	mine := &write{statements: statements}
+	db.queue.push(mine)
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if !mine.settled {
+		db.settle(db.queue.take())
+	}
+	return mine.err
+}
+
+func (db *Database) settle(group []*write) {
+	// This stands if a write panics, so that the others aren't taken for stored.
+	err := errors.New("the transaction was abandoned")
+	defer func() {
+		for _, w := range group {
+			w.settled, w.err = true, cmp.Or(w.err, err)
+		}
+	}()
+	err = db.commit(group)
+}
+
+func (db *Database) commit(group []*write) error {
+	switch {
+	case db.closed:
+		return errClosed
+	case db.mode == ReadOnly:
+		return errReadOnly
+	case db.conn == nil:
+		if err := db.create(); err != nil {
+			db.conn = nil
+			return err
+		}
+	}
+	tx, err := db.conn.Begin()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	for _, w := range group {
+		if _, err := tx.Exec(`SAVEPOINT write`); err != nil {
+			return err
+		}
+		closing := `RELEASE write`
+		if w.err = w.statements(tx); w.err != nil {
+			closing = `ROLLBACK TO write; RELEASE write`
+		}
+		if _, err := tx.Exec(closing); err != nil {
+			// A full disk rolls the whole transaction back, and its own error says more.
+			return cmp.Or(w.err, err)
+		}
+	}
+	return tx.Commit()
+}

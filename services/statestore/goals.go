@@ -1,0 +1,63 @@
+package statestore
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// DropGoals implements the RPC.
+func (s *Server) DropGoals(_ context.Context, request *tuttiv1.DropGoalsRequest) (*tuttiv1.DropGoalsResponse, error) {
+	return &tuttiv1.DropGoalsResponse{}, s.write(func(tx *sql.Tx) error {
+		for _, id := range slices.Compact(slices.Sorted(slices.Values(request.GetIds()))) {
+			dropped, err := queryColumn[string](tx, `DELETE FROM standing_goals WHERE site = ? AND id = ? RETURNING id`, s.site, id)
+			if err != nil {
+				return err
+			}
+			if len(dropped) == 0 {
+				return status.Errorf(codes.NotFound, "site %s has no standing goal %s", s.site, id)
+			}
+		}
+		return s.raiseRevision(tx)
+	})
+}
+
+func (s *Server) standingGoals(tx *sql.Tx) ([]*tuttiv1.Goal, error) {
+	return queryMessages[tuttiv1.Goal](tx, `SELECT goal FROM standing_goals WHERE site = ? ORDER BY id`, s.site)
+}
+
+// letGoalsStand replaces the standing goals by those that hold once a plan has run.
+func (s *Server) letGoalsStand(tx *sql.Tx, plan *tuttiv1.SitePlan) error {
+	definitions, err := s.definitions(tx)
+	if err != nil {
+		return err
+	}
+	site, err := model.NewSite(definitions)
+	if err != nil {
+		return status.Error(codes.FailedPrecondition, err.Error())
+	}
+	before, err := s.standingGoals(tx)
+	if err != nil {
+		return err
+	}
+	after := site.Standing(before, plan)
+	if slices.EqualFunc(before, after, func(a, b *tuttiv1.Goal) bool { return proto.Equal(a, b) }) {
+		return nil
+	}
+	if _, err := tx.Exec(`DELETE FROM standing_goals WHERE site = ?`, s.site); err != nil {
+		return err
+	}
+	err = execEach(tx, `INSERT OR REPLACE INTO standing_goals (site, id, goal) VALUES (?, ?, ?)`,
+		after, func(_ int, g *tuttiv1.Goal) []any { return []any{s.site, g.GetId(), blob{g}} })
+	if err != nil {
+		return err
+	}
+	return s.raiseRevision(tx)
+}

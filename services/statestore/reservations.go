@@ -1,0 +1,42 @@
+package statestore
+
+import (
+	"database/sql"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+func (s *Server) reservations(tx *sql.Tx) ([]*tuttiv1.Reservation, error) {
+	return queryRows(tx, func(rows *sql.Rows) (*tuttiv1.Reservation, error) {
+		r := &tuttiv1.Reservation{}
+		return r, rows.Scan(&r.Component, &r.ChangeId, &r.Moves)
+	}, `SELECT component, change, moves FROM parts JOIN reservations ON part = number
+		WHERE site = ? ORDER BY component, change`, s.site)
+}
+
+// reserve lets any number of changes rely on a component, or one move it.
+func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan) error {
+	moves := map[string]bool{}
+	for _, name := range plan.GetReliesOn() {
+		moves[name] = false
+	}
+	for _, c := range plan.GetComponents() {
+		moves[c.GetComponent()] = true
+	}
+	held, err := s.reservations(tx)
+	if err != nil {
+		return err
+	}
+	for _, r := range held {
+		if moved, wanted := moves[r.GetComponent()]; wanted && (moved || r.GetMoves()) {
+			return status.Errorf(codes.FailedPrecondition, "%s is held by the unfinished change %s", r.GetComponent(), r.GetChangeId())
+		}
+	}
+	return execEach(tx, `INSERT INTO reservations (part, component, moves) VALUES (?, ?, ?)`,
+		slices.Sorted(maps.Keys(moves)), func(_ int, name string) []any { return []any{p.number, name, moves[name]} })
+}

@@ -1,0 +1,46 @@
+// Package statestore keeps each site's durable state: its assembly, where its components rest,
+// its standing goals, and its parts of changes with their journals.
+package statestore
+
+import (
+	"database/sql"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Config is what a site's store needs.
+type Config struct {
+	Site     string
+	Database *Database
+	// Declared is the site's assembly as its files have it. Without one, the stored one is served.
+	Declared *tuttiv1.Assembly
+}
+
+// Server is the store of one site. It sees only that site's rows.
+type Server struct {
+	tuttiv1.UnimplementedStateStoreServiceServer
+
+	site     string
+	db       *Database
+	declared *tuttiv1.Assembly
+}
+
+// New returns a site's store.
+func New(config Config) *Server {
+	return &Server{site: config.Site, db: config.Database, declared: config.Declared}
+}
+
+func (s *Server) read(queries func(*sql.Tx) error) error { return s.status(s.db.read(queries)) }
+
+func (s *Server) write(statements func(*sql.Tx) error) error { return s.status(s.db.write(statements)) }
+
+// status leaves a refusal as it is, and reports any other error as the database's.
+func (s *Server) status(err error) error {
+	if _, refusal := status.FromError(err); refusal {
+		return err
+	}
+	return status.Error(codes.Unavailable, s.db.describe(err).Error())
+}

@@ -1,0 +1,146 @@
+package statestore
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// GetSite implements the RPC.
+func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.GetSiteResponse, error) {
+	site := &tuttiv1.GetSiteResponse{Assembly: cmp.Or(s.declared, &tuttiv1.Assembly{Site: s.site})}
+	err := s.read(func(tx *sql.Tx) (err error) {
+		if site.Assembly, site.Undeclared, err = s.currentAssembly(tx); err != nil {
+			return err
+		}
+		if site.StandingGoals, err = s.standingGoals(tx); err != nil {
+			return err
+		}
+		if site.Revision, err = s.revision(tx); err != nil {
+			return err
+		}
+		if site.Reservations, err = s.reservations(tx); err != nil {
+			return err
+		}
+		site.OpenChanges, err = queryColumn[string](tx,
+			`SELECT change FROM parts WHERE site = ? AND phase <> ? ORDER BY number`, s.site, released)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return site, nil
+}
+
+// AdoptAssembly implements the RPC.
+func (s *Server) AdoptAssembly(context.Context, *tuttiv1.AdoptAssemblyRequest) (*tuttiv1.AdoptAssemblyResponse, error) {
+	return &tuttiv1.AdoptAssemblyResponse{}, s.write(s.adopt)
+}
+
+func (s *Server) adopt(tx *sql.Tx) error {
+	before, err := s.storedAssembly(tx)
+	if err != nil || s.declared == nil || proto.Equal(before, s.declared) {
+		return err
+	}
+	now, undeclared, err := s.currentAssembly(tx)
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(`INSERT INTO sites (name, assembly) VALUES (?, ?)
+		ON CONFLICT DO UPDATE SET assembly = excluded.assembly`, s.site, blob{s.declared})
+	if err != nil {
+		return err
+	}
+	err = execEach(tx, `INSERT OR REPLACE INTO components (site, name, type, place, version) VALUES (?, ?, ?, ?, ?)`,
+		now.GetComponents(), func(_ int, c *tuttiv1.Component) []any {
+			return []any{s.site, c.GetName(), c.GetType(), c.GetState().GetPlace(), c.GetState().GetVersion()}
+		})
+	if err != nil {
+		return err
+	}
+	return s.forgetAbsent(tx, undeclared, before.GetTypes())
+}
+
+// forgetAbsent deletes those components that rest in their initial place. The others may still be
+// running, so the store goes on saying so.
+func (s *Server) forgetAbsent(tx *sql.Tx, undeclared []*tuttiv1.Component, types []*tuttiv1.Type) error {
+	initial := map[string]string{}
+	for _, t := range types {
+		initial[t.GetName()] = t.GetInitial()
+	}
+	return execEach(tx, `DELETE FROM components WHERE site = ? AND name = ? AND place = ?
+		AND name NOT IN (SELECT component FROM reservations)`,
+		undeclared, func(_ int, c *tuttiv1.Component) []any { return []any{s.site, c.GetName(), initial[c.GetType()]} })
+}
+
+// storedAssembly returns nil for a site that was never adopted.
+func (s *Server) storedAssembly(tx *sql.Tx) (*tuttiv1.Assembly, error) {
+	found, err := queryMessages[tuttiv1.Assembly](tx, `SELECT assembly FROM sites WHERE name = ?`, s.site)
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0], nil
+}
+
+// definitions returns the assembly with the states that its files give.
+func (s *Server) definitions(tx *sql.Tx) (*tuttiv1.Assembly, error) {
+	if s.declared != nil {
+		return s.declared, nil
+	}
+	stored, err := s.storedAssembly(tx)
+	return cmp.Or(stored, &tuttiv1.Assembly{Site: s.site}), err
+}
+
+// currentAssembly returns the assembly with the stored states, and the stored components that it lacks.
+func (s *Server) currentAssembly(tx *sql.Tx) (*tuttiv1.Assembly, []*tuttiv1.Component, error) {
+	definitions, err := s.definitions(tx)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored, err := queryRows(tx, func(rows *sql.Rows) (*tuttiv1.Component, error) {
+		c := &tuttiv1.Component{State: &tuttiv1.State{}}
+		return c, rows.Scan(&c.Name, &c.Type, &c.State.Place, &c.State.Version)
+	}, `SELECT name, type, place, version FROM components WHERE site = ? ORDER BY name`, s.site)
+	if err != nil || len(stored) == 0 {
+		return definitions, nil, err
+	}
+	assembly := proto.CloneOf(definitions)
+	declared := map[string]*tuttiv1.Component{}
+	for _, c := range assembly.GetComponents() {
+		declared[c.GetName()] = c
+	}
+	for _, c := range stored {
+		if d := declared[c.GetName()]; d != nil {
+			d.State = prevailing(c.GetState(), d.GetState())
+		}
+	}
+	return assembly, slices.DeleteFunc(stored, func(c *tuttiv1.Component) bool { return declared[c.GetName()] != nil }), nil
+}
+
+// prevailing is the stored state, except that the files decide the version of a type that has
+// gained or lost its versions.
+func prevailing(stored, declared *tuttiv1.State) *tuttiv1.State {
+	if stored.GetVersion() == "" || declared.GetVersion() == "" {
+		return &tuttiv1.State{Place: stored.GetPlace(), Version: declared.GetVersion()}
+	}
+	return stored
+}
+
+func (s *Server) revision(tx *sql.Tx) (revision uint64, err error) {
+	err = tx.QueryRow(`SELECT revision FROM sites WHERE name = ?`, s.site).Scan(&revision)
+	if errors.Is(err, sql.ErrNoRows) {
+		return 0, nil
+	}
+	return revision, err
+}
+
+func (s *Server) raiseRevision(tx *sql.Tx) error {
+	_, err := tx.Exec(`UPDATE sites SET revision = revision + 1 WHERE name = ?`, s.site)
+	return err
+}
