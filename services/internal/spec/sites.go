@@ -98,7 +98,7 @@ func (l *loader) findComponent(siteName, name string, at node) *component {
 	case siteName == "" && len(namesakes) == 1:
 		return namesakes[0]
 	case siteName == "" && len(namesakes) > 1:
-		at.report("%s is ambiguous: it may be %s or %s, so write its site too", quote(name), namesakes[0].def.GetName(), namesakes[1].def.GetName())
+		at.report(ambiguous, quote(name), namesakes[0].def.GetName(), namesakes[1].def.GetName())
 	case l.incomplete:
 	case len(namesakes) > 0:
 		at.report("site %s has no component %s (there is %s)", siteName, quote(name), namesakes[0].def.GetName())

@@ -1,0 +1,134 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// Explanation shows every conflict of a request, then the ways out.
+func (t Text) Explanation(e *tuttiv1.Explanation) string {
+	var parts []string
+	conflicts := e.GetConflicts()
+	for i, conflict := range conflicts {
+		heading := ""
+		if len(conflicts) > 1 {
+			heading = fmt.Sprintf("Conflict %d of %d. ", i+1, len(conflicts))
+		}
+		parts = append(parts, heading+t.conflict(conflict))
+	}
+	return paragraphs(append(parts, t.repairs(e.GetRepairs()))...)
+}
+
+func (t Text) conflict(c *tuttiv1.Conflict) string {
+	var text string
+	switch n := len(c.GetGoals()); n {
+	case 0:
+		text = "No plan exists, whatever the goals.\n"
+	case 1:
+		text = "This goal cannot hold:\n"
+	case 2:
+		text = "These two goals cannot both hold:\n"
+	default:
+		text = fmt.Sprintf("These %d goals cannot all hold:\n", n)
+	}
+	return text + t.goals(c.GetGoals()) + t.tree(c.GetSummary(), c.GetBranches()) + t.rules(c.GetRules()) + permissions(c.GetAllow())
+}
+
+// Reason says why a plan moves a component, or that it doesn't.
+func (t Text) Reason(r *tuttiv1.Reason) string {
+	text := t.tree(r.GetSummary(), r.GetBranches())
+	switch len(r.GetGoals()) {
+	case 0:
+		return text
+	case 1:
+		return text + "It goes back to this goal:\n" + t.goals(r.GetGoals())
+	}
+	return text + "It goes back to these goals:\n" + t.goals(r.GetGoals())
+}
+
+// tree shows a sentence, and under it each team's chain of consequences.
+func (t Text) tree(summary string, branches []*tuttiv1.Branch) string {
+	if len(branches) == 0 {
+		return sentence(summary, ".")
+	}
+	width := 0
+	for _, b := range branches {
+		width = max(width, len(b.GetSite()))
+	}
+	chains := convert(branches, func(b *tuttiv1.Branch) string {
+		steps := convert(b.GetSteps(), (*tuttiv1.Consequence).GetText)
+		team := fmt.Sprintf("%-*s  ", width, b.GetSite())
+		if line := team + strings.Join(steps, " → "); utf8.RuneCountInString(line) <= lineWidth {
+			return line
+		}
+		return team + strings.Join(steps, "\n  "+strings.Repeat(" ", len(team))+"→ ")
+	})
+	return sentence(summary, ":") + table("  ", t.fold(chains, "chain"))
+}
+
+func (t Text) rules(rules []*tuttiv1.Citation) string {
+	if len(rules) == 0 {
+		return ""
+	}
+	rows := convert(rules, func(r *tuttiv1.Citation) string { return strings.TrimSpace(r.GetText() + "  " + cite(r.GetSource())) })
+	return "What stands in the way:\n" + table("  ", t.fold(rows, "rule"))
+}
+
+// permissions writes what to allow, unindented so that it can be pasted into a goals file.
+func permissions(allow []*tuttiv1.Permission) string {
+	if len(allow) == 0 {
+		return ""
+	}
+	bySite := map[string]string{}
+	for _, p := range allow {
+		bySite[model.SiteOf(p.GetComponent())] += fmt.Sprintf("  - {component: %s, behavior: %s}\n", model.ShortName(p.GetComponent()), p.GetBehavior())
+	}
+	var b strings.Builder
+	b.WriteString("Only a permission is missing. To give it, add this to the goals:\n\n")
+	for _, site := range slices.Sorted(maps.Keys(bySite)) {
+		fmt.Fprintf(&b, "---\nsite: %s\nallow:\n%s", site, bySite[site])
+	}
+	return b.String()
+}
+
+func (t Text) repairs(repairs []*tuttiv1.Repair) string {
+	if len(repairs) == 0 {
+		return ""
+	}
+	var b strings.Builder
+	if slices.ContainsFunc(repairs, (*tuttiv1.Repair).GetSmallest) {
+		b.WriteString("Repairs, the smallest first:\n")
+	} else {
+		b.WriteString("Repairs (not proven smallest):\n")
+	}
+	for i, r := range repairs {
+		verb := "give"
+		if len(r.GetSites()) == 1 {
+			verb = "gives"
+		}
+		fmt.Fprintf(&b, "  %d. %s %s way on %s:\n", i+1, t.names(r.GetSites()), verb, Count(len(r.GetDrop()), "goal"))
+		b.WriteString(table("       ", t.fold(concessions(r), "goal")))
+	}
+	b.WriteString("To take one, run 'tutti apply --repair N' with the same files.\n")
+	return b.String()
+}
+
+func concessions(r *tuttiv1.Repair) []string {
+	nearest := map[string]string{}
+	for _, g := range r.GetInstead() {
+		nearest[g.GetComponent()] = g.GetVersion()
+	}
+	return convert(r.GetDrop(), func(g *tuttiv1.Goal) string {
+		row := goalRow(g)
+		if version := nearest[g.GetComponent()]; version != "" && g.GetVersion() != "" {
+			row += "\tthe nearest version that works is " + version
+		}
+		return row
+	})
+}

@@ -1,0 +1,66 @@
+package render
+
+import (
+	"fmt"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// Wish words a goal, to follow the name of its team: "wants common at v2".
+func Wish(g *tuttiv1.Goal) string {
+	component := model.ShortName(g.GetComponent())
+	switch {
+	case g.GetBehavior() != "":
+		return fmt.Sprintf("wants %s to run %s", component, g.GetBehavior())
+	case g.GetVersion() != "":
+		return fmt.Sprintf("wants %s at %s", component, g.GetVersion())
+	case g.GetPort() != nil:
+		return fmt.Sprintf("wants the port %s.%s %s", component, g.GetPort().GetName(), model.PortStatusName(g.GetPort().GetStatus()))
+	case g.GetStatus() == "running":
+		return fmt.Sprintf("wants %s running", component)
+	case g.GetStatus() == "initial":
+		return fmt.Sprintf("wants %s in its initial place", component)
+	}
+	return fmt.Sprintf("wants %s in the place %s", component, g.GetStatus())
+}
+
+// GoalIDs returns the goals' ids, and never nil.
+func GoalIDs(goals []*tuttiv1.Goal) []string { return convert(goals, (*tuttiv1.Goal).GetId) }
+
+// goals is a table of who wants what, and where they say so.
+func (t Text) goals(goals []*tuttiv1.Goal) string {
+	return table("  ", t.fold(convert(goals, goalRow), "goal"))
+}
+
+func goalRow(g *tuttiv1.Goal) string {
+	return model.SiteOf(g.GetComponent()) + "\t" + Wish(g) + "\t" + origin(g)
+}
+
+func origin(g *tuttiv1.Goal) string {
+	switch {
+	case !g.GetStanding():
+		return cite(g.GetSource())
+	case g.GetSource().GetFile() == "":
+		return "(standing from an earlier change)"
+	}
+	return "(standing from an earlier change, " + location(g.GetSource()) + ")"
+}
+
+func cite(s *tuttiv1.Source) string {
+	if s.GetFile() == "" {
+		return ""
+	}
+	return "(" + location(s) + ")"
+}
+
+func location(s *tuttiv1.Source) string { return fmt.Sprintf("%s:%d", s.GetFile(), s.GetLine()) }
+
+// convert never returns nil, so that an empty list is [] in JSON.
+func convert[From, To any](from []From, each func(From) To) []To {
+	to := make([]To, len(from))
+	for i, f := range from {
+		to[i] = each(f)
+	}
+	return to
+}

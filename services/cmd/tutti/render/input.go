@@ -1,0 +1,63 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tutti-mesh/tutti/services/internal/spec"
+)
+
+// Failure is the document of a command that has no result.
+type Failure struct {
+	Outcome  Outcome   `json:"outcome"`
+	Error    string    `json:"error"`
+	Problems []problem `json:"problems,omitzero"`
+}
+
+type problem struct {
+	File       string `json:"file"`
+	Line       int    `json:"line,omitzero"`
+	Column     int    `json:"column,omitzero"`
+	Message    string `json:"message"`
+	Suggestion string `json:"suggestion,omitzero"`
+}
+
+// NewInvalid is the document of bad input.
+func NewInvalid(problems []spec.Problem) Failure {
+	return Failure{
+		Outcome:  OutcomeInvalid,
+		Error:    "the files have " + Count(len(problems), "problem"),
+		Problems: convert(problems, func(p spec.Problem) problem { return problem(p) }),
+	}
+}
+
+// Problems lists what is wrong with the input, a line for each.
+func Problems(problems []spec.Problem) string {
+	return strings.Join(convert(problems, spec.Problem.String), "\n") + "\nFound " + Count(len(problems), "problem") + ".\n"
+}
+
+// Valid is the document of files that have no problem.
+type Valid struct {
+	Outcome         Outcome  `json:"outcome"`
+	Sites           int      `json:"sites"`
+	Components      int      `json:"components"`
+	UnusedGoalFiles []string `json:"unused_goal_files,omitempty"`
+}
+
+// NewValid counts what the files define.
+func NewValid(system *spec.System) Valid {
+	v := Valid{Outcome: OutcomeValid, Sites: len(system.Assemblies), UnusedGoalFiles: system.UnusedGoalFiles}
+	for _, assembly := range system.Assemblies {
+		v.Components += len(assembly.GetComponents())
+	}
+	return v
+}
+
+// Text is the same for a person.
+func (v Valid) Text() string {
+	text := fmt.Sprintf("Valid: %s at %s.\n", Count(v.Components, "component"), Count(v.Sites, "site"))
+	if len(v.UnusedGoalFiles) > 0 {
+		text += "Goals files are checked only when named with --goals: " + strings.Join(v.UnusedGoalFiles, ", ") + "\n"
+	}
+	return text
+}

@@ -1,0 +1,144 @@
+package render
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Outcome is the first key of a JSON document, and says which others it has.
+type Outcome string
+
+// The outcomes of reading files and of planning.
+const (
+	OutcomePlan      Outcome = "plan"
+	OutcomeConflict  Outcome = "conflict"
+	OutcomeUndecided Outcome = "undecided"
+	OutcomeValid     Outcome = "valid"
+	OutcomeInvalid   Outcome = "invalid"
+	OutcomeError     Outcome = "error"
+)
+
+// Answer is the document of a planner's response.
+type Answer struct {
+	Outcome Outcome `json:"outcome"`
+	*planKeys
+	*conflictKeys
+	// Reason says which budget ran out.
+	Reason string `json:"reason,omitzero"`
+	// Dropped is the goals of the repair that was taken.
+	Dropped []string `json:"dropped,omitempty"`
+	Program string   `json:"program,omitzero"`
+	Stats   stats    `json:"stats"`
+}
+
+type planKeys struct {
+	Components       map[string]componentPlan `json:"components"`
+	Order            [][2]string              `json:"order"`
+	EstimatedSeconds float64                  `json:"estimated_seconds"`
+	Score            score                    `json:"score"`
+	Outages          []outage                 `json:"outages"`
+	CriticalPath     []activity               `json:"critical_path"`
+}
+
+type componentPlan struct {
+	Behaviors []step `json:"behaviors"`
+	state
+	From state `json:"from"`
+}
+
+type step struct {
+	Name    string `json:"name"`
+	Version string `json:"version,omitzero"`
+}
+
+type state struct {
+	Place   string `json:"place"`
+	Version string `json:"version,omitzero"`
+}
+
+type score struct {
+	Stopped     uint32  `json:"stopped"`
+	Changed     uint32  `json:"changed"`
+	Disturbed   uint32  `json:"disturbed"`
+	WorkSeconds float64 `json:"work_seconds"`
+}
+
+type outage struct {
+	Component    string  `json:"component"`
+	Port         string  `json:"port"`
+	StartSeconds float64 `json:"start_seconds"`
+	// EndSeconds is null for a port that stays down.
+	EndSeconds *float64 `json:"end_seconds"`
+}
+
+type activity struct {
+	Component    string  `json:"component"`
+	Behavior     string  `json:"behavior"`
+	Transition   string  `json:"transition"`
+	StartSeconds float64 `json:"start_seconds"`
+	EndSeconds   float64 `json:"end_seconds"`
+}
+
+type stats struct {
+	PlanningMS  float64 `json:"planning_ms"`
+	Rounds      uint32  `json:"rounds"`
+	Messages    uint32  `json:"messages"`
+	Mediations  uint32  `json:"mediations"`
+	LargestKnot uint32  `json:"largest_knot"`
+}
+
+// NewAnswer converts a response, and the goals that a repair dropped to get it.
+func NewAnswer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) Answer {
+	s := response.GetStats()
+	answer := Answer{Dropped: GoalIDs(dropped), Stats: stats{
+		PlanningMS: float64(s.GetPlanning().AsDuration().Round(time.Microsecond)) / float64(time.Millisecond),
+		Rounds:     s.GetRounds(), Messages: s.GetMessages(), Mediations: s.GetMediations(), LargestKnot: s.GetLargestKnot(),
+	}}
+	switch outcome := response.GetOutcome().(type) {
+	case *tuttiv1.PlanResponse_Plan:
+		answer.Outcome, answer.planKeys = OutcomePlan, newPlanKeys(outcome.Plan)
+	case *tuttiv1.PlanResponse_Conflict:
+		answer.Outcome, answer.conflictKeys = OutcomeConflict, newConflictKeys(outcome.Conflict)
+	default:
+		answer.Outcome, answer.Reason = OutcomeUndecided, response.GetUndecided().GetReason()
+	}
+	return answer
+}
+
+func newPlanKeys(plan *tuttiv1.Plan) *planKeys {
+	s := plan.GetScore()
+	keys := &planKeys{
+		Components:       map[string]componentPlan{},
+		Order:            convert(order(plan), func(e edge) [2]string { return [2]string{e.before.String(), e.after.String()} }),
+		EstimatedSeconds: seconds(plan.GetEstimate()),
+		Score:            score{s.GetStopped(), s.GetChanged(), s.GetDisturbed(), seconds(s.GetWork())},
+		Outages:          []outage{},
+		CriticalPath: convert(plan.GetCriticalPath(), func(a *tuttiv1.Activity) activity {
+			return activity{a.GetEvent().GetComponent(), a.GetBehavior(), a.GetEvent().GetName(), seconds(a.GetStart()), seconds(a.GetEnd())}
+		}),
+	}
+	for _, site := range plan.GetSites() {
+		for _, c := range site.GetComponents() {
+			keys.Components[c.GetComponent()] = componentPlan{Behaviors: newSteps(c), state: newState(c.GetTo()), From: newState(c.GetFrom())}
+			for _, o := range c.GetOutages() {
+				down := outage{Component: c.GetComponent(), Port: o.GetPort(), StartSeconds: seconds(o.GetStart())}
+				if o.GetEnd() != nil {
+					down.EndSeconds = new(seconds(o.GetEnd()))
+				}
+				keys.Outages = append(keys.Outages, down)
+			}
+		}
+	}
+	return keys
+}
+
+func newSteps(c *tuttiv1.ComponentPlan) []step {
+	return convert(c.GetSteps(), func(s *tuttiv1.Step) step { return step{s.GetBehavior(), s.GetVersion()} })
+}
+
+func newState(s *tuttiv1.State) state { return state{s.GetPlace(), s.GetVersion()} }
+
+func seconds(d *durationpb.Duration) float64 { return d.AsDuration().Seconds() }

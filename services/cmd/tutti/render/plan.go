@@ -1,0 +1,85 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// Plan shows what changes for each team, which ports go down, and the critical path. Components
+// that do the same share a row, and so do sites.
+func (t Text) Plan(plan *tuttiv1.Plan) string {
+	var sites, outages groups
+	components, teams := 0, 0
+	for _, site := range plan.GetSites() {
+		var moves groups
+		for _, c := range site.GetComponents() {
+			moves.add(model.ShortName(c.GetComponent()), move(c))
+			for _, port := range downtimes(c) {
+				outages.add(c.GetComponent()+"."+port.name, port.String())
+			}
+		}
+		if len(site.GetComponents()) > 0 {
+			components, teams = components+len(site.GetComponents()), teams+1
+			sites.add(site.GetSite(), table("  ", t.fold(t.rows(moves, "\t"), "row")))
+		}
+	}
+	if components == 0 {
+		return "Nothing to do: the goals hold already.\n"
+	}
+	headline := fmt.Sprintf("Plan: move %s at %s, in about %s.\n",
+		Count(components, "component"), Count(teams, "site"), Duration(plan.GetEstimate().AsDuration()))
+	var changes strings.Builder
+	for _, block := range t.fold(t.rows(sites, "\n"), "team") {
+		changes.WriteString(strings.TrimSuffix(block, "\n") + "\n")
+	}
+	return paragraphs(headline, changes.String(), sideEffects(plan.GetScore()), t.outages(outages), t.criticalPath(plan))
+}
+
+func move(c *tuttiv1.ComponentPlan) string {
+	steps := convert(c.GetSteps(), func(s *tuttiv1.Step) string {
+		if s.GetVersion() != "" {
+			return s.GetBehavior() + " to " + s.GetVersion()
+		}
+		return s.GetBehavior()
+	})
+	return State(c.GetFrom()) + " → " + State(c.GetTo()) + "\t" + strings.Join(steps, ", ")
+}
+
+// State is a place, with the version if there is one.
+func State(s *tuttiv1.State) string { return strings.TrimSpace(s.GetPlace() + " " + s.GetVersion()) }
+
+// sideEffects points out what no goal asked for.
+func sideEffects(score *tuttiv1.Score) string {
+	var effects []string
+	if n := int(score.GetStopped()); n > 0 {
+		effects = append(effects, "stops "+Count(n, "running component"))
+	}
+	if n := int(score.GetChanged()); n > 0 {
+		effects = append(effects, "changes the version of "+Count(n, "component"))
+	}
+	if len(effects) == 0 {
+		return ""
+	}
+	return "Beyond what the goals name, it " + strings.Join(effects, ", and ") + ". 'tutti why COMPONENT' says why.\n"
+}
+
+func (t Text) outages(ports groups) string {
+	if len(ports.descriptions) == 0 {
+		return "No port goes down.\n"
+	}
+	return "Ports that go down:\n" + table("  ", t.fold(t.rows(ports, "\t"), "row"))
+}
+
+func (t Text) criticalPath(plan *tuttiv1.Plan) string {
+	if len(plan.GetCriticalPath()) == 0 {
+		return ""
+	}
+	rows := convert(plan.GetCriticalPath(), func(a *tuttiv1.Activity) string {
+		start, end := a.GetStart().AsDuration(), a.GetEnd().AsDuration()
+		return fmt.Sprintf("at %s\t%s\t%s: %s\t%s", Duration(start), a.GetEvent().GetComponent(), a.GetBehavior(), a.GetEvent().GetName(), Duration(end-start))
+	})
+	return "Critical path:\n" + table("  ", t.fold(rows, "action"))
+}

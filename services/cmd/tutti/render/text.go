@@ -1,0 +1,135 @@
+// Package render words the services' answers: as text for people, and as documents for JSON.
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+const (
+	// longList is the most rows that a list shows before it is folded.
+	longList = 24
+	// lineWidth is where a chain of steps stops fitting on one line.
+	lineWidth = 100
+)
+
+// Text renders answers for a person.
+type Text struct {
+	// Full turns off the folding of long lists.
+	Full bool
+}
+
+// Answer is a plan, a conflict or neither, after the goals that a repair dropped to get it.
+func (t Text) Answer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) string {
+	var given, answer string
+	if len(dropped) > 0 {
+		given = "The repair drops " + Count(len(dropped), "goal") + ":\n" + t.goals(dropped)
+	}
+	switch outcome := response.GetOutcome().(type) {
+	case *tuttiv1.PlanResponse_Plan:
+		answer = t.Plan(outcome.Plan)
+	case *tuttiv1.PlanResponse_Conflict:
+		answer = t.Explanation(outcome.Conflict)
+	default:
+		answer = "Undecided: " + sentence(response.GetUndecided().GetReason(), ".") +
+			"This is not a conflict: there may be a plan. A longer --timeout gives the search more time.\n"
+	}
+	return paragraphs(given, answer)
+}
+
+// fold keeps both ends of a long list.
+func (t Text) fold(rows []string, noun string) []string {
+	if t.Full || len(rows) <= longList {
+		return rows
+	}
+	const head, tail = longList * 2 / 3, longList / 4
+	gap := fmt.Sprintf("… %s (--full shows all)", Count(len(rows)-head-tail, "more "+noun))
+	return slices.Concat(rows[:head], []string{gap}, rows[len(rows)-tail:])
+}
+
+// table indents rows and aligns their cells, which tabs separate.
+func table(indent string, rows []string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(w, indent+strings.TrimRight(row, "\t"))
+	}
+	_ = w.Flush() // A Builder can't fail.
+	return b.String()
+}
+
+// paragraphs puts a blank line between the texts that aren't empty.
+func paragraphs(texts ...string) string {
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "\n")
+}
+
+// sentence ends a text with a mark of punctuation and a newline.
+func sentence(text, mark string) string { return strings.TrimRight(text, ".:") + mark + "\n" }
+
+// Count is a number with its noun, such as "1 site" or "2 sites".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// names lists names in prose, and counts those past the first few.
+func (t Text) names(names []string) string {
+	const few = 3
+	if !t.Full && len(names) > few+1 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
+}
+
+// Duration writes an estimate as `takes` is written, with no zero units: "1m", "1m32s", "1.5s".
+func Duration(d time.Duration) string {
+	text := d.Round(time.Millisecond).String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+// groups gathers names that share a description, in the order of their first appearance.
+type groups struct {
+	descriptions []string
+	names        map[string][]string
+}
+
+func (g *groups) add(name, description string) {
+	if g.names == nil {
+		g.names = map[string][]string{}
+	}
+	if g.names[description] == nil {
+		g.descriptions = append(g.descriptions, description)
+	}
+	g.names[description] = append(g.names[description], name)
+}
+
+// rows gives each group its names, a separator and its description. The full text has a row for each name.
+func (t Text) rows(g groups, separator string) []string {
+	var rows []string
+	for _, description := range g.descriptions {
+		if !t.Full {
+			rows = append(rows, t.names(g.names[description])+separator+description)
+			continue
+		}
+		for _, name := range g.names[description] {
+			rows = append(rows, name+separator+description)
+		}
+	}
+	return rows
+}

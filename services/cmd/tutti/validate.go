@@ -1,0 +1,28 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+	"github.com/tutti-mesh/tutti/services/internal/spec"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	var goalFiles []string
+	cmd := &cobra.Command{
+		Use:     "validate PATH...",
+		Short:   "Check a system's files, and list every problem",
+		Example: "  tutti validate system.yaml --goals goals.yaml",
+		Args:    needsPaths(0),
+		RunE: func(_ *cobra.Command, paths []string) error {
+			system, err := spec.Load(paths, goalFiles)
+			if err != nil {
+				return err
+			}
+			valid := render.NewValid(system)
+			return a.print(valid, valid.Text)
+		},
+	}
+	addGoalsFlag(cmd, &goalFiles)
+	return cmd
+}
