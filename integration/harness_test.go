@@ -1,0 +1,110 @@
+// Package integration tests Tutti from outside, through its binary.
+package integration
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+var (
+	// root is the absolute path of the repository.
+	root string
+	// binary is the absolute path of the tutti that is under test.
+	binary string
+)
+
+func TestMain(m *testing.M) {
+	if err := buildAndRun(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func buildAndRun(m *testing.M) (err error) {
+	if root, err = filepath.Abs(".."); err != nil {
+		return err
+	}
+	folder, err := os.MkdirTemp("", "tutti-integration")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	binary = filepath.Join(folder, "tutti")
+	build := exec.Command("go", "build", "-o", binary, fmt.Sprint("-race=", raceEnabled()), "./services/cmd/tutti")
+	build.Dir = root
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build tutti: %w\n%s", err, output)
+	}
+	// The caller's own collector must not get the tests' traces.
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
+			os.Unsetenv(name)
+		}
+	}
+	m.Run()
+	return nil
+}
+
+func raceEnabled() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// dependOnSources keeps `go test` from reusing a result after the product has changed. Its cache
+// knows only of the files that a running test has looked at, and not what the compiler read.
+var dependOnSources = sync.OnceFunc(func() {
+	for _, folder := range []string{"services", "gen", "deploy", "scripts", "testdata"} {
+		_ = filepath.WalkDir(filepath.Join(root, folder), func(string, fs.DirEntry, error) error { return nil })
+	}
+})
+
+// result is how a command ended.
+type result struct {
+	code           int
+	stdout, stderr string
+}
+
+// command prepares a run of tutti in a folder.
+func command(t *testing.T, dir string, args ...string) *exec.Cmd {
+	t.Helper()
+	dependOnSources()
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd.Dir = dir
+	return cmd
+}
+
+// run runs a command to its end, and fails the test unless it has the wanted exit code.
+func run(t *testing.T, cmd *exec.Cmd, wantCode int) result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		t.Fatal(err)
+	}
+	r := result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+	if r.code != wantCode {
+		t.Fatalf("%v exits %d, want %d\nstdout:\n%s\nstderr:\n%s", cmd.Args[1:], r.code, wantCode, r.stdout, r.stderr)
+	}
+	return r
+}
+
+// decode reads standard output, which must be exactly one JSON document.
+func decode[Document any](t *testing.T, r result) Document {
+	t.Helper()
+	var document Document
+	if err := json.Unmarshal([]byte(r.stdout), &document); err != nil {
+		t.Fatalf("standard output is not one JSON document: %v\n%s", err, r.stdout)
+	}
+	return document
+}
