@@ -17,15 +17,13 @@ func newNames(owner, kind string) *names {
 	return &names{owner: owner, kind: kind, defined: map[string]node{}}
 }
 
-// define adds a name, and reports whether it is new.
-func (s *names) define(name string, at node) bool {
+func (s *names) define(name string, at node) {
 	if s.has(name) {
 		at.reportTwice("the "+s.kind+" "+name, s.defined[name])
-		return false
+		return
 	}
 	s.list = append(s.list, name)
 	s.defined[name] = at
-	return true
 }
 
 func (s *names) has(name string) bool { return s.defined[name].present() }
