@@ -23,7 +23,7 @@ func (t Text) Plan(plan *tuttiv1.Plan) string {
 		}
 		if len(site.GetComponents()) > 0 {
 			components, teams = components+len(site.GetComponents()), teams+1
-			sites.add(site.GetSite(), table("  ", t.fold(t.rows(moves, "\t"), "row")))
+			sites.add(site.GetSite(), table("  ", t.fold(t.rows(moves), "row")))
 		}
 	}
 	if components == 0 {
@@ -31,11 +31,25 @@ func (t Text) Plan(plan *tuttiv1.Plan) string {
 	}
 	headline := fmt.Sprintf("Plan: move %s at %s, in about %s.\n",
 		Count(components, "component"), Count(teams, "site"), Duration(plan.GetEstimate().AsDuration()))
-	var changes strings.Builder
-	for _, block := range t.fold(t.rows(sites, "\n"), "team") {
-		changes.WriteString(strings.TrimSuffix(block, "\n") + "\n")
+	return paragraphs(headline, t.teams(sites), sideEffects(plan.GetScore()), t.outages(outages), t.criticalPath(plan))
+}
+
+// teams shows each group of sites above its table, until they have filled a screen or two.
+func (t Text) teams(sites groups) string {
+	var b strings.Builder
+	lines, hidden := 0, 0
+	for _, moves := range sites.descriptions {
+		if !t.Full && lines > 2*longList {
+			hidden += len(sites.names[moves])
+			continue
+		}
+		b.WriteString(t.names(sites.names[moves]) + "\n" + moves)
+		lines += 1 + strings.Count(moves, "\n")
 	}
-	return paragraphs(headline, changes.String(), sideEffects(plan.GetScore()), t.outages(outages), t.criticalPath(plan))
+	if hidden > 0 {
+		b.WriteString(gap(hidden, "site") + "\n")
+	}
+	return b.String()
 }
 
 func move(c *tuttiv1.ComponentPlan) string {
@@ -70,7 +84,7 @@ func (t Text) outages(ports groups) string {
 	if len(ports.descriptions) == 0 {
 		return "No port goes down.\n"
 	}
-	return "Ports that go down:\n" + table("  ", t.fold(t.rows(ports, "\t"), "row"))
+	return "Ports that go down:\n" + table("  ", t.fold(t.rows(ports), "row"))
 }
 
 func (t Text) criticalPath(plan *tuttiv1.Plan) string {

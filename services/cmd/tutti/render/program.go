@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -59,12 +60,7 @@ func order(plan *tuttiv1.Plan) []edge {
 			edges = append(edges, edge{model.EventOf(e.GetBefore()), model.EventOf(e.GetAfter())})
 		}
 	}
-	slices.SortFunc(edges, func(a, b edge) int {
-		if byFirst := a.before.Compare(b.before); byFirst != 0 {
-			return byFirst
-		}
-		return a.after.Compare(b.after)
-	})
+	slices.SortFunc(edges, func(a, b edge) int { return cmp.Or(a.before.Compare(b.before), a.after.Compare(b.after)) })
 	return slices.Compact(edges)
 }
 
@@ -75,6 +71,9 @@ func runsOf(plan *tuttiv1.Plan, assemblies []*tuttiv1.Assembly) (map[stepID]*mod
 	}
 	runs := map[stepID]*model.Run{}
 	for _, part := range plan.GetSites() {
+		if len(part.GetComponents()) == 0 {
+			continue
+		}
 		site, err := model.NewSite(bySite[part.GetSite()])
 		if err != nil {
 			return nil, err

@@ -48,8 +48,11 @@ func (t Text) fold(rows []string, noun string) []string {
 		return rows
 	}
 	const head, tail = longList * 2 / 3, longList / 4
-	gap := fmt.Sprintf("… %s (--full shows all)", Count(len(rows)-head-tail, "more "+noun))
-	return slices.Concat(rows[:head], []string{gap}, rows[len(rows)-tail:])
+	return slices.Concat(rows[:head], []string{gap(len(rows)-head-tail, noun)}, rows[len(rows)-tail:])
+}
+
+func gap(hidden int, noun string) string {
+	return "… " + Count(hidden, "more "+noun) + " (--full shows all)"
 }
 
 // table indents rows and aligns their cells, which tabs separate.
@@ -119,16 +122,16 @@ func (g *groups) add(name, description string) {
 	g.names[description] = append(g.names[description], name)
 }
 
-// rows gives each group its names, a separator and its description. The full text has a row for each name.
-func (t Text) rows(g groups, separator string) []string {
+// rows gives each group a row of its names and its description. The full text has a row for each name.
+func (t Text) rows(g groups) []string {
 	var rows []string
 	for _, description := range g.descriptions {
 		if !t.Full {
-			rows = append(rows, t.names(g.names[description])+separator+description)
+			rows = append(rows, t.names(g.names[description])+"\t"+description)
 			continue
 		}
 		for _, name := range g.names[description] {
-			rows = append(rows, name+separator+description)
+			rows = append(rows, name+"\t"+description)
 		}
 	}
 	return rows
