@@ -1,0 +1,26 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+)
+
+func TestFileReferenceShowsValidFiles(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(root, "docs", "files.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
+	if len(blocks) != 2 {
+		t.Fatalf("the page has %d YAML blocks, want a system and its goals", len(blocks))
+	}
+	dir := t.TempDir()
+	for i, name := range []string{"system.yaml", "goals.yaml"} {
+		if err := os.WriteFile(filepath.Join(dir, name), blocks[i][1], 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	run(t, command(t, dir, "plan", "system.yaml", "--goals", "goals.yaml"), 0)
+}

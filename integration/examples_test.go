@@ -1,0 +1,90 @@
+package integration
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// exampleOutcomes has the exit code of planning each goals file of deploy/examples.
+var exampleOutcomes = map[string]int{
+	"shop/deploy.yaml":            0,
+	"shop/update.yaml":            0,
+	"openstack/upgrade.yaml":      0,
+	"openstack/conflict.yaml":     3,
+	"kubernetes/upgrade.yaml":     0,
+	"kubernetes/pinned-node.yaml": 3,
+	"rolling-patch/patch.yaml":    0,
+}
+
+func TestExamples(t *testing.T) {
+	examples := os.DirFS(filepath.Join(root, "deploy", "examples"))
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, examples); err != nil {
+		t.Fatal(err)
+	}
+	folders, _ := fs.Glob(examples, "*/*.yaml")
+	for i, file := range folders {
+		folders[i] = filepath.Dir(file)
+	}
+	var found []string
+	for _, folder := range slices.Compact(folders) {
+		valid := decode[struct {
+			GoalFiles []string `json:"unused_goal_files"`
+		}](t, run(t, command(t, dir, "validate", folder, "--output", "json"), 0))
+		found = append(found, valid.GoalFiles...)
+	}
+	if len(found) != len(exampleOutcomes) {
+		t.Errorf("the examples' goals files are %v, and the test knows %d", found, len(exampleOutcomes))
+	}
+	for goals, code := range exampleOutcomes {
+		t.Run(goals, func(t *testing.T) {
+			run(t, command(t, dir, "apply", filepath.Dir(goals), "--goals", goals, "--yes", "--state", t.TempDir()), code)
+		})
+	}
+}
+
+func TestDemoRunsTwiceAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	dependOnSources()
+	checkout, temporary := t.TempDir(), t.TempDir()
+	for _, folder := range []string{"deploy/examples", "scripts"} {
+		if err := os.CopyFS(filepath.Join(checkout, folder), os.DirFS(filepath.Join(root, folder))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	before := filesUnder(t, checkout)
+	for range 2 {
+		demo := exec.CommandContext(t.Context(), "sh", "scripts/demo.sh")
+		demo.Dir, demo.Env = checkout, append(os.Environ(), "TUTTI="+binary, "TMPDIR="+temporary)
+		output := run(t, demo, 0).stdout
+		for _, want := range []string{"Shop v1\ntea, 3 euros\n", "Shop v2\ntea, 3 euros, in stock\n", "move 18 components", "cannot both hold"} {
+			if !strings.Contains(output, want) {
+				t.Errorf("the demo doesn't show %q:\n%s", want, output)
+			}
+		}
+	}
+	if after := filesUnder(t, checkout); !slices.Equal(before, after) {
+		t.Errorf("the checkout had %v, and now has %v", before, after)
+	}
+	if left := filesUnder(t, temporary); len(left) > 1 {
+		t.Errorf("the demo leaves %v", left)
+	}
+}
+
+func filesUnder(t *testing.T, dir string) []string {
+	t.Helper()
+	var paths []string
+	err := fs.WalkDir(os.DirFS(dir), ".", func(path string, _ fs.DirEntry, err error) error {
+		paths = append(paths, path)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return paths
+}
