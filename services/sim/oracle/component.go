@@ -1,0 +1,106 @@
+package oracle
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+type component struct {
+	*lifecycle
+	// index is its position among the system's components.
+	index      int
+	site, name string
+	start      state
+	// uses holds one dependency for each use port.
+	uses []*dependency
+	// involved holds the dependencies in which it is the user or a provider.
+	involved []*dependency
+	// watched holds the ports that those dependencies look at.
+	watched set
+}
+
+// components is all of a system's, in the order of the assemblies.
+type components []*component
+
+func newComponents(assemblies []*tuttiv1.Assembly) (components, error) {
+	var all components
+	var specs []*tuttiv1.Component
+	for _, assembly := range assemblies {
+		types := map[string]*lifecycle{}
+		for _, spec := range assembly.GetTypes() {
+			l, err := newLifecycle(spec)
+			if err != nil {
+				return nil, err
+			}
+			types[spec.GetName()] = l
+		}
+		for _, spec := range assembly.GetComponents() {
+			if _, err := all.named(spec.GetName()); err == nil {
+				return nil, fmt.Errorf("component %q is named twice", spec.GetName())
+			}
+			c := &component{lifecycle: types[spec.GetType()], index: len(all), site: assembly.GetSite(), name: spec.GetName()}
+			if c.lifecycle == nil {
+				return nil, fmt.Errorf("%s: unknown type %q", c.name, spec.GetType())
+			}
+			if err := c.adopt(spec.GetState()); err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			all, specs = append(all, c), append(specs, spec)
+		}
+	}
+	for i, c := range all {
+		if err := all.connect(c, specs[i].GetConnections()); err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	return all, all.checkStart()
+}
+
+func (c *component) adopt(spec *tuttiv1.State) error {
+	// Here a place's own name comes first: one may be called `running` without being the type's running place.
+	place, placeErr := indexOf("place", spec.GetPlace(), c.places)
+	if placeErr != nil {
+		place, placeErr = c.placeOf(cmp.Or(spec.GetPlace(), "initial"))
+	}
+	version, versionErr := indexOf("version", cmp.Or(spec.GetVersion(), c.versions[0]), c.versions)
+	if err := errors.Join(placeErr, versionErr); err != nil {
+		return err
+	}
+	if !c.restsIn(place) {
+		return fmt.Errorf("%s is not a resting place", c.places[place])
+	}
+	c.start = c.resting(place, version)
+	return nil
+}
+
+func (all components) named(name string) (*component, error) {
+	i := slices.IndexFunc(all, func(c *component) bool { return c.name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("unknown component %q", name)
+	}
+	return all[i], nil
+}
+
+func (all components) startViews() []view {
+	views := make([]view, len(all))
+	for i, c := range all {
+		views[i] = c.start.view
+	}
+	return views
+}
+
+func (all components) checkStart() error {
+	views := all.startViews()
+	for _, c := range all {
+		for _, d := range c.uses {
+			if !d.served(views) {
+				return fmt.Errorf("the states break the invariant: %s is active and unserved", d)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package oracle_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tutti-mesh/tutti/services/sim/oracle"
+	"github.com/tutti-mesh/tutti/services/sim/random"
+)
+
+func score(stopped, changed, disturbed int, seconds time.Duration) *oracle.Score {
+	return &oracle.Score{Stopped: stopped, Changed: changed, Disturbed: disturbed, Work: seconds * time.Second}
+}
+
+func TestBest(t *testing.T) {
+	const (
+		dbV2     = `goals { component: "db" version: "v2" }`
+		dbV3     = `goals { component: "db" version: "v3" }`
+		removeDB = `goals { component: "db" status: "initial" }`
+		dbDown   = `goals { component: "db" port { name: "sql" status: PORT_STATUS_INACTIVE } }`
+		runJob   = `goals { component: "job" status: "running" }`
+	)
+	for _, test := range []struct {
+		name, components, goals string
+		want                    *oracle.Score
+	}{
+		{"nothing asked", shop, "", score(0, 0, 0, 0)},
+		{"a user steps aside and comes back", shop, updateDB, score(0, 0, 2, 5)},
+		{"a user is stopped", shop, dbDown, score(1, 0, 2, 2)},
+		{"an uninterrupted user forbids an outage", shop, updateDB + appStaysUp, nil},
+		{"a swap costs more work but disturbs less", shop, dbV2, score(0, 0, 1, 10)},
+		{"a path forces two steps, and the user to follow", shop, dbV3, score(0, 1, 2, 8)},
+		{"a quorum rolls", replicated, `goals { behavior: "update" }` + appStaysUp, score(0, 0, 2, 6)},
+		{"a user at the same version holds its provider back", db + component("pin", "pinned", "up", "db"), dbV2, nil},
+		{"a destructive behavior is closed", db, removeDB, nil},
+		{"a permission opens it", db, removeDB + `allow { behavior: "remove" }`, score(0, 0, 1, 1)},
+		{"an action needs its provider", component("db", "db", "absent") + component("job", "job", "absent", "db"), runJob + dbDown, score(0, 0, 0, 24)},
+		{"an unconnected port is never active", component("job", "job", "absent"), runJob, nil},
+		{"branches hand a port over", component("relay", "relay", "up"), turnUnbroken, score(0, 0, 1, 6)},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			got, ok := judge(t, test.components, test.goals).Best()
+			if ok != (test.want != nil) || ok && got != *test.want {
+				t.Errorf("got %+v, %t; want %+v", got, ok, test.want)
+			}
+		})
+	}
+}
+
+func TestPossibleAnswersForAnySubset(t *testing.T) {
+	j := judge(t, shop, updateDB+appStaysUp)
+	ids := j.Goals()
+	if !j.Possible(nil) || !j.Possible(ids[:1]) || !j.Possible(ids[1:]) || j.Possible(ids) {
+		t.Errorf("%v must be possible apart, and impossible together", ids)
+	}
+}
+
+func TestNamedGoalsReplaceForallWithinADocument(t *testing.T) {
+	j := judge(t, shop,
+		allRunning+`goals { component: "s/db" status: "installed" } goals { port { status: PORT_STATUS_ACTIVE } }`+appStaysUp,
+		updateDB+`goals { behavior: "update" } goals { behavior: "swap" } goals { component: "app" status: "initial" }`)
+	want := []string{
+		"s/app:port.http=uninterrupted", "s/app:status=initial", "s/app:status=running",
+		"s/db:behavior=swap", "s/db:behavior=update", "s/db:port.sql=active", "s/db:status=installed",
+	}
+	if got := j.Goals(); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestInvalidSystems(t *testing.T) {
+	withEdges := func(edges ...string) string {
+		text := `types { name: "t" places: ["a", "b", "c"] initial: "a" running: "b" behaviors { name: "go"`
+		for _, edge := range edges {
+			text += fmt.Sprintf(` transitions { name: %q from: %q to: %q }`, edge, edge[:1], edge[1:])
+		}
+		return text + `} }`
+	}
+	for _, test := range []struct{ components, goals, want string }{
+		{withEdges("ab", "ac"), "", "ends in 2 places"},
+		{withEdges("ab", "bc", "cb"), "", "has a cycle"},
+		{withEdges("ad"), "", `unknown place "d"`},
+		{component("relay", "relay", "a"), "", "not a resting place"},
+		{component("db", "db", "absent") + component("app", "app", "up", "db"), "", "break the invariant"},
+		{component("app", "app", "absent", "db"), "", "unknown component"},
+		{db + db, "", "named twice"},
+		{db, appStaysUp, "names 0 components"},
+		{db, `goals { component: "db" version: "v9" }`, "unknown version"},
+	} {
+		t.Run(test.want, func(t *testing.T) {
+			_, err := oracle.New(system(t, test.components, test.goals))
+			wantError(t, err, test.want)
+		})
+	}
+}
+
+func TestFoldingChangesNoAnswer(t *testing.T) {
+	compared := 0
+	for seed := range uint64(300) {
+		s := random.System(seed)
+		unfolded, err := oracle.NewUnfolded(s, 100_000)
+		if errors.Is(err, oracle.ErrTooLarge) {
+			continue
+		}
+		folded, foldedErr := oracle.New(s)
+		if err := errors.Join(err, foldedErr); err != nil {
+			t.Fatal(err)
+		}
+		compared++
+		want, _ := unfolded.Best()
+		if got, _ := folded.Best(); got != want {
+			t.Errorf("seed %d: the best score is %+v, want %+v", seed, got, want)
+		}
+		for _, ids := range subsets(folded.Goals()) {
+			if folded.Possible(ids) != unfolded.Possible(ids) {
+				t.Fatalf("seed %d: the verdicts on %v differ", seed, ids)
+			}
+		}
+	}
+	if compared < 100 {
+		t.Errorf("only %d systems were small enough to compare", compared)
+	}
+}
+
+func subsets(ids []string) [][]string {
+	all := [][]string{nil}
+	for _, id := range ids {
+		for _, subset := range all {
+			all = append(all, append(slices.Clone(subset), id))
+		}
+	}
+	return all
+}

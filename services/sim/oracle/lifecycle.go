@@ -1,0 +1,204 @@
+package oracle
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// lifecycle is a valid type, with its names turned into indexes.
+type lifecycle struct {
+	spec *tuttiv1.Type
+	// A type with no versions has one, with an empty name. Use ports come before provide ports.
+	places, versions, ports, behaviors []string
+	initial, running                   int
+	portPlaces                         []set
+	upgraders                          set
+	// upgrades holds, for each version, those that it may go to.
+	upgrades []set
+	// runs holds the runs from each resting place, and has no other key.
+	runs map[int][]*run
+}
+
+type transition struct {
+	name     string
+	from, to int
+	needs    set
+	takes    time.Duration
+}
+
+// RestingPlaces returns the places in which a component of this type can rest, or why the type is invalid.
+func RestingPlaces(spec *tuttiv1.Type) ([]string, error) {
+	l, err := newLifecycle(spec)
+	if err != nil {
+		return nil, err
+	}
+	var resting []string
+	for place, name := range l.places {
+		if l.restsIn(place) {
+			resting = append(resting, name)
+		}
+	}
+	return resting, nil
+}
+
+func newLifecycle(spec *tuttiv1.Type) (*lifecycle, error) {
+	l := &lifecycle{
+		spec:      spec,
+		places:    spec.GetPlaces(),
+		versions:  spec.GetVersions(),
+		ports:     append(namesOf(spec.GetUses()), namesOf(spec.GetProvides())...),
+		behaviors: namesOf(spec.GetBehaviors()),
+		runs:      map[int][]*run{},
+	}
+	if len(l.versions) == 0 {
+		l.versions = []string{""}
+	}
+	for _, read := range []func() error{l.readNames, l.readPorts, l.readUpgrade, l.readBehaviors} {
+		if err := read(); err != nil {
+			return nil, fmt.Errorf("type %s: %w", spec.GetName(), err)
+		}
+	}
+	return l, nil
+}
+
+func (l *lifecycle) readNames() error {
+	var initialErr, runningErr error
+	l.initial, initialErr = indexOf("place", l.spec.GetInitial(), l.places)
+	l.running, runningErr = indexOf("place", l.spec.GetRunning(), l.places)
+	return errors.Join(initialErr, runningErr,
+		checkNames("place", l.places), checkNames("version", l.versions),
+		checkNames("port", l.ports), checkNames("behavior", l.behaviors))
+}
+
+func (l *lifecycle) readPorts() error {
+	var groups [][]string
+	for _, port := range l.spec.GetUses() {
+		groups = append(groups, port.GetPlaces())
+	}
+	for _, port := range l.spec.GetProvides() {
+		groups = append(groups, port.GetPlaces())
+	}
+	for _, group := range groups {
+		places, err := setOf("place", group, l.places)
+		if err != nil {
+			return err
+		}
+		l.portPlaces = append(l.portPlaces, places)
+	}
+	return nil
+}
+
+func (l *lifecycle) readUpgrade() (err error) {
+	upgrade := l.spec.GetUpgrade()
+	if l.upgraders, err = setOf("behavior", upgrade.GetBy(), l.behaviors); err != nil {
+		return err
+	}
+	for i, version := range l.versions {
+		targets := l.versions[i+1:]
+		if upgrade.GetPaths() != nil {
+			targets = row(upgrade.GetPaths(), version)
+		}
+		next, err := setOf("version", targets, l.versions)
+		if err != nil {
+			return err
+		}
+		l.upgrades = append(l.upgrades, next)
+	}
+	return nil
+}
+
+func (l *lifecycle) readBehaviors() error {
+	transitions := make([][]transition, len(l.behaviors))
+	for i, behavior := range l.spec.GetBehaviors() {
+		if err := checkNames("transition", namesOf(behavior.GetTransitions())); err != nil {
+			return err
+		}
+		for _, spec := range behavior.GetTransitions() {
+			t, err := l.readTransition(spec)
+			if err != nil {
+				return err
+			}
+			transitions[i] = append(transitions[i], t)
+		}
+	}
+	return l.findRuns(l.initial, transitions)
+}
+
+func (l *lifecycle) readTransition(spec *tuttiv1.Transition) (transition, error) {
+	from, fromErr := indexOf("place", spec.GetFrom(), l.places)
+	to, toErr := indexOf("place", spec.GetTo(), l.places)
+	needs, needsErr := setOf("use port", spec.GetNeeds(), l.usePorts())
+	takes := time.Second
+	if spec.GetTakes() != nil {
+		takes = spec.GetTakes().AsDuration()
+	}
+	if takes < 0 {
+		return transition{}, fmt.Errorf("transition %s takes negative time", spec.GetName())
+	}
+	return transition{spec.GetName(), from, to, needs, takes}, errors.Join(fromErr, toErr, needsErr)
+}
+
+// findRuns records a resting place, and all those to which it leads.
+func (l *lifecycle) findRuns(place int, transitions [][]transition) error {
+	if l.restsIn(place) {
+		return nil
+	}
+	l.runs[place] = nil
+	for behavior, own := range transitions {
+		if !slices.ContainsFunc(own, func(t transition) bool { return t.from == place }) {
+			continue
+		}
+		r, err := newRun(behavior, own, place, len(l.places))
+		if err != nil {
+			return fmt.Errorf("%s from %s: %w", l.behaviors[behavior], l.places[place], err)
+		}
+		l.runs[place] = append(l.runs[place], r)
+		if err := l.findRuns(r.end, transitions); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lifecycle) restsIn(place int) bool {
+	_, ok := l.runs[place]
+	return ok
+}
+
+func (l *lifecycle) usePorts() []string     { return l.ports[:len(l.spec.GetUses())] }
+func (l *lifecycle) providePorts() []string { return l.ports[len(l.spec.GetUses()):] }
+
+// placeOf resolves a status.
+func (l *lifecycle) placeOf(status string) (int, error) {
+	switch status {
+	case "initial":
+		return l.initial, nil
+	case "running":
+		return l.running, nil
+	}
+	return indexOf("place", status, l.places)
+}
+
+// versionsFor returns the versions that a run may pick.
+func (l *lifecycle) versionsFor(r *run, current int) set {
+	switch {
+	case r.start == l.initial:
+		return below(len(l.versions))
+	case l.upgraders.has(r.behavior):
+		return only(current) | l.upgrades[current]
+	}
+	return only(current)
+}
+
+func row(versions *tuttiv1.VersionMap, version string) []string {
+	for _, entry := range versions.GetEntries() {
+		if entry.GetVersion() == version {
+			return entry.GetTo()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package oracle
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+)
+
+// outcomes holds sets of goals that some plan meets, among them all the largest ones.
+// The score under the set of all goals is the best there is.
+type outcomes map[set]Score
+
+func (o outcomes) meet(goals set) bool {
+	for met := range o {
+		if met.covers(goals) {
+			return true
+		}
+	}
+	return false
+}
+
+func search(all components, r request) (outcomes, error) {
+	graphs, err := eventGraphs(all, r)
+	if err != nil {
+		return nil, err
+	}
+	for i, g := range graphs {
+		graphs[i] = g.folded()
+	}
+	return searchProduct(all, graphs)
+}
+
+func eventGraphs(all components, r request) (graphs []graph, err error) {
+	if len(r.goals) > setCapacity {
+		return nil, fmt.Errorf("%w: %d goals", ErrTooLarge, len(r.goals))
+	}
+	graphs = make([]graph, len(all))
+	for i, c := range all {
+		if graphs[i], err = eventGraph(c, r); err != nil {
+			return nil, err
+		}
+	}
+	return graphs, nil
+}
+
+// product is Dijkstra's search over every interleaving of the components' moves that keeps the
+// invariant. A global state is a number, whose digits are the components' nodes.
+type product struct {
+	components components
+	graphs     []graph
+	// weights holds the value of each digit.
+	weights  []int
+	least    map[int]time.Duration
+	frontier map[time.Duration][]int
+	found    outcomes
+	// The global state that is being visited, taken apart.
+	nodes []int
+	views []view
+}
+
+func searchProduct(all components, graphs []graph) (outcomes, error) {
+	p := product{
+		components: all, graphs: graphs, found: outcomes{},
+		least: map[int]time.Duration{0: 0}, frontier: map[time.Duration][]int{0: {0}},
+		nodes: make([]int, len(all)), views: make([]view, len(all)),
+	}
+	weight := 1
+	for _, g := range graphs {
+		if weight > math.MaxInt/len(g) {
+			return nil, ErrTooLarge
+		}
+		p.weights, weight = append(p.weights, weight), weight*len(g)
+	}
+	for len(p.frontier) > 0 {
+		work := slices.Min(slices.Collect(maps.Keys(p.frontier)))
+		batch := p.frontier[work]
+		delete(p.frontier, work)
+		for _, global := range batch {
+			if p.least[global] == work {
+				p.visit(global, work)
+			}
+			if len(p.least) > maxStates {
+				return nil, ErrTooLarge
+			}
+		}
+	}
+	return p.found, nil
+}
+
+func (p *product) visit(global int, work time.Duration) {
+	for i, g := range p.graphs {
+		p.nodes[i] = global / p.weights[i] % len(g)
+		p.views[i] = g[p.nodes[i]].view
+	}
+	p.recordEndings(0, ending{score: Score{Work: work}})
+	for i, g := range p.graphs {
+		here := &g[p.nodes[i]]
+		for _, m := range here.moves {
+			p.views[i] = g[m.to].view
+			if p.safeAround(p.components[i]) {
+				p.reach(global+(m.to-p.nodes[i])*p.weights[i], work+m.work)
+			}
+		}
+		p.views[i] = here.view
+	}
+}
+
+func (p *product) safeAround(c *component) bool {
+	for _, d := range c.involved {
+		if !d.served(p.views) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *product) reach(global int, work time.Duration) {
+	if known, ok := p.least[global]; !ok || work < known {
+		p.least[global] = work
+		p.frontier[work] = append(p.frontier[work], global)
+	}
+}
+
+// recordEndings adds to sum every choice of an ending for each component from the next one on.
+func (p *product) recordEndings(next int, sum ending) {
+	if next == len(p.graphs) {
+		if known, ok := p.found[sum.met]; !ok || sum.score.Compare(known) < 0 {
+			p.found[sum.met] = sum.score
+		}
+		return
+	}
+	for _, e := range p.graphs[next][p.nodes[next]].endings {
+		p.recordEndings(next+1, ending{sum.met | e.met, sum.score.plus(e.score)})
+	}
+}
