@@ -25,6 +25,10 @@ func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan) error {
 	for _, name := range plan.GetReliesOn() {
 		moves[name] = false
 	}
+	// A goal that seems to hold already doesn't, while another change is moving its component.
+	for _, goal := range plan.GetGoals() {
+		moves[goal.GetComponent()] = false
+	}
 	for _, c := range plan.GetComponents() {
 		moves[c.GetComponent()] = true
 	}

@@ -57,6 +57,10 @@ Exit codes: 0 success, 1 failure, 2 bad input or usage, 3 conflict, 4 undecided,
 		a.validateCommand(),
 		a.planCommand(),
 		a.whyCommand(),
+		a.applyCommand(),
+		a.resumeCommand(),
+		a.statusCommand(),
+		a.goalsCommand(),
 	)
 	return root
 }

@@ -51,6 +51,11 @@ func Start(ctx context.Context) (*Tracing, error) {
 	return &Tracing{Tracer: provider.Tracer(scope), provider: provider}, nil
 }
 
+// Tracer returns the tracer of the span in ctx, or one that records nothing.
+func Tracer(ctx context.Context) trace.Tracer {
+	return trace.SpanFromContext(ctx).TracerProvider().Tracer(scope)
+}
+
 func wanted() bool {
 	if strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
 		return false

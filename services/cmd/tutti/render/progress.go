@@ -1,0 +1,115 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+const (
+	// liveRows is the most running actions that a terminal lists.
+	liveRows = 8
+	// A row that wrapped would spoil the count of rows to erase.
+	wrapOff, wrapOn = "\x1b[?7l", "\x1b[?7h"
+	eraseRows       = "\x1b[%dA\x1b[J"
+)
+
+// Progress shows a change as it runs. In a pipe each start and end is a line. On a terminal ends
+// scroll by, above a list of what is running.
+type Progress struct {
+	Out  io.Writer
+	Live bool
+	// Actions is how many there are to run.
+	Actions int
+	Began   time.Time
+
+	running map[model.EventID]*tuttiv1.JournalEntry
+	ended   int
+	drawn   int
+}
+
+// Show takes new entries, or none to move the clocks on.
+func (p *Progress) Show(entries []*tuttiv1.JournalEntry, now time.Time) {
+	if p.running == nil {
+		p.running = map[model.EventID]*tuttiv1.JournalEntry{}
+	}
+	var b strings.Builder
+	b.WriteString(p.erase())
+	for _, entry := range byTime(entries) {
+		if verb, detail := p.note(entry); verb != "" {
+			fmt.Fprintf(&b, "%7.1fs  %-7s  %s\n", max(0, entry.GetTime().AsTime().Sub(p.Began).Seconds()), verb, detail)
+		}
+	}
+	if p.Live && p.Actions > 0 {
+		rows := p.liveRows(now)
+		p.drawn = len(rows)
+		b.WriteString(wrapOff + strings.Join(rows, "\n") + "\n" + wrapOn)
+	}
+	fmt.Fprint(p.Out, b.String())
+}
+
+// Say puts a line among those that scroll by.
+func (p *Progress) Say(line string) { fmt.Fprintln(p.Out, p.erase()+line) }
+
+// Close takes the list of running actions off a terminal.
+func (p *Progress) Close() { fmt.Fprint(p.Out, p.erase()) }
+
+func (p *Progress) erase() string {
+	rows := p.drawn
+	if p.drawn = 0; rows == 0 {
+		return ""
+	}
+	return fmt.Sprintf(eraseRows, rows)
+}
+
+// note keeps track of what is running, and words the entry if it deserves a line.
+func (p *Progress) note(entry *tuttiv1.JournalEntry) (verb, detail string) {
+	start := model.EventOf(entry.GetEvent())
+	kind := start.Kind
+	start.Kind = model.Start
+	action := actionName(start.Component, entry.GetBehavior(), start.Name)
+	switch {
+	case entry.GetReached() != nil:
+		return "reached", start.Component + " " + State(entry.GetReached())
+	case kind == model.Leave || kind == model.Enter:
+		return "", ""
+	case kind == model.Start && entry.GetKind() == model.Happened:
+		if p.running[start] = entry; p.Live {
+			return "", ""
+		}
+		return "start", action
+	}
+	began := p.running[start]
+	if began == nil {
+		// Its success has had a line, or it started in an earlier process.
+		return "", ""
+	}
+	delete(p.running, start)
+	action += " (" + elapsed(entry.GetTime().AsTime().Sub(began.GetTime().AsTime())) + ")"
+	switch entry.GetKind() {
+	case model.Failed:
+		return "FAILED", action
+	case model.CutOff:
+		return "cut off", action
+	}
+	p.ended++
+	return "done", action
+}
+
+func (p *Progress) liveRows(now time.Time) []string {
+	running := byTime(slices.Collect(maps.Values(p.running)))
+	var rows []string
+	for _, entry := range running[:min(liveRows, len(running))] {
+		rows = append(rows, fmt.Sprintf("%8s  running  %s (%s)", "",
+			actionName(entry.GetEvent().GetComponent(), entry.GetBehavior(), entry.GetEvent().GetName()),
+			now.Sub(entry.GetTime().AsTime()).Truncate(time.Second)))
+	}
+	return append(rows, fmt.Sprintf("%7.1fs  %d of %s done, %d running",
+		now.Sub(p.Began).Seconds(), p.ended, Count(p.Actions, "action"), len(running)))
+}

@@ -1,0 +1,87 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// trouble is the actions that have no end, and who waits because of them.
+type trouble struct {
+	Failures []actionFailure `json:"failures,omitempty"`
+	Waits    []wait          `json:"waits,omitempty"`
+}
+
+type actionFailure struct {
+	Component  string `json:"component"`
+	Behavior   string `json:"behavior"`
+	Transition string `json:"transition"`
+	// CutOff says that it didn't fail by itself, and that how far it got is unknown.
+	CutOff bool   `json:"cut_off"`
+	Error  string `json:"error"`
+	Output string `json:"output"`
+}
+
+type wait struct {
+	Event   string `json:"event"`
+	Awaited string `json:"awaited"`
+	// Cause is the start of the action that has no end.
+	Cause string `json:"cause"`
+
+	sentence string
+}
+
+func (t *trouble) add(result *tuttiv1.PartResult) {
+	for _, entry := range result.GetFailures() {
+		t.Failures = append(t.Failures, actionFailure{
+			Component: entry.GetEvent().GetComponent(), Behavior: entry.GetBehavior(), Transition: entry.GetEvent().GetName(),
+			CutOff: entry.GetKind() == model.CutOff, Error: entry.GetError(), Output: strings.ToValidUTF8(string(entry.GetOutput()), "\uFFFD"),
+		})
+	}
+	for _, holdup := range result.GetHoldups() {
+		// After a stop everything waits, and saying so helps nobody.
+		if holdup.GetObstacle().GetKind() != tuttiv1.EntryKind_ENTRY_KIND_UNSPECIFIED {
+			t.Waits = append(t.Waits, newWait(holdup))
+		}
+	}
+}
+
+func newWait(h *tuttiv1.Holdup) wait {
+	event, awaited, cause := model.EventOf(h.GetEvent()), model.EventOf(h.GetAwaited()), model.EventOf(h.GetObstacle().GetEvent())
+	return wait{event.String(), awaited.String(), cause.String(), fmt.Sprintf("%s\twaits for %s to %s %s\tbecause %s %s",
+		event.Component, awaited.Component, model.KindName(awaited.Kind), awaited.Name,
+		actionName(cause.Component, h.GetObstacle().GetBehavior(), cause.Name), fate(h.GetObstacle().GetKind() == model.CutOff))}
+}
+
+func actionName(component, behavior, transition string) string {
+	return component + " " + behavior + ": " + transition
+}
+
+func fate(cutOff bool) string {
+	if cutOff {
+		return "was cut off"
+	}
+	return "failed"
+}
+
+func (t Text) trouble(found trouble) string {
+	failures := convert(found.Failures, func(f actionFailure) string {
+		text := fmt.Sprintf("%s %s: %s\n", actionName(f.Component, f.Behavior, f.Transition), fate(f.CutOff), f.Error)
+		for line := range strings.Lines(f.Output) {
+			text += "  | " + strings.TrimRight(line, "\r\n") + "\n"
+		}
+		return strings.TrimSuffix(text, "\n")
+	})
+	var failed, waiting string
+	if len(failures) > 0 {
+		failed = strings.Join(t.fold(failures, "action"), "\n") + "\n"
+	}
+	if len(found.Waits) > 0 {
+		rows := slices.Compact(convert(found.Waits, func(w wait) string { return w.sentence }))
+		waiting = "Waiting:\n" + table("  ", t.fold(rows, "wait"))
+	}
+	return paragraphs(failed, waiting)
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/mattn/go-isatty"
+
+	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+)
+
+// commentary is where a command tells a person what it is doing: beside the result, unless that is JSON.
+func (a *app) commentary() io.Writer {
+	if a.output == jsonOutput {
+		return a.stderr
+	}
+	return a.stdout
+}
+
+func (a *app) newProgress(actions int) *render.Progress {
+	file, isFile := a.commentary().(*os.File)
+	live := isFile && isatty.IsTerminal(file.Fd()) && os.Getenv("TERM") != "dumb"
+	return &render.Progress{Out: a.commentary(), Live: live, Actions: actions, Began: time.Now()}
+}
+
+func (a *app) canAsk() bool {
+	file, isFile := a.stdin.(*os.File)
+	return isFile && isatty.IsTerminal(file.Fd())
+}
+
+// ask takes anything but a yes for a no.
+func (a *app) ask(ctx context.Context, question string) (bool, error) {
+	fmt.Fprintf(a.stderr, "%s [y/N] ", question)
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "y" || answer == "yes", nil
+	case <-ctx.Done():
+		fmt.Fprintln(a.stderr)
+		return false, ctx.Err()
+	}
+}
