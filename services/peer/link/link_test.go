@@ -1,0 +1,69 @@
+package link_test
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/tutti-mesh/tutti/services/peer/link"
+)
+
+func TestDeliversOnceAndInOrderOverAnyChannel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		outbox, inbox := link.NewOutbox[int](1), link.Inbox[int]{}
+		var sent, received []int
+		// Nothing ever leaves these, so any of them may arrive late, again, or never.
+		var batches []link.Batch[int]
+		acks := []link.Ack{{}}
+		t.Repeat(map[string]func(*rapid.T){
+			"push": func(*rapid.T) {
+				outbox.Push(len(sent))
+				sent = append(sent, len(sent))
+			},
+			"transmit": func(t *rapid.T) {
+				batch, _ := outbox.Pending(rapid.IntRange(1, 4).Draw(t, "limit"))
+				batches = append(batches, batch)
+			},
+			"arrive": func(t *rapid.T) {
+				if len(batches) > 0 {
+					received = append(received, inbox.Accept(rapid.SampledFrom(batches).Draw(t, "batch"))...)
+					acks = append(acks, inbox.Ack())
+				}
+			},
+			"acknowledge": func(t *rapid.T) { outbox.Acknowledge(rapid.SampledFrom(acks).Draw(t, "ack")) },
+		})
+		for batch, more := outbox.Pending(3); more; batch, more = outbox.Pending(3) {
+			received = append(received, inbox.Accept(batch)...)
+			outbox.Acknowledge(inbox.Ack())
+		}
+		if !slices.Equal(received, sent) {
+			t.Fatalf("received %v, sent %v", received, sent)
+		}
+	})
+}
+
+func TestARestartedSenderIsHeardAndItsEarlierLifeIsNot(t *testing.T) {
+	var inbox link.Inbox[string]
+	inbox.Accept(link.Batch[string]{Epoch: 1, Messages: []string{"a", "b"}})
+	earlierAck := inbox.Ack()
+
+	outbox := link.NewOutbox[string](2)
+	outbox.Push("c")
+	outbox.Acknowledge(earlierAck)
+	batch, _ := outbox.Pending(10)
+	if got := inbox.Accept(batch); !slices.Equal(got, []string{"c"}) {
+		t.Errorf("the new life delivered %v", got)
+	}
+	if got := inbox.Accept(link.Batch[string]{Epoch: 1, First: 2, Messages: []string{"late"}}); len(got) > 0 {
+		t.Errorf("the earlier life delivered %v", got)
+	}
+}
+
+func TestARestartedReceiverStartsFromWhatIsUnacknowledged(t *testing.T) {
+	var inbox link.Inbox[string]
+	got := inbox.Accept(link.Batch[string]{First: 40, Messages: []string{"a"}})
+	if !slices.Equal(got, []string{"a"}) || inbox.Ack().Next != 41 {
+		t.Errorf("delivered %v, and acknowledged %+v", got, inbox.Ack())
+	}
+}

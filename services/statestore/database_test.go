@@ -1,0 +1,178 @@
+package statestore_test
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/tutti-mesh/tutti/services/statestore"
+)
+
+var modes = []statestore.Mode{statestore.ReadOnly, statestore.ReadWrite, statestore.Scratch}
+
+// filled returns a store in which a/x is on and a/y is off.
+func filled(t *testing.T, dir string) string {
+	t.Helper()
+	db := open(t, dir, statestore.ReadWrite)
+	serve(t, db, "a", lamps("a", "x", "y")).light("a/x")
+	must(t, db.Close())
+	return dir
+}
+
+func contents(t *testing.T, dir string) map[string]string {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	files := map[string]string{}
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		must(t, err)
+		files[entry.Name()] = string(data)
+	}
+	return files
+}
+
+func TestNothingIsCreatedUntilARealWrite(t *testing.T) {
+	for _, mode := range modes {
+		dir := filepath.Join(t.TempDir(), "state")
+		s := serve(t, open(t, dir, mode), "a", lamps("a", "x"))
+		if got := s.state("a/x"); got != off {
+			t.Errorf("mode %v serves %v", mode, got)
+		}
+		switch mode {
+		case statestore.ReadOnly:
+			refused(t, s.adopt(), codes.Unavailable)
+		case statestore.Scratch:
+			s.light("a/x")
+		}
+		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("mode %v made the folder", mode)
+		}
+	}
+}
+
+func TestReadingAndScratchWorkLeaveEveryByte(t *testing.T) {
+	dir := filled(t, t.TempDir())
+	before := contents(t, dir)
+	for _, mode := range modes {
+		db := open(t, dir, mode)
+		s := serve(t, db, "a", lamps("a", "x", "y"))
+		if s.state("a/x") != on || s.state("a/y") != off {
+			t.Errorf("mode %v serves %v", mode, s.site().GetAssembly().GetComponents())
+		}
+		if mode == statestore.Scratch {
+			if s.light("a/y"); s.state("a/y") != on {
+				t.Error("the copy lost a write")
+			}
+		}
+		must(t, db.Close())
+		if !maps.Equal(contents(t, dir), before) {
+			t.Errorf("mode %v changed the folder", mode)
+		}
+	}
+}
+
+func TestAnyFolderNameWorks(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, dir := range []string{"with space", "what?mode=ro", "#1", "état/100%25", "file:x", "/" + t.TempDir()} {
+		if _, made := contents(t, filled(t, dir))["tutti.db"]; !made {
+			t.Errorf("%s has no database", dir)
+		}
+		for _, mode := range modes {
+			if got := serve(t, open(t, dir, mode), "a", nil).state("a/x"); got != on {
+				t.Errorf("%s in mode %v serves %v", dir, mode, got)
+			}
+		}
+	}
+}
+
+func TestASecondWriterIsRefusedAndAReaderIsNot(t *testing.T) {
+	dir := t.TempDir()
+	first, early := open(t, dir, statestore.ReadWrite), open(t, dir, statestore.ReadWrite)
+	serve(t, first, "a", lamps("a", "x")).light("a/x")
+
+	if _, err := statestore.Open(dir, statestore.ReadWrite); !errors.Is(err, statestore.ErrInUse) {
+		t.Errorf("a second writer got %v", err)
+	}
+	late := serve(t, early, "a", lamps("a", "x"))
+	if err := late.adopt(); err == nil || !strings.Contains(err.Error(), "another tutti process") {
+		t.Errorf("a writer that came before there was a store got %v", err)
+	}
+	for _, mode := range []statestore.Mode{statestore.ReadOnly, statestore.Scratch} {
+		if got := serve(t, open(t, dir, mode), "a", nil).state("a/x"); got != on {
+			t.Errorf("mode %v serves %v", mode, got)
+		}
+	}
+	must(t, first.Close())
+	refused(t, late.prepare("stale", lighting("a/x")), codes.Aborted)
+}
+
+func TestAStoreFromANewerReleaseIsRefusedUntouched(t *testing.T) {
+	dir := filled(t, t.TempDir())
+	conn, err := sql.Open("sqlite", filepath.Join(dir, "tutti.db"))
+	must(t, err)
+	_, err = conn.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, 1)`)
+	must(t, errors.Join(err, conn.Close()))
+	before := contents(t, dir)
+	for _, mode := range modes {
+		if _, err := statestore.Open(dir, mode); !errors.Is(err, statestore.ErrTooNew) {
+			t.Errorf("mode %v got %v", mode, err)
+		}
+	}
+	if !maps.Equal(contents(t, dir), before) {
+		t.Error("the folder has changed")
+	}
+}
+
+func TestAFileThatIsNoStoreIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "tutti.db"), []byte(strings.Repeat("not a database\n", 100)), 0o600))
+	for _, mode := range modes {
+		if _, err := statestore.Open(dir, mode); err == nil || !strings.Contains(err.Error(), dir) {
+			t.Errorf("mode %v got %v", mode, err)
+		}
+	}
+}
+
+func TestAStoreWhoseCreationWasCutOffIsEmpty(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "tutti.db"), nil, 0o600))
+	for _, mode := range modes {
+		if sites, err := open(t, dir, mode).Sites(); err != nil || len(sites) > 0 {
+			t.Errorf("mode %v has %v, %v", mode, sites, err)
+		}
+	}
+}
+
+func TestARefusedWriteSpoilsNoOtherInItsCommit(t *testing.T) {
+	db := open(t, t.TempDir(), statestore.ReadWrite)
+	var writers sync.WaitGroup
+	var want []string
+	for i := range 40 {
+		site, sound := fmt.Sprintf("s%02d", i), i%2 == 0
+		plan := lighting(site + "/unknown")
+		if sound {
+			plan, want = lighting(site+"/x"), append(want, site)
+		}
+		s := serve(t, db, site, lamps(site, "x"))
+		writers.Go(func() {
+			if err := s.prepare("c", plan); (err == nil) != sound {
+				t.Errorf("site %s got %v", site, err)
+			}
+		})
+	}
+	writers.Wait()
+	if got, err := db.Sites(); err != nil || !slices.Equal(got, want) {
+		t.Errorf("the store has %v, %v; want %v", got, err, want)
+	}
+}
