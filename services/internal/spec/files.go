@@ -2,6 +2,7 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -149,7 +150,7 @@ func (f *file) documents() (documents []node, err error) {
 		if err := stream.Load(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return documents, err
+			return documents, describeSyntax(err, content)
 		}
 		if _, err := aliases.measure(&document); err != nil {
 			return documents, err
@@ -160,17 +161,21 @@ func (f *file) documents() (documents []node, err error) {
 	}
 }
 
-func readLimited(name string) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, err
+// describeSyntax quotes the line on which the faulty construct starts. That shows what an editor
+// hides, such as a tab or a no-break space.
+func describeSyntax(err error, content []byte) error {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return err
 	}
-	defer f.Close()
-	content, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(content) > maxFileSize {
-		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", maxFileSize>>20)
+	wanted, number := cmp.Or(syntax.ContextMark.Line, syntax.Mark.Line), 0
+	for line := range bytes.Lines(content) {
+		if number++; number == wanted {
+			where := cmp.Or(syntax.ContextMsg, "reading")
+			syntax.Message += fmt.Sprintf(" (%s on line %d: %s)", where, number, quote(strings.Trim(string(line), " \r\n")))
+		}
 	}
-	return content, err
+	return syntax
 }
 
 func (l *loader) reportUnreadable(name string, err error) {
@@ -180,9 +185,6 @@ func (l *loader) reportUnreadable(name string, err error) {
 	}
 	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
 		at.Line, at.Column, message = uint32(syntax.Mark.Line), uint32(syntax.Mark.Column), syntax.Message
-		if syntax.ContextMsg != "" && syntax.ContextMark.Line > 0 {
-			message += fmt.Sprintf(", %s that starts on line %d", syntax.ContextMsg, syntax.ContextMark.Line)
-		}
 	}
 	l.report(at, "%s", message)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -1,7 +1,10 @@
 package spec
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"os"
 	"time"
 
 	"go.yaml.in/yaml/v4"
@@ -13,11 +16,35 @@ const (
 	maxDepth      = 32
 	maxNameLength = 200
 	maxTakes      = 1000 * time.Hour
+	// maxMarks bounds the values of a file before they are parsed, at up to a kilobyte each: every
+	// item and entry of a collection comes with one of the structuralMarks.
+	maxMarks        = 1_000_000
+	structuralMarks = ",:-?[{"
 	// maxExpansion bounds the values that aliases add to one file.
 	maxExpansion = 2_000_000
 	// bytesPerValue makes long text count as several values.
 	bytesPerValue = 32
 )
+
+func readLimited(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	content, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if len(content) > maxFileSize {
+		return nil, fmt.Errorf("the file is larger than the limit of %d MiB; split it", maxFileSize>>20)
+	}
+	marks := 0
+	for _, mark := range []byte(structuralMarks) {
+		marks += bytes.Count(content, []byte{mark})
+	}
+	if marks > maxMarks {
+		return nil, fmt.Errorf("the file has more than the limit of %d of the characters %s that make up its structure; split it", maxMarks, structuralMarks)
+	}
+	return content, err
+}
 
 // expansion counts what a file's aliases stand for, without following them.
 type expansion struct {

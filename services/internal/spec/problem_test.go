@@ -128,9 +128,9 @@ b.yaml:4:23: the component data/db1 is defined twice: here and at a.yaml:34:7`)
 }
 
 func TestSyntaxErrorDoesNotBlameOtherFiles(t *testing.T) {
-	write(t, map[string]string{"types.yaml": "types:\n  database: [\n", "sites.yaml": sites + "        colour: red\n"})
+	write(t, map[string]string{"types.yaml": "types:\n\tdatabase:\n", "sites.yaml": sites + "        colour: red\n"})
 	expectProblems(t, []string{"."}, nil, `sites.yaml:13:9: component web/shop has the unknown key "colour" (choose from connect, state, type, version)
-types.yaml:3:1: did not find expected node content, while parsing a flow node that starts on line 3`)
+types.yaml:2:1: found character that cannot start any token (while scanning for the next token on line 2: "\tdatabase:")`)
 }
 
 func TestWrongPaths(t *testing.T) {
@@ -150,6 +150,7 @@ func TestLimits(t *testing.T) {
 		"aliases expand to more than the limit of 2000000 values": bomb.String(),
 		"the alias *a is inside its own anchor":                   "types: &a {<<: *a}",
 		"exceeded max depth of 32":                                strings.Repeat("[", 100000),
+		"more than the limit of 1000000 of the characters":        "[" + strings.Repeat("a,", 1_000_000) + "]",
 		"the file is larger than the limit of 16 MiB":             strings.Repeat(" ", 16<<20+1),
 	} {
 		write(t, map[string]string{"s": content})
