@@ -87,6 +87,8 @@ func (a *app) withChange(cmd *cobra.Command, paths []string, flags *changeFlags,
 	}
 	if len(flags.goalFiles) == 0 && len(system.UnusedGoalFiles) > 0 {
 		fmt.Fprintf(a.stderr, "No goals are asked for. To use those in %s, name the file with --goals.\n", system.UnusedGoalFiles[0])
+	} else if len(flags.goalFiles) > 0 && len(system.Goals) == 0 {
+		fmt.Fprintf(a.stderr, "There are no goals in %s.\n", strings.Join(flags.goalFiles, ", "))
 	}
 	options.assemblies, options.stateDir = system.Assemblies, flags.stateDir
 	return a.traced(cmd, func(ctx context.Context) error {
