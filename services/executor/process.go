@@ -24,10 +24,13 @@ func runProcess(ctx context.Context, command *exec.Cmd, grace time.Duration) ([]
 	if err != nil {
 		return nil, err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- command.Wait() }()
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		err = command.Wait()
+	}()
 	select {
-	case err = <-exited:
+	case <-exited:
 	case <-ctx.Done():
 		endGroup(command.Process.Pid, grace, exited, output.ended)
 		err = ctx.Err()
@@ -37,20 +40,16 @@ func runProcess(ctx context.Context, command *exec.Cmd, grace time.Duration) ([]
 
 // endGroup asks a process group to end, and kills what is left once the leader has exited and
 // nothing holds its output, or once the grace period is over.
-func endGroup(leader int, grace time.Duration, exited <-chan error, silent <-chan struct{}) {
+func endGroup(leader int, grace time.Duration, exited, silent <-chan struct{}) {
 	_ = syscall.Kill(-leader, syscall.SIGTERM)
 	patience, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	kill := func() { _ = syscall.Kill(-leader, syscall.SIGKILL) }
-	select {
-	case <-exited:
+	for _, sign := range []<-chan struct{}{exited, silent} {
 		select {
-		case <-silent:
+		case <-sign:
 		case <-patience.Done():
 		}
-		kill()
-	case <-patience.Done():
-		kill()
-		<-exited
 	}
+	_ = syscall.Kill(-leader, syscall.SIGKILL)
+	<-exited
 }

@@ -315,25 +315,28 @@ func TestAnyRunKeepsTheOrderThroughFailuresCrashesAndSkewedClocks(t *testing.T) 
 			}
 		}
 		e.run(1000, model.Succeeded)
-
-		for _, site := range siteNames {
-			if !e.sites[site].result.GetFinished() {
-				t.Fatalf("site %s ends with %v", site, e.sites[site].result)
-			}
-		}
-		for _, c := range components {
-			for _, action := range []string{"fetch", "configure", "boot"} {
-				if n := e.successes[c+" "+action]; n != 1 {
-					t.Fatalf("%s %s succeeded %d times", c, action, n)
-				}
-			}
-			order = append(order, fmt.Sprintf("%s end:fetch < %[1]s enter:ready", c), fmt.Sprintf("%s enter:ready < %[1]s start:boot", c))
-		}
-		times := e.times()
-		for _, edge := range order {
-			if before, after, _ := strings.Cut(edge, " < "); !times[event(before)].Before(times[event(after)]) {
-				t.Fatalf("the times break %s", edge)
-			}
-		}
+		e.checkFinished(components, order)
 	})
+}
+
+func (e *ensemble) checkFinished(components, order []string) {
+	for _, site := range siteNames {
+		if !e.sites[site].result.GetFinished() {
+			e.t.Fatalf("site %s ends with %v", site, e.sites[site].result)
+		}
+	}
+	for _, c := range components {
+		for _, action := range []string{"fetch", "configure", "boot"} {
+			if n := e.successes[c+" "+action]; n != 1 {
+				e.t.Fatalf("%s %s succeeded %d times", c, action, n)
+			}
+		}
+		order = append(order, fmt.Sprintf("%s end:fetch < %[1]s enter:ready", c), fmt.Sprintf("%s enter:ready < %[1]s start:boot", c))
+	}
+	times := e.times()
+	for _, edge := range order {
+		if before, after, _ := strings.Cut(edge, " < "); !times[event(before)].Before(times[event(after)]) {
+			e.t.Fatalf("the times break %s", edge)
+		}
+	}
 }

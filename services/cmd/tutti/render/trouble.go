@@ -69,11 +69,11 @@ func fate(cutOff bool) string {
 
 func (t Text) trouble(found trouble) string {
 	failures := convert(found.Failures, func(f actionFailure) string {
-		text := fmt.Sprintf("%s %s: %s\n", actionName(f.Component, f.Behavior, f.Transition), fate(f.CutOff), f.Error)
+		lines := []string{fmt.Sprintf("%s %s: %s", actionName(f.Component, f.Behavior, f.Transition), fate(f.CutOff), f.Error)}
 		for line := range strings.Lines(f.Output) {
-			text += "  | " + strings.TrimRight(line, "\r\n") + "\n"
+			lines = append(lines, "  | "+strings.TrimRight(line, "\r\n"))
 		}
-		return strings.TrimSuffix(text, "\n")
+		return strings.Join(lines, "\n")
 	})
 	var failed, waiting string
 	if len(failures) > 0 {
