@@ -9,6 +9,7 @@ package tuttiv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,10 +22,75 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Gossip is what one planner tells another about a change.
+// Matching is how a use is matched to its providers' intervals where several fit.
+type Matching int32
+
+const (
+	Matching_MATCHING_UNSPECIFIED Matching = 0
+	// The last that fits, so that a user comes back after its provider's outage.
+	Matching_MATCHING_LATEST Matching = 1
+	// The first that fits.
+	Matching_MATCHING_EARLIEST Matching = 2
+	// Within a knot, as in the mediator's order; elsewhere the last.
+	Matching_MATCHING_MEDIATED Matching = 3
+)
+
+// Enum value maps for Matching.
+var (
+	Matching_name = map[int32]string{
+		0: "MATCHING_UNSPECIFIED",
+		1: "MATCHING_LATEST",
+		2: "MATCHING_EARLIEST",
+		3: "MATCHING_MEDIATED",
+	}
+	Matching_value = map[string]int32{
+		"MATCHING_UNSPECIFIED": 0,
+		"MATCHING_LATEST":      1,
+		"MATCHING_EARLIEST":    2,
+		"MATCHING_MEDIATED":    3,
+	}
+)
+
+func (x Matching) Enum() *Matching {
+	p := new(Matching)
+	*p = x
+	return p
+}
+
+func (x Matching) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Matching) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_gossip_proto_enumTypes[0].Descriptor()
+}
+
+func (Matching) Type() protoreflect.EnumType {
+	return &file_tutti_v1_gossip_proto_enumTypes[0]
+}
+
+func (x Matching) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Matching.Descriptor instead.
+func (Matching) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{0}
+}
+
+// Gossip is what one planner tells another about a change. docs/protocol.md describes the exchange.
 type Gossip struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Origin        string                 `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The length of the chain of messages that ends with this one.
+	Depth uint32 `protobuf:"varint,1,opt,name=depth,proto3" json:"depth,omitempty"`
+	// The time left for planning.
+	Budget *durationpb.Duration `protobuf:"bytes,2,opt,name=budget,proto3" json:"budget,omitempty"`
+	// Types that are valid to be assigned to Body:
+	//
+	//	*Gossip_Mail
+	//	*Gossip_Call
+	//	*Gossip_Ack
+	Body          isGossip_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,20 +125,2263 @@ func (*Gossip) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Gossip) GetOrigin() string {
+func (x *Gossip) GetDepth() uint32 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
+func (x *Gossip) GetBudget() *durationpb.Duration {
+	if x != nil {
+		return x.Budget
+	}
+	return nil
+}
+
+func (x *Gossip) GetBody() isGossip_Body {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Gossip) GetMail() *Mail {
+	if x != nil {
+		if x, ok := x.Body.(*Gossip_Mail); ok {
+			return x.Mail
+		}
+	}
+	return nil
+}
+
+func (x *Gossip) GetCall() *Call {
+	if x != nil {
+		if x, ok := x.Body.(*Gossip_Call); ok {
+			return x.Call
+		}
+	}
+	return nil
+}
+
+func (x *Gossip) GetAck() *Ack {
+	if x != nil {
+		if x, ok := x.Body.(*Gossip_Ack); ok {
+			return x.Ack
+		}
+	}
+	return nil
+}
+
+type isGossip_Body interface {
+	isGossip_Body()
+}
+
+type Gossip_Mail struct {
+	Mail *Mail `protobuf:"bytes,3,opt,name=mail,proto3,oneof"`
+}
+
+type Gossip_Call struct {
+	Call *Call `protobuf:"bytes,4,opt,name=call,proto3,oneof"`
+}
+
+type Gossip_Ack struct {
+	Ack *Ack `protobuf:"bytes,5,opt,name=ack,proto3,oneof"`
+}
+
+func (*Gossip_Mail) isGossip_Body() {}
+
+func (*Gossip_Call) isGossip_Body() {}
+
+func (*Gossip_Ack) isGossip_Body() {}
+
+// Mail is all that one site's components tell another's in one round.
+type Mail struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	From  string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// Sites on the way pass it on unread.
+	To string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	// The round in which it is read.
+	Round         uint32  `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
+	Hops          uint32  `protobuf:"varint,4,opt,name=hops,proto3" json:"hops,omitempty"`
+	Notes         []*Note `protobuf:"bytes,5,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mail) Reset() {
+	*x = Mail{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mail) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mail) ProtoMessage() {}
+
+func (x *Mail) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mail.ProtoReflect.Descriptor instead.
+func (*Mail) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Mail) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Mail) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *Mail) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Mail) GetHops() uint32 {
+	if x != nil {
+		return x.Hops
+	}
+	return 0
+}
+
+func (x *Mail) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+// Note is one message to a component, or about one.
+type Note struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Body:
+	//
+	//	*Note_Open
+	//	*Note_Statement
+	//	*Note_Refuse
+	//	*Note_Offer
+	//	*Note_Wait
+	//	*Note_Timing
+	//	*Note_LifeCycle
+	//	*Note_Verdict
+	Body isNote_Body `protobuf_oneof:"body"`
+	// The component that it is for.
+	To            string `protobuf:"bytes,15,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Note) Reset() {
+	*x = Note{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Note) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Note) ProtoMessage() {}
+
+func (x *Note) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Note.ProtoReflect.Descriptor instead.
+func (*Note) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Note) GetBody() isNote_Body {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Note) GetOpen() *Link {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Open); ok {
+			return x.Open
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetStatement() *Statement {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Statement); ok {
+			return x.Statement
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetRefuse() *Statement {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Refuse); ok {
+			return x.Refuse
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetOffer() *Offer {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Offer); ok {
+			return x.Offer
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetWait() *Wait {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Wait); ok {
+			return x.Wait
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetTiming() *Timing {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Timing); ok {
+			return x.Timing
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetLifeCycle() *LifeCycle {
+	if x != nil {
+		if x, ok := x.Body.(*Note_LifeCycle); ok {
+			return x.LifeCycle
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetVerdict() *Verdict {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Verdict); ok {
+			return x.Verdict
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+type isNote_Body interface {
+	isNote_Body()
+}
+
+type Note_Open struct {
+	// The sender's part in this link may change, so both ends share their facts from now on.
+	Open *Link `protobuf:"bytes,1,opt,name=open,proto3,oneof"`
+}
+
+type Note_Statement struct {
+	Statement *Statement `protobuf:"bytes,2,opt,name=statement,proto3,oneof"`
+}
+
+type Note_Refuse struct {
+	// A refusal rests on this statement: its sender must give its causes.
+	Refuse *Statement `protobuf:"bytes,3,opt,name=refuse,proto3,oneof"`
+}
+
+type Note_Offer struct {
+	Offer *Offer `protobuf:"bytes,4,opt,name=offer,proto3,oneof"`
+}
+
+type Note_Wait struct {
+	Wait *Wait `protobuf:"bytes,5,opt,name=wait,proto3,oneof"`
+}
+
+type Note_Timing struct {
+	Timing *Timing `protobuf:"bytes,6,opt,name=timing,proto3,oneof"`
+}
+
+type Note_LifeCycle struct {
+	LifeCycle *LifeCycle `protobuf:"bytes,7,opt,name=life_cycle,json=lifeCycle,proto3,oneof"`
+}
+
+type Note_Verdict struct {
+	Verdict *Verdict `protobuf:"bytes,8,opt,name=verdict,proto3,oneof"`
+}
+
+func (*Note_Open) isNote_Body() {}
+
+func (*Note_Statement) isNote_Body() {}
+
+func (*Note_Refuse) isNote_Body() {}
+
+func (*Note_Offer) isNote_Body() {}
+
+func (*Note_Wait) isNote_Body() {}
+
+func (*Note_Timing) isNote_Body() {}
+
+func (*Note_LifeCycle) isNote_Body() {}
+
+func (*Note_Verdict) isNote_Body() {}
+
+// Moment is an event of a provider, on its own clock.
+type Moment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Event *EventRef              `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
+	// Its time if the provider waits for nobody.
+	At *durationpb.Duration `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	// Its position in the mediator's order, or else in the provider's own.
+	Rank          uint32 `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Moment) Reset() {
+	*x = Moment{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Moment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Moment) ProtoMessage() {}
+
+func (x *Moment) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Moment.ProtoReflect.Descriptor instead.
+func (*Moment) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Moment) GetEvent() *EventRef {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *Moment) GetAt() *durationpb.Duration {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Moment) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+// Interval is a stretch during which a provide port is active, at the same versions.
+type Interval struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent when it is active from the beginning.
+	Up *Moment `protobuf:"bytes,1,opt,name=up,proto3" json:"up,omitempty"`
+	// Absent when it stays active.
+	Down          *Moment  `protobuf:"bytes,2,opt,name=down,proto3" json:"down,omitempty"`
+	Versions      []string `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Interval) Reset() {
+	*x = Interval{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Interval) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Interval) ProtoMessage() {}
+
+func (x *Interval) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Interval.ProtoReflect.Descriptor instead.
+func (*Interval) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Interval) GetUp() *Moment {
+	if x != nil {
+		return x.Up
+	}
+	return nil
+}
+
+func (x *Interval) GetDown() *Moment {
+	if x != nil {
+		return x.Down
+	}
+	return nil
+}
+
+func (x *Interval) GetVersions() []string {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+// Offer is the timeline of a provide port.
+type Offer struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Link      *Link                  `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`
+	Intervals []*Interval            `protobuf:"bytes,2,rep,name=intervals,proto3" json:"intervals,omitempty"`
+	// The knot whose order the ranks follow, by its first component.
+	Knot          string `protobuf:"bytes,3,opt,name=knot,proto3" json:"knot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offer) Reset() {
+	*x = Offer{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offer) ProtoMessage() {}
+
+func (x *Offer) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offer.ProtoReflect.Descriptor instead.
+func (*Offer) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Offer) GetLink() *Link {
+	if x != nil {
+		return x.Link
+	}
+	return nil
+}
+
+func (x *Offer) GetIntervals() []*Interval {
+	if x != nil {
+		return x.Intervals
+	}
+	return nil
+}
+
+func (x *Offer) GetKnot() string {
+	if x != nil {
+		return x.Knot
+	}
+	return ""
+}
+
+// Wait is an edge of the plan's order.
+type Wait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Edge  *Edge                  `protobuf:"bytes,1,opt,name=edge,proto3" json:"edge,omitempty"`
+	// The user that it protects.
+	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Wait) GetEdge() *Edge {
+	if x != nil {
+		return x.Edge
+	}
+	return nil
+}
+
+func (x *Wait) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+// Timing is when an event happens in the rehearsal.
+type Timing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Edge  *Edge                  `protobuf:"bytes,1,opt,name=edge,proto3" json:"edge,omitempty"`
+	At    *durationpb.Duration   `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	// The `start` event of the activity that ends then, if any.
+	Follows       *EventRef `protobuf:"bytes,3,opt,name=follows,proto3" json:"follows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timing) Reset() {
+	*x = Timing{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timing) ProtoMessage() {}
+
+func (x *Timing) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timing.ProtoReflect.Descriptor instead.
+func (*Timing) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Timing) GetEdge() *Edge {
+	if x != nil {
+		return x.Edge
+	}
+	return nil
+}
+
+func (x *Timing) GetAt() *durationpb.Duration {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Timing) GetFollows() *EventRef {
+	if x != nil {
+		return x.Follows
+	}
+	return nil
+}
+
+// LifeCycle is all that a mediator learns of a component.
+type LifeCycle struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	State     *State                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// Places, ports and costs, with no commands.
+	Type          *Type      `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	Premises      []*Premise `protobuf:"bytes,4,rep,name=premises,proto3" json:"premises,omitempty"`
+	Neighbours    []string   `protobuf:"bytes,5,rep,name=neighbours,proto3" json:"neighbours,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LifeCycle) Reset() {
+	*x = LifeCycle{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LifeCycle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LifeCycle) ProtoMessage() {}
+
+func (x *LifeCycle) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LifeCycle.ProtoReflect.Descriptor instead.
+func (*LifeCycle) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LifeCycle) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *LifeCycle) GetState() *State {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *LifeCycle) GetType() *Type {
+	if x != nil {
+		return x.Type
+	}
+	return nil
+}
+
+func (x *LifeCycle) GetPremises() []*Premise {
+	if x != nil {
+		return x.Premises
+	}
+	return nil
+}
+
+func (x *LifeCycle) GetNeighbours() []string {
+	if x != nil {
+		return x.Neighbours
+	}
+	return nil
+}
+
+// Verdict is a mediator's choice for one component.
+type Verdict struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Steps []*Step                `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	// For each event of those steps, its position in an order of the knot's events that works.
+	Ranks         []uint32  `protobuf:"varint,2,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
+	Reason        *Mediated `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verdict) Reset() {
+	*x = Verdict{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verdict) ProtoMessage() {}
+
+func (x *Verdict) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
+func (*Verdict) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Verdict) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Verdict) GetRanks() []uint32 {
+	if x != nil {
+		return x.Ranks
+	}
+	return nil
+}
+
+func (x *Verdict) GetReason() *Mediated {
+	if x != nil {
+		return x.Reason
+	}
+	return nil
+}
+
+// Call asks sites to play a round. Its Ack comes back once they all have.
+type Call struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen by the caller, and repeated in the Ack.
+	Id    uint32 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Round uint32 `protobuf:"varint,2,opt,name=round,proto3" json:"round,omitempty"`
+	// The sites that play, at or beyond the one called.
+	Turns []*Turn `protobuf:"bytes,3,rep,name=turns,proto3" json:"turns,omitempty"`
+	// No other site has a turn, so the one called leads the stage to its end.
+	Lead bool `protobuf:"varint,4,opt,name=lead,proto3" json:"lead,omitempty"`
+	// Whether this is the stage's first round.
+	First         bool   `protobuf:"varint,5,opt,name=first,proto3" json:"first,omitempty"`
+	Trial         *Trial `protobuf:"bytes,6,opt,name=trial,proto3" json:"trial,omitempty"`
+	Stage         *Stage `protobuf:"bytes,7,opt,name=stage,proto3" json:"stage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Call) Reset() {
+	*x = Call{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Call) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Call) ProtoMessage() {}
+
+func (x *Call) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Call.ProtoReflect.Descriptor instead.
+func (*Call) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Call) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Call) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Call) GetTurns() []*Turn {
+	if x != nil {
+		return x.Turns
+	}
+	return nil
+}
+
+func (x *Call) GetLead() bool {
+	if x != nil {
+		return x.Lead
+	}
+	return false
+}
+
+func (x *Call) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
+}
+
+func (x *Call) GetTrial() *Trial {
+	if x != nil {
+		return x.Trial
+	}
+	return nil
+}
+
+func (x *Call) GetStage() *Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return nil
+}
+
+// Turn says that a site has a round to play, once that much mail has reached it.
+type Turn struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	Mails         uint32                 `protobuf:"varint,2,opt,name=mails,proto3" json:"mails,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Turn) Reset() {
+	*x = Turn{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Turn) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Turn) ProtoMessage() {}
+
+func (x *Turn) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Turn.ProtoReflect.Descriptor instead.
+func (*Turn) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Turn) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *Turn) GetMails() uint32 {
+	if x != nil {
+		return x.Mails
+	}
+	return 0
+}
+
+// Trial is one attempt at a plan. A site forgets the one before when it hears of the next.
+type Trial struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Number    uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Variation *Variation             `protobuf:"bytes,2,opt,name=variation,proto3" json:"variation,omitempty"`
+	// Components that ask all their neighbours for facts from the start.
+	Curious       []string `protobuf:"bytes,3,rep,name=curious,proto3" json:"curious,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trial) Reset() {
+	*x = Trial{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trial) ProtoMessage() {}
+
+func (x *Trial) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trial.ProtoReflect.Descriptor instead.
+func (*Trial) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Trial) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Trial) GetVariation() *Variation {
+	if x != nil {
+		return x.Variation
+	}
+	return nil
+}
+
+func (x *Trial) GetCurious() []string {
+	if x != nil {
+		return x.Curious
+	}
+	return nil
+}
+
+// Group is some components, by name.
+type Group struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Components    []string               `protobuf:"bytes,1,rep,name=components,proto3" json:"components,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Group) Reset() {
+	*x = Group{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Group) ProtoMessage() {}
+
+func (x *Group) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Group.ProtoReflect.Descriptor instead.
+func (*Group) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Group) GetComponents() []string {
+	if x != nil {
+		return x.Components
+	}
+	return nil
+}
+
+// Stage is what the rounds of a call are for.
+type Stage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Stage_Propagate_
+	//	*Stage_Mediate_
+	//	*Stage_Assume_
+	//	*Stage_Trace_
+	//	*Stage_Choose_
+	//	*Stage_Rehearse_
+	//	*Stage_Diagnose_
+	//	*Stage_Collect_
+	//	*Stage_Prepare_
+	//	*Stage_Decide_
+	//	*Stage_Launch_
+	Kind          isStage_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage) Reset() {
+	*x = Stage{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage) ProtoMessage() {}
+
+func (x *Stage) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage.ProtoReflect.Descriptor instead.
+func (*Stage) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Stage) GetKind() isStage_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Stage) GetPropagate() *Stage_Propagate {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Propagate_); ok {
+			return x.Propagate
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetMediate() *Stage_Mediate {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Mediate_); ok {
+			return x.Mediate
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetAssume() *Stage_Assume {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Assume_); ok {
+			return x.Assume
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetTrace() *Stage_Trace {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Trace_); ok {
+			return x.Trace
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetChoose() *Stage_Choose {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Choose_); ok {
+			return x.Choose
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetRehearse() *Stage_Rehearse {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Rehearse_); ok {
+			return x.Rehearse
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetDiagnose() *Stage_Diagnose {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Diagnose_); ok {
+			return x.Diagnose
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetCollect() *Stage_Collect {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Collect_); ok {
+			return x.Collect
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetPrepare() *Stage_Prepare {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Prepare_); ok {
+			return x.Prepare
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetDecide() *Stage_Decide {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Decide_); ok {
+			return x.Decide
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetLaunch() *Stage_Launch {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Launch_); ok {
+			return x.Launch
+		}
+	}
+	return nil
+}
+
+type isStage_Kind interface {
+	isStage_Kind()
+}
+
+type Stage_Propagate_ struct {
+	Propagate *Stage_Propagate `protobuf:"bytes,1,opt,name=propagate,proto3,oneof"`
+}
+
+type Stage_Mediate_ struct {
+	Mediate *Stage_Mediate `protobuf:"bytes,2,opt,name=mediate,proto3,oneof"`
+}
+
+type Stage_Assume_ struct {
+	Assume *Stage_Assume `protobuf:"bytes,3,opt,name=assume,proto3,oneof"`
+}
+
+type Stage_Trace_ struct {
+	Trace *Stage_Trace `protobuf:"bytes,4,opt,name=trace,proto3,oneof"`
+}
+
+type Stage_Choose_ struct {
+	Choose *Stage_Choose `protobuf:"bytes,5,opt,name=choose,proto3,oneof"`
+}
+
+type Stage_Rehearse_ struct {
+	Rehearse *Stage_Rehearse `protobuf:"bytes,6,opt,name=rehearse,proto3,oneof"`
+}
+
+type Stage_Diagnose_ struct {
+	Diagnose *Stage_Diagnose `protobuf:"bytes,7,opt,name=diagnose,proto3,oneof"`
+}
+
+type Stage_Collect_ struct {
+	Collect *Stage_Collect `protobuf:"bytes,8,opt,name=collect,proto3,oneof"`
+}
+
+type Stage_Prepare_ struct {
+	Prepare *Stage_Prepare `protobuf:"bytes,9,opt,name=prepare,proto3,oneof"`
+}
+
+type Stage_Decide_ struct {
+	Decide *Stage_Decide `protobuf:"bytes,10,opt,name=decide,proto3,oneof"`
+}
+
+type Stage_Launch_ struct {
+	Launch *Stage_Launch `protobuf:"bytes,11,opt,name=launch,proto3,oneof"`
+}
+
+func (*Stage_Propagate_) isStage_Kind() {}
+
+func (*Stage_Mediate_) isStage_Kind() {}
+
+func (*Stage_Assume_) isStage_Kind() {}
+
+func (*Stage_Trace_) isStage_Kind() {}
+
+func (*Stage_Choose_) isStage_Kind() {}
+
+func (*Stage_Rehearse_) isStage_Kind() {}
+
+func (*Stage_Diagnose_) isStage_Kind() {}
+
+func (*Stage_Collect_) isStage_Kind() {}
+
+func (*Stage_Prepare_) isStage_Kind() {}
+
+func (*Stage_Decide_) isStage_Kind() {}
+
+func (*Stage_Launch_) isStage_Kind() {}
+
+// Ack answers a call.
+type Ack struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Report        *Report                `protobuf:"bytes,2,opt,name=report,proto3" json:"report,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ack) Reset() {
+	*x = Ack{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ack) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ack) ProtoMessage() {}
+
+func (x *Ack) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ack.ProtoReflect.Descriptor instead.
+func (*Ack) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Ack) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Ack) GetReport() *Report {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+// Report is what sites found in some rounds. Reports merge, in any order.
+type Report struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Who plays the next round.
+	Next []*Turn `protobuf:"bytes,1,rep,name=next,proto3" json:"next,omitempty"`
+	// The sites that can be reached through the sender.
+	Reached []string `protobuf:"bytes,2,rep,name=reached,proto3" json:"reached,omitempty"`
+	// The last round played.
+	Round    uint32     `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
+	Messages uint32     `protobuf:"varint,4,opt,name=messages,proto3" json:"messages,omitempty"`
+	Failures []*Failure `protobuf:"bytes,5,rep,name=failures,proto3" json:"failures,omitempty"`
+	// The sites at which a component, or a knot, has nothing that it could run.
+	Refusing []string `protobuf:"bytes,6,rep,name=refusing,proto3" json:"refusing,omitempty"`
+	Proof    *Proof   `protobuf:"bytes,7,opt,name=proof,proto3" json:"proof,omitempty"`
+	// Whether a component was let stop on the strength of an assumption.
+	Guessed bool `protobuf:"varint,8,opt,name=guessed,proto3" json:"guessed,omitempty"`
+	// Components whose choices clash.
+	Clashes []*Group `protobuf:"bytes,9,rep,name=clashes,proto3" json:"clashes,omitempty"`
+	// Whether another matching would give another order.
+	Ambiguous bool `protobuf:"varint,10,opt,name=ambiguous,proto3" json:"ambiguous,omitempty"`
+	// The change in the number of events that the rehearsal has yet to reach.
+	Untimed int64 `protobuf:"zigzag64,11,opt,name=untimed,proto3" json:"untimed,omitempty"`
+	// The latest time that the rehearsal reached.
+	Finish *durationpb.Duration `protobuf:"bytes,12,opt,name=finish,proto3" json:"finish,omitempty"`
+	// For each stuck component: itself, the one that it waits for, and any that this wait protects.
+	Stuck []*Group    `protobuf:"bytes,13,rep,name=stuck,proto3" json:"stuck,omitempty"`
+	Parts []*SitePlan `protobuf:"bytes,14,rep,name=parts,proto3" json:"parts,omitempty"`
+	Score *Score      `protobuf:"bytes,15,opt,name=score,proto3" json:"score,omitempty"`
+	// Each component that does worse than its facts alone force it to, with its neighbours.
+	Doubts        []*Group     `protobuf:"bytes,16,rep,name=doubts,proto3" json:"doubts,omitempty"`
+	Mediations    []*Mediation `protobuf:"bytes,17,rep,name=mediations,proto3" json:"mediations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Report) Reset() {
+	*x = Report{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Report) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Report) ProtoMessage() {}
+
+func (x *Report) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Report.ProtoReflect.Descriptor instead.
+func (*Report) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Report) GetNext() []*Turn {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *Report) GetReached() []string {
+	if x != nil {
+		return x.Reached
+	}
+	return nil
+}
+
+func (x *Report) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Report) GetMessages() uint32 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Report) GetFailures() []*Failure {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
+func (x *Report) GetRefusing() []string {
+	if x != nil {
+		return x.Refusing
+	}
+	return nil
+}
+
+func (x *Report) GetProof() *Proof {
+	if x != nil {
+		return x.Proof
+	}
+	return nil
+}
+
+func (x *Report) GetGuessed() bool {
+	if x != nil {
+		return x.Guessed
+	}
+	return false
+}
+
+func (x *Report) GetClashes() []*Group {
+	if x != nil {
+		return x.Clashes
+	}
+	return nil
+}
+
+func (x *Report) GetAmbiguous() bool {
+	if x != nil {
+		return x.Ambiguous
+	}
+	return false
+}
+
+func (x *Report) GetUntimed() int64 {
+	if x != nil {
+		return x.Untimed
+	}
+	return 0
+}
+
+func (x *Report) GetFinish() *durationpb.Duration {
+	if x != nil {
+		return x.Finish
+	}
+	return nil
+}
+
+func (x *Report) GetStuck() []*Group {
+	if x != nil {
+		return x.Stuck
+	}
+	return nil
+}
+
+func (x *Report) GetParts() []*SitePlan {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Report) GetScore() *Score {
+	if x != nil {
+		return x.Score
+	}
+	return nil
+}
+
+func (x *Report) GetDoubts() []*Group {
+	if x != nil {
+		return x.Doubts
+	}
+	return nil
+}
+
+func (x *Report) GetMediations() []*Mediation {
+	if x != nil {
+		return x.Mediations
+	}
+	return nil
+}
+
+// Mediation is the record of one solved knot.
+type Mediation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The components whose life cycles the mediator received.
+	Knot []string `protobuf:"bytes,1,rep,name=knot,proto3" json:"knot,omitempty"`
+	// Their neighbours outside it.
+	Border        []string `protobuf:"bytes,2,rep,name=border,proto3" json:"border,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mediation) Reset() {
+	*x = Mediation{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mediation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mediation) ProtoMessage() {}
+
+func (x *Mediation) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mediation.ProtoReflect.Descriptor instead.
+func (*Mediation) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Mediation) GetKnot() []string {
+	if x != nil {
+		return x.Knot
+	}
+	return nil
+}
+
+func (x *Mediation) GetBorder() []string {
+	if x != nil {
+		return x.Border
+	}
+	return nil
+}
+
+// Failure is why a site could not play its round.
+type Failure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Site  string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	// A gRPC status code.
+	Code          uint32 `protobuf:"varint,2,opt,name=code,proto3" json:"code,omitempty"`
+	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Failure) Reset() {
+	*x = Failure{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Failure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Failure) ProtoMessage() {}
+
+func (x *Failure) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Failure.ProtoReflect.Descriptor instead.
+func (*Failure) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Failure) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *Failure) GetCode() uint32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *Failure) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// Propagate spreads what must be.
+type Stage_Propagate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Propagate) Reset() {
+	*x = Stage_Propagate{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Propagate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Propagate) ProtoMessage() {}
+
+func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Propagate.ProtoReflect.Descriptor instead.
+func (*Stage_Propagate) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 0}
+}
+
+// Mediate has each knot solved by the site of its first component.
+type Stage_Mediate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Knots []*Group               `protobuf:"bytes,1,rep,name=knots,proto3" json:"knots,omitempty"`
+	// There is a plan already, so a knot is worth only a short search.
+	Polish        bool `protobuf:"varint,2,opt,name=polish,proto3" json:"polish,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Mediate) Reset() {
+	*x = Stage_Mediate{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Mediate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Mediate) ProtoMessage() {}
+
+func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Mediate.ProtoReflect.Descriptor instead.
+func (*Stage_Mediate) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 1}
+}
+
+func (x *Stage_Mediate) GetKnots() []*Group {
+	if x != nil {
+		return x.Knots
+	}
+	return nil
+}
+
+func (x *Stage_Mediate) GetPolish() bool {
+	if x != nil {
+		return x.Polish
+	}
+	return false
+}
+
+// Assume spreads what follows from the mediators' verdicts, and from what runs keeping running.
+type Stage_Assume struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The components that may stop.
+	Withdrawn     []string `protobuf:"bytes,1,rep,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Assume) Reset() {
+	*x = Stage_Assume{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Assume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Assume) ProtoMessage() {}
+
+func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Assume.ProtoReflect.Descriptor instead.
+func (*Stage_Assume) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 2}
+}
+
+func (x *Stage_Assume) GetWithdrawn() []string {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return nil
+}
+
+// Trace sends refusals back along their causes.
+type Stage_Trace struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When set, this component's refusal to stay still is traced instead.
+	Mover string `protobuf:"bytes,1,opt,name=mover,proto3" json:"mover,omitempty"`
+	// Tells the traces of one trial apart. It counts from 1.
+	Number        uint32 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Trace) Reset() {
+	*x = Stage_Trace{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Trace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Trace) ProtoMessage() {}
+
+func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Trace.ProtoReflect.Descriptor instead.
+func (*Stage_Trace) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 3}
+}
+
+func (x *Stage_Trace) GetMover() string {
+	if x != nil {
+		return x.Mover
+	}
+	return ""
+}
+
+func (x *Stage_Trace) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+// Choose has each component take its best behaviors, and each user cover its uses.
+type Stage_Choose struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Matching      Matching               `protobuf:"varint,1,opt,name=matching,proto3,enum=tutti.v1.Matching" json:"matching,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Choose) Reset() {
+	*x = Stage_Choose{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Choose) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Choose) ProtoMessage() {}
+
+func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Choose.ProtoReflect.Descriptor instead.
+func (*Stage_Choose) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 4}
+}
+
+func (x *Stage_Choose) GetMatching() Matching {
+	if x != nil {
+		return x.Matching
+	}
+	return Matching_MATCHING_UNSPECIFIED
+}
+
+// Rehearse runs the plan on virtual time.
+type Stage_Rehearse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Rehearse) Reset() {
+	*x = Stage_Rehearse{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Rehearse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Rehearse) ProtoMessage() {}
+
+func (x *Stage_Rehearse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Rehearse.ProtoReflect.Descriptor instead.
+func (*Stage_Rehearse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 5}
+}
+
+// Diagnose asks who waits for whom after a rehearsal that stuck.
+type Stage_Diagnose struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Diagnose) Reset() {
+	*x = Stage_Diagnose{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Diagnose) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Diagnose) ProtoMessage() {}
+
+func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Diagnose.ProtoReflect.Descriptor instead.
+func (*Stage_Diagnose) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 6}
+}
+
+// Collect asks for each site's part of the plan.
+type Stage_Collect struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether to report doubts too.
+	Doubts        bool `protobuf:"varint,1,opt,name=doubts,proto3" json:"doubts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Collect) Reset() {
+	*x = Stage_Collect{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Collect) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Collect) ProtoMessage() {}
+
+func (x *Stage_Collect) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Collect.ProtoReflect.Descriptor instead.
+func (*Stage_Collect) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 7}
+}
+
+func (x *Stage_Collect) GetDoubts() bool {
+	if x != nil {
+		return x.Doubts
+	}
+	return false
+}
+
+// Prepare has each site store its part.
+type Stage_Prepare struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Origin        string                 `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Prepare) Reset() {
+	*x = Stage_Prepare{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Prepare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Prepare) ProtoMessage() {}
+
+func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
+func (*Stage_Prepare) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 8}
+}
+
+func (x *Stage_Prepare) GetOrigin() string {
 	if x != nil {
 		return x.Origin
 	}
 	return ""
 }
 
+// Decide commits or forgets what was prepared.
+type Stage_Decide struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Commit        bool                   `protobuf:"varint,1,opt,name=commit,proto3" json:"commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Decide) Reset() {
+	*x = Stage_Decide{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Decide) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Decide) ProtoMessage() {}
+
+func (x *Stage_Decide) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Decide.ProtoReflect.Descriptor instead.
+func (*Stage_Decide) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 9}
+}
+
+func (x *Stage_Decide) GetCommit() bool {
+	if x != nil {
+		return x.Commit
+	}
+	return false
+}
+
+// Launch starts the executors.
+type Stage_Launch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Launch) Reset() {
+	*x = Stage_Launch{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Launch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Launch) ProtoMessage() {}
+
+func (x *Stage_Launch) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Launch.ProtoReflect.Descriptor instead.
+func (*Stage_Launch) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 10}
+}
+
 var File_tutti_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/gossip.proto\x12\btutti.v1\" \n" +
-	"\x06Gossip\x12\x16\n" +
-	"\x06origin\x18\x01 \x01(\tR\x06originB\x8e\x01\n" +
+	"\x15tutti/v1/gossip.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\"\xc8\x01\n" +
+	"\x06Gossip\x12\x14\n" +
+	"\x05depth\x18\x01 \x01(\rR\x05depth\x121\n" +
+	"\x06budget\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06budget\x12$\n" +
+	"\x04mail\x18\x03 \x01(\v2\x0e.tutti.v1.MailH\x00R\x04mail\x12$\n" +
+	"\x04call\x18\x04 \x01(\v2\x0e.tutti.v1.CallH\x00R\x04call\x12!\n" +
+	"\x03ack\x18\x05 \x01(\v2\r.tutti.v1.AckH\x00R\x03ackB\x06\n" +
+	"\x04body\"z\n" +
+	"\x04Mail\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\x12\x14\n" +
+	"\x05round\x18\x03 \x01(\rR\x05round\x12\x12\n" +
+	"\x04hops\x18\x04 \x01(\rR\x04hops\x12$\n" +
+	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\"\x88\x03\n" +
+	"\x04Note\x12$\n" +
+	"\x04open\x18\x01 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x04open\x123\n" +
+	"\tstatement\x18\x02 \x01(\v2\x13.tutti.v1.StatementH\x00R\tstatement\x12-\n" +
+	"\x06refuse\x18\x03 \x01(\v2\x13.tutti.v1.StatementH\x00R\x06refuse\x12'\n" +
+	"\x05offer\x18\x04 \x01(\v2\x0f.tutti.v1.OfferH\x00R\x05offer\x12$\n" +
+	"\x04wait\x18\x05 \x01(\v2\x0e.tutti.v1.WaitH\x00R\x04wait\x12*\n" +
+	"\x06timing\x18\x06 \x01(\v2\x10.tutti.v1.TimingH\x00R\x06timing\x124\n" +
+	"\n" +
+	"life_cycle\x18\a \x01(\v2\x13.tutti.v1.LifeCycleH\x00R\tlifeCycle\x12-\n" +
+	"\averdict\x18\b \x01(\v2\x11.tutti.v1.VerdictH\x00R\averdict\x12\x0e\n" +
+	"\x02to\x18\x0f \x01(\tR\x02toB\x06\n" +
+	"\x04body\"q\n" +
+	"\x06Moment\x12(\n" +
+	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12)\n" +
+	"\x02at\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x02at\x12\x12\n" +
+	"\x04rank\x18\x03 \x01(\rR\x04rank\"n\n" +
+	"\bInterval\x12 \n" +
+	"\x02up\x18\x01 \x01(\v2\x10.tutti.v1.MomentR\x02up\x12$\n" +
+	"\x04down\x18\x02 \x01(\v2\x10.tutti.v1.MomentR\x04down\x12\x1a\n" +
+	"\bversions\x18\x03 \x03(\tR\bversions\"q\n" +
+	"\x05Offer\x12\"\n" +
+	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x120\n" +
+	"\tintervals\x18\x02 \x03(\v2\x12.tutti.v1.IntervalR\tintervals\x12\x12\n" +
+	"\x04knot\x18\x03 \x01(\tR\x04knot\">\n" +
+	"\x04Wait\x12\"\n" +
+	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"\x85\x01\n" +
+	"\x06Timing\x12\"\n" +
+	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12)\n" +
+	"\x02at\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x02at\x12,\n" +
+	"\afollows\x18\x03 \x01(\v2\x12.tutti.v1.EventRefR\afollows\"\xc3\x01\n" +
+	"\tLifeCycle\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12%\n" +
+	"\x05state\x18\x02 \x01(\v2\x0f.tutti.v1.StateR\x05state\x12\"\n" +
+	"\x04type\x18\x03 \x01(\v2\x0e.tutti.v1.TypeR\x04type\x12-\n" +
+	"\bpremises\x18\x04 \x03(\v2\x11.tutti.v1.PremiseR\bpremises\x12\x1e\n" +
+	"\n" +
+	"neighbours\x18\x05 \x03(\tR\n" +
+	"neighbours\"q\n" +
+	"\aVerdict\x12$\n" +
+	"\x05steps\x18\x01 \x03(\v2\x0e.tutti.v1.StepR\x05steps\x12\x14\n" +
+	"\x05ranks\x18\x02 \x03(\rR\x05ranks\x12*\n" +
+	"\x06reason\x18\x03 \x01(\v2\x12.tutti.v1.MediatedR\x06reason\"\xca\x01\n" +
+	"\x04Call\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
+	"\x05round\x18\x02 \x01(\rR\x05round\x12$\n" +
+	"\x05turns\x18\x03 \x03(\v2\x0e.tutti.v1.TurnR\x05turns\x12\x12\n" +
+	"\x04lead\x18\x04 \x01(\bR\x04lead\x12\x14\n" +
+	"\x05first\x18\x05 \x01(\bR\x05first\x12%\n" +
+	"\x05trial\x18\x06 \x01(\v2\x0f.tutti.v1.TrialR\x05trial\x12%\n" +
+	"\x05stage\x18\a \x01(\v2\x0f.tutti.v1.StageR\x05stage\"0\n" +
+	"\x04Turn\x12\x12\n" +
+	"\x04site\x18\x01 \x01(\tR\x04site\x12\x14\n" +
+	"\x05mails\x18\x02 \x01(\rR\x05mails\"l\n" +
+	"\x05Trial\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x121\n" +
+	"\tvariation\x18\x02 \x01(\v2\x13.tutti.v1.VariationR\tvariation\x12\x18\n" +
+	"\acurious\x18\x03 \x03(\tR\acurious\"'\n" +
+	"\x05Group\x12\x1e\n" +
+	"\n" +
+	"components\x18\x01 \x03(\tR\n" +
+	"components\"\xca\a\n" +
+	"\x05Stage\x129\n" +
+	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
+	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
+	"\x06assume\x18\x03 \x01(\v2\x16.tutti.v1.Stage.AssumeH\x00R\x06assume\x12-\n" +
+	"\x05trace\x18\x04 \x01(\v2\x15.tutti.v1.Stage.TraceH\x00R\x05trace\x120\n" +
+	"\x06choose\x18\x05 \x01(\v2\x16.tutti.v1.Stage.ChooseH\x00R\x06choose\x126\n" +
+	"\brehearse\x18\x06 \x01(\v2\x18.tutti.v1.Stage.RehearseH\x00R\brehearse\x126\n" +
+	"\bdiagnose\x18\a \x01(\v2\x18.tutti.v1.Stage.DiagnoseH\x00R\bdiagnose\x123\n" +
+	"\acollect\x18\b \x01(\v2\x17.tutti.v1.Stage.CollectH\x00R\acollect\x123\n" +
+	"\aprepare\x18\t \x01(\v2\x17.tutti.v1.Stage.PrepareH\x00R\aprepare\x120\n" +
+	"\x06decide\x18\n" +
+	" \x01(\v2\x16.tutti.v1.Stage.DecideH\x00R\x06decide\x120\n" +
+	"\x06launch\x18\v \x01(\v2\x16.tutti.v1.Stage.LaunchH\x00R\x06launch\x1a\v\n" +
+	"\tPropagate\x1aH\n" +
+	"\aMediate\x12%\n" +
+	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
+	"\x06polish\x18\x02 \x01(\bR\x06polish\x1a&\n" +
+	"\x06Assume\x12\x1c\n" +
+	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x1a5\n" +
+	"\x05Trace\x12\x14\n" +
+	"\x05mover\x18\x01 \x01(\tR\x05mover\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x1a8\n" +
+	"\x06Choose\x12.\n" +
+	"\bmatching\x18\x01 \x01(\x0e2\x12.tutti.v1.MatchingR\bmatching\x1a\n" +
+	"\n" +
+	"\bRehearse\x1a\n" +
+	"\n" +
+	"\bDiagnose\x1a!\n" +
+	"\aCollect\x12\x16\n" +
+	"\x06doubts\x18\x01 \x01(\bR\x06doubts\x1a!\n" +
+	"\aPrepare\x12\x16\n" +
+	"\x06origin\x18\x01 \x01(\tR\x06origin\x1a \n" +
+	"\x06Decide\x12\x16\n" +
+	"\x06commit\x18\x01 \x01(\bR\x06commit\x1a\b\n" +
+	"\x06LaunchB\x06\n" +
+	"\x04kind\"?\n" +
+	"\x03Ack\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xf0\x04\n" +
+	"\x06Report\x12\"\n" +
+	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
+	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
+	"\x05round\x18\x03 \x01(\rR\x05round\x12\x1a\n" +
+	"\bmessages\x18\x04 \x01(\rR\bmessages\x12-\n" +
+	"\bfailures\x18\x05 \x03(\v2\x11.tutti.v1.FailureR\bfailures\x12\x1a\n" +
+	"\brefusing\x18\x06 \x03(\tR\brefusing\x12%\n" +
+	"\x05proof\x18\a \x01(\v2\x0f.tutti.v1.ProofR\x05proof\x12\x18\n" +
+	"\aguessed\x18\b \x01(\bR\aguessed\x12)\n" +
+	"\aclashes\x18\t \x03(\v2\x0f.tutti.v1.GroupR\aclashes\x12\x1c\n" +
+	"\tambiguous\x18\n" +
+	" \x01(\bR\tambiguous\x12\x18\n" +
+	"\auntimed\x18\v \x01(\x12R\auntimed\x121\n" +
+	"\x06finish\x18\f \x01(\v2\x19.google.protobuf.DurationR\x06finish\x12%\n" +
+	"\x05stuck\x18\r \x03(\v2\x0f.tutti.v1.GroupR\x05stuck\x12(\n" +
+	"\x05parts\x18\x0e \x03(\v2\x12.tutti.v1.SitePlanR\x05parts\x12%\n" +
+	"\x05score\x18\x0f \x01(\v2\x0f.tutti.v1.ScoreR\x05score\x12'\n" +
+	"\x06doubts\x18\x10 \x03(\v2\x0f.tutti.v1.GroupR\x06doubts\x123\n" +
+	"\n" +
+	"mediations\x18\x11 \x03(\v2\x13.tutti.v1.MediationR\n" +
+	"mediations\"7\n" +
+	"\tMediation\x12\x12\n" +
+	"\x04knot\x18\x01 \x03(\tR\x04knot\x12\x16\n" +
+	"\x06border\x18\x02 \x03(\tR\x06border\"K\n" +
+	"\aFailure\x12\x12\n" +
+	"\x04site\x18\x01 \x01(\tR\x04site\x12\x12\n" +
+	"\x04code\x18\x02 \x01(\rR\x04code\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage*g\n" +
+	"\bMatching\x12\x18\n" +
+	"\x14MATCHING_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fMATCHING_LATEST\x10\x01\x12\x15\n" +
+	"\x11MATCHING_EARLIEST\x10\x02\x12\x15\n" +
+	"\x11MATCHING_MEDIATED\x10\x03B\x8e\x01\n" +
 	"\fcom.tutti.v1B\vGossipProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -87,16 +2396,117 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_gossip_proto_rawDescData
 }
 
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_tutti_v1_gossip_proto_goTypes = []any{
-	(*Gossip)(nil), // 0: tutti.v1.Gossip
+	(Matching)(0),               // 0: tutti.v1.Matching
+	(*Gossip)(nil),              // 1: tutti.v1.Gossip
+	(*Mail)(nil),                // 2: tutti.v1.Mail
+	(*Note)(nil),                // 3: tutti.v1.Note
+	(*Moment)(nil),              // 4: tutti.v1.Moment
+	(*Interval)(nil),            // 5: tutti.v1.Interval
+	(*Offer)(nil),               // 6: tutti.v1.Offer
+	(*Wait)(nil),                // 7: tutti.v1.Wait
+	(*Timing)(nil),              // 8: tutti.v1.Timing
+	(*LifeCycle)(nil),           // 9: tutti.v1.LifeCycle
+	(*Verdict)(nil),             // 10: tutti.v1.Verdict
+	(*Call)(nil),                // 11: tutti.v1.Call
+	(*Turn)(nil),                // 12: tutti.v1.Turn
+	(*Trial)(nil),               // 13: tutti.v1.Trial
+	(*Group)(nil),               // 14: tutti.v1.Group
+	(*Stage)(nil),               // 15: tutti.v1.Stage
+	(*Ack)(nil),                 // 16: tutti.v1.Ack
+	(*Report)(nil),              // 17: tutti.v1.Report
+	(*Mediation)(nil),           // 18: tutti.v1.Mediation
+	(*Failure)(nil),             // 19: tutti.v1.Failure
+	(*Stage_Propagate)(nil),     // 20: tutti.v1.Stage.Propagate
+	(*Stage_Mediate)(nil),       // 21: tutti.v1.Stage.Mediate
+	(*Stage_Assume)(nil),        // 22: tutti.v1.Stage.Assume
+	(*Stage_Trace)(nil),         // 23: tutti.v1.Stage.Trace
+	(*Stage_Choose)(nil),        // 24: tutti.v1.Stage.Choose
+	(*Stage_Rehearse)(nil),      // 25: tutti.v1.Stage.Rehearse
+	(*Stage_Diagnose)(nil),      // 26: tutti.v1.Stage.Diagnose
+	(*Stage_Collect)(nil),       // 27: tutti.v1.Stage.Collect
+	(*Stage_Prepare)(nil),       // 28: tutti.v1.Stage.Prepare
+	(*Stage_Decide)(nil),        // 29: tutti.v1.Stage.Decide
+	(*Stage_Launch)(nil),        // 30: tutti.v1.Stage.Launch
+	(*durationpb.Duration)(nil), // 31: google.protobuf.Duration
+	(*Link)(nil),                // 32: tutti.v1.Link
+	(*Statement)(nil),           // 33: tutti.v1.Statement
+	(*EventRef)(nil),            // 34: tutti.v1.EventRef
+	(*Edge)(nil),                // 35: tutti.v1.Edge
+	(*State)(nil),               // 36: tutti.v1.State
+	(*Type)(nil),                // 37: tutti.v1.Type
+	(*Premise)(nil),             // 38: tutti.v1.Premise
+	(*Step)(nil),                // 39: tutti.v1.Step
+	(*Mediated)(nil),            // 40: tutti.v1.Mediated
+	(*Variation)(nil),           // 41: tutti.v1.Variation
+	(*Proof)(nil),               // 42: tutti.v1.Proof
+	(*SitePlan)(nil),            // 43: tutti.v1.SitePlan
+	(*Score)(nil),               // 44: tutti.v1.Score
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	31, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	2,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
+	11, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
+	16, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
+	3,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
+	32, // 5: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	33, // 6: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	33, // 7: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	6,  // 8: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
+	7,  // 9: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
+	8,  // 10: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
+	9,  // 11: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
+	10, // 12: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
+	34, // 13: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	31, // 14: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	4,  // 15: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	4,  // 16: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	32, // 17: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	5,  // 18: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	35, // 19: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	35, // 20: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	31, // 21: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	34, // 22: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	36, // 23: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	37, // 24: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	38, // 25: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	39, // 26: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	40, // 27: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	12, // 28: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	13, // 29: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	15, // 30: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	41, // 31: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	20, // 32: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	21, // 33: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	22, // 34: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	23, // 35: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	24, // 36: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	25, // 37: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
+	26, // 38: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	27, // 39: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
+	28, // 40: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	29, // 41: tutti.v1.Stage.decide:type_name -> tutti.v1.Stage.Decide
+	30, // 42: tutti.v1.Stage.launch:type_name -> tutti.v1.Stage.Launch
+	17, // 43: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	12, // 44: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	19, // 45: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	42, // 46: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	14, // 47: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	31, // 48: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	14, // 49: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	43, // 50: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	44, // 51: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	14, // 52: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	18, // 53: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	14, // 54: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 55: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -104,18 +2514,50 @@ func file_tutti_v1_gossip_proto_init() {
 	if File_tutti_v1_gossip_proto != nil {
 		return
 	}
+	file_tutti_v1_model_proto_init()
+	file_tutti_v1_plan_proto_init()
+	file_tutti_v1_proof_proto_init()
+	file_tutti_v1_gossip_proto_msgTypes[0].OneofWrappers = []any{
+		(*Gossip_Mail)(nil),
+		(*Gossip_Call)(nil),
+		(*Gossip_Ack)(nil),
+	}
+	file_tutti_v1_gossip_proto_msgTypes[2].OneofWrappers = []any{
+		(*Note_Open)(nil),
+		(*Note_Statement)(nil),
+		(*Note_Refuse)(nil),
+		(*Note_Offer)(nil),
+		(*Note_Wait)(nil),
+		(*Note_Timing)(nil),
+		(*Note_LifeCycle)(nil),
+		(*Note_Verdict)(nil),
+	}
+	file_tutti_v1_gossip_proto_msgTypes[14].OneofWrappers = []any{
+		(*Stage_Propagate_)(nil),
+		(*Stage_Mediate_)(nil),
+		(*Stage_Assume_)(nil),
+		(*Stage_Trace_)(nil),
+		(*Stage_Choose_)(nil),
+		(*Stage_Rehearse_)(nil),
+		(*Stage_Diagnose_)(nil),
+		(*Stage_Collect_)(nil),
+		(*Stage_Prepare_)(nil),
+		(*Stage_Decide_)(nil),
+		(*Stage_Launch_)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   1,
+			NumEnums:      1,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_tutti_v1_gossip_proto_goTypes,
 		DependencyIndexes: file_tutti_v1_gossip_proto_depIdxs,
+		EnumInfos:         file_tutti_v1_gossip_proto_enumTypes,
 		MessageInfos:      file_tutti_v1_gossip_proto_msgTypes,
 	}.Build()
 	File_tutti_v1_gossip_proto = out.File

@@ -610,6 +610,103 @@ func (x *WhyResponse) GetReason() *Reason {
 	return nil
 }
 
+type ProbeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Variation     *Variation             `protobuf:"bytes,2,opt,name=variation,proto3" json:"variation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeRequest) Reset() {
+	*x = ProbeRequest{}
+	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeRequest) ProtoMessage() {}
+
+func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
+func (*ProbeRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ProbeRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *ProbeRequest) GetVariation() *Variation {
+	if x != nil {
+		return x.Variation
+	}
+	return nil
+}
+
+type ProbeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent when there is a plan.
+	Proof         *Proof `protobuf:"bytes,1,opt,name=proof,proto3" json:"proof,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeResponse) Reset() {
+	*x = ProbeResponse{}
+	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeResponse) ProtoMessage() {}
+
+func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
+func (*ProbeResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ProbeResponse) GetProof() *Proof {
+	if x != nil {
+		return x.Proof
+	}
+	return nil
+}
+
 type ReceiveGossipRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Envelopes     []*Envelope            `protobuf:"bytes,1,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
@@ -619,7 +716,7 @@ type ReceiveGossipRequest struct {
 
 func (x *ReceiveGossipRequest) Reset() {
 	*x = ReceiveGossipRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	mi := &file_tutti_v1_planner_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +728,7 @@ func (x *ReceiveGossipRequest) String() string {
 func (*ReceiveGossipRequest) ProtoMessage() {}
 
 func (x *ReceiveGossipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	mi := &file_tutti_v1_planner_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +741,7 @@ func (x *ReceiveGossipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveGossipRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveGossipRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReceiveGossipRequest) GetEnvelopes() []*Envelope {
@@ -662,7 +759,7 @@ type ReceiveGossipResponse struct {
 
 func (x *ReceiveGossipResponse) Reset() {
 	*x = ReceiveGossipResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	mi := &file_tutti_v1_planner_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +771,7 @@ func (x *ReceiveGossipResponse) String() string {
 func (*ReceiveGossipResponse) ProtoMessage() {}
 
 func (x *ReceiveGossipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	mi := &file_tutti_v1_planner_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,14 +784,14 @@ func (x *ReceiveGossipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveGossipResponse.ProtoReflect.Descriptor instead.
 func (*ReceiveGossipResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{13}
 }
 
 var File_tutti_v1_planner_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\n" +
-	"\x16tutti/v1/planner.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1atutti/v1/explanation.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\x1a\x13tutti/v1/plan.proto\"\x81\x01\n" +
+	"\x16tutti/v1/planner.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1atutti/v1/explanation.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\"\x81\x01\n" +
 	"\x0eProposeRequest\x129\n" +
 	"\tchange_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{1,64}$R\bchangeId\x124\n" +
 	"\tdocuments\x18\x02 \x03(\v2\x16.tutti.v1.GoalDocumentR\tdocuments\"\x11\n" +
@@ -730,15 +827,21 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12D\n" +
 	"\tcomponent\x18\x02 \x01(\tB&\xbaH#r!2\x1f^[A-Za-z0-9_-]+/[A-Za-z0-9_-]+$R\tcomponent\"7\n" +
 	"\vWhyResponse\x12(\n" +
-	"\x06reason\x18\x01 \x01(\v2\x10.tutti.v1.ReasonR\x06reason\"H\n" +
+	"\x06reason\x18\x01 \x01(\v2\x10.tutti.v1.ReasonR\x06reason\"g\n" +
+	"\fProbeRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x121\n" +
+	"\tvariation\x18\x02 \x01(\v2\x13.tutti.v1.VariationR\tvariation\"6\n" +
+	"\rProbeResponse\x12%\n" +
+	"\x05proof\x18\x01 \x01(\v2\x0f.tutti.v1.ProofR\x05proof\"H\n" +
 	"\x14ReceiveGossipRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x17\n" +
-	"\x15ReceiveGossipResponse2\xca\x02\n" +
+	"\x15ReceiveGossipResponse2\x84\x03\n" +
 	"\x0ePlannerService\x12>\n" +
 	"\aPropose\x12\x18.tutti.v1.ProposeRequest\x1a\x19.tutti.v1.ProposeResponse\x125\n" +
 	"\x04Plan\x12\x15.tutti.v1.PlanRequest\x1a\x16.tutti.v1.PlanResponse\x12;\n" +
 	"\x06Commit\x12\x17.tutti.v1.CommitRequest\x1a\x18.tutti.v1.CommitResponse\x122\n" +
-	"\x03Why\x12\x14.tutti.v1.WhyRequest\x1a\x15.tutti.v1.WhyResponse\x12P\n" +
+	"\x03Why\x12\x14.tutti.v1.WhyRequest\x1a\x15.tutti.v1.WhyResponse\x128\n" +
+	"\x05Probe\x12\x16.tutti.v1.ProbeRequest\x1a\x17.tutti.v1.ProbeResponse\x12P\n" +
 	"\rReceiveGossip\x12\x1e.tutti.v1.ReceiveGossipRequest\x1a\x1f.tutti.v1.ReceiveGossipResponseB\x8f\x01\n" +
 	"\fcom.tutti.v1B\fPlannerProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
@@ -754,7 +857,7 @@ func file_tutti_v1_planner_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_planner_proto_rawDescData
 }
 
-var file_tutti_v1_planner_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tutti_v1_planner_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_tutti_v1_planner_proto_goTypes = []any{
 	(*ProposeRequest)(nil),        // 0: tutti.v1.ProposeRequest
 	(*ProposeResponse)(nil),       // 1: tutti.v1.ProposeResponse
@@ -766,41 +869,49 @@ var file_tutti_v1_planner_proto_goTypes = []any{
 	(*CommitResponse)(nil),        // 7: tutti.v1.CommitResponse
 	(*WhyRequest)(nil),            // 8: tutti.v1.WhyRequest
 	(*WhyResponse)(nil),           // 9: tutti.v1.WhyResponse
-	(*ReceiveGossipRequest)(nil),  // 10: tutti.v1.ReceiveGossipRequest
-	(*ReceiveGossipResponse)(nil), // 11: tutti.v1.ReceiveGossipResponse
-	(*GoalDocument)(nil),          // 12: tutti.v1.GoalDocument
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(*Plan)(nil),                  // 14: tutti.v1.Plan
-	(*Explanation)(nil),           // 15: tutti.v1.Explanation
-	(*Reason)(nil),                // 16: tutti.v1.Reason
-	(*Envelope)(nil),              // 17: tutti.v1.Envelope
+	(*ProbeRequest)(nil),          // 10: tutti.v1.ProbeRequest
+	(*ProbeResponse)(nil),         // 11: tutti.v1.ProbeResponse
+	(*ReceiveGossipRequest)(nil),  // 12: tutti.v1.ReceiveGossipRequest
+	(*ReceiveGossipResponse)(nil), // 13: tutti.v1.ReceiveGossipResponse
+	(*GoalDocument)(nil),          // 14: tutti.v1.GoalDocument
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*Plan)(nil),                  // 16: tutti.v1.Plan
+	(*Explanation)(nil),           // 17: tutti.v1.Explanation
+	(*Reason)(nil),                // 18: tutti.v1.Reason
+	(*Variation)(nil),             // 19: tutti.v1.Variation
+	(*Proof)(nil),                 // 20: tutti.v1.Proof
+	(*Envelope)(nil),              // 21: tutti.v1.Envelope
 }
 var file_tutti_v1_planner_proto_depIdxs = []int32{
-	12, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
-	12, // 1: tutti.v1.PlanRequest.documents:type_name -> tutti.v1.GoalDocument
-	13, // 2: tutti.v1.PlanRequest.timeout:type_name -> google.protobuf.Duration
-	14, // 3: tutti.v1.PlanResponse.plan:type_name -> tutti.v1.Plan
-	15, // 4: tutti.v1.PlanResponse.conflict:type_name -> tutti.v1.Explanation
+	14, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
+	14, // 1: tutti.v1.PlanRequest.documents:type_name -> tutti.v1.GoalDocument
+	15, // 2: tutti.v1.PlanRequest.timeout:type_name -> google.protobuf.Duration
+	16, // 3: tutti.v1.PlanResponse.plan:type_name -> tutti.v1.Plan
+	17, // 4: tutti.v1.PlanResponse.conflict:type_name -> tutti.v1.Explanation
 	4,  // 5: tutti.v1.PlanResponse.undecided:type_name -> tutti.v1.Undecided
 	5,  // 6: tutti.v1.PlanResponse.stats:type_name -> tutti.v1.Stats
-	13, // 7: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
-	16, // 8: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
-	17, // 9: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
-	0,  // 10: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
-	2,  // 11: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
-	6,  // 12: tutti.v1.PlannerService.Commit:input_type -> tutti.v1.CommitRequest
-	8,  // 13: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
-	10, // 14: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
-	1,  // 15: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
-	3,  // 16: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
-	7,  // 17: tutti.v1.PlannerService.Commit:output_type -> tutti.v1.CommitResponse
-	9,  // 18: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
-	11, // 19: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
-	15, // [15:20] is the sub-list for method output_type
-	10, // [10:15] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	15, // 7: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
+	18, // 8: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
+	19, // 9: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
+	20, // 10: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
+	21, // 11: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
+	0,  // 12: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
+	2,  // 13: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
+	6,  // 14: tutti.v1.PlannerService.Commit:input_type -> tutti.v1.CommitRequest
+	8,  // 15: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
+	10, // 16: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
+	12, // 17: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
+	1,  // 18: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
+	3,  // 19: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
+	7,  // 20: tutti.v1.PlannerService.Commit:output_type -> tutti.v1.CommitResponse
+	9,  // 21: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
+	11, // 22: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
+	13, // 23: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
+	18, // [18:24] is the sub-list for method output_type
+	12, // [12:18] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_planner_proto_init() }
@@ -812,6 +923,7 @@ func file_tutti_v1_planner_proto_init() {
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_peer_proto_init()
 	file_tutti_v1_plan_proto_init()
+	file_tutti_v1_proof_proto_init()
 	file_tutti_v1_planner_proto_msgTypes[3].OneofWrappers = []any{
 		(*PlanResponse_Plan)(nil),
 		(*PlanResponse_Conflict)(nil),
@@ -823,7 +935,7 @@ func file_tutti_v1_planner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_planner_proto_rawDesc), len(file_tutti_v1_planner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

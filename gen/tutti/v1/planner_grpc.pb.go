@@ -23,6 +23,7 @@ const (
 	PlannerService_Plan_FullMethodName          = "/tutti.v1.PlannerService/Plan"
 	PlannerService_Commit_FullMethodName        = "/tutti.v1.PlannerService/Commit"
 	PlannerService_Why_FullMethodName           = "/tutti.v1.PlannerService/Why"
+	PlannerService_Probe_FullMethodName         = "/tutti.v1.PlannerService/Probe"
 	PlannerService_ReceiveGossip_FullMethodName = "/tutti.v1.PlannerService/ReceiveGossip"
 )
 
@@ -41,6 +42,8 @@ type PlannerServiceClient interface {
 	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*CommitResponse, error)
 	// Why traces a component's part in the plan that Plan last returned back to the goals.
 	Why(ctx context.Context, in *WhyRequest, opts ...grpc.CallOption) (*WhyResponse, error)
+	// Probe asks whether a variation of a change that this site is planning has any plan.
+	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
 	// ReceiveGossip takes other planners' messages from this site's peer service.
 	ReceiveGossip(ctx context.Context, in *ReceiveGossipRequest, opts ...grpc.CallOption) (*ReceiveGossipResponse, error)
 }
@@ -93,6 +96,16 @@ func (c *plannerServiceClient) Why(ctx context.Context, in *WhyRequest, opts ...
 	return out, nil
 }
 
+func (c *plannerServiceClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProbeResponse)
+	err := c.cc.Invoke(ctx, PlannerService_Probe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *plannerServiceClient) ReceiveGossip(ctx context.Context, in *ReceiveGossipRequest, opts ...grpc.CallOption) (*ReceiveGossipResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReceiveGossipResponse)
@@ -118,6 +131,8 @@ type PlannerServiceServer interface {
 	Commit(context.Context, *CommitRequest) (*CommitResponse, error)
 	// Why traces a component's part in the plan that Plan last returned back to the goals.
 	Why(context.Context, *WhyRequest) (*WhyResponse, error)
+	// Probe asks whether a variation of a change that this site is planning has any plan.
+	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
 	// ReceiveGossip takes other planners' messages from this site's peer service.
 	ReceiveGossip(context.Context, *ReceiveGossipRequest) (*ReceiveGossipResponse, error)
 	mustEmbedUnimplementedPlannerServiceServer()
@@ -141,6 +156,9 @@ func (UnimplementedPlannerServiceServer) Commit(context.Context, *CommitRequest)
 }
 func (UnimplementedPlannerServiceServer) Why(context.Context, *WhyRequest) (*WhyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Why not implemented")
+}
+func (UnimplementedPlannerServiceServer) Probe(context.Context, *ProbeRequest) (*ProbeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
 }
 func (UnimplementedPlannerServiceServer) ReceiveGossip(context.Context, *ReceiveGossipRequest) (*ReceiveGossipResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReceiveGossip not implemented")
@@ -238,6 +256,24 @@ func _PlannerService_Why_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PlannerService_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProbeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlannerServiceServer).Probe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlannerService_Probe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlannerServiceServer).Probe(ctx, req.(*ProbeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PlannerService_ReceiveGossip_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReceiveGossipRequest)
 	if err := dec(in); err != nil {
@@ -278,6 +314,10 @@ var PlannerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Why",
 			Handler:    _PlannerService_Why_Handler,
+		},
+		{
+			MethodName: "Probe",
+			Handler:    _PlannerService_Probe_Handler,
 		},
 		{
 			MethodName: "ReceiveGossip",

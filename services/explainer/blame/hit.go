@@ -1,0 +1,145 @@
+package blame
+
+import (
+	"cmp"
+	"slices"
+)
+
+// hitBudget is how many sets a search for a hitting set looks at before it settles for the best so far.
+const hitBudget = 5_000_000
+
+// cost orders repairs: by size, then by priority.
+type cost struct {
+	size, priority int
+}
+
+func (c cost) less(other cost) bool {
+	return cmp.Or(cmp.Compare(c.size, other.size), cmp.Compare(c.priority, other.priority)) < 0
+}
+
+// hitting is a branch-and-bound search for the cheapest goals that hit every one of some sets.
+type hitting struct {
+	*inquiry
+	// excluded lists sets that the answer must not contain.
+	excluded [][]string
+	budget   int
+	best     []string
+	least    cost
+}
+
+// hit returns the cheapest set of goals that has one of each core and contains none of the excluded
+// sets, or nil, and whether the search went to its end.
+func (q *inquiry) hit(cores []*core, excluded [][]string) (ids []string, exact bool) {
+	sets := make([][]string, len(cores))
+	for i, c := range cores {
+		sets[i] = c.ids
+	}
+	h := hitting{inquiry: q, excluded: excluded, budget: hitBudget}
+	h.search(nil, sets)
+	slices.Sort(h.best)
+	return h.best, h.budget >= 0
+}
+
+func (h *hitting) search(chosen []string, sets [][]string) {
+	if h.budget -= len(sets); h.budget < 0 && (h.best != nil || len(h.excluded) > 0) {
+		return
+	}
+	if slices.ContainsFunc(sets, func(set []string) bool { return len(set) == 0 }) || h.containsExcluded(chosen) {
+		return
+	}
+	bound := h.bound(chosen, sets)
+	if h.best != nil && !bound.less(h.least) {
+		return
+	}
+	if len(sets) == 0 {
+		h.best, h.least = slices.Clone(chosen), bound
+		return
+	}
+	if forced := singles(sets); len(forced) > 0 {
+		h.choose(chosen, sets, forced)
+		return
+	}
+	for _, id := range h.branches(sets) {
+		h.choose(chosen, sets, []string{id})
+		sets = withoutGoal(sets, id)
+	}
+}
+
+// choose takes its ids sorted.
+func (h *hitting) choose(chosen []string, sets [][]string, ids []string) {
+	hit := func(id string) bool {
+		_, found := slices.BinarySearch(ids, id)
+		return found
+	}
+	h.search(slices.Concat(chosen, ids), slices.DeleteFunc(slices.Clone(sets), func(set []string) bool { return slices.ContainsFunc(set, hit) }))
+}
+
+func (h *hitting) containsExcluded(chosen []string) bool {
+	return slices.ContainsFunc(h.excluded, func(set []string) bool {
+		return len(set) <= len(chosen) && !slices.ContainsFunc(set, func(id string) bool { return !slices.Contains(chosen, id) })
+	})
+}
+
+// bound adds to what is chosen one goal for each of some sets that share none.
+func (h *hitting) bound(chosen []string, sets [][]string) cost {
+	bound := cost{size: len(chosen)}
+	for _, id := range chosen {
+		bound.priority += h.priority(id)
+	}
+	used := map[string]bool{}
+	for _, set := range sets {
+		if slices.ContainsFunc(set, func(id string) bool { return used[id] }) {
+			continue
+		}
+		least := h.priority(set[0])
+		for _, id := range set {
+			used[id], least = true, min(least, h.priority(id))
+		}
+		bound = cost{bound.size + 1, bound.priority + least}
+	}
+	return bound
+}
+
+func (h *hitting) priority(id string) int { return int(h.goals[id].GetPriority()) }
+
+// branches lists the goals of the smallest set, the most promising first. All else being equal, a
+// new goal gives way before a standing one.
+func (h *hitting) branches(sets [][]string) []string {
+	degree := map[string]int{}
+	for _, set := range sets {
+		for _, id := range set {
+			degree[id]++
+		}
+	}
+	seniority := func(id string) int {
+		if h.goals[id].GetStanding() {
+			return 1
+		}
+		return 0
+	}
+	smallest := slices.MinFunc(sets, func(a, b []string) int { return cmp.Compare(len(a), len(b)) })
+	return slices.SortedStableFunc(slices.Values(smallest), func(a, b string) int {
+		return cmp.Or(cmp.Compare(degree[b], degree[a]), cmp.Compare(h.priority(a), h.priority(b)), cmp.Compare(seniority(a), seniority(b)))
+	})
+}
+
+func singles(sets [][]string) []string {
+	var ids []string
+	for _, set := range sets {
+		if len(set) == 1 {
+			ids = append(ids, set[0])
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func withoutGoal(sets [][]string, id string) [][]string {
+	rest := slices.Clone(sets)
+	for i, set := range rest {
+		if at := slices.Index(set, id); at >= 0 {
+			rest[i] = slices.Concat(set[:at], set[at+1:])
+		}
+	}
+	return rest
+}

@@ -1,0 +1,94 @@
+package blame
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+const (
+	maxRepairs = 5
+	// The probes spent on proving the first repair smallest, and on finding all the others.
+	firstProbes, furtherProbes = 200, 24
+	// maxInstead is how many of a repair's version goals get another version looked for.
+	maxInstead = 5
+)
+
+// repairs lists repairs from the smallest up. Every repair drops a goal of every core, so the
+// smallest set that hits all known cores either is a repair, and then a smallest, or finds a new core.
+func (q *inquiry) repairs() []*tuttiv1.Repair {
+	var found [][]string
+	proven := true
+	for probes := firstProbes; probes > 0 && len(found) < maxRepairs && proven && q.err == nil; probes-- {
+		drop, exact := q.hit(q.cores, found)
+		if drop == nil || !exact && len(found) > 0 {
+			break
+		}
+		if !q.refuses(&tuttiv1.Variation{Without: drop}) {
+			if found, proven = append(found, drop), exact; len(found) == 1 {
+				probes = furtherProbes
+			}
+		}
+	}
+	if len(found) == 0 {
+		found, proven = q.anyRepair(), false
+	}
+	var repairs []*tuttiv1.Repair
+	for _, drop := range found {
+		repair := &tuttiv1.Repair{Smallest: proven && len(drop) == len(found[0]), Instead: q.instead(drop)}
+		for _, id := range drop {
+			repair.Drop, repair.Sites = append(repair.Drop, q.goals[id]), append(repair.Sites, model.SiteOf(id))
+		}
+		repair.Sites = slices.Compact(repair.Sites)
+		repairs = append(repairs, repair)
+	}
+	return repairs
+}
+
+// anyRepair drops goals, and never takes one back, until the rest are possible.
+func (q *inquiry) anyRepair() [][]string {
+	var drop []string
+	for cores := q.cores; len(cores) > 0; cores = q.ask(&tuttiv1.Variation{Without: drop}) {
+		more, _ := q.hit(cores, nil)
+		if more == nil {
+			return nil
+		}
+		drop = append(drop, more...)
+	}
+	slices.Sort(drop)
+	return [][]string{drop}
+}
+
+// instead finds, for the version goals that a repair drops, the nearest versions that work together.
+func (q *inquiry) instead(drop []string) (goals []*tuttiv1.Goal) {
+	wanting := slices.DeleteFunc(slices.Clone(drop), func(id string) bool { return q.goals[id].GetVersion() == "" })
+	for _, id := range wanting[:min(len(wanting), maxInstead)] {
+		for _, version := range nearest(q.versions[id], q.goals[id].GetVersion()) {
+			goal := proto.CloneOf(q.goals[id])
+			goal.Want, goal.Standing = &tuttiv1.Goal_Version{Version: version}, false
+			goal.Id = model.GoalID(goal)
+			with := append(slices.Clip(goals), goal)
+			if len(q.ask(&tuttiv1.Variation{Without: drop, With: with})) == 0 {
+				goals = with
+				break
+			}
+		}
+	}
+	return goals
+}
+
+// nearest orders the other versions by their distance from one, the newer first at equal distance.
+func nearest(versions []string, wanted string) []string {
+	at := slices.Index(versions, wanted)
+	distance := func(v string) int {
+		offset := slices.Index(versions, v) - at
+		return max(2*offset-1, -2*offset)
+	}
+	others := slices.DeleteFunc(slices.Clone(versions), func(v string) bool { return v == wanted })
+	slices.SortFunc(others, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	return others
+}

@@ -1,0 +1,146 @@
+package wording
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+const (
+	// foldEnds is how many steps a folded branch keeps at each end.
+	foldEnds = 3
+	// maxSideBranches limits the branches that start at no new goal, as a large quorum has many.
+	maxSideBranches = 6
+)
+
+// tree is the incidence tree of one refusal. Where the proof shares a fact, it has the shortest way.
+type tree struct {
+	proof model.Proof
+	// nodes is in breadth-first order.
+	nodes []*node
+	// shown holds the premises that the branches mention, in order.
+	shown []*tuttiv1.Premise
+}
+
+// node is a premise, on its way to the refusal.
+type node struct {
+	// premise is nil for a fact that follows from a life cycle alone.
+	premise *tuttiv1.Premise
+	// statement is what it causes its component to say, and parent is where that is heard. Both
+	// are nil at the refusal itself. Under a mediator's verdict, only statement is.
+	statement *tuttiv1.Statement
+	parent    *node
+	leaf      bool
+}
+
+func grow(proof model.Proof, refusal *tuttiv1.Refusal) *tree {
+	t := &tree{proof: proof}
+	add := func(premises []*tuttiv1.Premise, statement *tuttiv1.Statement, parent *node) {
+		for _, p := range premises {
+			leaf := p.GetHeard() == nil && p.GetMediated() == nil && p.GetUpgrade() == nil && p.GetDependency() == nil
+			t.nodes = append(t.nodes, &node{p, statement, parent, leaf})
+		}
+	}
+	add(refusal.GetBecause(), nil, nil)
+	seen := map[*tuttiv1.Fact]bool{}
+	for i := 0; i < len(t.nodes); i++ {
+		n := t.nodes[i]
+		add(n.premise.GetMediated().GetBecause(), nil, n)
+		for _, s := range n.premise.GetHeard().GetStatements() {
+			fact := proof.Fact(s)
+			// A fact that is heard twice still shows the second time that it reaches the refusal.
+			if seen[fact] && n.parent != nil {
+				continue
+			}
+			seen[fact] = true
+			add(fact.GetBecause(), s, n)
+			if !slices.ContainsFunc(fact.GetBecause(), func(p *tuttiv1.Premise) bool { return p.GetUpgrade() == nil }) {
+				t.nodes = append(t.nodes, &node{statement: s, parent: n, leaf: true})
+			}
+		}
+	}
+	return t
+}
+
+// branches gives one for each goal, by id, and then one for each other leaf.
+func (t *tree) branches() []*tuttiv1.Branch {
+	var main, side []*node
+	seen := map[string]bool{}
+	for _, n := range t.nodes {
+		id := n.premise.GetGoal().GetId()
+		switch {
+		case id != "" && !seen[id]:
+			seen[id], main = true, append(main, n)
+		case n.leaf && n.parent != nil && len(side) < maxSideBranches:
+			side = append(side, n)
+		}
+	}
+	slices.SortFunc(main, func(a, b *node) int { return model.CompareGoals(a.premise.GetGoal(), b.premise.GetGoal()) })
+	var branches []*tuttiv1.Branch
+	for _, n := range slices.Concat(main, side) {
+		branches = append(branches, t.branch(n))
+	}
+	return branches
+}
+
+func (t *tree) branch(leaf *node) *tuttiv1.Branch {
+	var path []*node
+	for n := leaf; n != nil; n = n.parent {
+		path = append(path, n)
+	}
+	branch := &tuttiv1.Branch{Site: model.SiteOf(leaf.component()), Goal: leaf.premise.GetGoal().GetId()}
+	say := func(component, text string) {
+		if text != "" {
+			branch.Steps = append(branch.Steps, &tuttiv1.Consequence{Component: component, Text: text})
+		}
+	}
+	if leaf.premise != nil {
+		say(leaf.component(), root(leaf.premise))
+	}
+	for i, n := range path {
+		hidden := len(path) - 2*foldEnds
+		if hidden > 1 && i >= foldEnds && i < len(path)-foldEnds {
+			if i == foldEnds {
+				say("", fmt.Sprintf("… and so on through %d more components …", hidden))
+			}
+			continue
+		}
+		var from *tuttiv1.Statement
+		if i > 0 {
+			from = path[i-1].statement
+		}
+		say(n.component(), step(n.premise, from, n.statement))
+		t.shown = append(t.shown, n.premise)
+		if d := t.proof.Fact(n.statement).GetDependency(); d != nil {
+			t.shown = append(t.shown, &tuttiv1.Premise{Component: n.component(), Kind: &tuttiv1.Premise_Dependency{Dependency: d}})
+		}
+	}
+	return branch
+}
+
+func (n *node) component() string { return cmp.Or(n.premise.GetComponent(), model.Sender(n.statement)) }
+
+// citations lists the rules that stand in the way, and then the connections that the branches show.
+// It must follow branches.
+func (t *tree) citations() []*tuttiv1.Citation {
+	var citations []*tuttiv1.Citation
+	seen := map[string]bool{}
+	add := func(c *tuttiv1.Citation) {
+		place := fmt.Sprint(c.GetSource().GetFile(), c.GetSource().GetLine(), c.GetSource().GetColumn())
+		if c != nil && !seen[c.GetText()] && (c.GetSource() == nil || !seen[place]) {
+			seen[c.GetText()], seen[place], citations = true, true, append(citations, c)
+		}
+	}
+	for _, n := range t.nodes {
+		if n.premise.GetHeard() == nil {
+			add(cite(n.premise))
+		}
+	}
+	for _, p := range t.shown {
+		add(cite(p))
+	}
+	return citations
+}

@@ -1,0 +1,59 @@
+package model
+
+import tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+
+// FromProvider reports whether a claim is one that a provider makes to its users.
+func FromProvider(claim *tuttiv1.Claim) bool {
+	switch claim.GetKind() {
+	case tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END, tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_ONCE, tuttiv1.ClaimKind_CLAIM_KIND_HOLDS:
+		return false
+	}
+	return true
+}
+
+// Sender returns the component that made a statement.
+func Sender(s *tuttiv1.Statement) string {
+	if FromProvider(s.GetClaim()) {
+		return s.GetLink().GetProvider().GetComponent()
+	}
+	return s.GetLink().GetUser().GetComponent()
+}
+
+// Proof is an incidence graph whose facts can be looked up.
+type Proof struct {
+	*tuttiv1.Proof
+	facts map[factID]*tuttiv1.Fact
+}
+
+type factID struct {
+	component string
+	number    uint32
+}
+
+// NewProof indexes a proof.
+func NewProof(proof *tuttiv1.Proof) Proof {
+	p := Proof{proof, map[factID]*tuttiv1.Fact{}}
+	for _, f := range proof.GetFacts() {
+		p.facts[factID{f.GetComponent(), f.GetNumber()}] = f
+	}
+	return p
+}
+
+// Fact returns the fact behind a statement, or nil.
+func (p Proof) Fact(s *tuttiv1.Statement) *tuttiv1.Fact { return p.facts[factID{Sender(s), s.GetFact()}] }
+
+// Grounds lists every premise and every fact that a refusal rests on, each once, the nearest first.
+func (p Proof) Grounds(refusal *tuttiv1.Refusal) (premises []*tuttiv1.Premise, facts []*tuttiv1.Fact) {
+	seen := map[*tuttiv1.Fact]bool{}
+	premises = append(premises, refusal.GetBecause()...)
+	for i := 0; i < len(premises); i++ {
+		premises = append(premises, premises[i].GetMediated().GetBecause()...)
+		for _, s := range premises[i].GetHeard().GetStatements() {
+			if f := p.Fact(s); f != nil && !seen[f] {
+				seen[f] = true
+				facts, premises = append(facts, f), append(premises, f.GetBecause()...)
+			}
+		}
+	}
+	return premises, facts
+}

@@ -1,0 +1,77 @@
+package driver
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// polishLimit is the largest knot that is mediated only to better a plan that works.
+const polishLimit = 8
+
+// question is a request to negotiate.
+type question struct {
+	variation *tuttiv1.Variation
+	// best asks for the plan itself, and the best. Otherwise it is enough that there is one.
+	best bool
+}
+
+// negotiate returns a trial that ended in a plan or a proof.
+//
+// Every other trial withdraws an assumption or enlarges a knot, and neither is ever undone. A knot
+// with no neighbours left is solved exactly, so this ends.
+func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
+	for s := (strategy{}); ; {
+		t, err := d.try(ctx, q, s)
+		if err != nil || t.proof != nil {
+			return t, err
+		}
+		if t.works {
+			return d.polish(ctx, t)
+		}
+		var changed bool
+		if s, changed = t.next(0); !changed {
+			return nil, status.Error(codes.Internal, "a knot with no neighbours failed its rehearsal")
+		}
+	}
+}
+
+// polish mediates among the components that do worse than they must, while they are few.
+// A plan with no such component is the best there is.
+func (d *Driver) polish(ctx context.Context, best *trial) (*trial, error) {
+	last := best
+	for {
+		s, changed := last.next(polishLimit)
+		if !changed {
+			break
+		}
+		s.polishing = true
+		t, err := d.try(ctx, best.question, s)
+		if err != nil && status.Code(err) != codes.ResourceExhausted {
+			return nil, err
+		}
+		if last = t; err != nil {
+			break
+		}
+		if t.works && better(t.plan, best.plan) {
+			best = t
+		}
+	}
+	if last == best {
+		return best, nil
+	}
+	// The sites remember only their last trial.
+	return d.try(ctx, best.question, best.strategy)
+}
+
+// better is true of an equal plan too, which saves trying the earlier one again.
+func better(a, b *tuttiv1.Plan) bool {
+	if order := local.ScoreOf(a.GetScore()).Compare(local.ScoreOf(b.GetScore())); order != 0 {
+		return order < 0
+	}
+	return a.GetEstimate().AsDuration() <= b.GetEstimate().AsDuration()
+}

@@ -1,0 +1,127 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// order looks for an order of the chosen behaviors' events that passes the rehearsal. It tries
+// each matching that could give another one, and keeps the shortest.
+func (t *trial) order(ctx context.Context) error {
+	matchings := []tuttiv1.Matching{tuttiv1.Matching_MATCHING_LATEST}
+	if len(t.strategy.knots) > 0 {
+		matchings = append(matchings, tuttiv1.Matching_MATCHING_MEDIATED)
+	}
+	for i := 0; i < len(matchings) && (t.best || !t.works); i++ {
+		choices, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Choose_{Choose: &tuttiv1.Stage_Choose{Matching: matchings[i]}}}, t.reached)
+		if err != nil {
+			return err
+		}
+		if i == 0 && choices.GetAmbiguous() {
+			matchings = append(matchings, tuttiv1.Matching_MATCHING_EARLIEST)
+		}
+		troubles := groups(choices.GetClashes())
+		if len(troubles) == 0 {
+			if troubles, err = t.rehearse(ctx); err != nil {
+				return err
+			}
+		}
+		// What the mediators' own order can't solve is what their knots are missing.
+		if !t.works && matchings[i] != tuttiv1.Matching_MATCHING_EARLIEST {
+			t.troubles = troubles
+		}
+	}
+	return nil
+}
+
+// rehearse keeps the plan if it finishes, and sooner than the one kept before. Otherwise it
+// returns the components that wait for each other.
+func (t *trial) rehearse(ctx context.Context) ([][]string, error) {
+	rehearsal, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Rehearse_{Rehearse: &tuttiv1.Stage_Rehearse{}}}, t.reached)
+	if err != nil {
+		return nil, err
+	}
+	if rehearsal.GetUntimed() != 0 {
+		diagnosis, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Diagnose_{Diagnose: &tuttiv1.Stage_Diagnose{}}}, t.reached)
+		return cycles(diagnosis.GetStuck()), err
+	}
+	finish := rehearsal.GetFinish().AsDuration()
+	if t.works && finish >= t.plan.GetEstimate().AsDuration() {
+		return nil, nil
+	}
+	t.works, t.troubles = true, nil
+	if !t.best {
+		return nil, nil
+	}
+	parts, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Collect_{Collect: &tuttiv1.Stage_Collect{Doubts: t.guessed}}}, t.reached)
+	if err != nil {
+		return nil, err
+	}
+	t.troubles = groups(parts.GetDoubts())
+	t.plan = &tuttiv1.Plan{Sites: parts.GetParts(), Score: parts.GetScore(), Estimate: durationpb.New(finish)}
+	slices.SortFunc(t.plan.Sites, func(a, b *tuttiv1.SitePlan) int { return cmp.Compare(a.GetSite(), b.GetSite()) })
+	t.plan.CriticalPath = criticalPath(t.plan)
+	return nil, nil
+}
+
+func groups(reported []*tuttiv1.Group) [][]string {
+	var all [][]string
+	for _, g := range reported {
+		all = append(all, distinct(g.GetComponents()))
+	}
+	slices.SortFunc(all, slices.Compare)
+	return all
+}
+
+// cycles leaves out the components that are stuck only because they wait for a cycle.
+func cycles(stuck []*tuttiv1.Group) [][]string {
+	waits := map[string][]string{}
+	for _, g := range stuck {
+		waits[g.GetComponents()[0]] = g.GetComponents()
+	}
+	var found [][]string
+	visited := map[string]bool{}
+	for _, at := range slices.Sorted(maps.Keys(waits)) {
+		var path []string
+		for ; waits[at] != nil && !visited[at]; at = waits[at][1] {
+			visited[at], path = true, append(path, at)
+		}
+		if start := slices.Index(path, at); start >= 0 {
+			var members []string
+			for _, component := range path[start:] {
+				members = append(members, waits[component]...)
+			}
+			found = append(found, distinct(members))
+		}
+	}
+	return found
+}
+
+// criticalPath follows the activity that ends last back to the start of the change.
+func criticalPath(plan *tuttiv1.Plan) []*tuttiv1.Activity {
+	activities := map[model.EventID]*tuttiv1.Activity{}
+	var last *tuttiv1.Activity
+	for _, site := range plan.GetSites() {
+		for _, component := range site.GetComponents() {
+			for _, a := range component.GetActivities() {
+				activities[model.EventOf(a.GetEvent())] = a
+				if last == nil || a.GetEnd().AsDuration() > last.GetEnd().AsDuration() {
+					last = a
+				}
+			}
+		}
+	}
+	var path []*tuttiv1.Activity
+	for a := last; a != nil && len(path) < len(activities); a = activities[model.EventOf(a.GetFollows())] {
+		path = append(path, a)
+	}
+	slices.Reverse(path)
+	return path
+}

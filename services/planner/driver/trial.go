@@ -1,0 +1,108 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// trial is one attempt at a plan, from nothing, with one strategy.
+type trial struct {
+	driver *Driver
+	question
+	strategy strategy
+	wire     *tuttiv1.Trial
+	reached  []string
+	traces   uint32
+	// borders holds each knot's neighbours, by its first component.
+	borders map[string][]string
+	guessed bool
+
+	// It ends in one of four ways. There is no plan at all:
+	proof *tuttiv1.Proof
+	// or its assumptions were refused:
+	refuted *tuttiv1.Proof
+	// or it passed the rehearsal, with the plan if that was asked for:
+	works bool
+	plan  *tuttiv1.Plan
+	// or choices clashed. Beside a plan, troubles are the components that might do better.
+	troubles [][]string
+}
+
+func (d *Driver) try(ctx context.Context, q question, s strategy) (*trial, error) {
+	d.trials++
+	t := &trial{
+		driver: d, question: q, strategy: s, borders: map[string][]string{}, guessed: s.guessed || len(s.knots) > 0,
+		wire: &tuttiv1.Trial{Number: d.trials, Variation: q.variation, Curious: s.curious},
+	}
+	var err error
+	propagate := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Propagate_{Propagate: &tuttiv1.Stage_Propagate{}}}
+	if t.proof, err = t.runAndTrace(ctx, propagate, t.startingSites()); err != nil || t.proof != nil {
+		return t, err
+	}
+	if len(s.knots) > 0 {
+		mediate := &tuttiv1.Stage_Mediate{Polish: s.polishing}
+		for _, k := range s.knots {
+			mediate.Knots = append(mediate.Knots, &tuttiv1.Group{Components: k})
+		}
+		stage := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Mediate_{Mediate: mediate}}
+		if t.proof, err = t.runAndTrace(ctx, stage, sitesOf(slices.Concat(s.knots...))); err != nil || t.proof != nil {
+			return t, err
+		}
+	}
+	assume := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Assume_{Assume: &tuttiv1.Stage_Assume{Withdrawn: s.withdrawn}}}
+	if t.refuted, err = t.runAndTrace(ctx, assume, t.reached); err != nil || t.refuted != nil {
+		return t, err
+	}
+	return t, t.order(ctx)
+}
+
+func (t *trial) startingSites() []string {
+	sites := t.driver.teams
+	if only := t.variation.GetOnly(); only != nil {
+		sites = sitesOf(only.GetIds())
+	}
+	components := slices.Clone(t.strategy.curious)
+	for _, g := range t.variation.GetWith() {
+		components = append(components, g.GetComponent())
+	}
+	return distinct(sites, sitesOf(components))
+}
+
+func (t *trial) run(ctx context.Context, stage *tuttiv1.Stage, sites []string) (*tuttiv1.Report, error) {
+	report, err := t.driver.lead(ctx, t.wire, stage, sites)
+	if err != nil {
+		return nil, err
+	}
+	t.reached = distinct(t.reached, report.GetReached())
+	t.guessed = t.guessed || report.GetGuessed()
+	for _, m := range report.GetMediations() {
+		t.borders[m.GetKnot()[0]] = m.GetBorder()
+	}
+	return report, nil
+}
+
+// runAndTrace returns the proof of a stage's refusals, or nil where it had none.
+func (t *trial) runAndTrace(ctx context.Context, stage *tuttiv1.Stage, sites []string) (*tuttiv1.Proof, error) {
+	report, err := t.run(ctx, stage, sites)
+	if err != nil || len(report.GetRefusing()) == 0 {
+		return nil, err
+	}
+	return t.trace(ctx, report.GetRefusing(), "")
+}
+
+func (t *trial) trace(ctx context.Context, sites []string, mover string) (*tuttiv1.Proof, error) {
+	t.traces++
+	report, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Trace_{Trace: &tuttiv1.Stage_Trace{Mover: mover, Number: t.traces}}}, sites)
+	if err != nil {
+		return nil, err
+	}
+	proof := report.GetProof()
+	slices.SortFunc(proof.GetRefusals(), func(a, b *tuttiv1.Refusal) int { return cmp.Compare(a.GetComponent(), b.GetComponent()) })
+	slices.SortFunc(proof.GetFacts(), func(a, b *tuttiv1.Fact) int {
+		return cmp.Or(cmp.Compare(a.GetComponent(), b.GetComponent()), cmp.Compare(a.GetNumber(), b.GetNumber()))
+	})
+	return proof, nil
+}

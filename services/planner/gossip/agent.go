@@ -1,0 +1,179 @@
+package gossip
+
+import (
+	"context"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+	"github.com/tutti-mesh/tutti/services/planner/timeline"
+)
+
+// agent is a component within a trial.
+type agent struct {
+	*model.Component
+	graph         *local.Graph
+	start         int
+	tariff        local.Tariff
+	uninterrupted []*model.Port
+	// ports is by the port's index.
+	ports []*port
+
+	// inputs only grows, so a fact's causes lie among those that were there when it was found.
+	inputs      []local.Input
+	constraints []local.Constraint
+	known       map[local.Constraint]bool
+	facts       []*fact
+	refused     bool
+
+	// late says that it was first reached by assumptions, and assumed that it has made its own.
+	late, assumed bool
+	word          local.Word
+	// floor is the best score that what must be leaves it.
+	floor   local.Score
+	verdict *verdict
+	// gathered holds the life cycles that it has received as the first component of a knot.
+	gathered []*tuttiv1.LifeCycle
+
+	timeline *timeline.Timeline
+	// waits holds the edges with an end at this component, each with the user that it protects.
+	waits map[timeline.Edge]string
+	clock *timeline.Clock
+}
+
+// port is a port of an agent, with its links.
+type port struct {
+	*model.Port
+	// dependency is nil for a provide port.
+	dependency *tuttiv1.Dependency
+	links      []*link
+	byLink     map[model.Link]*link
+	opened     int
+	// facts holds those that it has found, by claim.
+	facts map[string]*fact
+	// voted says that a member of its quorum has said something new.
+	voted bool
+	// offers counts the providers that have made theirs.
+	offers int
+}
+
+// link is one end of a link. Until it is open, nothing is said on it, and both ends rely on the
+// other to carry on as it is.
+type link struct {
+	model.Link
+	// neighbour is the component at the other end.
+	neighbour string
+	open      bool
+	// told is how many of the agent's facts the neighbour is up to date with.
+	told int
+	// votes holds a quorum member's latest statements that matter, by kind of claim.
+	votes map[tuttiv1.ClaimKind]*tuttiv1.Statement
+	offer *tuttiv1.Offer
+}
+
+// fact is a finding about a port, numbered among its agent's.
+type fact struct {
+	local.Finding
+	number int
+	port   *port
+	// inputs is how many the agent had when it was found.
+	inputs int
+	// traced is the number of the last trace that has its causes.
+	traced uint32
+}
+
+// graphOf spares a site from fingerprinting one type again for each of its components.
+func (s *Session) graphOf(ctx context.Context, t *model.Type) (*local.Graph, error) {
+	if s.graphs[t] == nil {
+		g, err := s.cache.Graph(ctx, t.Def)
+		if err != nil {
+			return nil, err
+		}
+		s.graphs[t] = g
+	}
+	return s.graphs[t], nil
+}
+
+func newAgent(c *model.Component, g *local.Graph, premises []*tuttiv1.Premise) *agent {
+	a := &agent{Component: c, graph: g, start: g.StateIndex(c.State), known: map[local.Constraint]bool{}}
+	a.tariff, a.uninterrupted = g.Tariff(a.start, premises), g.Uninterrupted(premises)
+	for _, premise := range premises {
+		a.add(premise, g.Constraints(a.start, premise))
+	}
+	for _, p := range g.Type.Ports {
+		state := &port{Port: p, byLink: map[model.Link]*link{}, facts: map[string]*fact{}}
+		if connection := c.Connection(p.Name); connection != nil {
+			state.dependency = &tuttiv1.Dependency{Port: c.Type.Port(p.Name).Use, Connection: connection}
+		}
+		a.ports = append(a.ports, state)
+	}
+	for _, l := range c.Providers() {
+		a.port(l.User.Port).attach(l, l.Provider.Component)
+	}
+	for _, l := range c.Users {
+		a.port(l.Provider.Port).attach(l, l.User.Component)
+	}
+	return a
+}
+
+func (p *port) attach(l model.Link, neighbour string) {
+	p.byLink[l] = &link{Link: l, neighbour: neighbour}
+	p.links = append(p.links, p.byLink[l])
+}
+
+// quorum reports whether the port can do without some of its providers.
+func (p *port) quorum() bool { return local.Spare(p.dependency.GetConnection()) > 0 }
+
+func (a *agent) port(name string) *port {
+	if p := a.graph.Type.Port(name); p != nil {
+		return a.ports[p.Index]
+	}
+	return nil
+}
+
+// end finds the agent's end of a link: the user's, or the provider's.
+func (a *agent) end(l model.Link, user bool) (*port, *link, error) {
+	ref := l.Provider
+	if user {
+		ref = l.User
+	}
+	if p := a.port(ref.Port); p != nil && p.byLink[l] != nil {
+		return p, p.byLink[l], nil
+	}
+	return nil, nil, invalid(a.Name + " doesn't know of a connection from " + l.User.String() + " to " + l.Provider.String())
+}
+
+// add takes a premise, and reports whether it demands anything new. What was heard and demands
+// nothing new is dropped, which keeps a hub's work in step with its life cycle, not its neighbours.
+func (a *agent) add(premise *tuttiv1.Premise, constraints []local.Constraint) (fresh bool) {
+	for _, c := range constraints {
+		if !a.known[c] {
+			a.known[c], fresh = true, true
+			a.constraints = append(a.constraints, c)
+		}
+	}
+	if fresh || premise.GetHeard() == nil {
+		premise.Component = a.Name
+		a.inputs = append(a.inputs, local.Input{Premise: premise, Constraints: constraints})
+	}
+	return fresh
+}
+
+// neighbours lists the components at the other ends of its open links.
+func (p *port) neighbours() []string {
+	var names []string
+	for _, l := range p.links {
+		if l.open {
+			names = append(names, l.neighbour)
+		}
+	}
+	return names
+}
+
+func (a *agent) neighbours() []string {
+	var names []string
+	for _, p := range a.ports {
+		names = append(names, p.neighbours()...)
+	}
+	return names
+}

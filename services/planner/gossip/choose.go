@@ -1,0 +1,148 @@
+package gossip
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/timeline"
+)
+
+const mediated = tuttiv1.Matching_MATCHING_MEDIATED
+
+// beginChoose has each component lay out its best word, and offer its users its ports' intervals.
+func (r *round) beginChoose(context.Context) error {
+	for _, a := range r.awake() {
+		var ranks []uint32
+		if r.knotOf(a) != "" {
+			ranks = a.verdict.ranks
+		}
+		a.timeline, a.waits, a.clock = timeline.New(a.Name, a.graph, a.start, a.word, ranks), map[timeline.Edge]string{}, nil
+		for _, p := range a.ports {
+			p.offers = 0
+			if slices.Contains(a.uninterrupted, p.Port) && len(timeline.Gaps(a.stretches(p))) > 0 {
+				r.clash(a.Name)
+			}
+			if p.Use == nil && p.opened > 0 {
+				r.offer(a, p)
+			}
+		}
+	}
+	return nil
+}
+
+// knotOf names the knot whose order a component follows in this stage, if any.
+func (r *round) knotOf(a *agent) string {
+	if a.verdict == nil || r.stage.GetChoose().GetMatching() != mediated {
+		return ""
+	}
+	return a.verdict.reason.GetKnot()[0]
+}
+
+// stretches lists when a port is active, and takes on the edges that this depends on.
+func (a *agent) stretches(p *port) []timeline.Stretch {
+	stretches, pins := a.timeline.Stretches(p.Port, slices.Contains(a.uninterrupted, p.Port))
+	for _, pin := range pins {
+		a.wait(pin, a.Name)
+	}
+	return stretches
+}
+
+func (r *round) offer(a *agent, p *port) {
+	intervals := a.timeline.Intervals(a.stretches(p))
+	for _, l := range p.links {
+		if l.open {
+			offer := &tuttiv1.Offer{Link: l.Proto(), Intervals: intervals, Knot: r.knotOf(a)}
+			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Offer{Offer: offer}})
+		}
+	}
+}
+
+func (r *round) hearOffer(a *agent, offer *tuttiv1.Offer) error {
+	p, l, err := a.end(model.LinkOf(offer.GetLink()), true)
+	if err != nil {
+		return err
+	}
+	if a.timeline == nil {
+		return invalid(a.Name + " got an offer before it chose")
+	}
+	l.offer = offer
+	if p.offers++; p.offers == p.opened {
+		return r.cover(a, p)
+	}
+	return nil
+}
+
+// cover orders each stretch of a use port against its providers, or reports a clash. A provider
+// whose link isn't open serves as it always has, and needs no edges.
+func (r *round) cover(a *agent, p *port) error {
+	use := timeline.Use{Port: p.Port, AtLeast: int(p.dependency.GetConnection().GetAtLeast()) - (len(p.links) - p.opened)}
+	matching := r.stage.GetChoose().GetMatching()
+	for _, l := range p.links {
+		if !l.open {
+			continue
+		}
+		use.Offers = append(use.Offers, l.offer)
+		if matching == mediated && (r.knotOf(a) == "" || l.offer.GetKnot() != r.knotOf(a)) {
+			matching = tuttiv1.Matching_MATCHING_LATEST
+		}
+	}
+	for _, use.Stretch = range a.stretches(p) {
+		if use.Broken() {
+			return status.Errorf(codes.FailedPrecondition, "%s is in %s, but its port %s is not served: the files no longer fit the stored state",
+				a.Name, a.State.Place, p.Name)
+		}
+		cover := a.timeline.Cover(use, matching)
+		r.report.Ambiguous = r.report.GetAmbiguous() || cover.Ambiguous
+		if len(cover.Lacking) > 0 {
+			r.clashOver(a, p, cover.Lacking)
+			return nil
+		}
+		for _, edge := range cover.Edges {
+			for _, component := range slices.Compact([]string{edge.Before.Component, edge.After.Component}) {
+				r.tell(component, &tuttiv1.Note{Body: &tuttiv1.Note_Wait{Wait: &tuttiv1.Wait{Edge: edge.Proto(), User: a.Name}}})
+			}
+		}
+	}
+	return nil
+}
+
+// clashOver names a user with a provider that fails it. A quorum only binds a mediator that sees
+// all its members.
+func (r *round) clashOver(a *agent, p *port, lacking []*tuttiv1.Offer) {
+	if p.quorum() {
+		r.clash(append(p.neighbours(), a.Name)...)
+		return
+	}
+	for _, offer := range lacking {
+		r.clash(a.Name, offer.GetLink().GetProvider().GetComponent())
+	}
+}
+
+func (r *round) clash(components ...string) {
+	r.report.Clashes = append(r.report.Clashes, &tuttiv1.Group{Components: components})
+}
+
+func (a *agent) hearWait(w *tuttiv1.Wait) error {
+	edge := timeline.EdgeOf(w.GetEdge())
+	for _, event := range []model.EventID{edge.Before, edge.After} {
+		if event.Component != a.Name {
+			continue
+		}
+		if a.timeline == nil || !a.timeline.Has(event) {
+			return invalid("the plan has no event " + event.String())
+		}
+	}
+	a.wait(edge, w.GetUser())
+	return nil
+}
+
+func (a *agent) wait(edge timeline.Edge, user string) {
+	if _, known := a.waits[edge]; !known && !a.timeline.Implies(edge) {
+		a.waits[edge] = user
+	}
+}

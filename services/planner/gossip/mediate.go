@@ -1,0 +1,137 @@
+package gossip
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/knot"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// verdict is a mediator's choice, checked against the component's own type.
+type verdict struct {
+	word   local.Word
+	ranks  []uint32
+	reason *tuttiv1.Mediated
+}
+
+// beginMediate sends the life cycle of each member of a knot to the knot's first component.
+func (r *round) beginMediate(ctx context.Context) error {
+	for _, k := range r.stage.GetMediate().GetKnots() {
+		for _, name := range k.GetComponents() {
+			if model.SiteOf(name) != r.site {
+				continue
+			}
+			a, err := r.wake(ctx, name)
+			if err != nil {
+				return err
+			}
+			r.tell(k.GetComponents()[0], &tuttiv1.Note{Body: &tuttiv1.Note_LifeCycle{LifeCycle: a.lifeCycle()}})
+		}
+	}
+	return nil
+}
+
+func (a *agent) lifeCycle() *tuttiv1.LifeCycle {
+	life := &tuttiv1.LifeCycle{Component: a.Name, State: a.State.Proto(), Type: a.graph.Type.Def, Neighbours: a.neighbours()}
+	for _, input := range a.inputs {
+		life.Premises = append(life.Premises, input.Premise)
+	}
+	if len(a.Type.Versions) > 1 {
+		life.Premises = append(life.Premises, a.upgradeRule())
+	}
+	for _, p := range a.ports {
+		if p.dependency != nil {
+			life.Premises = append(life.Premises, &tuttiv1.Premise{Component: a.Name, Kind: &tuttiv1.Premise_Dependency{Dependency: p.dependency}})
+		}
+	}
+	return life
+}
+
+func (r *round) hearLifeCycle(ctx context.Context, first *agent, life *tuttiv1.LifeCycle) error {
+	first.gathered = append(first.gathered, life)
+	for _, k := range r.stage.GetMediate().GetKnots() {
+		if names := k.GetComponents(); len(names) == len(first.gathered) && names[0] == first.Name {
+			return r.mediate(ctx, first)
+		}
+	}
+	return nil
+}
+
+func (r *round) mediate(ctx context.Context, first *agent) error {
+	k, record, err := r.tie(ctx, first.gathered)
+	if err != nil {
+		return err
+	}
+	ctx, span := r.tracer.Start(ctx, "mediation", trace.WithAttributes(
+		attribute.String("tutti.site", r.site), attribute.StringSlice("tutti.knot", record.GetKnot())))
+	defer span.End()
+
+	r.report.Mediations = append(r.report.Mediations, record)
+	choices, err := k.Solve(ctx, r.stage.GetMediate().GetPolish())
+	switch {
+	case errors.Is(err, knot.ErrImpossible):
+		span.AddEvent("refuse")
+		r.impasses = append(r.impasses, &tuttiv1.Refusal{Component: first.Name, Because: k.Core(ctx), Mediated: true})
+		r.report.Refusing = []string{r.site}
+		return nil
+	case errors.Is(err, knot.ErrTooLarge):
+		return status.Errorf(codes.ResourceExhausted, "%s must be planned together, and have %v", abridge(record.GetKnot()), err)
+	case err != nil:
+		return err
+	}
+	reason := &tuttiv1.Mediated{Knot: record.GetKnot(), Because: k.Motives(ctx)}
+	for i, m := range k.Members {
+		v := &tuttiv1.Verdict{Steps: m.Graph.Steps(choices[i].Word), Ranks: choices[i].Ranks, Reason: reason}
+		r.tell(m.Name, &tuttiv1.Note{Body: &tuttiv1.Note_Verdict{Verdict: v}})
+	}
+	return nil
+}
+
+func abridge(names []string) string {
+	const shown = 5
+	if len(names) > shown {
+		return strings.Join(names[:shown], ", ") + " and others"
+	}
+	return strings.Join(names, ", ")
+}
+
+// tie makes a knot of life cycles.
+func (r *round) tie(ctx context.Context, lives []*tuttiv1.LifeCycle) (knot.Knot, *tuttiv1.Mediation, error) {
+	slices.SortFunc(lives, func(a, b *tuttiv1.LifeCycle) int { return cmp.Compare(a.GetComponent(), b.GetComponent()) })
+	var k knot.Knot
+	record := &tuttiv1.Mediation{}
+	for _, life := range lives {
+		g, err := r.cache.Graph(ctx, life.GetType())
+		if err != nil {
+			return k, nil, invalid("the life cycle of " + life.GetComponent() + ": " + err.Error())
+		}
+		k.Members = append(k.Members, knot.Member{Name: life.GetComponent(), Graph: g, Start: g.StateIndex(model.StateOf(life.GetState()))})
+		k.Premises = append(k.Premises, life.GetPremises()...)
+		record.Knot, record.Border = append(record.Knot, life.GetComponent()), append(record.Border, life.GetNeighbours()...)
+	}
+	slices.Sort(record.Border)
+	record.Border = slices.DeleteFunc(slices.Compact(record.Border), func(name string) bool { return slices.Contains(record.Knot, name) })
+	return k, record, nil
+}
+
+// hearVerdict takes only steps that the component's own type has. Its goals and protections are
+// checked when the verdict is assumed.
+func (a *agent) hearVerdict(v *tuttiv1.Verdict) error {
+	moves, err := a.graph.Type.Follow(a.State, v.GetSteps())
+	if err != nil || len(v.GetReason().GetKnot()) == 0 {
+		return invalid(a.Name + " got a verdict that doesn't fit its type")
+	}
+	a.verdict = &verdict{a.graph.WordOf(a.start, moves), v.GetRanks(), v.GetReason()}
+	return nil
+}

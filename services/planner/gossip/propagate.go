@@ -1,0 +1,219 @@
+package gossip
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// beginPropagate wakes the components that the request is about. Standing goals hold already, so
+// they count only once something else reaches their components.
+func (r *round) beginPropagate(ctx context.Context) error {
+	for _, id := range slices.Sorted(maps.Keys(r.without)) {
+		component, _, _ := strings.Cut(id, ":")
+		if !slices.ContainsFunc(r.binding[component], func(g *tuttiv1.Goal) bool { return g.GetId() == id }) {
+			return invalid("there is no goal " + id + " to drop")
+		}
+	}
+	names := slices.Sorted(maps.Keys(r.curious))
+	for _, g := range r.request.Goals {
+		if r.binds(g) {
+			names = append(names, g.GetComponent())
+		}
+	}
+	for _, g := range r.variation.GetWith() {
+		if model.SiteOf(g.GetComponent()) == r.site {
+			names = append(names, g.GetComponent())
+		}
+	}
+	for _, name := range names {
+		if _, err := r.wake(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *round) beginAssume(context.Context) error {
+	maps.Copy(r.unsettled, r.agents)
+	return nil
+}
+
+func (r *round) hearOpen(a *agent, l model.Link) error {
+	for _, user := range []bool{true, false} {
+		if user && l.User.Component != a.Name || !user && l.Provider.Component != a.Name {
+			continue
+		}
+		p, end, err := a.end(l, user)
+		if err != nil {
+			return err
+		}
+		if !end.open {
+			r.open(p, end)
+			r.unsettled[a.Name] = a
+		}
+	}
+	return nil
+}
+
+func (r *round) open(p *port, l *link) {
+	l.open = true
+	p.opened++
+	r.adjoin(model.SiteOf(l.neighbour))
+}
+
+func (r *round) hearStatement(a *agent, s *tuttiv1.Statement) error {
+	p, l, err := a.end(model.LinkOf(s.GetLink()), model.FromProvider(s.GetClaim()))
+	if err != nil {
+		return err
+	}
+	if !p.quorum() {
+		if a.hear(p, s) {
+			r.unsettled[a.Name] = a
+		}
+		return nil
+	}
+	// One member of a quorum settles nothing. What it rules out is counted with the others'.
+	kind := s.GetClaim().GetKind()
+	if (kind == local.Ends || kind == local.Only) && len(a.graph.Constraints(a.start, heard(p, nil, s))) > 0 {
+		if l.votes == nil {
+			l.votes = map[tuttiv1.ClaimKind]*tuttiv1.Statement{}
+		}
+		l.votes[kind], p.voted, r.unsettled[a.Name] = s, true, a
+	}
+	return nil
+}
+
+func heard(p *port, dependency *tuttiv1.Dependency, statements ...*tuttiv1.Statement) *tuttiv1.Premise {
+	return &tuttiv1.Premise{Kind: &tuttiv1.Premise_Heard{Heard: &tuttiv1.Heard{Port: p.Name, Statements: statements, Dependency: dependency}}}
+}
+
+func (a *agent) hear(p *port, statements ...*tuttiv1.Statement) bool {
+	premise := heard(p, p.dependency, statements...)
+	return a.add(premise, a.graph.Constraints(a.start, premise))
+}
+
+func (a *agent) countVotes() {
+	for _, p := range a.ports {
+		if !p.voted {
+			continue
+		}
+		p.voted = false
+		for _, kind := range []tuttiv1.ClaimKind{local.Ends, local.Only} {
+			var votes []*tuttiv1.Statement
+			for _, l := range p.links {
+				if l.votes[kind] != nil {
+					votes = append(votes, l.votes[kind])
+				}
+			}
+			a.hear(p, votes...)
+		}
+	}
+}
+
+// settleAll solves each component once for all that it has just heard.
+func (r *round) settleAll(ctx context.Context) {
+	agents := sorted(r.unsettled)
+	clear(r.unsettled)
+	for _, a := range agents {
+		if !a.refused && ctx.Err() == nil {
+			r.settle(ctx, a)
+		}
+	}
+}
+
+func (r *round) settle(ctx context.Context, a *agent) {
+	ctx, span := r.tracer.Start(ctx, "local solve", trace.WithAttributes(
+		attribute.String("tutti.site", r.site), attribute.String("tutti.component", a.Name)))
+	defer span.End()
+
+	a.countVotes()
+	if r.stage.GetAssume() != nil && !a.assumed {
+		r.assume(ctx, a)
+	}
+	options := a.graph.Options(ctx, a.start, a.constraints)
+	if !options.Possible(ctx) {
+		span.AddEvent("refuse")
+		a.refused = true
+		r.report.Refusing = []string{r.site}
+		return
+	}
+	if a.verdict != nil {
+		a.word = a.verdict.word
+	} else {
+		a.word, _ = options.Best(ctx, a.tariff, false)
+	}
+	if !a.assumed || a.verdict != nil {
+		a.floor = a.tariff.Score(a.word)
+	}
+	for _, p := range a.ports {
+		if p.opened < len(p.links) && (r.curious[a.Name] || p.opened > 0 && p.quorum() || a.graph.Disturbs(a.start, a.word, p.Port)) {
+			r.openAll(p)
+		}
+		if p.opened > 0 && !p.quorum() {
+			r.share(a, p, options.Findings(ctx, p.Port))
+		}
+	}
+}
+
+// assume has a component take its mediator's verdict or, where it can, keep running.
+func (r *round) assume(ctx context.Context, a *agent) {
+	a.assumed = true
+	if a.verdict != nil {
+		premise := &tuttiv1.Premise{Kind: &tuttiv1.Premise_Mediated{Mediated: a.verdict.reason}}
+		a.add(premise, a.graph.Exactly(a.start, a.verdict.word))
+		return
+	}
+	if !a.tariff.CountsStopping() || slices.Contains(r.stage.GetAssume().GetWithdrawn(), a.Name) {
+		return
+	}
+	premise := &tuttiv1.Premise{Kind: &tuttiv1.Premise_KeepsRunning{KeepsRunning: true}}
+	constraints := a.graph.Constraints(a.start, premise)
+	if a.graph.Options(ctx, a.start, slices.Concat(a.constraints, constraints)).Possible(ctx) {
+		a.add(premise, constraints)
+	} else if a.late {
+		r.report.Guessed = true
+	}
+}
+
+func (r *round) openAll(p *port) {
+	for _, l := range p.links {
+		if !l.open {
+			r.open(p, l)
+			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Open{Open: l.Proto()}})
+		}
+	}
+}
+
+// share tells each open link of a port the findings that it hasn't been told.
+func (r *round) share(a *agent, p *port, findings []local.Finding) {
+	facts := make([]*fact, len(findings))
+	for i, f := range findings {
+		key := strings.Join(append([]string{f.Claim.GetKind().String()}, f.Claim.GetVersions()...), "\x00")
+		if p.facts[key] == nil {
+			p.facts[key] = &fact{Finding: f, number: len(a.facts), port: p, inputs: len(a.inputs)}
+			a.facts = append(a.facts, p.facts[key])
+		}
+		facts[i] = p.facts[key]
+	}
+	for _, l := range p.links {
+		if !l.open {
+			continue
+		}
+		for _, f := range facts {
+			if f.number >= l.told {
+				statement := &tuttiv1.Statement{Link: l.Proto(), Fact: uint32(f.number), Claim: f.Claim}
+				r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Statement{Statement: statement}})
+			}
+		}
+		l.told = len(a.facts)
+	}
+}

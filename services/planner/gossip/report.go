@@ -1,0 +1,65 @@
+package gossip
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// merge adds a report to a total. Its lists end up in the order of arrival, so readers sort them.
+func merge(total, r *tuttiv1.Report) {
+	total.Next = append(total.Next, r.GetNext()...)
+	total.Reached = append(total.Reached, r.GetReached()...)
+	total.Round = max(total.GetRound(), r.GetRound())
+	total.Messages += r.GetMessages()
+	total.Failures = append(total.Failures, r.GetFailures()...)
+	total.Refusing = append(total.Refusing, r.GetRefusing()...)
+	if r.GetProof() != nil {
+		total.Proof = &tuttiv1.Proof{
+			Refusals: append(total.GetProof().GetRefusals(), r.GetProof().GetRefusals()...),
+			Facts:    append(total.GetProof().GetFacts(), r.GetProof().GetFacts()...),
+		}
+	}
+	total.Guessed = total.GetGuessed() || r.GetGuessed()
+	total.Clashes = append(total.Clashes, r.GetClashes()...)
+	total.Ambiguous = total.GetAmbiguous() || r.GetAmbiguous()
+	total.Untimed += r.GetUntimed()
+	if r.GetFinish().AsDuration() > total.GetFinish().AsDuration() {
+		total.Finish = r.GetFinish()
+	}
+	total.Stuck = append(total.Stuck, r.GetStuck()...)
+	total.Parts = append(total.Parts, r.GetParts()...)
+	if r.GetScore() != nil {
+		total.Score = local.ScoreOf(total.GetScore()).Plus(local.ScoreOf(r.GetScore())).Proto()
+	}
+	total.Doubts = append(total.Doubts, r.GetDoubts()...)
+	total.Mediations = append(total.Mediations, r.GetMediations()...)
+}
+
+// tally makes one turn of all those of a site.
+func tally(turns []*tuttiv1.Turn) []*tuttiv1.Turn {
+	mails := map[string]uint32{}
+	for _, t := range turns {
+		mails[t.GetSite()] += t.GetMails()
+	}
+	var tallied []*tuttiv1.Turn
+	for _, site := range slices.Sorted(maps.Keys(mails)) {
+		tallied = append(tallied, &tuttiv1.Turn{Site: site, Mails: mails[site]})
+	}
+	return tallied
+}
+
+func failure(site string, err error) *tuttiv1.Failure {
+	s, ok := status.FromError(err)
+	if !ok {
+		s = status.FromContextError(err)
+	}
+	return &tuttiv1.Failure{Site: site, Code: uint32(s.Code()), Message: s.Message()}
+}
+
+func invalid(message string) error { return status.Error(codes.InvalidArgument, message) }

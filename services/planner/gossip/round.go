@@ -1,0 +1,150 @@
+package gossip
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+	otelcodes "go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// round is one turn of a site. Notes between its own components take the same path as any others,
+// but are read at once, so a round lasts until the site has nothing more to tell itself.
+type round struct {
+	*trial
+	stage  *tuttiv1.Stage
+	report *tuttiv1.Report
+	// notes holds those not yet read or sent, by site.
+	notes map[string][]*tuttiv1.Note
+	// unsettled holds the components that have heard something new.
+	unsettled map[string]*agent
+}
+
+// play returns the context of the round's span too, so that what follows from it is traced to it.
+func (s *Session) play(ctx context.Context, call *tuttiv1.Call, mails []*tuttiv1.Mail) (context.Context, *tuttiv1.Report) {
+	name, begin := describe(call.GetStage())
+	ctx, span := s.tracer.Start(ctx, name, trace.WithAttributes(
+		attribute.String("tutti.site", s.site),
+		attribute.Int("tutti.round", int(call.GetRound())),
+		attribute.Int("tutti.trial", int(call.GetTrial().GetNumber()))))
+	defer span.End()
+
+	r := &round{
+		stage:     call.GetStage(),
+		report:    &tuttiv1.Report{Round: call.GetRound(), Reached: []string{s.site}},
+		notes:     map[string][]*tuttiv1.Note{},
+		unsettled: map[string]*agent{},
+	}
+	slices.SortFunc(mails, func(a, b *tuttiv1.Mail) int { return cmp.Compare(a.GetFrom(), b.GetFrom()) })
+	for _, mail := range mails {
+		r.report.Messages += mail.GetHops()
+		r.notes[s.site] = append(r.notes[s.site], mail.GetNotes()...)
+	}
+	err := s.load(ctx)
+	if err == nil {
+		r.trial = s.enter(call.GetTrial())
+		err = r.run(ctx, call.GetFirst(), begin)
+	}
+	if err != nil {
+		span.SetStatus(otelcodes.Error, err.Error())
+		r.report.Failures = append(r.report.Failures, failure(s.site, err))
+		return ctx, r.report
+	}
+	for _, to := range slices.Sorted(maps.Keys(r.notes)) {
+		s.post(ctx, &tuttiv1.Mail{From: s.site, To: to, Round: call.GetRound() + 1, Notes: r.notes[to]})
+		r.report.Next = append(r.report.Next, &tuttiv1.Turn{Site: to, Mails: 1})
+		if s.routes[to] == to {
+			r.report.Reached = append(r.report.Reached, to)
+		}
+	}
+	return ctx, r.report
+}
+
+// describe gives the name of a stage's spans, and what a site does in its first round.
+func describe(stage *tuttiv1.Stage) (name string, begin func(*round, context.Context) error) {
+	switch stage.GetKind().(type) {
+	case *tuttiv1.Stage_Propagate_:
+		return "propagation round", (*round).beginPropagate
+	case *tuttiv1.Stage_Mediate_:
+		return "mediation round", (*round).beginMediate
+	case *tuttiv1.Stage_Assume_:
+		return "propagation round", (*round).beginAssume
+	case *tuttiv1.Stage_Trace_:
+		return "refusal round", (*round).beginTrace
+	case *tuttiv1.Stage_Choose_:
+		return "choice round", (*round).beginChoose
+	case *tuttiv1.Stage_Rehearse_:
+		return "rehearsal round", (*round).beginRehearse
+	case *tuttiv1.Stage_Diagnose_:
+		return "diagnose", (*round).diagnose
+	case *tuttiv1.Stage_Collect_:
+		return "collect", (*round).collect
+	case *tuttiv1.Stage_Prepare_:
+		return "prepare", (*round).prepare
+	case *tuttiv1.Stage_Decide_:
+		return "decide", func(r *round, ctx context.Context) error { return r.host.Decide(ctx, stage.GetDecide().GetCommit()) }
+	case *tuttiv1.Stage_Launch_:
+		return "launch", func(r *round, ctx context.Context) error { return r.host.Launch(ctx) }
+	}
+	return "unknown stage", func(*round, context.Context) error { return invalid("this site doesn't know the stage") }
+}
+
+func (r *round) run(ctx context.Context, first bool, begin func(*round, context.Context) error) error {
+	if first {
+		if err := begin(r, ctx); err != nil {
+			return err
+		}
+	}
+	for ctx.Err() == nil {
+		r.settleAll(ctx)
+		notes := r.notes[r.site]
+		delete(r.notes, r.site)
+		if len(notes) == 0 {
+			break
+		}
+		for _, note := range notes {
+			if err := r.read(ctx, note); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
+	a, err := r.wake(ctx, note.GetTo())
+	if err != nil {
+		return err
+	}
+	switch body := note.GetBody().(type) {
+	case *tuttiv1.Note_Open:
+		return r.hearOpen(a, model.LinkOf(body.Open))
+	case *tuttiv1.Note_Statement:
+		return r.hearStatement(a, body.Statement)
+	case *tuttiv1.Note_Refuse:
+		return r.hearRefuse(ctx, a, body.Refuse)
+	case *tuttiv1.Note_Offer:
+		return r.hearOffer(a, body.Offer)
+	case *tuttiv1.Note_Wait:
+		return a.hearWait(body.Wait)
+	case *tuttiv1.Note_Timing:
+		return r.hearTiming(a, body.Timing)
+	case *tuttiv1.Note_LifeCycle:
+		return r.hearLifeCycle(ctx, a, body.LifeCycle)
+	case *tuttiv1.Note_Verdict:
+		return a.hearVerdict(body.Verdict)
+	}
+	return invalid("this site doesn't know a note for " + a.Name)
+}
+
+func (r *round) tell(component string, note *tuttiv1.Note) {
+	note.To = component
+	site := model.SiteOf(component)
+	r.notes[site] = append(r.notes[site], note)
+}

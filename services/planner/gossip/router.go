@@ -1,0 +1,48 @@
+package gossip
+
+// router finds the way to sites that this one has no address for.
+//
+// A route is only ever learnt from a site that has one already, and is kept for good, so none
+// loops. With no route, a message goes towards the origin, which has one to every site reached.
+type router struct {
+	routes map[string]string
+	// upstream is the site that brought this one into the change. The origin has none.
+	upstream string
+	origin   bool
+}
+
+// Originate makes this site the origin of the change. It can address the sites that joined it.
+func (r *router) Originate(joined []string) {
+	r.origin = true
+	for _, site := range joined {
+		r.adjoin(site)
+	}
+}
+
+// adjoin notes that a site can be addressed directly.
+func (r *router) adjoin(site string) { r.routes[site] = site }
+
+func (r *router) heardFrom(site string) {
+	r.adjoin(site)
+	if r.upstream == "" && !r.origin {
+		r.upstream = site
+	}
+}
+
+func (r *router) learn(via string, sites []string) {
+	for _, site := range sites {
+		if r.routes[site] == "" {
+			r.routes[site] = via
+		}
+	}
+}
+
+func (r *router) hop(site string) string {
+	switch {
+	case r.routes[site] != "":
+		return r.routes[site]
+	case r.origin:
+		return site
+	}
+	return r.upstream
+}

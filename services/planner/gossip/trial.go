@@ -1,0 +1,129 @@
+package gossip
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// trial is what a site knows in one attempt at a plan.
+type trial struct {
+	*Session
+	number    uint32
+	variation *tuttiv1.Variation
+	// only, without and curious hold this site's share of the trial's lists.
+	only, without, curious map[string]bool
+
+	// agents holds the components that the trial has reached. The others stay as they are.
+	agents map[string]*agent
+	// impasses holds the refusals of the knots that this site has mediated.
+	impasses []*tuttiv1.Refusal
+}
+
+// enter returns the state of a trial, which is fresh if the site hasn't heard of it before.
+func (s *Session) enter(t *tuttiv1.Trial) *trial {
+	if s.trial == nil || s.trial.number != t.GetNumber() {
+		v := t.GetVariation()
+		s.trial = &trial{
+			Session: s, number: t.GetNumber(), variation: v, agents: map[string]*agent{},
+			only: s.own(v.GetOnly().GetIds()), without: s.own(v.GetWithout()), curious: s.own(t.GetCurious()),
+		}
+	}
+	return s.trial
+}
+
+// own picks this site's components, or goals, out of a list.
+func (s *Session) own(names []string) map[string]bool {
+	set := map[string]bool{}
+	for _, name := range names {
+		if model.SiteOf(name) == s.site {
+			set[name] = true
+		}
+	}
+	return set
+}
+
+func (t *trial) binds(g *tuttiv1.Goal) bool {
+	return !t.without[g.GetId()] && (t.variation.GetOnly() == nil || t.only[g.GetId()])
+}
+
+func (t *trial) goalsOf(component string) []*tuttiv1.Goal {
+	goals := slices.DeleteFunc(slices.Clone(t.binding[component]), func(g *tuttiv1.Goal) bool { return !t.binds(g) })
+	for _, g := range t.variation.GetWith() {
+		if g.GetComponent() == component {
+			goals = append(goals, g)
+		}
+	}
+	return goals
+}
+
+func (t *trial) allows(component, behavior string) bool {
+	return t.request.Allow[model.Permission{Component: component, Behavior: behavior}] ||
+		slices.ContainsFunc(t.variation.GetAllow(), func(p *tuttiv1.Permission) bool {
+			return p.GetComponent() == component && p.GetBehavior() == behavior
+		})
+}
+
+// awake lists the components that the trial has reached, by name.
+func (t *trial) awake() []*agent { return sorted(t.agents) }
+
+func sorted(agents map[string]*agent) []*agent {
+	list := make([]*agent, 0, len(agents))
+	for _, name := range slices.Sorted(maps.Keys(agents)) {
+		list = append(list, agents[name])
+	}
+	return list
+}
+
+// wake brings a component into the trial, unless it is there already.
+func (r *round) wake(ctx context.Context, name string) (*agent, error) {
+	if a := r.agents[name]; a != nil {
+		return a, nil
+	}
+	c := r.snapshot.Site.Component(name)
+	if c == nil || c.Name != name {
+		return nil, status.Errorf(codes.NotFound, "there is no component %s", name)
+	}
+	if change := r.snapshot.Moving[name]; change != "" {
+		return nil, status.Errorf(codes.FailedPrecondition, "%s is held by the unfinished change %s", name, change)
+	}
+	graph, err := r.graphOf(ctx, c.Type)
+	if err != nil {
+		return nil, err
+	}
+	a := newAgent(c, graph, r.premisesOf(c))
+	a.late = r.stage.GetAssume() != nil
+	r.agents[name], r.unsettled[name] = a, a
+	return a, nil
+}
+
+// premisesOf lists what a component's own files and team demand of it.
+func (t *trial) premisesOf(c *model.Component) []*tuttiv1.Premise {
+	var premises []*tuttiv1.Premise
+	for _, g := range t.goalsOf(c.Name) {
+		premise := &tuttiv1.Premise{Kind: &tuttiv1.Premise_Goal{Goal: g}}
+		if g.GetVersion() != "" {
+			premise.Versions = c.Type.Versions
+		}
+		premises = append(premises, premise)
+	}
+	for _, b := range c.Type.Def.GetBehaviors() {
+		if b.GetDestructive() && !t.allows(c.Name, b.GetName()) {
+			rule := &tuttiv1.Rule{Name: b.GetName(), Source: b.GetSource()}
+			premises = append(premises, &tuttiv1.Premise{Kind: &tuttiv1.Premise_ProtectedBehavior{ProtectedBehavior: rule}})
+		}
+	}
+	for _, p := range c.Type.Def.GetUses() {
+		if len(c.Connection(p.GetName()).GetProviders()) == 0 {
+			rule := &tuttiv1.Rule{Name: p.GetName(), Source: p.GetSource()}
+			premises = append(premises, &tuttiv1.Premise{Kind: &tuttiv1.Premise_UnconnectedPort{UnconnectedPort: rule}})
+		}
+	}
+	return premises
+}

@@ -1,0 +1,139 @@
+package gossip
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// answer is what to do with the report of some rounds.
+type answer func(context.Context, *tuttiv1.Report)
+
+// waves is the bookkeeping of rounds: a call spreads to the sites that have a turn, and their
+// reports merge on the way back.
+type waves struct {
+	// mailbox holds mail by the round in which it is read.
+	mailbox map[uint32][]*tuttiv1.Mail
+	// turn is this site's own, while it waits for its mail.
+	turn *turn
+	// calls holds the calls that this site has made and that have no ack yet.
+	calls    map[uint32]answer
+	lastCall uint32
+}
+
+type turn struct {
+	call  *tuttiv1.Call
+	mails int
+	done  answer
+}
+
+// Lead runs a stage from its first call to its end, and reports all that its rounds found.
+func (s *Session) Lead(ctx context.Context, call *tuttiv1.Call, done func(*tuttiv1.Report)) {
+	s.lead(ctx, call, &tuttiv1.Report{}, func(_ context.Context, report *tuttiv1.Report) { done(report) })
+}
+
+// lead calls round after round until no site has mail. Once all turns lie beyond one neighbour, that
+// one takes over: the lead travels with the gossip, and a chain costs no trips back to its start.
+func (s *Session) lead(ctx context.Context, call *tuttiv1.Call, total *tuttiv1.Report, done answer) {
+	if len(call.GetTurns()) == 0 || len(total.GetFailures()) > 0 {
+		done(ctx, total)
+		return
+	}
+	next := func(ctx context.Context, report *tuttiv1.Report) {
+		merge(total, report)
+		following := &tuttiv1.Call{Round: total.GetRound() + 1, Turns: tally(total.GetNext()), Trial: call.GetTrial(), Stage: call.GetStage()}
+		total.Next = nil
+		s.lead(ctx, following, total, done)
+	}
+	hops := s.split(call.GetTurns())
+	if hop := s.hop(call.GetTurns()[0].GetSite()); len(hops) == 1 && hop != s.site {
+		s.call(ctx, hop, call, call.GetTurns(), true, next)
+	} else {
+		s.spread(ctx, call, hops, next)
+	}
+}
+
+// spread has every turn of one round played.
+func (s *Session) spread(ctx context.Context, call *tuttiv1.Call, hops map[string][]*tuttiv1.Turn, done answer) {
+	total, waiting := &tuttiv1.Report{Round: call.GetRound()}, len(hops)+1
+	gather := func(ctx context.Context, report *tuttiv1.Report) {
+		merge(total, report)
+		if waiting--; waiting == 0 {
+			done(ctx, total)
+		}
+	}
+	for _, hop := range slices.Sorted(maps.Keys(hops)) {
+		if hop != s.site {
+			s.call(ctx, hop, call, hops[hop], false, gather)
+		}
+	}
+	if own := hops[s.site]; own != nil {
+		s.turn = &turn{call, int(own[0].GetMails()), gather}
+		s.playIfReady(ctx)
+	}
+	gather(ctx, &tuttiv1.Report{})
+}
+
+func (s *Session) split(turns []*tuttiv1.Turn) map[string][]*tuttiv1.Turn {
+	hops := map[string][]*tuttiv1.Turn{}
+	for _, t := range turns {
+		hop := s.hop(t.GetSite())
+		hops[hop] = append(hops[hop], t)
+	}
+	return hops
+}
+
+func (s *Session) call(ctx context.Context, to string, of *tuttiv1.Call, turns []*tuttiv1.Turn, lead bool, done answer) {
+	s.lastCall++
+	s.calls[s.lastCall] = done
+	s.send(ctx, to, &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Call{Call: &tuttiv1.Call{
+		Id: s.lastCall, Round: of.GetRound(), Turns: turns, Lead: lead, First: of.GetFirst(), Trial: of.GetTrial(), Stage: of.GetStage(),
+	}}})
+}
+
+func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Call) {
+	acknowledge := func(ctx context.Context, report *tuttiv1.Report) {
+		report.Messages += 2 // The call and this ack.
+		report.Reached = slices.Compact(slices.Sorted(slices.Values(report.GetReached())))
+		s.send(ctx, from, &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Ack{Ack: &tuttiv1.Ack{Id: call.GetId(), Report: report}}})
+	}
+	if call.GetLead() {
+		s.lead(ctx, call, &tuttiv1.Report{}, acknowledge)
+	} else {
+		s.spread(ctx, call, s.split(call.GetTurns()), acknowledge)
+	}
+}
+
+func (s *Session) answer(ctx context.Context, id uint32, report *tuttiv1.Report) {
+	if done, ok := s.calls[id]; ok {
+		delete(s.calls, id)
+		done(ctx, report)
+	}
+}
+
+func (s *Session) post(ctx context.Context, mail *tuttiv1.Mail) {
+	mail.Hops++
+	s.send(ctx, s.hop(mail.GetTo()), &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Mail{Mail: mail}})
+}
+
+func (s *Session) receiveMail(ctx context.Context, mail *tuttiv1.Mail) {
+	if mail.GetTo() != s.site {
+		s.post(ctx, mail)
+		return
+	}
+	s.mailbox[mail.GetRound()] = append(s.mailbox[mail.GetRound()], mail)
+	s.playIfReady(ctx)
+}
+
+func (s *Session) playIfReady(ctx context.Context) {
+	t := s.turn
+	if t == nil || len(s.mailbox[t.call.GetRound()]) < t.mails {
+		return
+	}
+	mails := s.mailbox[t.call.GetRound()]
+	delete(s.mailbox, t.call.GetRound())
+	s.turn = nil
+	t.done(s.play(ctx, t.call, mails))
+}

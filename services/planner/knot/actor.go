@@ -1,0 +1,204 @@
+package knot
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+const atRest = -1
+
+// actor is one member's side of the search: its markings, found as they are needed.
+type actor struct {
+	graph  *local.Graph
+	tariff local.Tariff
+	// watched says, by port, whether another member, or the member itself, is connected to it.
+	watched       []bool
+	uninterrupted []*model.Port
+	// needs lists the connections that one of its events can break.
+	needs []*need
+
+	poses []*pose
+	known map[poseKey]*pose
+}
+
+// pose is a marking of one member, with what it has yet to do.
+type pose struct {
+	poseKey
+	id uint32
+	// options is the words that can follow the current move.
+	options *local.Options
+	view    view
+	// estimate is the least that finishing can cost, side effects included, if it waits for nobody.
+	estimate local.Score
+	strides  []stride
+	expanded bool
+}
+
+type poseKey struct {
+	state   int
+	pending string
+	moved   bool
+	// move is the one under way, and fired holds those of its events that have happened.
+	move  int
+	fired local.Set
+	mixed local.Set
+}
+
+// view is what a member shows the others.
+type view struct {
+	// active holds the ports that are, and mixed those of them that count as the old version too.
+	active, mixed local.Set
+	version, old  string
+}
+
+// stride is one event that matters to others, and all the harmless ones that can follow it at once.
+type stride struct {
+	// view is the one just after that first event. The harmless ones only improve on it.
+	view   view
+	next   *pose
+	move   int
+	events []int
+	work   time.Duration
+}
+
+// marking is a pose in the making.
+type marking struct {
+	poseKey
+	options *local.Options
+	view    view
+}
+
+func (a *actor) rest(options *local.Options, moved bool) marking {
+	state, ports := a.graph.States[options.Start()], a.graph.Type.Ports
+	return marking{
+		poseKey: poseKey{state: options.Start(), pending: options.Pending(), moved: moved, move: atRest},
+		options: options,
+		view:    view{active: local.SetOf(len(ports), func(p int) bool { return ports[p].ActiveIn(state.Place) }), version: state.Version},
+	}
+}
+
+func (a *actor) pose(ctx context.Context, m marking) *pose {
+	if p, ok := a.known[m.poseKey]; ok {
+		return p
+	}
+	word, estimate := m.options.Best(ctx, a.tariff, m.moved)
+	estimate.Work += time.Duration(len(word)) * moveCost
+	p := &pose{poseKey: m.poseKey, id: uint32(len(a.poses)), options: m.options, view: m.view, estimate: estimate}
+	a.poses, a.known[m.poseKey] = append(a.poses, p), p
+	return p
+}
+
+// moveCost keeps behaviors that take no time out of a plan that doesn't need them.
+const moveCost = time.Nanosecond
+
+func (a *actor) stridesFrom(ctx context.Context, p *pose) []stride {
+	if p.expanded {
+		return p.strides
+	}
+	p.expanded = true
+	if p.move != atRest {
+		for _, e := range a.enabled(p.poseKey) {
+			a.addStride(ctx, p, marking{p.poseKey, p.options, p.view}, e)
+		}
+		return p.strides
+	}
+	for _, m := range a.graph.MovesFrom(p.state) {
+		after := p.options.After(ctx, m)
+		if after == nil {
+			continue
+		}
+		begun := marking{poseKey{state: after.Start(), pending: after.Pending(), moved: true, move: m}, after, p.view}
+		if move := a.graph.Moves[m]; move.From != move.To {
+			begun.view = view{active: p.view.active, mixed: p.view.active, version: move.To, old: move.From}
+		}
+		a.addStride(ctx, p, begun, 0)
+	}
+	return p.strides
+}
+
+func (a *actor) addStride(ctx context.Context, from *pose, m marking, event int) {
+	s := stride{move: m.move, events: []int{event}}
+	if event == 0 {
+		s.work = a.graph.Moves[m.move].Run.Work + moveCost
+	}
+	m = a.fire(m, event)
+	s.view = m.view
+	for _, p := range a.uninterrupted {
+		if from.view.active.Has(p.Index) && !s.view.active.Has(p.Index) {
+			return
+		}
+	}
+	for m.move != atRest {
+		enabled := a.enabled(m.poseKey)
+		i := slices.IndexFunc(enabled, func(e int) bool { return a.harmless(m, e) })
+		if i < 0 {
+			break
+		}
+		s.events = append(s.events, enabled[i])
+		m = a.fire(m, enabled[i])
+	}
+	s.next = a.pose(ctx, m)
+	from.strides = append(from.strides, s)
+}
+
+func (a *actor) enabled(key poseKey) (events []int) {
+	run := a.graph.Moves[key.move].Run
+	for e, event := range run.Events {
+		waits := func(token int) bool { return !key.fired.Has(run.Tokens[token].From) }
+		if !key.fired.Has(e) && !slices.ContainsFunc(event.Takes, waits) {
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+func (a *actor) fire(m marking, event int) marking {
+	run := a.graph.Moves[m.move].Run
+	if event == len(run.Events)-1 {
+		return a.rest(m.options, true)
+	}
+	m.fired = m.fired.With(event)
+	active := make([]bool, len(a.watched))
+	for _, token := range run.Tokens {
+		if m.fired.Has(token.From) && !m.fired.Has(token.To) {
+			for _, p := range token.Ports {
+				active[p.Index] = true
+			}
+		}
+	}
+	m.view.active = local.SetOf(len(active), func(p int) bool { return active[p] })
+	m.view.mixed = local.SetOf(len(active), func(p int) bool { return active[p] && a.watched[p] && m.view.mixed.Has(p) })
+	m.mixed = m.view.mixed
+	return m
+}
+
+// harmless reports whether an event can't make anything impossible by happening early. It is
+// judged by the event's own tokens, so it holds whatever the other branches do meanwhile. That is
+// what keeps a run of many branches from being searched in every interleaving.
+func (a *actor) harmless(m marking, event int) bool {
+	run := a.graph.Moves[m.move].Run
+	holds := func(tokens []int, p *model.Port) bool {
+		return slices.ContainsFunc(tokens, func(t int) bool { return slices.Contains(run.Tokens[t].Ports, p) })
+	}
+	for _, p := range a.graph.Type.Ports {
+		watched, kept := a.watched[p.Index], slices.Contains(a.uninterrupted, p)
+		if !watched && !kept {
+			continue
+		}
+		before, after := holds(run.Events[event].Takes, p), holds(run.Events[event].Puts, p)
+		if event == len(run.Events)-1 {
+			after = p.ActiveIn(run.End)
+		}
+		lost := before && !after && (kept || p.Use == nil)
+		// A provide port that counts as two versions stops doing so when it lapses.
+		gained := !before && after && watched && (p.Use != nil || m.mixed.Has(p.Index))
+		if lost || gained {
+			return false
+		}
+	}
+	return true
+}

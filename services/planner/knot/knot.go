@@ -1,0 +1,148 @@
+// Package knot solves a few components together, exactly, from their port-level life cycles.
+//
+// Outside the knot everything is left free, apart from the facts that its members have heard. So a
+// knot with no plan proves that the system has none, and its best plan bounds the system's from below.
+package knot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/minimal"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// The ways in which a search ends without a plan.
+var (
+	ErrImpossible = errors.New("no order of events meets the premises")
+	ErrTooLarge   = errors.New("too many states to search")
+)
+
+// Budgets are counted in bytes of search nodes, never in time, so that answers are repeatable.
+const (
+	nodeOverhead = 120
+	// quickBudget is spent on proving a plan the best, and on each try at a smaller refusal.
+	quickBudget = 32 << 20
+	// fullBudget is spent on finding any plan, or proving that there is none.
+	fullBudget = 768 << 20
+)
+
+// Member is one component of a knot.
+type Member struct {
+	Name  string
+	Graph *local.Graph
+	Start int
+}
+
+// Knot is some components, and the premises that bear on them, their dependencies included.
+type Knot struct {
+	Members  []Member
+	Premises []*tuttiv1.Premise
+}
+
+// Choice is what one member does.
+type Choice struct {
+	Word local.Word
+	// Ranks gives each event of the word its position in an order of the whole knot that works.
+	Ranks []uint32
+}
+
+// Solve returns a choice for each member: the best if the search can prove that within its budget.
+// Otherwise it looks longer for any, unless only the best will do.
+func (k Knot) Solve(ctx context.Context, onlyBest bool) ([]Choice, error) {
+	s, starts := k.prepare(ctx, k.Premises)
+	if s == nil {
+		return nil, ErrImpossible
+	}
+	end, err := s.run(ctx, starts, k.nodes(quickBudget))
+	if errors.Is(err, ErrTooLarge) && !onlyBest {
+		s.greedy = true
+		end, err = s.run(ctx, starts, k.nodes(fullBudget))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.choices(starts, end), nil
+}
+
+// Core returns premises that make an impossible knot so, minimal as far as the budget can tell.
+// It does without what was heard if it can, and then without goals, so that it names few of those.
+func (k Knot) Core(ctx context.Context) []*tuttiv1.Premise {
+	rank := func(p *tuttiv1.Premise) int {
+		return slices.Index([]bool{p.GetDependency() != nil, p.GetGoal() == nil && p.GetHeard() == nil, p.GetGoal() != nil, true}, true)
+	}
+	premises := slices.SortedStableFunc(slices.Values(k.Premises), func(a, b *tuttiv1.Premise) int { return cmp.Compare(rank(a), rank(b)) })
+	core := minimal.Subset(premises, func(some []*tuttiv1.Premise) bool {
+		s, starts := k.prepare(ctx, some)
+		if s == nil {
+			return true
+		}
+		s.greedy = true
+		_, err := s.run(ctx, starts, k.nodes(quickBudget))
+		return errors.Is(err, ErrImpossible)
+	})
+	// A type's way of upgrading can't be left out to see. It is to blame wherever versions are.
+	for _, p := range k.Premises {
+		aboutVersion := func(other *tuttiv1.Premise) bool {
+			return other.GetComponent() == p.GetComponent() && other.GetGoal().GetVersion() != ""
+		}
+		if p.GetUpgrade() != nil && slices.ContainsFunc(core, aboutVersion) {
+			core = append(core, p)
+		}
+	}
+	return core
+}
+
+// Motives returns the premises that keep members from staying as they are, each taken alone.
+func (k Knot) Motives(ctx context.Context) []*tuttiv1.Premise {
+	var motives []*tuttiv1.Premise
+	for _, m := range k.Members {
+		inputs := m.inputs(k.Premises)
+		if m.Graph.Options(ctx, m.Start, local.Gather(inputs)).Done() {
+			continue
+		}
+		for _, input := range m.Graph.Core(ctx, m.Start, inputs, m.Graph.StayStill()) {
+			motives = append(motives, input.Premise)
+		}
+	}
+	return motives
+}
+
+func (k Knot) nodes(budget int) int { return budget / (nodeOverhead + poseBytes*len(k.Members)) }
+
+func (m Member) inputs(premises []*tuttiv1.Premise) []local.Input {
+	var inputs []local.Input
+	for _, p := range premises {
+		if p.GetComponent() == m.Name {
+			inputs = append(inputs, local.Input{Premise: p, Constraints: m.Graph.Constraints(m.Start, p)})
+		}
+	}
+	return inputs
+}
+
+// prepare returns no search where a member has no word even alone.
+func (k Knot) prepare(ctx context.Context, premises []*tuttiv1.Premise) (*search, []*pose) {
+	s, index := &search{}, map[string]int{}
+	var starts []*pose
+	for i, m := range k.Members {
+		options := m.Graph.Options(ctx, m.Start, local.Gather(m.inputs(premises)))
+		if !options.Possible(ctx) {
+			return nil, nil
+		}
+		own := slices.DeleteFunc(slices.Clone(premises), func(p *tuttiv1.Premise) bool { return p.GetComponent() != m.Name })
+		a := &actor{
+			graph: m.Graph, tariff: m.Graph.Tariff(m.Start, own), uninterrupted: m.Graph.Uninterrupted(own),
+			watched: make([]bool, len(m.Graph.Type.Ports)), known: map[poseKey]*pose{},
+		}
+		s.actors, starts, index[m.Name] = append(s.actors, a), append(starts, a.pose(ctx, a.rest(options, false))), i
+	}
+	for _, p := range premises {
+		if user, inside := index[p.GetComponent()]; inside && p.GetDependency() != nil {
+			connect(s.actors, index, user, p.GetDependency().GetConnection())
+		}
+	}
+	return s, starts
+}

@@ -1,0 +1,163 @@
+package knot
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/tutti-mesh/tutti/services/internal/queue"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// search explores the joint markings of a knot, best first. There are finitely many, so running
+// out of them proves that there is no plan of any length.
+type search struct {
+	actors []*actor
+	// greedy heads for any plan, where the other way proves that its plan is the best.
+	greedy bool
+
+	nodes []node
+	seen  map[string]int32
+	todo  *queue.Queue[candidate]
+}
+
+// node is a joint marking, and the cheapest way to it that is known.
+type node struct {
+	// poses packs one id for each actor.
+	poses         string
+	work          time.Duration
+	parent        int32
+	actor, stride uint16
+}
+
+// candidate is a node to expand, or with finished set, to end in.
+type candidate struct {
+	estimate local.Score
+	work     time.Duration
+	node     int32
+	finished bool
+}
+
+const poseBytes = 4
+
+func (s *search) compare(a, b candidate) int {
+	if s.greedy {
+		return cmp.Or(cmp.Compare(a.estimate.Stopped, b.estimate.Stopped), cmp.Compare(a.estimate.Work, b.estimate.Work), deeper(a, b))
+	}
+	total := func(c candidate) local.Score { return c.estimate.Plus(local.Score{Work: c.work}) }
+	if order := total(a).Compare(total(b)); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(b.work, a.work), deeper(a, b))
+}
+
+// deeper goes on from the newest node, so that independent members aren't tried in every order.
+func deeper(a, b candidate) int {
+	if a.finished != b.finished {
+		if a.finished {
+			return -1
+		}
+		return 1
+	}
+	return cmp.Compare(b.node, a.node)
+}
+
+// run returns the node in which a plan ends, or ErrImpossible, or ErrTooLarge past limit nodes.
+func (s *search) run(ctx context.Context, starts []*pose, limit int) (int32, error) {
+	var key []byte
+	var estimate local.Score
+	for _, p := range starts {
+		key, estimate = binary.LittleEndian.AppendUint32(key, p.id), estimate.Plus(p.estimate)
+	}
+	s.nodes, s.seen, s.todo = nil, map[string]int32{}, queue.New(s.compare)
+	s.visit(key, node{parent: -1}, estimate)
+	poses, views := make([]*pose, len(starts)), make([]*view, len(starts))
+	for s.todo.Len() > 0 && ctx.Err() == nil {
+		c := s.todo.Pop()
+		if c.finished {
+			return c.node, nil
+		}
+		if len(s.nodes) > limit {
+			return 0, ErrTooLarge
+		}
+		if s.seen[s.nodes[c.node].poses] != c.node {
+			continue
+		}
+		key = append(key[:0], s.nodes[c.node].poses...)
+		for i, a := range s.actors {
+			poses[i] = a.poses[binary.LittleEndian.Uint32(key[i*poseBytes:])]
+			views[i] = &poses[i].view
+		}
+		s.finish(c, poses)
+		// The last pushed is the first tried, and the first member should go first.
+		for i := range slices.Backward(s.actors) {
+			s.expand(ctx, c, key, i, poses[i], views)
+		}
+	}
+	return 0, cmp.Or(ctx.Err(), ErrImpossible)
+}
+
+func (s *search) finish(c candidate, poses []*pose) {
+	var effects local.Score
+	for i, p := range poses {
+		if p.move != atRest || !p.options.Done() {
+			return
+		}
+		effects = effects.Plus(s.actors[i].tariff.Effects(p.state, p.moved))
+	}
+	s.todo.Push(candidate{estimate: effects, work: c.work, node: c.node, finished: true})
+}
+
+// expand tries each stride of one actor. It leaves key and views as it found them.
+func (s *search) expand(ctx context.Context, c candidate, key []byte, actor int, from *pose, views []*view) {
+	a, slot := s.actors[actor], key[actor*poseBytes:]
+	strides := a.stridesFrom(ctx, from)
+	for i := range slices.Backward(strides) {
+		st := &strides[i]
+		views[actor] = &st.view
+		if slices.ContainsFunc(a.needs, func(n *need) bool { return !n.met(views) }) {
+			continue
+		}
+		binary.LittleEndian.PutUint32(slot, st.next.id)
+		way := node{work: c.work + st.work, parent: c.node, actor: uint16(actor), stride: uint16(i)}
+		s.visit(key, way, c.estimate.Minus(from.estimate).Plus(st.next.estimate))
+	}
+	views[actor] = &from.view
+	binary.LittleEndian.PutUint32(slot, from.id)
+}
+
+func (s *search) visit(key []byte, way node, estimate local.Score) {
+	if known, ok := s.seen[string(key)]; ok && (s.greedy || s.nodes[known].work <= way.work) {
+		return
+	}
+	way.poses = string(key)
+	index := int32(len(s.nodes))
+	s.nodes, s.seen[way.poses] = append(s.nodes, way), index
+	s.todo.Push(candidate{estimate: estimate, work: way.work, node: index})
+}
+
+// choices reads the way to a node back, as each member's word and the ranks of its events.
+func (s *search) choices(starts []*pose, end int32) []Choice {
+	var way []node
+	for n := s.nodes[end]; n.parent >= 0; n = s.nodes[n.parent] {
+		way = append(way, n)
+	}
+	choices, poses := make([]Choice, len(starts)), slices.Clone(starts)
+	var rank uint32
+	for _, n := range slices.Backward(way) {
+		choice, st := &choices[n.actor], poses[n.actor].strides[n.stride]
+		events := len(s.actors[n.actor].graph.Moves[st.move].Run.Events)
+		if st.events[0] == 0 {
+			choice.Word = append(choice.Word, st.move)
+			choice.Ranks = append(choice.Ranks, make([]uint32, events)...)
+		}
+		for _, e := range st.events {
+			choice.Ranks[len(choice.Ranks)-events+e] = rank
+			rank++
+		}
+		poses[n.actor] = st.next
+	}
+	return choices
+}

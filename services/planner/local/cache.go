@@ -1,0 +1,93 @@
+package local
+
+import (
+	"context"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// memoLimit bounds each memo of a long-lived planner.
+const memoLimit = 1 << 12
+
+// memo remembers the results of a pure function. It is safe for concurrent use.
+type memo[K comparable, V any] struct {
+	mu      sync.Mutex
+	results map[K]V
+}
+
+// get doesn't keep a result that cancellation may have cut short.
+func (m *memo[K, V]) get(ctx context.Context, key K, compute func() V) V {
+	m.mu.Lock()
+	result, known := m.results[key]
+	m.mu.Unlock()
+	if known {
+		return result
+	}
+	result = compute()
+	if ctx.Err() == nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.results == nil || len(m.results) >= memoLimit {
+			m.results = map[K]V{}
+		}
+		m.results[key] = result
+	}
+	return result
+}
+
+// Cache keeps one graph, and so one set of solved questions, for each distinct life cycle.
+// It changes no answer. The zero value is ready, and safe for concurrent use.
+type Cache struct {
+	graphs memo[string, compiled]
+}
+
+type compiled struct {
+	graph *Graph
+	err   error
+}
+
+// Graph returns the graph of a type's life cycle.
+func (c *Cache) Graph(ctx context.Context, def *tuttiv1.Type) (*Graph, error) {
+	bare := Bare(def)
+	key, err := proto.MarshalOptions{Deterministic: true}.Marshal(bare)
+	if err != nil {
+		return nil, err
+	}
+	result := c.graphs.get(ctx, string(key), func() compiled {
+		t, err := model.Compile(bare)
+		if err != nil {
+			return compiled{err: err}
+		}
+		return compiled{graph: newGraph(t)}
+	})
+	return result.graph, result.err
+}
+
+// Bare copies the port-level life cycle of a type. It lists what to keep, not what to leave out,
+// so that nothing added to a type later reaches a mediator by accident.
+func Bare(def *tuttiv1.Type) *tuttiv1.Type {
+	bare := &tuttiv1.Type{
+		Places: def.GetPlaces(), Initial: def.GetInitial(), Running: def.GetRunning(), Versions: def.GetVersions(),
+		Upgrade: &tuttiv1.Upgrade{By: def.GetUpgrade().GetBy(), Paths: def.GetUpgrade().GetPaths()},
+	}
+	for _, p := range def.GetProvides() {
+		bare.Provides = append(bare.Provides, &tuttiv1.ProvidePort{Name: p.GetName(), Places: p.GetPlaces()})
+	}
+	for _, p := range def.GetUses() {
+		bare.Uses = append(bare.Uses, &tuttiv1.UsePort{Name: p.GetName(), Places: p.GetPlaces(), Version: p.GetVersion()})
+	}
+	for _, b := range def.GetBehaviors() {
+		behavior := &tuttiv1.Behavior{Name: b.GetName()}
+		for _, t := range b.GetTransitions() {
+			behavior.Transitions = append(behavior.Transitions, &tuttiv1.Transition{
+				Name: t.GetName(), From: t.GetFrom(), To: t.GetTo(), Needs: t.GetNeeds(), Takes: t.GetTakes(),
+			})
+		}
+		bare.Behaviors = append(bare.Behaviors, behavior)
+	}
+	return bare
+}

@@ -1,0 +1,123 @@
+// Package local reasons about one component alone: which words of behaviors it could run, which
+// is the cheapest, and what holds for its ports in all of them.
+//
+// A cancelled context makes its functions return early, with results that mean nothing. Callers
+// check the context before they act on one.
+package local
+
+import (
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// Graph is a life cycle as an automaton: states are a resting place and a version, and moves are
+// runs. A word is a walk through it. It is safe for concurrent use.
+type Graph struct {
+	Type   *model.Type
+	States []model.State
+	Moves  []Move
+
+	index   map[model.State]int
+	out     [][]int
+	solver  solver
+	options memo[string, *Options]
+}
+
+// Move is an arc of a graph.
+type Move struct {
+	model.Move
+	// Source and Target are indexes into Graph.States.
+	Source, Target int
+
+	holds []Hold
+}
+
+// Word is a walk through a graph, as indexes into Graph.Moves.
+type Word []int
+
+func newGraph(t *model.Type) *Graph {
+	g := &Graph{Type: t, index: map[model.State]int{}}
+	for _, place := range t.Resting {
+		for _, version := range t.Versions {
+			state := model.State{Place: place, Version: version}
+			g.index[state] = len(g.States)
+			g.States = append(g.States, state)
+		}
+	}
+	g.out = make([][]int, len(g.States))
+	holds := map[*model.Run][]Hold{}
+	for source, state := range g.States {
+		for _, run := range t.RunsFrom(state.Place) {
+			if _, known := holds[run]; !known {
+				holds[run] = holdsOf(t, run)
+			}
+			for _, version := range t.NextVersions(run, state.Version) {
+				move := model.Move{Run: run, From: state.Version, To: version}
+				g.out[source] = append(g.out[source], len(g.Moves))
+				g.Moves = append(g.Moves, Move{Move: move, Source: source, Target: g.index[move.End()], holds: holds[run]})
+			}
+		}
+	}
+	return g
+}
+
+// StateIndex returns the index of a state of the type.
+func (g *Graph) StateIndex(state model.State) int { return g.index[state] }
+
+// MovesFrom lists the moves out of a state.
+func (g *Graph) MovesFrom(state int) []int { return g.out[state] }
+
+// End returns the state in which a word ends.
+func (g *Graph) End(start int, word Word) int {
+	if len(word) == 0 {
+		return start
+	}
+	return g.Moves[word[len(word)-1]].Target
+}
+
+// WordOf finds the word that makes these moves, which Type.Follow has checked.
+func (g *Graph) WordOf(start int, moves []model.Move) Word {
+	var word Word
+	for _, move := range moves {
+		for _, m := range g.out[g.End(start, word)] {
+			if g.Moves[m].Move == move {
+				word = append(word, m)
+			}
+		}
+	}
+	return word
+}
+
+// Hold says how the move holds a port.
+func (m *Move) Hold(p *model.Port) *Hold { return &m.holds[p.Index] }
+
+// Disturbs reports whether a word changes a port in a way that concerns those connected to it:
+// an active provide port falters, or a use port is taken up. A change of version is either.
+func (g *Graph) Disturbs(start int, word Word, p *model.Port) bool {
+	if p.Use == nil && !p.ActiveIn(g.States[start].Place) {
+		return false
+	}
+	for _, m := range word {
+		move := &g.Moves[m]
+		hold := move.Hold(p)
+		onlyContinues := len(hold.Spans) == 1 && hold.Spans[0].FromStart
+		switch {
+		case move.From != move.To && hold.Held:
+			return true
+		case p.Use == nil && hold.MayLapse:
+			return true
+		case p.Use != nil && hold.Held && !onlyContinues:
+			return true
+		}
+	}
+	return false
+}
+
+// Steps is a word as a plan writes it.
+func (g *Graph) Steps(word Word) []*tuttiv1.Step {
+	steps := make([]*tuttiv1.Step, len(word))
+	for i, m := range word {
+		steps[i] = g.Moves[m].Step()
+	}
+	return steps
+}

@@ -1,0 +1,133 @@
+// Package timeline turns a component's chosen word into events, works out when its ports are
+// active, and orders a user's events against its providers'.
+package timeline
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// Timeline is the partial order of the events of one component's word.
+type Timeline struct {
+	// Events is in an order in which they can happen.
+	Events []Event
+
+	start model.State
+	steps []step
+	index map[model.EventID]int
+}
+
+// Event is one event of a timeline.
+type Event struct {
+	ID       model.EventID
+	Behavior string
+	// Next lists the component's own events that wait for this one, and Lasts how long they wait.
+	Next  []int
+	Lasts time.Duration
+
+	// at is its time if the component waits for nobody.
+	at time.Duration
+	// rank is its position in one chosen interleaving.
+	rank uint32
+}
+
+// step is a move, with the index of its first event.
+type step struct {
+	*local.Move
+	base int
+}
+
+// Edge makes one event wait for another.
+type Edge struct {
+	Before, After model.EventID
+}
+
+// EdgeOf converts an edge from its wire form.
+func EdgeOf(e *tuttiv1.Edge) Edge {
+	return Edge{model.EventOf(e.GetBefore()), model.EventOf(e.GetAfter())}
+}
+
+// Proto converts the edge to its wire form.
+func (e Edge) Proto() *tuttiv1.Edge {
+	return &tuttiv1.Edge{Before: e.Before.Proto(), After: e.After.Proto()}
+}
+
+// Compare orders edges by their first event, then by their second.
+func (e Edge) Compare(other Edge) int {
+	return cmp.Or(e.Before.Compare(other.Before), e.After.Compare(other.After))
+}
+
+// New lays out a word. Where the order of parallel branches matters it follows ranks, which has one
+// for each event. Without them it takes every event as early as can be.
+func New(component string, g *local.Graph, start int, word local.Word, ranks []uint32) *Timeline {
+	t := &Timeline{start: g.States[start], index: map[model.EventID]int{}}
+	for i, m := range word {
+		t.append(component, i, &g.Moves[m])
+	}
+	order := make([]int, len(t.Events))
+	for i, e := range t.Events {
+		order[i] = i
+		for _, next := range e.Next {
+			t.Events[next].at = max(t.Events[next].at, e.at+e.Lasts)
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(t.Events[a].at, t.Events[b].at) })
+	for rank, i := range order {
+		t.Events[i].rank = uint32(rank)
+		if len(ranks) == len(order) {
+			t.Events[i].rank = ranks[i]
+		}
+	}
+	return t
+}
+
+func (t *Timeline) append(component string, number int, move *local.Move) {
+	base := len(t.Events)
+	t.steps = append(t.steps, step{move, base})
+	if base > 0 {
+		t.Events[base-1].Next = []int{base}
+	}
+	for _, e := range move.Run.Events {
+		event := Event{
+			ID:       model.EventID{Component: component, Step: number, Kind: e.Kind, Name: e.Name},
+			Behavior: move.Run.Behavior.GetName(),
+		}
+		for _, token := range e.Puts {
+			event.Next = append(event.Next, base+move.Run.Tokens[token].To)
+			event.Lasts = move.Run.Tokens[token].Lasts
+		}
+		t.index[event.ID] = len(t.Events)
+		t.Events = append(t.Events, event)
+	}
+}
+
+// Has reports whether an event is one of the timeline's.
+func (t *Timeline) Has(id model.EventID) bool {
+	_, ok := t.index[id]
+	return ok
+}
+
+// Implies reports whether the component's own life cycle already puts an edge's events in order.
+func (t *Timeline) Implies(edge Edge) bool {
+	before, mine := t.index[edge.Before]
+	after, alsoMine := t.index[edge.After]
+	if !mine || !alsoMine || edge.Before.Step != edge.After.Step {
+		return mine && alsoMine && before < after
+	}
+	s := t.steps[edge.Before.Step]
+	return s.Run.Precedes(before-s.base, after-s.base)
+}
+
+func (t *Timeline) byRank(a, b int) int { return cmp.Compare(t.Events[a].rank, t.Events[b].rank) }
+
+func (t *Timeline) moment(i int) *tuttiv1.Moment {
+	e := t.Events[i]
+	return &tuttiv1.Moment{Event: e.ID.Proto(), At: durationpb.New(e.at), Rank: e.rank}
+}
