@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
@@ -52,7 +51,7 @@ A failed action stops only what depends on it, and 'tutti resume' carries on fro
 func (a *app) apply(ctx context.Context, c *change, flags *applyFlags, resume string) error {
 	planned, err := c.plan(ctx)
 	if err != nil {
-		return err
+		return c.mesh.suggestResuming(ctx, err, resume)
 	}
 	if planned.GetPlan() == nil {
 		return a.printAnswer(c, planned)
@@ -70,8 +69,8 @@ func (a *app) apply(ctx context.Context, c *change, flags *applyFlags, resume st
 		actions += actionsOf(site)
 	}
 	progress := a.newProgress(actions)
-	if err := c.commit(context.WithoutCancel(ctx), planned.GetChangeId(), resume); err != nil {
-		return err
+	if err := c.commit(context.WithoutCancel(ctx), planned.GetChangeId()); err != nil {
+		return c.mesh.suggestResuming(ctx, err, resume)
 	}
 	run, err := a.follow(ctx, c.mesh, parts, progress)
 	if err != nil {
@@ -104,15 +103,20 @@ func (a *app) confirm(ctx context.Context, plan string, flags *applyFlags) error
 	return ctx.Err()
 }
 
-func (c *change) commit(ctx context.Context, id, resume string) error {
-	_, err := c.mesh.planner(c.origin).Commit(ctx, &tuttiv1.CommitRequest{ChangeId: id})
-	if status.Code(err) == codes.FailedPrecondition {
-		return fmt.Errorf("%w\n'tutti status' shows what is unfinished, and this carries it on: %s", err, resume)
-	}
-	if err != nil {
+func (c *change) commit(ctx context.Context, id string) error {
+	if _, err := c.mesh.planner(c.origin).Commit(ctx, &tuttiv1.CommitRequest{ChangeId: id}); err != nil {
 		return err
 	}
 	return c.mesh.adoptAssemblies(ctx)
+}
+
+// suggestResuming adds the way on to an error, if the store has an unfinished change.
+func (m *mesh) suggestResuming(ctx context.Context, cause error, resume string) error {
+	sites, err := m.readSites(ctx)
+	if err != nil || !slices.ContainsFunc(sites, func(s *tuttiv1.GetSiteResponse) bool { return len(s.GetOpenChanges()) > 0 }) {
+		return cause
+	}
+	return fmt.Errorf("%w\n'tutti status' shows what is unfinished, and this carries it on: %s", cause, resume)
 }
 
 func actionsOf(plan *tuttiv1.SitePlan) (n int) {

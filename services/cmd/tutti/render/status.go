@@ -102,7 +102,7 @@ func (s Status) Text(stateDir string) string {
 	rows := []string{"COMPONENT\tPLACE\tVERSION"}
 	for _, name := range slices.Sorted(maps.Keys(s.Components)) {
 		c := s.Components[name]
-		rows = append(rows, name+"\t"+c.Place+"\t"+c.Version+"\t"+c.remark())
+		rows = append(rows, name+"\t"+c.Place+"\t"+cmp.Or(c.Version, "-")+"\t"+c.remark())
 	}
 	parts := []string{table("", rows)}
 	for _, id := range slices.Sorted(maps.Keys(s.Unfinished)) {
