@@ -59,11 +59,11 @@ func (a *app) report(err error) exitCode {
 
 // plainMessage leaves out the code with which gRPC prefixes a service's message.
 func plainMessage(err error) string {
-	var remote interface {
+	type remoteError interface {
 		error
 		GRPCStatus() *status.Status
 	}
-	if errors.As(err, &remote) {
+	if remote, ok := errors.AsType[remoteError](err); ok {
 		return strings.Replace(err.Error(), remote.Error(), remote.GRPCStatus().Message(), 1)
 	}
 	return err.Error()

@@ -11,15 +11,14 @@ import (
 // Plan shows what changes for each team, which ports go down, and the critical path. Components
 // that do the same share a row, and so do sites.
 func (t Text) Plan(plan *tuttiv1.Plan) string {
-	var sites, outages groups
+	var sites groups
+	var outages []*downtime
 	components, teams := 0, 0
 	for _, site := range plan.GetSites() {
 		var moves groups
 		for _, c := range site.GetComponents() {
 			moves.add(model.ShortName(c.GetComponent()), move(c))
-			for _, port := range downtimes(c) {
-				outages.add(c.GetComponent()+"."+port.name, port.String())
-			}
+			outages = append(outages, downtimes(c)...)
 		}
 		if len(site.GetComponents()) > 0 {
 			components, teams = components+len(site.GetComponents()), teams+1
@@ -78,13 +77,6 @@ func sideEffects(score *tuttiv1.Score) string {
 		return ""
 	}
 	return "Beyond what the goals name, it " + strings.Join(effects, ", and ") + ". 'tutti why COMPONENT' says why.\n"
-}
-
-func (t Text) outages(ports groups) string {
-	if len(ports.descriptions) == 0 {
-		return "No port goes down.\n"
-	}
-	return "Ports that go down:\n" + table("  ", t.fold(t.rows(ports), "row"))
 }
 
 func (t Text) criticalPath(plan *tuttiv1.Plan) string {
