@@ -1,0 +1,144 @@
+// Package sim runs the services' own state machines on a simulated network, which delays, repeats,
+// reorders and loses messages as a seed dictates.
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.opentelemetry.io/otel/trace/noop"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/explainer/blame"
+	"github.com/tutti-mesh/tutti/services/explainer/wording"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/driver"
+	"github.com/tutti-mesh/tutti/services/planner/gossip"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// Mesh is the planners of some sites, for one change. A site can address only its neighbours, and
+// the origin those that joined it too.
+type Mesh struct {
+	// Watch, if set, sees every message as it is delivered.
+	Watch func(from, to string, message *tuttiv1.Gossip)
+
+	network  *network
+	sessions map[string]*gossip.Session
+	adjacent map[route]bool
+	origin   string
+	driver   *driver.Driver
+}
+
+// New gives each site a session that knows only that site's assembly and standing goals.
+func New(assemblies []*tuttiv1.Assembly, standing []*tuttiv1.Goal, faults Faults) (*Mesh, error) {
+	m := &Mesh{network: newNetwork(faults), sessions: map[string]*gossip.Session{}, adjacent: map[route]bool{}}
+	cache := &local.Cache{}
+	for _, assembly := range assemblies {
+		site, err := model.NewSite(assembly)
+		if err != nil {
+			return nil, err
+		}
+		own := slices.DeleteFunc(slices.Clone(standing), func(g *tuttiv1.Goal) bool { return model.SiteOf(g.GetComponent()) != site.Name })
+		h := host{snapshot: &gossip.Snapshot{Site: site, Standing: own}}
+		m.sessions[site.Name] = gossip.NewSession(site.Name, h, cache, noop.Tracer{})
+		for _, l := range assembly.GetInbound() {
+			m.adjoin(site.Name, model.SiteOf(l.GetUser().GetComponent()))
+		}
+	}
+	return m, nil
+}
+
+func (m *Mesh) adjoin(a, b string) { m.adjacent[route{a, b}], m.adjacent[route{b, a}] = true, true }
+
+// Plan answers a request of several teams, starting at the first of them by name.
+func (m *Mesh) Plan(ctx context.Context, goals map[string][]*tuttiv1.GoalDocument) (*tuttiv1.PlanResponse, error) {
+	teams := slices.Sorted(maps.Keys(goals))
+	if len(teams) == 0 {
+		teams = slices.Sorted(maps.Keys(m.sessions))[:1]
+	}
+	m.origin, m.driver = teams[0], driver.New(teams[0], m)
+	m.sessions[m.origin].Originate(teams)
+	for _, team := range teams {
+		m.adjoin(m.origin, team)
+		if err := m.sessions[team].Propose(ctx, goals[team]); err != nil {
+			return nil, err
+		}
+	}
+	answer, err := m.driver.Plan(ctx, teams, nil)
+	if err != nil {
+		return nil, err
+	}
+	response := &tuttiv1.PlanResponse{Outcome: &tuttiv1.PlanResponse_Plan{Plan: answer.Plan}}
+	if answer.Plan == nil {
+		explanation, err := blame.Explain(answer.Proof, func(v *tuttiv1.Variation) (*tuttiv1.Proof, error) { return m.driver.Probe(ctx, v) })
+		if err != nil {
+			return nil, err
+		}
+		response.Outcome = &tuttiv1.PlanResponse_Conflict{Conflict: explanation}
+	}
+	response.Stats = m.driver.Stats()
+	response.Stats.Rounds = m.sessions[m.origin].Depth()
+	return response, nil
+}
+
+// Why explains a component's part in the plan that Plan returned.
+func (m *Mesh) Why(ctx context.Context, component string) (*tuttiv1.Reason, error) {
+	proof, err := m.driver.Why(ctx, component)
+	return wording.Reason(component, proof), err
+}
+
+// Lead implements driver.Leader. Packets that are still in flight when the stage ends stay so.
+func (m *Mesh) Lead(ctx context.Context, call *tuttiv1.Call) (*tuttiv1.Report, error) {
+	var report *tuttiv1.Report
+	m.sessions[m.origin].Lead(ctx, call, func(r *tuttiv1.Report) { report = r })
+	err := m.flush(m.origin)
+	for report == nil && err == nil {
+		r, messages, busy := m.network.step()
+		if !busy {
+			return nil, errors.New("the stage hangs, with no message left to deliver")
+		}
+		for _, encoded := range messages {
+			err = errors.Join(err, m.deliver(ctx, r, encoded))
+		}
+	}
+	return report, err
+}
+
+func (m *Mesh) deliver(ctx context.Context, r route, encoded []byte) error {
+	message := &tuttiv1.Gossip{}
+	if err := proto.Unmarshal(encoded, message); err != nil {
+		return err
+	}
+	if m.Watch != nil {
+		m.Watch(r.from, r.to, message)
+	}
+	m.sessions[r.to].Receive(ctx, r.from, message)
+	return m.flush(r.to)
+}
+
+func (m *Mesh) flush(site string) error {
+	for _, out := range m.sessions[site].Drain() {
+		if !m.adjacent[route{site, out.To}] {
+			return fmt.Errorf("site %s has no address for %q", site, out.To)
+		}
+		encoded, err := proto.Marshal(out.Gossip)
+		if err != nil {
+			return err
+		}
+		m.network.send(route{site, out.To}, encoded)
+	}
+	return nil
+}
+
+// host is a site that is only ever asked to plan, so it leaves the rest of gossip.Host unset.
+type host struct {
+	gossip.Host
+	snapshot *gossip.Snapshot
+}
+
+func (h host) Snapshot(context.Context) (*gossip.Snapshot, error) { return h.snapshot, nil }
