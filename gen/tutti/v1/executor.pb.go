@@ -248,7 +248,9 @@ type WatchResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*JournalEntry        `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// Set in the last response, unless the part has neither ended nor is running.
-	Result        *PartResult `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	Result *PartResult `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	// Whether the site's halt keeps an action of this change from starting.
+	Halted        bool `protobuf:"varint,3,opt,name=halted,proto3" json:"halted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -295,6 +297,13 @@ func (x *WatchResponse) GetResult() *PartResult {
 		return x.Result
 	}
 	return nil
+}
+
+func (x *WatchResponse) GetHalted() bool {
+	if x != nil {
+		return x.Halted
+	}
+	return false
 }
 
 type ReceiveProgressRequest struct {
@@ -391,10 +400,11 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\fStopResponse\"H\n" +
 	"\fWatchRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x12\n" +
-	"\x04skip\x18\x02 \x01(\rR\x04skip\"o\n" +
+	"\x04skip\x18\x02 \x01(\rR\x04skip\"\x87\x01\n" +
 	"\rWatchResponse\x120\n" +
 	"\aentries\x18\x01 \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12,\n" +
-	"\x06result\x18\x02 \x01(\v2\x14.tutti.v1.PartResultR\x06result\"J\n" +
+	"\x06result\x18\x02 \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12\x16\n" +
+	"\x06halted\x18\x03 \x01(\bR\x06halted\"J\n" +
 	"\x16ReceiveProgressRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x19\n" +
 	"\x17ReceiveProgressResponse2\x96\x02\n" +

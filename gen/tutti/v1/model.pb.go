@@ -629,7 +629,11 @@ type Transition struct {
 	// The planner's estimate. One second when absent.
 	Takes *durationpb.Duration `protobuf:"bytes,5,opt,name=takes,proto3" json:"takes,omitempty"`
 	// When absent, the transition ends at once. It never leaves its site.
-	Action        *Action `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
+	Action *Action `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
+	// For an action that was cut off: a command that exits 0 if its work is done, and 1 if it isn't.
+	Check *Action `protobuf:"bytes,7,opt,name=check,proto3" json:"check,omitempty"`
+	// Whether an action that was cut off may simply run again.
+	Idempotent    bool `protobuf:"varint,8,opt,name=idempotent,proto3" json:"idempotent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -704,6 +708,20 @@ func (x *Transition) GetAction() *Action {
 		return x.Action
 	}
 	return nil
+}
+
+func (x *Transition) GetCheck() *Action {
+	if x != nil {
+		return x.Check
+	}
+	return nil
+}
+
+func (x *Transition) GetIdempotent() bool {
+	if x != nil {
+		return x.Idempotent
+	}
+	return false
 }
 
 // Action is the work of a transition.
@@ -1639,7 +1657,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
 	"\vtransitions\x18\x02 \x03(\v2\x14.tutti.v1.TransitionR\vtransitions\x12 \n" +
 	"\vdestructive\x18\x03 \x01(\bR\vdestructive\x12(\n" +
-	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xb5\x01\n" +
+	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xfd\x01\n" +
 	"\n" +
 	"Transition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -1647,7 +1665,11 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x02to\x18\x03 \x01(\tR\x02to\x12\x14\n" +
 	"\x05needs\x18\x04 \x03(\tR\x05needs\x12/\n" +
 	"\x05takes\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x05takes\x12(\n" +
-	"\x06action\x18\x06 \x01(\v2\x10.tutti.v1.ActionR\x06action\"\x7f\n" +
+	"\x06action\x18\x06 \x01(\v2\x10.tutti.v1.ActionR\x06action\x12&\n" +
+	"\x05check\x18\a \x01(\v2\x10.tutti.v1.ActionR\x05check\x12\x1e\n" +
+	"\n" +
+	"idempotent\x18\b \x01(\bR\n" +
+	"idempotent\"\x7f\n" +
 	"\x06Action\x12\x16\n" +
 	"\x05shell\x18\x01 \x01(\tH\x00R\x05shell\x120\n" +
 	"\x04exec\x18\x02 \x01(\v2\x1a.tutti.v1.Action.ArgumentsH\x00R\x04exec\x1a#\n" +
@@ -1768,27 +1790,28 @@ var file_tutti_v1_model_proto_depIdxs = []int32{
 	1,  // 12: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
 	22, // 13: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
 	9,  // 14: tutti.v1.Transition.action:type_name -> tutti.v1.Action
-	21, // 15: tutti.v1.Action.exec:type_name -> tutti.v1.Action.Arguments
-	10, // 16: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
-	10, // 17: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
-	10, // 18: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
-	1,  // 19: tutti.v1.Connection.source:type_name -> tutti.v1.Source
-	13, // 20: tutti.v1.Component.state:type_name -> tutti.v1.State
-	12, // 21: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
-	1,  // 22: tutti.v1.Component.source:type_name -> tutti.v1.Source
-	2,  // 23: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
-	14, // 24: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
-	11, // 25: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
-	0,  // 26: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
-	16, // 27: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
-	1,  // 28: tutti.v1.Goal.source:type_name -> tutti.v1.Source
-	17, // 29: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
-	18, // 30: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	9,  // 15: tutti.v1.Transition.check:type_name -> tutti.v1.Action
+	21, // 16: tutti.v1.Action.exec:type_name -> tutti.v1.Action.Arguments
+	10, // 17: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
+	10, // 18: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
+	10, // 19: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
+	1,  // 20: tutti.v1.Connection.source:type_name -> tutti.v1.Source
+	13, // 21: tutti.v1.Component.state:type_name -> tutti.v1.State
+	12, // 22: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
+	1,  // 23: tutti.v1.Component.source:type_name -> tutti.v1.Source
+	2,  // 24: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
+	14, // 25: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
+	11, // 26: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
+	0,  // 27: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
+	16, // 28: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
+	1,  // 29: tutti.v1.Goal.source:type_name -> tutti.v1.Source
+	17, // 30: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
+	18, // 31: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_model_proto_init() }

@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -35,7 +36,15 @@ type Envelope struct {
 	//
 	//	*Envelope_Gossip
 	//	*Envelope_Progress
-	Body          isEnvelope_Body `protobuf_oneof:"body"`
+	//	*Envelope_Accord
+	Body isEnvelope_Body `protobuf_oneof:"body"`
+	// The sites that pass it on, in order, where the two aren't neighbours.
+	Via []string `protobuf:"bytes,8,rep,name=via,proto3" json:"via,omitempty"`
+	// When set, it replaces an envelope that still waits with the same `to`, change and topic.
+	Topic string `protobuf:"bytes,9,opt,name=topic,proto3" json:"topic,omitempty"`
+	// Gossip isn't kept for a site that is down. The peer service hands it back to its own planner,
+	// with the reason here.
+	Undelivered   string `protobuf:"bytes,10,opt,name=undelivered,proto3" json:"undelivered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +132,36 @@ func (x *Envelope) GetProgress() *Progress {
 	return nil
 }
 
+func (x *Envelope) GetAccord() *Accord {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_Accord); ok {
+			return x.Accord
+		}
+	}
+	return nil
+}
+
+func (x *Envelope) GetVia() []string {
+	if x != nil {
+		return x.Via
+	}
+	return nil
+}
+
+func (x *Envelope) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Envelope) GetUndelivered() string {
+	if x != nil {
+		return x.Undelivered
+	}
+	return ""
+}
+
 type isEnvelope_Body interface {
 	isEnvelope_Body()
 }
@@ -135,9 +174,15 @@ type Envelope_Progress struct {
 	Progress *Progress `protobuf:"bytes,6,opt,name=progress,proto3,oneof"`
 }
 
+type Envelope_Accord struct {
+	Accord *Accord `protobuf:"bytes,7,opt,name=accord,proto3,oneof"`
+}
+
 func (*Envelope_Gossip) isEnvelope_Body() {}
 
 func (*Envelope_Progress) isEnvelope_Body() {}
+
+func (*Envelope_Accord) isEnvelope_Body() {}
 
 type SendRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -344,18 +389,208 @@ func (x *DeliverResponse) GetNext() uint64 {
 	return 0
 }
 
+type GetPeersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPeersRequest) Reset() {
+	*x = GetPeersRequest{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPeersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPeersRequest) ProtoMessage() {}
+
+func (x *GetPeersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPeersRequest.ProtoReflect.Descriptor instead.
+func (*GetPeersRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{5}
+}
+
+type GetPeersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By site.
+	Peers         []*Peer `protobuf:"bytes,1,rep,name=peers,proto3" json:"peers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPeersResponse) Reset() {
+	*x = GetPeersResponse{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPeersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPeersResponse) ProtoMessage() {}
+
+func (x *GetPeersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPeersResponse.ProtoReflect.Descriptor instead.
+func (*GetPeersResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *GetPeersResponse) GetPeers() []*Peer {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
+// Peer is a neighbouring site, as seen from this one.
+type Peer struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Site    string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Up      bool                   `protobuf:"varint,3,opt,name=up,proto3" json:"up,omitempty"`
+	Evicted bool                   `protobuf:"varint,4,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	// Why it is down.
+	Error     string                 `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	LastHeard *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=last_heard,json=lastHeard,proto3" json:"last_heard,omitempty"`
+	// The envelopes that wait for it.
+	Queued uint32 `protobuf:"varint,7,opt,name=queued,proto3" json:"queued,omitempty"`
+	// Connections to its ports that it doesn't have or doesn't allow, each as a sentence.
+	Problems      []string `protobuf:"bytes,8,rep,name=problems,proto3" json:"problems,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Peer) Reset() {
+	*x = Peer{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Peer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Peer) ProtoMessage() {}
+
+func (x *Peer) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Peer.ProtoReflect.Descriptor instead.
+func (*Peer) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Peer) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *Peer) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Peer) GetUp() bool {
+	if x != nil {
+		return x.Up
+	}
+	return false
+}
+
+func (x *Peer) GetEvicted() bool {
+	if x != nil {
+		return x.Evicted
+	}
+	return false
+}
+
+func (x *Peer) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Peer) GetLastHeard() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeard
+	}
+	return nil
+}
+
+func (x *Peer) GetQueued() uint32 {
+	if x != nil {
+		return x.Queued
+	}
+	return 0
+}
+
+func (x *Peer) GetProblems() []string {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
 var File_tutti_v1_peer_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x13tutti/v1/peer.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x15tutti/v1/gossip.proto\x1a\x17tutti/v1/progress.proto\"\xb9\x02\n" +
+	"\x13tutti/v1/peer.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/gossip.proto\x1a\x17tutti/v1/progress.proto\"\xaf\x03\n" +
 	"\bEnvelope\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x17\n" +
 	"\x02to\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x02to\x12$\n" +
 	"\tchange_id\x18\x03 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x123\n" +
 	"\x05trace\x18\x04 \x03(\v2\x1d.tutti.v1.Envelope.TraceEntryR\x05trace\x12*\n" +
 	"\x06gossip\x18\x05 \x01(\v2\x10.tutti.v1.GossipH\x00R\x06gossip\x120\n" +
-	"\bprogress\x18\x06 \x01(\v2\x12.tutti.v1.ProgressH\x00R\bprogress\x1a8\n" +
+	"\bprogress\x18\x06 \x01(\v2\x12.tutti.v1.ProgressH\x00R\bprogress\x12*\n" +
+	"\x06accord\x18\a \x01(\v2\x10.tutti.v1.AccordH\x00R\x06accord\x12\x10\n" +
+	"\x03via\x18\b \x03(\tR\x03via\x12\x14\n" +
+	"\x05topic\x18\t \x01(\tR\x05topic\x12 \n" +
+	"\vundelivered\x18\n" +
+	" \x01(\tR\vundelivered\x1a8\n" +
 	"\n" +
 	"TraceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -371,10 +606,24 @@ const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\tenvelopes\x18\x04 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\";\n" +
 	"\x0fDeliverResponse\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next2\x84\x01\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\"\x11\n" +
+	"\x0fGetPeersRequest\"8\n" +
+	"\x10GetPeersResponse\x12$\n" +
+	"\x05peers\x18\x01 \x03(\v2\x0e.tutti.v1.PeerR\x05peers\"\xe3\x01\n" +
+	"\x04Peer\x12\x12\n" +
+	"\x04site\x18\x01 \x01(\tR\x04site\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x0e\n" +
+	"\x02up\x18\x03 \x01(\bR\x02up\x12\x18\n" +
+	"\aevicted\x18\x04 \x01(\bR\aevicted\x12\x14\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\x129\n" +
+	"\n" +
+	"last_heard\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tlastHeard\x12\x16\n" +
+	"\x06queued\x18\a \x01(\rR\x06queued\x12\x1a\n" +
+	"\bproblems\x18\b \x03(\tR\bproblems2\xc7\x01\n" +
 	"\vPeerService\x125\n" +
 	"\x04Send\x12\x15.tutti.v1.SendRequest\x1a\x16.tutti.v1.SendResponse\x12>\n" +
-	"\aDeliver\x12\x18.tutti.v1.DeliverRequest\x1a\x19.tutti.v1.DeliverResponseB\x8c\x01\n" +
+	"\aDeliver\x12\x18.tutti.v1.DeliverRequest\x1a\x19.tutti.v1.DeliverResponse\x12A\n" +
+	"\bGetPeers\x12\x19.tutti.v1.GetPeersRequest\x1a\x1a.tutti.v1.GetPeersResponseB\x8c\x01\n" +
 	"\fcom.tutti.v1B\tPeerProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -389,32 +638,42 @@ func file_tutti_v1_peer_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_peer_proto_rawDescData
 }
 
-var file_tutti_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_tutti_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_tutti_v1_peer_proto_goTypes = []any{
-	(*Envelope)(nil),        // 0: tutti.v1.Envelope
-	(*SendRequest)(nil),     // 1: tutti.v1.SendRequest
-	(*SendResponse)(nil),    // 2: tutti.v1.SendResponse
-	(*DeliverRequest)(nil),  // 3: tutti.v1.DeliverRequest
-	(*DeliverResponse)(nil), // 4: tutti.v1.DeliverResponse
-	nil,                     // 5: tutti.v1.Envelope.TraceEntry
-	(*Gossip)(nil),          // 6: tutti.v1.Gossip
-	(*Progress)(nil),        // 7: tutti.v1.Progress
+	(*Envelope)(nil),              // 0: tutti.v1.Envelope
+	(*SendRequest)(nil),           // 1: tutti.v1.SendRequest
+	(*SendResponse)(nil),          // 2: tutti.v1.SendResponse
+	(*DeliverRequest)(nil),        // 3: tutti.v1.DeliverRequest
+	(*DeliverResponse)(nil),       // 4: tutti.v1.DeliverResponse
+	(*GetPeersRequest)(nil),       // 5: tutti.v1.GetPeersRequest
+	(*GetPeersResponse)(nil),      // 6: tutti.v1.GetPeersResponse
+	(*Peer)(nil),                  // 7: tutti.v1.Peer
+	nil,                           // 8: tutti.v1.Envelope.TraceEntry
+	(*Gossip)(nil),                // 9: tutti.v1.Gossip
+	(*Progress)(nil),              // 10: tutti.v1.Progress
+	(*Accord)(nil),                // 11: tutti.v1.Accord
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_tutti_v1_peer_proto_depIdxs = []int32{
-	5, // 0: tutti.v1.Envelope.trace:type_name -> tutti.v1.Envelope.TraceEntry
-	6, // 1: tutti.v1.Envelope.gossip:type_name -> tutti.v1.Gossip
-	7, // 2: tutti.v1.Envelope.progress:type_name -> tutti.v1.Progress
-	0, // 3: tutti.v1.SendRequest.envelopes:type_name -> tutti.v1.Envelope
-	0, // 4: tutti.v1.DeliverRequest.envelopes:type_name -> tutti.v1.Envelope
-	1, // 5: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
-	3, // 6: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
-	2, // 7: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
-	4, // 8: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
-	7, // [7:9] is the sub-list for method output_type
-	5, // [5:7] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	8,  // 0: tutti.v1.Envelope.trace:type_name -> tutti.v1.Envelope.TraceEntry
+	9,  // 1: tutti.v1.Envelope.gossip:type_name -> tutti.v1.Gossip
+	10, // 2: tutti.v1.Envelope.progress:type_name -> tutti.v1.Progress
+	11, // 3: tutti.v1.Envelope.accord:type_name -> tutti.v1.Accord
+	0,  // 4: tutti.v1.SendRequest.envelopes:type_name -> tutti.v1.Envelope
+	0,  // 5: tutti.v1.DeliverRequest.envelopes:type_name -> tutti.v1.Envelope
+	7,  // 6: tutti.v1.GetPeersResponse.peers:type_name -> tutti.v1.Peer
+	12, // 7: tutti.v1.Peer.last_heard:type_name -> google.protobuf.Timestamp
+	1,  // 8: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
+	3,  // 9: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
+	5,  // 10: tutti.v1.PeerService.GetPeers:input_type -> tutti.v1.GetPeersRequest
+	2,  // 11: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
+	4,  // 12: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
+	6,  // 13: tutti.v1.PeerService.GetPeers:output_type -> tutti.v1.GetPeersResponse
+	11, // [11:14] is the sub-list for method output_type
+	8,  // [8:11] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_peer_proto_init() }
@@ -422,11 +681,13 @@ func file_tutti_v1_peer_proto_init() {
 	if File_tutti_v1_peer_proto != nil {
 		return
 	}
+	file_tutti_v1_accord_proto_init()
 	file_tutti_v1_gossip_proto_init()
 	file_tutti_v1_progress_proto_init()
 	file_tutti_v1_peer_proto_msgTypes[0].OneofWrappers = []any{
 		(*Envelope_Gossip)(nil),
 		(*Envelope_Progress)(nil),
+		(*Envelope_Accord)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -434,7 +695,7 @@ func file_tutti_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_peer_proto_rawDesc), len(file_tutti_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,8 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PeerService_Send_FullMethodName    = "/tutti.v1.PeerService/Send"
-	PeerService_Deliver_FullMethodName = "/tutti.v1.PeerService/Deliver"
+	PeerService_Send_FullMethodName     = "/tutti.v1.PeerService/Send"
+	PeerService_Deliver_FullMethodName  = "/tutti.v1.PeerService/Deliver"
+	PeerService_GetPeers_FullMethodName = "/tutti.v1.PeerService/GetPeers"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -35,6 +36,8 @@ type PeerServiceClient interface {
 	Send(ctx context.Context, in *SendRequest, opts ...grpc.CallOption) (*SendResponse, error)
 	// Deliver takes a batch from another site's peer service. It is safe to repeat.
 	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
+	// GetPeers says how this site's neighbours are doing.
+	GetPeers(ctx context.Context, in *GetPeersRequest, opts ...grpc.CallOption) (*GetPeersResponse, error)
 }
 
 type peerServiceClient struct {
@@ -65,6 +68,16 @@ func (c *peerServiceClient) Deliver(ctx context.Context, in *DeliverRequest, opt
 	return out, nil
 }
 
+func (c *peerServiceClient) GetPeers(ctx context.Context, in *GetPeersRequest, opts ...grpc.CallOption) (*GetPeersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetPeersResponse)
+	err := c.cc.Invoke(ctx, PeerService_GetPeers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeerServiceServer is the server API for PeerService service.
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
@@ -77,6 +90,8 @@ type PeerServiceServer interface {
 	Send(context.Context, *SendRequest) (*SendResponse, error)
 	// Deliver takes a batch from another site's peer service. It is safe to repeat.
 	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
+	// GetPeers says how this site's neighbours are doing.
+	GetPeers(context.Context, *GetPeersRequest) (*GetPeersResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -92,6 +107,9 @@ func (UnimplementedPeerServiceServer) Send(context.Context, *SendRequest) (*Send
 }
 func (UnimplementedPeerServiceServer) Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Deliver not implemented")
+}
+func (UnimplementedPeerServiceServer) GetPeers(context.Context, *GetPeersRequest) (*GetPeersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetPeers not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -150,6 +168,24 @@ func _PeerService_Deliver_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_GetPeers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetPeersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).GetPeers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_GetPeers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).GetPeers(ctx, req.(*GetPeersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PeerService_ServiceDesc is the grpc.ServiceDesc for PeerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -164,6 +200,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Deliver",
 			Handler:    _PeerService_Deliver_Handler,
+		},
+		{
+			MethodName: "GetPeers",
+			Handler:    _PeerService_GetPeers_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -155,9 +155,11 @@ func (x *EventRef) GetName() string {
 
 // Edge makes one event wait for another.
 type Edge struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Before        *EventRef              `protobuf:"bytes,1,opt,name=before,proto3" json:"before,omitempty"`
-	After         *EventRef              `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Before *EventRef              `protobuf:"bytes,1,opt,name=before,proto3" json:"before,omitempty"`
+	After  *EventRef              `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	// The component whose use port it keeps served. Its site is a neighbour of both events' sites.
+	User          string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -204,6 +206,13 @@ func (x *Edge) GetAfter() *EventRef {
 		return x.After
 	}
 	return nil
+}
+
+func (x *Edge) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
 }
 
 // Step is one behavior that a component runs.
@@ -501,7 +510,9 @@ type SitePlan struct {
 	// The revision of the site's state on which it was planned.
 	Revision uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The site's components that stay still, and that the plan counts on to do so.
-	ReliesOn      []string `protobuf:"bytes,7,rep,name=relies_on,json=reliesOn,proto3" json:"relies_on,omitempty"`
+	ReliesOn []string `protobuf:"bytes,7,rep,name=relies_on,json=reliesOn,proto3" json:"relies_on,omitempty"`
+	// The way from the change's origin to this site.
+	Route         *Route `protobuf:"bytes,8,opt,name=route,proto3" json:"route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -585,6 +596,58 @@ func (x *SitePlan) GetReliesOn() []string {
 	return nil
 }
 
+func (x *SitePlan) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+// Route is a way through the mesh: the sites after the one where it starts, each a neighbour of the last.
+type Route struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sites         []string               `protobuf:"bytes,1,rep,name=sites,proto3" json:"sites,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Route) Reset() {
+	*x = Route{}
+	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Route) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Route) ProtoMessage() {}
+
+func (x *Route) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Route.ProtoReflect.Descriptor instead.
+func (*Route) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Route) GetSites() []string {
+	if x != nil {
+		return x.Sites
+	}
+	return nil
+}
+
 // Score ranks plans: lower is better, field by field.
 type Score struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -602,7 +665,7 @@ type Score struct {
 
 func (x *Score) Reset() {
 	*x = Score{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	mi := &file_tutti_v1_plan_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +677,7 @@ func (x *Score) String() string {
 func (*Score) ProtoMessage() {}
 
 func (x *Score) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	mi := &file_tutti_v1_plan_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +690,7 @@ func (x *Score) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Score.ProtoReflect.Descriptor instead.
 func (*Score) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Score) GetStopped() uint32 {
@@ -673,7 +736,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	mi := &file_tutti_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +748,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	mi := &file_tutti_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +761,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Plan) GetSites() []*SitePlan {
@@ -729,6 +792,88 @@ func (x *Plan) GetCriticalPath() []*Activity {
 	return nil
 }
 
+// Stats is what an answer cost.
+type Stats struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the request reaching the planner to its answer.
+	Planning *durationpb.Duration `protobuf:"bytes,1,opt,name=planning,proto3" json:"planning,omitempty"`
+	// The longest chain of messages between sites.
+	Rounds uint32 `protobuf:"varint,2,opt,name=rounds,proto3" json:"rounds,omitempty"`
+	// The messages between sites.
+	Messages uint32 `protobuf:"varint,3,opt,name=messages,proto3" json:"messages,omitempty"`
+	// The times that one site solved for another's components.
+	Mediations uint32 `protobuf:"varint,4,opt,name=mediations,proto3" json:"mediations,omitempty"`
+	// The most components that a mediator was told about at once.
+	LargestKnot   uint32 `protobuf:"varint,5,opt,name=largest_knot,json=largestKnot,proto3" json:"largest_knot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stats) Reset() {
+	*x = Stats{}
+	mi := &file_tutti_v1_plan_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stats) ProtoMessage() {}
+
+func (x *Stats) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_plan_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stats.ProtoReflect.Descriptor instead.
+func (*Stats) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Stats) GetPlanning() *durationpb.Duration {
+	if x != nil {
+		return x.Planning
+	}
+	return nil
+}
+
+func (x *Stats) GetRounds() uint32 {
+	if x != nil {
+		return x.Rounds
+	}
+	return 0
+}
+
+func (x *Stats) GetMessages() uint32 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Stats) GetMediations() uint32 {
+	if x != nil {
+		return x.Mediations
+	}
+	return 0
+}
+
+func (x *Stats) GetLargestKnot() uint32 {
+	if x != nil {
+		return x.LargestKnot
+	}
+	return 0
+}
+
 var File_tutti_v1_plan_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_plan_proto_rawDesc = "" +
@@ -738,10 +883,11 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12'\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x13.tutti.v1.EventKindR\x04kind\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\\\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"p\n" +
 	"\x04Edge\x12*\n" +
 	"\x06before\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x06before\x12(\n" +
-	"\x05after\x18\x02 \x01(\v2\x12.tutti.v1.EventRefR\x05after\"<\n" +
+	"\x05after\x18\x02 \x01(\v2\x12.tutti.v1.EventRefR\x05after\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\"<\n" +
 	"\x04Step\x12\x1a\n" +
 	"\bbehavior\x18\x01 \x01(\tR\bbehavior\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\"\xdc\x01\n" +
@@ -763,7 +909,7 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"activities\x18\x05 \x03(\v2\x12.tutti.v1.ActivityR\n" +
 	"activities\x12*\n" +
-	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\x81\x02\n" +
+	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xa8\x02\n" +
 	"\bSitePlan\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x127\n" +
 	"\n" +
@@ -773,7 +919,10 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\x05goals\x18\x04 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\x12#\n" +
 	"\rdropped_goals\x18\x05 \x03(\tR\fdroppedGoals\x12\x1a\n" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x12\x1b\n" +
-	"\trelies_on\x18\a \x03(\tR\breliesOn\"\x88\x01\n" +
+	"\trelies_on\x18\a \x03(\tR\breliesOn\x12%\n" +
+	"\x05route\x18\b \x01(\v2\x0f.tutti.v1.RouteR\x05route\"\x1d\n" +
+	"\x05Route\x12\x14\n" +
+	"\x05sites\x18\x01 \x03(\tR\x05sites\"\x88\x01\n" +
 	"\x05Score\x12\x18\n" +
 	"\astopped\x18\x01 \x01(\rR\astopped\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\rR\achanged\x12\x1c\n" +
@@ -783,7 +932,15 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\x05sites\x18\x01 \x03(\v2\x12.tutti.v1.SitePlanR\x05sites\x12%\n" +
 	"\x05score\x18\x02 \x01(\v2\x0f.tutti.v1.ScoreR\x05score\x125\n" +
 	"\bestimate\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bestimate\x127\n" +
-	"\rcritical_path\x18\x04 \x03(\v2\x12.tutti.v1.ActivityR\fcriticalPath*}\n" +
+	"\rcritical_path\x18\x04 \x03(\v2\x12.tutti.v1.ActivityR\fcriticalPath\"\xb5\x01\n" +
+	"\x05Stats\x125\n" +
+	"\bplanning\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bplanning\x12\x16\n" +
+	"\x06rounds\x18\x02 \x01(\rR\x06rounds\x12\x1a\n" +
+	"\bmessages\x18\x03 \x01(\rR\bmessages\x12\x1e\n" +
+	"\n" +
+	"mediations\x18\x04 \x01(\rR\n" +
+	"mediations\x12!\n" +
+	"\flargest_knot\x18\x05 \x01(\rR\vlargestKnot*}\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10EVENT_KIND_LEAVE\x10\x01\x12\x14\n" +
@@ -805,7 +962,7 @@ func file_tutti_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_tutti_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_tutti_v1_plan_proto_goTypes = []any{
 	(EventKind)(0),              // 0: tutti.v1.EventKind
 	(*EventRef)(nil),            // 1: tutti.v1.EventRef
@@ -815,40 +972,44 @@ var file_tutti_v1_plan_proto_goTypes = []any{
 	(*Outage)(nil),              // 5: tutti.v1.Outage
 	(*ComponentPlan)(nil),       // 6: tutti.v1.ComponentPlan
 	(*SitePlan)(nil),            // 7: tutti.v1.SitePlan
-	(*Score)(nil),               // 8: tutti.v1.Score
-	(*Plan)(nil),                // 9: tutti.v1.Plan
-	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
-	(*State)(nil),               // 11: tutti.v1.State
-	(*Goal)(nil),                // 12: tutti.v1.Goal
+	(*Route)(nil),               // 8: tutti.v1.Route
+	(*Score)(nil),               // 9: tutti.v1.Score
+	(*Plan)(nil),                // 10: tutti.v1.Plan
+	(*Stats)(nil),               // 11: tutti.v1.Stats
+	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
+	(*State)(nil),               // 13: tutti.v1.State
+	(*Goal)(nil),                // 14: tutti.v1.Goal
 }
 var file_tutti_v1_plan_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.EventRef.kind:type_name -> tutti.v1.EventKind
 	1,  // 1: tutti.v1.Edge.before:type_name -> tutti.v1.EventRef
 	1,  // 2: tutti.v1.Edge.after:type_name -> tutti.v1.EventRef
 	1,  // 3: tutti.v1.Activity.event:type_name -> tutti.v1.EventRef
-	10, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
-	10, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
+	12, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
+	12, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
 	1,  // 6: tutti.v1.Activity.follows:type_name -> tutti.v1.EventRef
-	10, // 7: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
-	10, // 8: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
-	11, // 9: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
+	12, // 7: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
+	12, // 8: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
+	13, // 9: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
 	3,  // 10: tutti.v1.ComponentPlan.steps:type_name -> tutti.v1.Step
-	11, // 11: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
+	13, // 11: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
 	4,  // 12: tutti.v1.ComponentPlan.activities:type_name -> tutti.v1.Activity
 	5,  // 13: tutti.v1.ComponentPlan.outages:type_name -> tutti.v1.Outage
 	6,  // 14: tutti.v1.SitePlan.components:type_name -> tutti.v1.ComponentPlan
 	2,  // 15: tutti.v1.SitePlan.order:type_name -> tutti.v1.Edge
-	12, // 16: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
-	10, // 17: tutti.v1.Score.work:type_name -> google.protobuf.Duration
-	7,  // 18: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
-	8,  // 19: tutti.v1.Plan.score:type_name -> tutti.v1.Score
-	10, // 20: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
-	4,  // 21: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	14, // 16: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
+	8,  // 17: tutti.v1.SitePlan.route:type_name -> tutti.v1.Route
+	12, // 18: tutti.v1.Score.work:type_name -> google.protobuf.Duration
+	7,  // 19: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
+	9,  // 20: tutti.v1.Plan.score:type_name -> tutti.v1.Score
+	12, // 21: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
+	4,  // 22: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
+	12, // 23: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_plan_proto_init() }
@@ -863,7 +1024,7 @@ func file_tutti_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_plan_proto_rawDesc), len(file_tutti_v1_plan_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

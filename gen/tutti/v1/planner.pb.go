@@ -122,7 +122,9 @@ type PlanRequest struct {
 	// Past it the answer is undecided. One minute when absent.
 	Timeout *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// The ids of goals to give up, as a repair lists them. Each must belong to this site or a joined one.
-	Drop          []string `protobuf:"bytes,5,rep,name=drop,proto3" json:"drop,omitempty"`
+	Drop []string `protobuf:"bytes,5,rep,name=drop,proto3" json:"drop,omitempty"`
+	// The id of another team's conflict, of which this site was told. Its goals are planned too.
+	Joins         string `protobuf:"bytes,6,opt,name=joins,proto3" json:"joins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -190,6 +192,13 @@ func (x *PlanRequest) GetDrop() []string {
 		return x.Drop
 	}
 	return nil
+}
+
+func (x *PlanRequest) GetJoins() string {
+	if x != nil {
+		return x.Joins
+	}
+	return ""
 }
 
 type PlanResponse struct {
@@ -351,88 +360,6 @@ func (x *Undecided) GetReason() string {
 	return ""
 }
 
-// Stats is what an answer cost.
-type Stats struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// From the request reaching the planner to its answer.
-	Planning *durationpb.Duration `protobuf:"bytes,1,opt,name=planning,proto3" json:"planning,omitempty"`
-	// The longest chain of messages between sites.
-	Rounds uint32 `protobuf:"varint,2,opt,name=rounds,proto3" json:"rounds,omitempty"`
-	// The messages between sites.
-	Messages uint32 `protobuf:"varint,3,opt,name=messages,proto3" json:"messages,omitempty"`
-	// The times that one site solved for another's components.
-	Mediations uint32 `protobuf:"varint,4,opt,name=mediations,proto3" json:"mediations,omitempty"`
-	// The most components that a mediator was told about at once.
-	LargestKnot   uint32 `protobuf:"varint,5,opt,name=largest_knot,json=largestKnot,proto3" json:"largest_knot,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Stats) Reset() {
-	*x = Stats{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Stats) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Stats) ProtoMessage() {}
-
-func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Stats.ProtoReflect.Descriptor instead.
-func (*Stats) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Stats) GetPlanning() *durationpb.Duration {
-	if x != nil {
-		return x.Planning
-	}
-	return nil
-}
-
-func (x *Stats) GetRounds() uint32 {
-	if x != nil {
-		return x.Rounds
-	}
-	return 0
-}
-
-func (x *Stats) GetMessages() uint32 {
-	if x != nil {
-		return x.Messages
-	}
-	return 0
-}
-
-func (x *Stats) GetMediations() uint32 {
-	if x != nil {
-		return x.Mediations
-	}
-	return 0
-}
-
-func (x *Stats) GetLargestKnot() uint32 {
-	if x != nil {
-		return x.LargestKnot
-	}
-	return 0
-}
-
 type CommitRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -442,7 +369,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[6]
+	mi := &file_tutti_v1_planner_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +381,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[6]
+	mi := &file_tutti_v1_planner_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +394,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CommitRequest) GetChangeId() string {
@@ -485,7 +412,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[7]
+	mi := &file_tutti_v1_planner_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +424,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[7]
+	mi := &file_tutti_v1_planner_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -510,7 +437,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{6}
 }
 
 type WhyRequest struct {
@@ -524,7 +451,7 @@ type WhyRequest struct {
 
 func (x *WhyRequest) Reset() {
 	*x = WhyRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[8]
+	mi := &file_tutti_v1_planner_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +463,7 @@ func (x *WhyRequest) String() string {
 func (*WhyRequest) ProtoMessage() {}
 
 func (x *WhyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[8]
+	mi := &file_tutti_v1_planner_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +476,7 @@ func (x *WhyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyRequest.ProtoReflect.Descriptor instead.
 func (*WhyRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WhyRequest) GetChangeId() string {
@@ -575,7 +502,7 @@ type WhyResponse struct {
 
 func (x *WhyResponse) Reset() {
 	*x = WhyResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[9]
+	mi := &file_tutti_v1_planner_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +514,7 @@ func (x *WhyResponse) String() string {
 func (*WhyResponse) ProtoMessage() {}
 
 func (x *WhyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[9]
+	mi := &file_tutti_v1_planner_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +527,7 @@ func (x *WhyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyResponse.ProtoReflect.Descriptor instead.
 func (*WhyResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WhyResponse) GetReason() *Reason {
@@ -620,7 +547,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	mi := &file_tutti_v1_planner_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +559,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	mi := &file_tutti_v1_planner_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +572,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ProbeRequest) GetChangeId() string {
@@ -672,7 +599,7 @@ type ProbeResponse struct {
 
 func (x *ProbeResponse) Reset() {
 	*x = ProbeResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	mi := &file_tutti_v1_planner_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +611,7 @@ func (x *ProbeResponse) String() string {
 func (*ProbeResponse) ProtoMessage() {}
 
 func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	mi := &file_tutti_v1_planner_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +624,7 @@ func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
 func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ProbeResponse) GetProof() *Proof {
@@ -716,7 +643,7 @@ type ReceiveGossipRequest struct {
 
 func (x *ReceiveGossipRequest) Reset() {
 	*x = ReceiveGossipRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[12]
+	mi := &file_tutti_v1_planner_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -728,7 +655,7 @@ func (x *ReceiveGossipRequest) String() string {
 func (*ReceiveGossipRequest) ProtoMessage() {}
 
 func (x *ReceiveGossipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[12]
+	mi := &file_tutti_v1_planner_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -741,7 +668,7 @@ func (x *ReceiveGossipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveGossipRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveGossipRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReceiveGossipRequest) GetEnvelopes() []*Envelope {
@@ -759,7 +686,7 @@ type ReceiveGossipResponse struct {
 
 func (x *ReceiveGossipResponse) Reset() {
 	*x = ReceiveGossipResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[13]
+	mi := &file_tutti_v1_planner_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +698,7 @@ func (x *ReceiveGossipResponse) String() string {
 func (*ReceiveGossipResponse) ProtoMessage() {}
 
 func (x *ReceiveGossipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[13]
+	mi := &file_tutti_v1_planner_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +711,7 @@ func (x *ReceiveGossipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveGossipResponse.ProtoReflect.Descriptor instead.
 func (*ReceiveGossipResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{12}
 }
 
 var File_tutti_v1_planner_proto protoreflect.FileDescriptor
@@ -795,13 +722,14 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\x0eProposeRequest\x129\n" +
 	"\tchange_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{1,64}$R\bchangeId\x124\n" +
 	"\tdocuments\x18\x02 \x03(\v2\x16.tutti.v1.GoalDocumentR\tdocuments\"\x11\n" +
-	"\x0fProposeResponse\"\xf4\x01\n" +
+	"\x0fProposeResponse\"\x8a\x02\n" +
 	"\vPlanRequest\x129\n" +
 	"\tchange_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{0,64}$R\bchangeId\x124\n" +
 	"\tdocuments\x18\x02 \x03(\v2\x16.tutti.v1.GoalDocumentR\tdocuments\x12!\n" +
 	"\fjoined_sites\x18\x03 \x03(\tR\vjoinedSites\x12=\n" +
 	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\atimeout\x12\x12\n" +
-	"\x04drop\x18\x05 \x03(\tR\x04drop\"\xed\x01\n" +
+	"\x04drop\x18\x05 \x03(\tR\x04drop\x12\x14\n" +
+	"\x05joins\x18\x06 \x01(\tR\x05joins\"\xed\x01\n" +
 	"\fPlanResponse\x12\x1b\n" +
 	"\tchange_id\x18\x01 \x01(\tR\bchangeId\x12$\n" +
 	"\x04plan\x18\x02 \x01(\v2\x0e.tutti.v1.PlanH\x00R\x04plan\x123\n" +
@@ -810,15 +738,7 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\x05stats\x18\x05 \x01(\v2\x0f.tutti.v1.StatsR\x05statsB\t\n" +
 	"\aoutcome\"#\n" +
 	"\tUndecided\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xb5\x01\n" +
-	"\x05Stats\x125\n" +
-	"\bplanning\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bplanning\x12\x16\n" +
-	"\x06rounds\x18\x02 \x01(\rR\x06rounds\x12\x1a\n" +
-	"\bmessages\x18\x03 \x01(\rR\bmessages\x12\x1e\n" +
-	"\n" +
-	"mediations\x18\x04 \x01(\rR\n" +
-	"mediations\x12!\n" +
-	"\flargest_knot\x18\x05 \x01(\rR\vlargestKnot\"5\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"5\n" +
 	"\rCommitRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"\x10\n" +
 	"\x0eCommitResponse\"x\n" +
@@ -857,61 +777,60 @@ func file_tutti_v1_planner_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_planner_proto_rawDescData
 }
 
-var file_tutti_v1_planner_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_tutti_v1_planner_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_tutti_v1_planner_proto_goTypes = []any{
 	(*ProposeRequest)(nil),        // 0: tutti.v1.ProposeRequest
 	(*ProposeResponse)(nil),       // 1: tutti.v1.ProposeResponse
 	(*PlanRequest)(nil),           // 2: tutti.v1.PlanRequest
 	(*PlanResponse)(nil),          // 3: tutti.v1.PlanResponse
 	(*Undecided)(nil),             // 4: tutti.v1.Undecided
-	(*Stats)(nil),                 // 5: tutti.v1.Stats
-	(*CommitRequest)(nil),         // 6: tutti.v1.CommitRequest
-	(*CommitResponse)(nil),        // 7: tutti.v1.CommitResponse
-	(*WhyRequest)(nil),            // 8: tutti.v1.WhyRequest
-	(*WhyResponse)(nil),           // 9: tutti.v1.WhyResponse
-	(*ProbeRequest)(nil),          // 10: tutti.v1.ProbeRequest
-	(*ProbeResponse)(nil),         // 11: tutti.v1.ProbeResponse
-	(*ReceiveGossipRequest)(nil),  // 12: tutti.v1.ReceiveGossipRequest
-	(*ReceiveGossipResponse)(nil), // 13: tutti.v1.ReceiveGossipResponse
-	(*GoalDocument)(nil),          // 14: tutti.v1.GoalDocument
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
-	(*Plan)(nil),                  // 16: tutti.v1.Plan
-	(*Explanation)(nil),           // 17: tutti.v1.Explanation
+	(*CommitRequest)(nil),         // 5: tutti.v1.CommitRequest
+	(*CommitResponse)(nil),        // 6: tutti.v1.CommitResponse
+	(*WhyRequest)(nil),            // 7: tutti.v1.WhyRequest
+	(*WhyResponse)(nil),           // 8: tutti.v1.WhyResponse
+	(*ProbeRequest)(nil),          // 9: tutti.v1.ProbeRequest
+	(*ProbeResponse)(nil),         // 10: tutti.v1.ProbeResponse
+	(*ReceiveGossipRequest)(nil),  // 11: tutti.v1.ReceiveGossipRequest
+	(*ReceiveGossipResponse)(nil), // 12: tutti.v1.ReceiveGossipResponse
+	(*GoalDocument)(nil),          // 13: tutti.v1.GoalDocument
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(*Plan)(nil),                  // 15: tutti.v1.Plan
+	(*Explanation)(nil),           // 16: tutti.v1.Explanation
+	(*Stats)(nil),                 // 17: tutti.v1.Stats
 	(*Reason)(nil),                // 18: tutti.v1.Reason
 	(*Variation)(nil),             // 19: tutti.v1.Variation
 	(*Proof)(nil),                 // 20: tutti.v1.Proof
 	(*Envelope)(nil),              // 21: tutti.v1.Envelope
 }
 var file_tutti_v1_planner_proto_depIdxs = []int32{
-	14, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
-	14, // 1: tutti.v1.PlanRequest.documents:type_name -> tutti.v1.GoalDocument
-	15, // 2: tutti.v1.PlanRequest.timeout:type_name -> google.protobuf.Duration
-	16, // 3: tutti.v1.PlanResponse.plan:type_name -> tutti.v1.Plan
-	17, // 4: tutti.v1.PlanResponse.conflict:type_name -> tutti.v1.Explanation
+	13, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
+	13, // 1: tutti.v1.PlanRequest.documents:type_name -> tutti.v1.GoalDocument
+	14, // 2: tutti.v1.PlanRequest.timeout:type_name -> google.protobuf.Duration
+	15, // 3: tutti.v1.PlanResponse.plan:type_name -> tutti.v1.Plan
+	16, // 4: tutti.v1.PlanResponse.conflict:type_name -> tutti.v1.Explanation
 	4,  // 5: tutti.v1.PlanResponse.undecided:type_name -> tutti.v1.Undecided
-	5,  // 6: tutti.v1.PlanResponse.stats:type_name -> tutti.v1.Stats
-	15, // 7: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
-	18, // 8: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
-	19, // 9: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
-	20, // 10: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
-	21, // 11: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
-	0,  // 12: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
-	2,  // 13: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
-	6,  // 14: tutti.v1.PlannerService.Commit:input_type -> tutti.v1.CommitRequest
-	8,  // 15: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
-	10, // 16: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
-	12, // 17: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
-	1,  // 18: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
-	3,  // 19: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
-	7,  // 20: tutti.v1.PlannerService.Commit:output_type -> tutti.v1.CommitResponse
-	9,  // 21: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
-	11, // 22: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
-	13, // 23: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
-	18, // [18:24] is the sub-list for method output_type
-	12, // [12:18] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	17, // 6: tutti.v1.PlanResponse.stats:type_name -> tutti.v1.Stats
+	18, // 7: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
+	19, // 8: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
+	20, // 9: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
+	21, // 10: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
+	0,  // 11: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
+	2,  // 12: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
+	5,  // 13: tutti.v1.PlannerService.Commit:input_type -> tutti.v1.CommitRequest
+	7,  // 14: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
+	9,  // 15: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
+	11, // 16: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
+	1,  // 17: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
+	3,  // 18: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
+	6,  // 19: tutti.v1.PlannerService.Commit:output_type -> tutti.v1.CommitResponse
+	8,  // 20: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
+	10, // 21: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
+	12, // 22: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
+	17, // [17:23] is the sub-list for method output_type
+	11, // [11:17] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_planner_proto_init() }
@@ -935,7 +854,7 @@ func file_tutti_v1_planner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_planner_proto_rawDesc), len(file_tutti_v1_planner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -131,7 +131,14 @@ type GetSiteResponse struct {
 	// The ids of the changes that aren't released, oldest first.
 	OpenChanges []string `protobuf:"bytes,5,rep,name=open_changes,json=openChanges,proto3" json:"open_changes,omitempty"`
 	// Components that the store has and the assembly doesn't, with their name, type and state only.
-	Undeclared    []*Component `protobuf:"bytes,6,rep,name=undeclared,proto3" json:"undeclared,omitempty"`
+	Undeclared []*Component `protobuf:"bytes,6,rep,name=undeclared,proto3" json:"undeclared,omitempty"`
+	// The sites that are gone for good.
+	Evicted []string `protobuf:"bytes,7,rep,name=evicted,proto3" json:"evicted,omitempty"`
+	// The other sites whose links SaveBorder has stored, also where they have none. Those links are
+	// among the assembly's inbound ones.
+	Borders []string `protobuf:"bytes,8,rep,name=borders,proto3" json:"borders,omitempty"`
+	// The site starts no actions.
+	Halted        bool `protobuf:"varint,9,opt,name=halted,proto3" json:"halted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +213,27 @@ func (x *GetSiteResponse) GetUndeclared() []*Component {
 		return x.Undeclared
 	}
 	return nil
+}
+
+func (x *GetSiteResponse) GetEvicted() []string {
+	if x != nil {
+		return x.Evicted
+	}
+	return nil
+}
+
+func (x *GetSiteResponse) GetBorders() []string {
+	if x != nil {
+		return x.Borders
+	}
+	return nil
+}
+
+func (x *GetSiteResponse) GetHalted() bool {
+	if x != nil {
+		return x.Halted
+	}
+	return false
 }
 
 // Reservation keeps other changes away from a component.
@@ -985,12 +1013,593 @@ func (*DropGoalsResponse) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{17}
 }
 
+type SaveDossierRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Dossier       *Dossier               `protobuf:"bytes,1,opt,name=dossier,proto3" json:"dossier,omitempty"`
+	Audit         []*AuditEntry          `protobuf:"bytes,2,rep,name=audit,proto3" json:"audit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveDossierRequest) Reset() {
+	*x = SaveDossierRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveDossierRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveDossierRequest) ProtoMessage() {}
+
+func (x *SaveDossierRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveDossierRequest.ProtoReflect.Descriptor instead.
+func (*SaveDossierRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SaveDossierRequest) GetDossier() *Dossier {
+	if x != nil {
+		return x.Dossier
+	}
+	return nil
+}
+
+func (x *SaveDossierRequest) GetAudit() []*AuditEntry {
+	if x != nil {
+		return x.Audit
+	}
+	return nil
+}
+
+type SaveDossierResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveDossierResponse) Reset() {
+	*x = SaveDossierResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveDossierResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveDossierResponse) ProtoMessage() {}
+
+func (x *SaveDossierResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveDossierResponse.ProtoReflect.Descriptor instead.
+func (*SaveDossierResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{19}
+}
+
+type GetDossierRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDossierRequest) Reset() {
+	*x = GetDossierRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDossierRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDossierRequest) ProtoMessage() {}
+
+func (x *GetDossierRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDossierRequest.ProtoReflect.Descriptor instead.
+func (*GetDossierRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetDossierRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+type GetDossierResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Dossier       *Dossier               `protobuf:"bytes,1,opt,name=dossier,proto3" json:"dossier,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDossierResponse) Reset() {
+	*x = GetDossierResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDossierResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDossierResponse) ProtoMessage() {}
+
+func (x *GetDossierResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDossierResponse.ProtoReflect.Descriptor instead.
+func (*GetDossierResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetDossierResponse) GetDossier() *Dossier {
+	if x != nil {
+		return x.Dossier
+	}
+	return nil
+}
+
+type ListDossiersRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 50 when 0.
+	PageSize  uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only those with `open` set.
+	OpenOnly      bool `protobuf:"varint,3,opt,name=open_only,json=openOnly,proto3" json:"open_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDossiersRequest) Reset() {
+	*x = ListDossiersRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDossiersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDossiersRequest) ProtoMessage() {}
+
+func (x *ListDossiersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDossiersRequest.ProtoReflect.Descriptor instead.
+func (*ListDossiersRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ListDossiersRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListDossiersRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListDossiersRequest) GetOpenOnly() bool {
+	if x != nil {
+		return x.OpenOnly
+	}
+	return false
+}
+
+type ListDossiersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Dossiers      []*Dossier             `protobuf:"bytes,1,rep,name=dossiers,proto3" json:"dossiers,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDossiersResponse) Reset() {
+	*x = ListDossiersResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDossiersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDossiersResponse) ProtoMessage() {}
+
+func (x *ListDossiersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDossiersResponse.ProtoReflect.Descriptor instead.
+func (*ListDossiersResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ListDossiersResponse) GetDossiers() []*Dossier {
+	if x != nil {
+		return x.Dossiers
+	}
+	return nil
+}
+
+func (x *ListDossiersResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type ReadAuditRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 50 when 0.
+	PageSize  uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// When set, only the entries of that change.
+	ChangeId      string `protobuf:"bytes,3,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadAuditRequest) Reset() {
+	*x = ReadAuditRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadAuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadAuditRequest) ProtoMessage() {}
+
+func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
+func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ReadAuditRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ReadAuditRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ReadAuditRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+type ReadAuditResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []*AuditEntry          `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadAuditResponse) Reset() {
+	*x = ReadAuditResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadAuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadAuditResponse) ProtoMessage() {}
+
+func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
+func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ReadAuditResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type SaveBorderRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	Links         []*Link                `protobuf:"bytes,2,rep,name=links,proto3" json:"links,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveBorderRequest) Reset() {
+	*x = SaveBorderRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveBorderRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveBorderRequest) ProtoMessage() {}
+
+func (x *SaveBorderRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveBorderRequest.ProtoReflect.Descriptor instead.
+func (*SaveBorderRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *SaveBorderRequest) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *SaveBorderRequest) GetLinks() []*Link {
+	if x != nil {
+		return x.Links
+	}
+	return nil
+}
+
+type SaveBorderResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveBorderResponse) Reset() {
+	*x = SaveBorderResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveBorderResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveBorderResponse) ProtoMessage() {}
+
+func (x *SaveBorderResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveBorderResponse.ProtoReflect.Descriptor instead.
+func (*SaveBorderResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{27}
+}
+
+type SaveEvictionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Site  string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	// It is added to the log only the first time.
+	Audit         *AuditEntry `protobuf:"bytes,2,opt,name=audit,proto3" json:"audit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveEvictionRequest) Reset() {
+	*x = SaveEvictionRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveEvictionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveEvictionRequest) ProtoMessage() {}
+
+func (x *SaveEvictionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveEvictionRequest.ProtoReflect.Descriptor instead.
+func (*SaveEvictionRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *SaveEvictionRequest) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *SaveEvictionRequest) GetAudit() *AuditEntry {
+	if x != nil {
+		return x.Audit
+	}
+	return nil
+}
+
+type SaveEvictionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveEvictionResponse) Reset() {
+	*x = SaveEvictionResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveEvictionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveEvictionResponse) ProtoMessage() {}
+
+func (x *SaveEvictionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveEvictionResponse.ProtoReflect.Descriptor instead.
+func (*SaveEvictionResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{29}
+}
+
 var File_tutti_v1_statestore_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\n" +
-	"\x19tutti/v1/statestore.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\x10\n" +
-	"\x0eGetSiteRequest\"\xa7\x02\n" +
+	"\x19tutti/v1/statestore.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x15tutti/v1/accord.proto\x1a\x14tutti/v1/audit.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\x10\n" +
+	"\x0eGetSiteRequest\"\xf3\x02\n" +
 	"\x0fGetSiteResponse\x12.\n" +
 	"\bassembly\x18\x01 \x01(\v2\x12.tutti.v1.AssemblyR\bassembly\x125\n" +
 	"\x0estanding_goals\x18\x02 \x03(\v2\x0e.tutti.v1.GoalR\rstandingGoals\x12\x1a\n" +
@@ -999,7 +1608,10 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\fopen_changes\x18\x05 \x03(\tR\vopenChanges\x123\n" +
 	"\n" +
 	"undeclared\x18\x06 \x03(\v2\x13.tutti.v1.ComponentR\n" +
-	"undeclared\"^\n" +
+	"undeclared\x12\x18\n" +
+	"\aevicted\x18\a \x03(\tR\aevicted\x12\x18\n" +
+	"\aborders\x18\b \x03(\tR\aborders\x12\x16\n" +
+	"\x06halted\x18\t \x01(\bR\x06halted\"^\n" +
 	"\vReservation\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x1b\n" +
 	"\tchange_id\x18\x02 \x01(\tR\bchangeId\x12\x14\n" +
@@ -1043,13 +1655,45 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x15AdoptAssemblyResponse\"$\n" +
 	"\x10DropGoalsRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x13\n" +
-	"\x11DropGoalsResponse*\x98\x01\n" +
+	"\x11DropGoalsResponse\"u\n" +
+	"\x12SaveDossierRequest\x123\n" +
+	"\adossier\x18\x01 \x01(\v2\x11.tutti.v1.DossierB\x06\xbaH\x03\xc8\x01\x01R\adossier\x12*\n" +
+	"\x05audit\x18\x02 \x03(\v2\x14.tutti.v1.AuditEntryR\x05audit\"\x15\n" +
+	"\x13SaveDossierResponse\"9\n" +
+	"\x11GetDossierRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"A\n" +
+	"\x12GetDossierResponse\x12+\n" +
+	"\adossier\x18\x01 \x01(\v2\x11.tutti.v1.DossierR\adossier\"n\n" +
+	"\x13ListDossiersRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\topen_only\x18\x03 \x01(\bR\bopenOnly\"m\n" +
+	"\x14ListDossiersResponse\x12-\n" +
+	"\bdossiers\x18\x01 \x03(\v2\x11.tutti.v1.DossierR\bdossiers\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"k\n" +
+	"\x10ReadAuditRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tchange_id\x18\x03 \x01(\tR\bchangeId\"k\n" +
+	"\x11ReadAuditResponse\x12.\n" +
+	"\aentries\x18\x01 \x03(\v2\x14.tutti.v1.AuditEntryR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"V\n" +
+	"\x11SaveBorderRequest\x12\x1b\n" +
+	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\x12$\n" +
+	"\x05links\x18\x02 \x03(\v2\x0e.tutti.v1.LinkR\x05links\"\x14\n" +
+	"\x12SaveBorderResponse\"f\n" +
+	"\x13SaveEvictionRequest\x12\x1b\n" +
+	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\x122\n" +
+	"\x05audit\x18\x02 \x01(\v2\x14.tutti.v1.AuditEntryB\x06\xbaH\x03\xc8\x01\x01R\x05audit\"\x16\n" +
+	"\x14SaveEvictionResponse*\x98\x01\n" +
 	"\vChangePhase\x12\x1c\n" +
 	"\x18CHANGE_PHASE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15CHANGE_PHASE_PREPARED\x10\x01\x12\x1a\n" +
 	"\x16CHANGE_PHASE_COMMITTED\x10\x02\x12\x19\n" +
 	"\x15CHANGE_PHASE_FINISHED\x10\x03\x12\x19\n" +
-	"\x15CHANGE_PHASE_RELEASED\x10\x042\xf6\x04\n" +
+	"\x15CHANGE_PHASE_RELEASED\x10\x042\xb8\b\n" +
 	"\x11StateStoreService\x12>\n" +
 	"\aGetSite\x12\x18.tutti.v1.GetSiteRequest\x1a\x19.tutti.v1.GetSiteResponse\x12P\n" +
 	"\rPrepareChange\x12\x1e.tutti.v1.PrepareChangeRequest\x1a\x1f.tutti.v1.PrepareChangeResponse\x12M\n" +
@@ -1058,7 +1702,15 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\rReleaseChange\x12\x1e.tutti.v1.ReleaseChangeRequest\x1a\x1f.tutti.v1.ReleaseChangeResponse\x12D\n" +
 	"\tGetChange\x12\x1a.tutti.v1.GetChangeRequest\x1a\x1b.tutti.v1.GetChangeResponse\x12P\n" +
 	"\rAdoptAssembly\x12\x1e.tutti.v1.AdoptAssemblyRequest\x1a\x1f.tutti.v1.AdoptAssemblyResponse\x12D\n" +
-	"\tDropGoals\x12\x1a.tutti.v1.DropGoalsRequest\x1a\x1b.tutti.v1.DropGoalsResponseB\x92\x01\n" +
+	"\tDropGoals\x12\x1a.tutti.v1.DropGoalsRequest\x1a\x1b.tutti.v1.DropGoalsResponse\x12J\n" +
+	"\vSaveDossier\x12\x1c.tutti.v1.SaveDossierRequest\x1a\x1d.tutti.v1.SaveDossierResponse\x12G\n" +
+	"\n" +
+	"GetDossier\x12\x1b.tutti.v1.GetDossierRequest\x1a\x1c.tutti.v1.GetDossierResponse\x12M\n" +
+	"\fListDossiers\x12\x1d.tutti.v1.ListDossiersRequest\x1a\x1e.tutti.v1.ListDossiersResponse\x12D\n" +
+	"\tReadAudit\x12\x1a.tutti.v1.ReadAuditRequest\x1a\x1b.tutti.v1.ReadAuditResponse\x12G\n" +
+	"\n" +
+	"SaveBorder\x12\x1b.tutti.v1.SaveBorderRequest\x1a\x1c.tutti.v1.SaveBorderResponse\x12M\n" +
+	"\fSaveEviction\x12\x1d.tutti.v1.SaveEvictionRequest\x1a\x1e.tutti.v1.SaveEvictionResponseB\x92\x01\n" +
 	"\fcom.tutti.v1B\x0fStatestoreProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -1074,7 +1726,7 @@ func file_tutti_v1_statestore_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_statestore_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_statestore_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_tutti_v1_statestore_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_tutti_v1_statestore_proto_goTypes = []any{
 	(ChangePhase)(0),              // 0: tutti.v1.ChangePhase
 	(*GetSiteRequest)(nil),        // 1: tutti.v1.GetSiteRequest
@@ -1095,50 +1747,84 @@ var file_tutti_v1_statestore_proto_goTypes = []any{
 	(*AdoptAssemblyResponse)(nil), // 16: tutti.v1.AdoptAssemblyResponse
 	(*DropGoalsRequest)(nil),      // 17: tutti.v1.DropGoalsRequest
 	(*DropGoalsResponse)(nil),     // 18: tutti.v1.DropGoalsResponse
-	nil,                           // 19: tutti.v1.ChangeRecord.TraceEntry
-	(*Assembly)(nil),              // 20: tutti.v1.Assembly
-	(*Goal)(nil),                  // 21: tutti.v1.Goal
-	(*Component)(nil),             // 22: tutti.v1.Component
-	(*SitePlan)(nil),              // 23: tutti.v1.SitePlan
-	(*JournalEntry)(nil),          // 24: tutti.v1.JournalEntry
-	(*PartResult)(nil),            // 25: tutti.v1.PartResult
+	(*SaveDossierRequest)(nil),    // 19: tutti.v1.SaveDossierRequest
+	(*SaveDossierResponse)(nil),   // 20: tutti.v1.SaveDossierResponse
+	(*GetDossierRequest)(nil),     // 21: tutti.v1.GetDossierRequest
+	(*GetDossierResponse)(nil),    // 22: tutti.v1.GetDossierResponse
+	(*ListDossiersRequest)(nil),   // 23: tutti.v1.ListDossiersRequest
+	(*ListDossiersResponse)(nil),  // 24: tutti.v1.ListDossiersResponse
+	(*ReadAuditRequest)(nil),      // 25: tutti.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),     // 26: tutti.v1.ReadAuditResponse
+	(*SaveBorderRequest)(nil),     // 27: tutti.v1.SaveBorderRequest
+	(*SaveBorderResponse)(nil),    // 28: tutti.v1.SaveBorderResponse
+	(*SaveEvictionRequest)(nil),   // 29: tutti.v1.SaveEvictionRequest
+	(*SaveEvictionResponse)(nil),  // 30: tutti.v1.SaveEvictionResponse
+	nil,                           // 31: tutti.v1.ChangeRecord.TraceEntry
+	(*Assembly)(nil),              // 32: tutti.v1.Assembly
+	(*Goal)(nil),                  // 33: tutti.v1.Goal
+	(*Component)(nil),             // 34: tutti.v1.Component
+	(*SitePlan)(nil),              // 35: tutti.v1.SitePlan
+	(*JournalEntry)(nil),          // 36: tutti.v1.JournalEntry
+	(*PartResult)(nil),            // 37: tutti.v1.PartResult
+	(*Dossier)(nil),               // 38: tutti.v1.Dossier
+	(*AuditEntry)(nil),            // 39: tutti.v1.AuditEntry
+	(*Link)(nil),                  // 40: tutti.v1.Link
 }
 var file_tutti_v1_statestore_proto_depIdxs = []int32{
-	20, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
-	21, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
+	32, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
+	33, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
 	3,  // 2: tutti.v1.GetSiteResponse.reservations:type_name -> tutti.v1.Reservation
-	22, // 3: tutti.v1.GetSiteResponse.undeclared:type_name -> tutti.v1.Component
-	23, // 4: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
-	24, // 5: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
-	25, // 6: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
+	34, // 3: tutti.v1.GetSiteResponse.undeclared:type_name -> tutti.v1.Component
+	35, // 4: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
+	36, // 5: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
+	37, // 6: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
 	14, // 7: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
-	24, // 8: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
+	36, // 8: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
 	0,  // 9: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
-	23, // 10: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
-	20, // 11: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
-	19, // 12: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
-	25, // 13: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
-	1,  // 14: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
-	4,  // 15: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
-	6,  // 16: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
-	8,  // 17: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
-	10, // 18: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
-	12, // 19: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
-	15, // 20: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
-	17, // 21: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
-	2,  // 22: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
-	5,  // 23: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
-	7,  // 24: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
-	9,  // 25: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
-	11, // 26: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
-	13, // 27: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
-	16, // 28: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
-	18, // 29: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
-	22, // [22:30] is the sub-list for method output_type
-	14, // [14:22] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	35, // 10: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
+	32, // 11: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
+	31, // 12: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
+	37, // 13: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
+	38, // 14: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
+	39, // 15: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
+	38, // 16: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
+	38, // 17: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
+	39, // 18: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	40, // 19: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
+	39, // 20: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
+	1,  // 21: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
+	4,  // 22: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
+	6,  // 23: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
+	8,  // 24: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
+	10, // 25: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
+	12, // 26: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
+	15, // 27: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
+	17, // 28: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
+	19, // 29: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
+	21, // 30: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
+	23, // 31: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
+	25, // 32: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
+	27, // 33: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
+	29, // 34: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
+	2,  // 35: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
+	5,  // 36: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
+	7,  // 37: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
+	9,  // 38: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
+	11, // 39: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
+	13, // 40: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
+	16, // 41: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
+	18, // 42: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
+	20, // 43: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
+	22, // 44: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
+	24, // 45: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
+	26, // 46: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
+	28, // 47: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
+	30, // 48: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
+	35, // [35:49] is the sub-list for method output_type
+	21, // [21:35] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_statestore_proto_init() }
@@ -1146,6 +1832,8 @@ func file_tutti_v1_statestore_proto_init() {
 	if File_tutti_v1_statestore_proto != nil {
 		return
 	}
+	file_tutti_v1_accord_proto_init()
+	file_tutti_v1_audit_proto_init()
 	file_tutti_v1_journal_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
@@ -1155,7 +1843,7 @@ func file_tutti_v1_statestore_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_statestore_proto_rawDesc), len(file_tutti_v1_statestore_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

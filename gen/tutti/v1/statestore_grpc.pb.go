@@ -27,6 +27,12 @@ const (
 	StateStoreService_GetChange_FullMethodName     = "/tutti.v1.StateStoreService/GetChange"
 	StateStoreService_AdoptAssembly_FullMethodName = "/tutti.v1.StateStoreService/AdoptAssembly"
 	StateStoreService_DropGoals_FullMethodName     = "/tutti.v1.StateStoreService/DropGoals"
+	StateStoreService_SaveDossier_FullMethodName   = "/tutti.v1.StateStoreService/SaveDossier"
+	StateStoreService_GetDossier_FullMethodName    = "/tutti.v1.StateStoreService/GetDossier"
+	StateStoreService_ListDossiers_FullMethodName  = "/tutti.v1.StateStoreService/ListDossiers"
+	StateStoreService_ReadAudit_FullMethodName     = "/tutti.v1.StateStoreService/ReadAudit"
+	StateStoreService_SaveBorder_FullMethodName    = "/tutti.v1.StateStoreService/SaveBorder"
+	StateStoreService_SaveEviction_FullMethodName  = "/tutti.v1.StateStoreService/SaveEviction"
 )
 
 // StateStoreServiceClient is the client API for StateStoreService service.
@@ -54,6 +60,18 @@ type StateStoreServiceClient interface {
 	AdoptAssembly(ctx context.Context, in *AdoptAssemblyRequest, opts ...grpc.CallOption) (*AdoptAssemblyResponse, error)
 	// DropGoals gives up standing goals. If any doesn't stand, it fails with NOT_FOUND and drops none.
 	DropGoals(ctx context.Context, in *DropGoalsRequest, opts ...grpc.CallOption) (*DropGoalsResponse, error)
+	// SaveDossier stores a change's dossier in place of the one before, together with audit entries.
+	SaveDossier(ctx context.Context, in *SaveDossierRequest, opts ...grpc.CallOption) (*SaveDossierResponse, error)
+	// GetDossier returns a change's dossier, or NOT_FOUND.
+	GetDossier(ctx context.Context, in *GetDossierRequest, opts ...grpc.CallOption) (*GetDossierResponse, error)
+	// ListDossiers lists dossiers, those first stored latest first.
+	ListDossiers(ctx context.Context, in *ListDossiersRequest, opts ...grpc.CallOption) (*ListDossiersResponse, error)
+	// ReadAudit lists the audit log, the newest entry first.
+	ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error)
+	// SaveBorder stores the links from one other site's use ports, in place of those that it had.
+	SaveBorder(ctx context.Context, in *SaveBorderRequest, opts ...grpc.CallOption) (*SaveBorderResponse, error)
+	// SaveEviction records that a site is gone for good, and forgets its links.
+	SaveEviction(ctx context.Context, in *SaveEvictionRequest, opts ...grpc.CallOption) (*SaveEvictionResponse, error)
 }
 
 type stateStoreServiceClient struct {
@@ -144,6 +162,66 @@ func (c *stateStoreServiceClient) DropGoals(ctx context.Context, in *DropGoalsRe
 	return out, nil
 }
 
+func (c *stateStoreServiceClient) SaveDossier(ctx context.Context, in *SaveDossierRequest, opts ...grpc.CallOption) (*SaveDossierResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SaveDossierResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_SaveDossier_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) GetDossier(ctx context.Context, in *GetDossierRequest, opts ...grpc.CallOption) (*GetDossierResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetDossierResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_GetDossier_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) ListDossiers(ctx context.Context, in *ListDossiersRequest, opts ...grpc.CallOption) (*ListDossiersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListDossiersResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_ListDossiers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadAuditResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_ReadAudit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) SaveBorder(ctx context.Context, in *SaveBorderRequest, opts ...grpc.CallOption) (*SaveBorderResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SaveBorderResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_SaveBorder_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) SaveEviction(ctx context.Context, in *SaveEvictionRequest, opts ...grpc.CallOption) (*SaveEvictionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SaveEvictionResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_SaveEviction_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StateStoreServiceServer is the server API for StateStoreService service.
 // All implementations must embed UnimplementedStateStoreServiceServer
 // for forward compatibility.
@@ -169,6 +247,18 @@ type StateStoreServiceServer interface {
 	AdoptAssembly(context.Context, *AdoptAssemblyRequest) (*AdoptAssemblyResponse, error)
 	// DropGoals gives up standing goals. If any doesn't stand, it fails with NOT_FOUND and drops none.
 	DropGoals(context.Context, *DropGoalsRequest) (*DropGoalsResponse, error)
+	// SaveDossier stores a change's dossier in place of the one before, together with audit entries.
+	SaveDossier(context.Context, *SaveDossierRequest) (*SaveDossierResponse, error)
+	// GetDossier returns a change's dossier, or NOT_FOUND.
+	GetDossier(context.Context, *GetDossierRequest) (*GetDossierResponse, error)
+	// ListDossiers lists dossiers, those first stored latest first.
+	ListDossiers(context.Context, *ListDossiersRequest) (*ListDossiersResponse, error)
+	// ReadAudit lists the audit log, the newest entry first.
+	ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error)
+	// SaveBorder stores the links from one other site's use ports, in place of those that it had.
+	SaveBorder(context.Context, *SaveBorderRequest) (*SaveBorderResponse, error)
+	// SaveEviction records that a site is gone for good, and forgets its links.
+	SaveEviction(context.Context, *SaveEvictionRequest) (*SaveEvictionResponse, error)
 	mustEmbedUnimplementedStateStoreServiceServer()
 }
 
@@ -202,6 +292,24 @@ func (UnimplementedStateStoreServiceServer) AdoptAssembly(context.Context, *Adop
 }
 func (UnimplementedStateStoreServiceServer) DropGoals(context.Context, *DropGoalsRequest) (*DropGoalsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DropGoals not implemented")
+}
+func (UnimplementedStateStoreServiceServer) SaveDossier(context.Context, *SaveDossierRequest) (*SaveDossierResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SaveDossier not implemented")
+}
+func (UnimplementedStateStoreServiceServer) GetDossier(context.Context, *GetDossierRequest) (*GetDossierResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDossier not implemented")
+}
+func (UnimplementedStateStoreServiceServer) ListDossiers(context.Context, *ListDossiersRequest) (*ListDossiersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListDossiers not implemented")
+}
+func (UnimplementedStateStoreServiceServer) ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadAudit not implemented")
+}
+func (UnimplementedStateStoreServiceServer) SaveBorder(context.Context, *SaveBorderRequest) (*SaveBorderResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SaveBorder not implemented")
+}
+func (UnimplementedStateStoreServiceServer) SaveEviction(context.Context, *SaveEvictionRequest) (*SaveEvictionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SaveEviction not implemented")
 }
 func (UnimplementedStateStoreServiceServer) mustEmbedUnimplementedStateStoreServiceServer() {}
 func (UnimplementedStateStoreServiceServer) testEmbeddedByValue()                           {}
@@ -368,6 +476,114 @@ func _StateStoreService_DropGoals_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StateStoreService_SaveDossier_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SaveDossierRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).SaveDossier(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_SaveDossier_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).SaveDossier(ctx, req.(*SaveDossierRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_GetDossier_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDossierRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).GetDossier(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_GetDossier_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).GetDossier(ctx, req.(*GetDossierRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_ListDossiers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListDossiersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).ListDossiers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_ListDossiers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).ListDossiers(ctx, req.(*ListDossiersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_ReadAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadAuditRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).ReadAudit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_ReadAudit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).ReadAudit(ctx, req.(*ReadAuditRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_SaveBorder_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SaveBorderRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).SaveBorder(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_SaveBorder_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).SaveBorder(ctx, req.(*SaveBorderRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_SaveEviction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SaveEvictionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).SaveEviction(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_SaveEviction_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).SaveEviction(ctx, req.(*SaveEvictionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // StateStoreService_ServiceDesc is the grpc.ServiceDesc for StateStoreService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -406,6 +622,30 @@ var StateStoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DropGoals",
 			Handler:    _StateStoreService_DropGoals_Handler,
+		},
+		{
+			MethodName: "SaveDossier",
+			Handler:    _StateStoreService_SaveDossier_Handler,
+		},
+		{
+			MethodName: "GetDossier",
+			Handler:    _StateStoreService_GetDossier_Handler,
+		},
+		{
+			MethodName: "ListDossiers",
+			Handler:    _StateStoreService_ListDossiers_Handler,
+		},
+		{
+			MethodName: "ReadAudit",
+			Handler:    _StateStoreService_ReadAudit_Handler,
+		},
+		{
+			MethodName: "SaveBorder",
+			Handler:    _StateStoreService_SaveBorder_Handler,
+		},
+		{
+			MethodName: "SaveEviction",
+			Handler:    _StateStoreService_SaveEviction_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
