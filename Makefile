@@ -26,7 +26,8 @@ lint: $(TOOLS)/buf $(TOOLS)/golangci-lint $(VALIDATE_PROTO)
 $(TOOLS)/buf: PACKAGE := github.com/bufbuild/buf/cmd/buf
 $(TOOLS)/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 $(TOOLS)/protoc-gen-go-grpc: PACKAGE := google.golang.org/grpc/cmd/protoc-gen-go-grpc
-$(TOOLS)/buf $(TOOLS)/golangci-lint $(TOOLS)/protoc-gen-go-grpc: tools/go.mod
+$(TOOLS)/grpcurl: PACKAGE := github.com/fullstorydev/grpcurl/cmd/grpcurl
+$(TOOLS)/buf $(TOOLS)/golangci-lint $(TOOLS)/grpcurl $(TOOLS)/protoc-gen-go-grpc: tools/go.mod
 	GOWORK=off go build -C tools -o ../$@ $(PACKAGE)
 	@touch $@
 
