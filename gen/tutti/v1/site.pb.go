@@ -7,6 +7,7 @@
 package tuttiv1
 
 import (
+	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -21,15 +22,802 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type LiftHaltRequest struct {
+type GetStatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStatusRequest) Reset() {
+	*x = GetStatusRequest{}
+	mi := &file_tutti_v1_site_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStatusRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStatusRequest) ProtoMessage() {}
+
+func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
+func (*GetStatusRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{0}
+}
+
+type GetStatusResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Site   string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	Halted bool                   `protobuf:"varint,2,opt,name=halted,proto3" json:"halted,omitempty"`
+	// Oldest first. Each holds a component, so there are few.
+	OpenChanges   []*OpenChange `protobuf:"bytes,3,rep,name=open_changes,json=openChanges,proto3" json:"open_changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStatusResponse) Reset() {
+	*x = GetStatusResponse{}
+	mi := &file_tutti_v1_site_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStatusResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStatusResponse) ProtoMessage() {}
+
+func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
+func (*GetStatusResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GetStatusResponse) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *GetStatusResponse) GetHalted() bool {
+	if x != nil {
+		return x.Halted
+	}
+	return false
+}
+
+func (x *GetStatusResponse) GetOpenChanges() []*OpenChange {
+	if x != nil {
+		return x.OpenChanges
+	}
+	return nil
+}
+
+// OpenChange is a change that holds components of this site.
+type OpenChange struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Origin string                 `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	// How this site's part has ended. Absent while it is running.
+	Result        *PartResult `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenChange) Reset() {
+	*x = OpenChange{}
+	mi := &file_tutti_v1_site_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenChange) ProtoMessage() {}
+
+func (x *OpenChange) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenChange.ProtoReflect.Descriptor instead.
+func (*OpenChange) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *OpenChange) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *OpenChange) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *OpenChange) GetResult() *PartResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+type ListComponentsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PageSize      uint32                 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string                 `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListComponentsRequest) Reset() {
+	*x = ListComponentsRequest{}
+	mi := &file_tutti_v1_site_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListComponentsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListComponentsRequest) ProtoMessage() {}
+
+func (x *ListComponentsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListComponentsRequest.ProtoReflect.Descriptor instead.
+func (*ListComponentsRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListComponentsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListComponentsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListComponentsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Components    []*ComponentStatus     `protobuf:"bytes,1,rep,name=components,proto3" json:"components,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListComponentsResponse) Reset() {
+	*x = ListComponentsResponse{}
+	mi := &file_tutti_v1_site_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListComponentsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListComponentsResponse) ProtoMessage() {}
+
+func (x *ListComponentsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListComponentsResponse.ProtoReflect.Descriptor instead.
+func (*ListComponentsResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ListComponentsResponse) GetComponents() []*ComponentStatus {
+	if x != nil {
+		return x.Components
+	}
+	return nil
+}
+
+func (x *ListComponentsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// ComponentStatus is where a component is. It claims nothing that wasn't reached.
+type ComponentStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The full name: `site/component`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// The last place that it entered, and the version at which it last rested.
+	State *State `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// Set while it is in the middle of a behavior.
+	Within *Within `protobuf:"bytes,4,opt,name=within,proto3" json:"within,omitempty"`
+	// It has left the site's files.
+	Undeclared    bool `protobuf:"varint,5,opt,name=undeclared,proto3" json:"undeclared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ComponentStatus) Reset() {
+	*x = ComponentStatus{}
+	mi := &file_tutti_v1_site_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ComponentStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ComponentStatus) ProtoMessage() {}
+
+func (x *ComponentStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ComponentStatus.ProtoReflect.Descriptor instead.
+func (*ComponentStatus) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ComponentStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ComponentStatus) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *ComponentStatus) GetState() *State {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *ComponentStatus) GetWithin() *Within {
+	if x != nil {
+		return x.Within
+	}
+	return nil
+}
+
+func (x *ComponentStatus) GetUndeclared() bool {
+	if x != nil {
+		return x.Undeclared
+	}
+	return false
+}
+
+// Within is a behavior that has begun, and not ended.
+type Within struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Behavior string                 `protobuf:"bytes,2,opt,name=behavior,proto3" json:"behavior,omitempty"`
+	// The version that it changes to, if any.
+	Version       string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Within) Reset() {
+	*x = Within{}
+	mi := &file_tutti_v1_site_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Within) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Within) ProtoMessage() {}
+
+func (x *Within) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Within.ProtoReflect.Descriptor instead.
+func (*Within) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Within) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *Within) GetBehavior() string {
+	if x != nil {
+		return x.Behavior
+	}
+	return ""
+}
+
+func (x *Within) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+type ListStandingGoalsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PageSize      uint32                 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string                 `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStandingGoalsRequest) Reset() {
+	*x = ListStandingGoalsRequest{}
+	mi := &file_tutti_v1_site_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStandingGoalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStandingGoalsRequest) ProtoMessage() {}
+
+func (x *ListStandingGoalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStandingGoalsRequest.ProtoReflect.Descriptor instead.
+func (*ListStandingGoalsRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListStandingGoalsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListStandingGoalsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListStandingGoalsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Goals         []*Goal                `protobuf:"bytes,1,rep,name=goals,proto3" json:"goals,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStandingGoalsResponse) Reset() {
+	*x = ListStandingGoalsResponse{}
+	mi := &file_tutti_v1_site_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStandingGoalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStandingGoalsResponse) ProtoMessage() {}
+
+func (x *ListStandingGoalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStandingGoalsResponse.ProtoReflect.Descriptor instead.
+func (*ListStandingGoalsResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ListStandingGoalsResponse) GetGoals() []*Goal {
+	if x != nil {
+		return x.Goals
+	}
+	return nil
+}
+
+func (x *ListStandingGoalsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type DropStandingGoalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as `data/db1:version=v2`.
+	Ids           []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropStandingGoalsRequest) Reset() {
+	*x = DropStandingGoalsRequest{}
+	mi := &file_tutti_v1_site_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropStandingGoalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropStandingGoalsRequest) ProtoMessage() {}
+
+func (x *DropStandingGoalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropStandingGoalsRequest.ProtoReflect.Descriptor instead.
+func (*DropStandingGoalsRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DropStandingGoalsRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type DropStandingGoalsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ids of those that stood until this call.
+	Dropped       []string `protobuf:"bytes,1,rep,name=dropped,proto3" json:"dropped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropStandingGoalsResponse) Reset() {
+	*x = DropStandingGoalsResponse{}
+	mi := &file_tutti_v1_site_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropStandingGoalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropStandingGoalsResponse) ProtoMessage() {}
+
+func (x *DropStandingGoalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropStandingGoalsResponse.ProtoReflect.Descriptor instead.
+func (*DropStandingGoalsResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DropStandingGoalsResponse) GetDropped() []string {
+	if x != nil {
+		return x.Dropped
+	}
+	return nil
+}
+
+type ListPeersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PageSize      uint32                 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string                 `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPeersRequest) Reset() {
+	*x = ListPeersRequest{}
+	mi := &file_tutti_v1_site_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPeersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPeersRequest) ProtoMessage() {}
+
+func (x *ListPeersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPeersRequest.ProtoReflect.Descriptor instead.
+func (*ListPeersRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListPeersRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListPeersRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListPeersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Peers         []*Peer                `protobuf:"bytes,1,rep,name=peers,proto3" json:"peers,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPeersResponse) Reset() {
+	*x = ListPeersResponse{}
+	mi := &file_tutti_v1_site_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPeersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPeersResponse) ProtoMessage() {}
+
+func (x *ListPeersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPeersResponse.ProtoReflect.Descriptor instead.
+func (*ListPeersResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ListPeersResponse) GetPeers() []*Peer {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
+func (x *ListPeersResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type HaltRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For the audit log.
+	Comment       string `protobuf:"bytes,1,opt,name=comment,proto3" json:"comment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HaltRequest) Reset() {
+	*x = HaltRequest{}
+	mi := &file_tutti_v1_site_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HaltRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HaltRequest) ProtoMessage() {}
+
+func (x *HaltRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HaltRequest.ProtoReflect.Descriptor instead.
+func (*HaltRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *HaltRequest) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+type HaltResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HaltResponse) Reset() {
+	*x = HaltResponse{}
+	mi := &file_tutti_v1_site_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HaltResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HaltResponse) ProtoMessage() {}
+
+func (x *HaltResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HaltResponse.ProtoReflect.Descriptor instead.
+func (*HaltResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{14}
+}
+
+type LiftHaltRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For the audit log.
+	Comment       string `protobuf:"bytes,1,opt,name=comment,proto3" json:"comment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LiftHaltRequest) Reset() {
 	*x = LiftHaltRequest{}
-	mi := &file_tutti_v1_site_proto_msgTypes[0]
+	mi := &file_tutti_v1_site_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -41,7 +829,7 @@ func (x *LiftHaltRequest) String() string {
 func (*LiftHaltRequest) ProtoMessage() {}
 
 func (x *LiftHaltRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[0]
+	mi := &file_tutti_v1_site_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -54,7 +842,14 @@ func (x *LiftHaltRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftHaltRequest.ProtoReflect.Descriptor instead.
 func (*LiftHaltRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{0}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *LiftHaltRequest) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
 }
 
 type LiftHaltResponse struct {
@@ -65,7 +860,7 @@ type LiftHaltResponse struct {
 
 func (x *LiftHaltResponse) Reset() {
 	*x = LiftHaltResponse{}
-	mi := &file_tutti_v1_site_proto_msgTypes[1]
+	mi := &file_tutti_v1_site_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -77,7 +872,7 @@ func (x *LiftHaltResponse) String() string {
 func (*LiftHaltResponse) ProtoMessage() {}
 
 func (x *LiftHaltResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[1]
+	mi := &file_tutti_v1_site_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -90,18 +885,199 @@ func (x *LiftHaltResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftHaltResponse.ProtoReflect.Descriptor instead.
 func (*LiftHaltResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{1}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{16}
+}
+
+type ListAuditRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	PageSize  uint32                 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string                 `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// When set, only the entries of that change.
+	ChangeId      string `protobuf:"bytes,3,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAuditRequest) Reset() {
+	*x = ListAuditRequest{}
+	mi := &file_tutti_v1_site_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAuditRequest) ProtoMessage() {}
+
+func (x *ListAuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAuditRequest.ProtoReflect.Descriptor instead.
+func (*ListAuditRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListAuditRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListAuditRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListAuditRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+type ListAuditResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []*AuditEntry          `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAuditResponse) Reset() {
+	*x = ListAuditResponse{}
+	mi := &file_tutti_v1_site_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAuditResponse) ProtoMessage() {}
+
+func (x *ListAuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAuditResponse.ProtoReflect.Descriptor instead.
+func (*ListAuditResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListAuditResponse) GetEntries() []*AuditEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ListAuditResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 var File_tutti_v1_site_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_site_proto_rawDesc = "" +
 	"\n" +
-	"\x13tutti/v1/site.proto\x12\btutti.v1\"\x11\n" +
-	"\x0fLiftHaltRequest\"\x12\n" +
-	"\x10LiftHaltResponse2P\n" +
-	"\vSiteService\x12A\n" +
-	"\bLiftHalt\x12\x19.tutti.v1.LiftHaltRequest\x1a\x1a.tutti.v1.LiftHaltResponseB\x8c\x01\n" +
+	"\x13tutti/v1/site.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x14tutti/v1/audit.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\"\x12\n" +
+	"\x10GetStatusRequest\"x\n" +
+	"\x11GetStatusResponse\x12\x12\n" +
+	"\x04site\x18\x01 \x01(\tR\x04site\x12\x16\n" +
+	"\x06halted\x18\x02 \x01(\bR\x06halted\x127\n" +
+	"\fopen_changes\x18\x03 \x03(\v2\x14.tutti.v1.OpenChangeR\vopenChanges\"b\n" +
+	"\n" +
+	"OpenChange\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\x12,\n" +
+	"\x06result\x18\x03 \x01(\v2\x14.tutti.v1.PartResultR\x06result\"]\n" +
+	"\x15ListComponentsRequest\x12%\n" +
+	"\tpage_size\x18\x01 \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"{\n" +
+	"\x16ListComponentsResponse\x129\n" +
+	"\n" +
+	"components\x18\x01 \x03(\v2\x19.tutti.v1.ComponentStatusR\n" +
+	"components\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xaa\x01\n" +
+	"\x0fComponentStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12%\n" +
+	"\x05state\x18\x03 \x01(\v2\x0f.tutti.v1.StateR\x05state\x12(\n" +
+	"\x06within\x18\x04 \x01(\v2\x10.tutti.v1.WithinR\x06within\x12\x1e\n" +
+	"\n" +
+	"undeclared\x18\x05 \x01(\bR\n" +
+	"undeclared\"[\n" +
+	"\x06Within\x12\x1b\n" +
+	"\tchange_id\x18\x01 \x01(\tR\bchangeId\x12\x1a\n" +
+	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\"`\n" +
+	"\x18ListStandingGoalsRequest\x12%\n" +
+	"\tpage_size\x18\x01 \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"i\n" +
+	"\x19ListStandingGoalsResponse\x12$\n" +
+	"\x05goals\x18\x01 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"6\n" +
+	"\x18DropStandingGoalsRequest\x12\x1a\n" +
+	"\x03ids\x18\x01 \x03(\tB\b\xbaH\x05\x92\x01\x02\b\x01R\x03ids\"5\n" +
+	"\x19DropStandingGoalsResponse\x12\x18\n" +
+	"\adropped\x18\x01 \x03(\tR\adropped\"X\n" +
+	"\x10ListPeersRequest\x12%\n" +
+	"\tpage_size\x18\x01 \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"a\n" +
+	"\x11ListPeersResponse\x12$\n" +
+	"\x05peers\x18\x01 \x03(\v2\x0e.tutti.v1.PeerR\x05peers\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"1\n" +
+	"\vHaltRequest\x12\"\n" +
+	"\acomment\x18\x01 \x01(\tB\b\xbaH\x05r\x03\x18\xe8\aR\acomment\"\x0e\n" +
+	"\fHaltResponse\"5\n" +
+	"\x0fLiftHaltRequest\x12\"\n" +
+	"\acomment\x18\x01 \x01(\tB\b\xbaH\x05r\x03\x18\xe8\aR\acomment\"\x12\n" +
+	"\x10LiftHaltResponse\"u\n" +
+	"\x10ListAuditRequest\x12%\n" +
+	"\tpage_size\x18\x01 \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tchange_id\x18\x03 \x01(\tR\bchangeId\"k\n" +
+	"\x11ListAuditResponse\x12.\n" +
+	"\aentries\x18\x01 \x03(\v2\x14.tutti.v1.AuditEntryR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xea\x04\n" +
+	"\vSiteService\x12D\n" +
+	"\tGetStatus\x12\x1a.tutti.v1.GetStatusRequest\x1a\x1b.tutti.v1.GetStatusResponse\x12S\n" +
+	"\x0eListComponents\x12\x1f.tutti.v1.ListComponentsRequest\x1a .tutti.v1.ListComponentsResponse\x12\\\n" +
+	"\x11ListStandingGoals\x12\".tutti.v1.ListStandingGoalsRequest\x1a#.tutti.v1.ListStandingGoalsResponse\x12\\\n" +
+	"\x11DropStandingGoals\x12\".tutti.v1.DropStandingGoalsRequest\x1a#.tutti.v1.DropStandingGoalsResponse\x12D\n" +
+	"\tListPeers\x12\x1a.tutti.v1.ListPeersRequest\x1a\x1b.tutti.v1.ListPeersResponse\x125\n" +
+	"\x04Halt\x12\x15.tutti.v1.HaltRequest\x1a\x16.tutti.v1.HaltResponse\x12A\n" +
+	"\bLiftHalt\x12\x19.tutti.v1.LiftHaltRequest\x1a\x1a.tutti.v1.LiftHaltResponse\x12D\n" +
+	"\tListAudit\x12\x1a.tutti.v1.ListAuditRequest\x1a\x1b.tutti.v1.ListAuditResponseB\x8c\x01\n" +
 	"\fcom.tutti.v1B\tSiteProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -116,19 +1092,63 @@ func file_tutti_v1_site_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_site_proto_rawDescData
 }
 
-var file_tutti_v1_site_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_tutti_v1_site_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_tutti_v1_site_proto_goTypes = []any{
-	(*LiftHaltRequest)(nil),  // 0: tutti.v1.LiftHaltRequest
-	(*LiftHaltResponse)(nil), // 1: tutti.v1.LiftHaltResponse
+	(*GetStatusRequest)(nil),          // 0: tutti.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),         // 1: tutti.v1.GetStatusResponse
+	(*OpenChange)(nil),                // 2: tutti.v1.OpenChange
+	(*ListComponentsRequest)(nil),     // 3: tutti.v1.ListComponentsRequest
+	(*ListComponentsResponse)(nil),    // 4: tutti.v1.ListComponentsResponse
+	(*ComponentStatus)(nil),           // 5: tutti.v1.ComponentStatus
+	(*Within)(nil),                    // 6: tutti.v1.Within
+	(*ListStandingGoalsRequest)(nil),  // 7: tutti.v1.ListStandingGoalsRequest
+	(*ListStandingGoalsResponse)(nil), // 8: tutti.v1.ListStandingGoalsResponse
+	(*DropStandingGoalsRequest)(nil),  // 9: tutti.v1.DropStandingGoalsRequest
+	(*DropStandingGoalsResponse)(nil), // 10: tutti.v1.DropStandingGoalsResponse
+	(*ListPeersRequest)(nil),          // 11: tutti.v1.ListPeersRequest
+	(*ListPeersResponse)(nil),         // 12: tutti.v1.ListPeersResponse
+	(*HaltRequest)(nil),               // 13: tutti.v1.HaltRequest
+	(*HaltResponse)(nil),              // 14: tutti.v1.HaltResponse
+	(*LiftHaltRequest)(nil),           // 15: tutti.v1.LiftHaltRequest
+	(*LiftHaltResponse)(nil),          // 16: tutti.v1.LiftHaltResponse
+	(*ListAuditRequest)(nil),          // 17: tutti.v1.ListAuditRequest
+	(*ListAuditResponse)(nil),         // 18: tutti.v1.ListAuditResponse
+	(*PartResult)(nil),                // 19: tutti.v1.PartResult
+	(*State)(nil),                     // 20: tutti.v1.State
+	(*Goal)(nil),                      // 21: tutti.v1.Goal
+	(*Peer)(nil),                      // 22: tutti.v1.Peer
+	(*AuditEntry)(nil),                // 23: tutti.v1.AuditEntry
 }
 var file_tutti_v1_site_proto_depIdxs = []int32{
-	0, // 0: tutti.v1.SiteService.LiftHalt:input_type -> tutti.v1.LiftHaltRequest
-	1, // 1: tutti.v1.SiteService.LiftHalt:output_type -> tutti.v1.LiftHaltResponse
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2,  // 0: tutti.v1.GetStatusResponse.open_changes:type_name -> tutti.v1.OpenChange
+	19, // 1: tutti.v1.OpenChange.result:type_name -> tutti.v1.PartResult
+	5,  // 2: tutti.v1.ListComponentsResponse.components:type_name -> tutti.v1.ComponentStatus
+	20, // 3: tutti.v1.ComponentStatus.state:type_name -> tutti.v1.State
+	6,  // 4: tutti.v1.ComponentStatus.within:type_name -> tutti.v1.Within
+	21, // 5: tutti.v1.ListStandingGoalsResponse.goals:type_name -> tutti.v1.Goal
+	22, // 6: tutti.v1.ListPeersResponse.peers:type_name -> tutti.v1.Peer
+	23, // 7: tutti.v1.ListAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	0,  // 8: tutti.v1.SiteService.GetStatus:input_type -> tutti.v1.GetStatusRequest
+	3,  // 9: tutti.v1.SiteService.ListComponents:input_type -> tutti.v1.ListComponentsRequest
+	7,  // 10: tutti.v1.SiteService.ListStandingGoals:input_type -> tutti.v1.ListStandingGoalsRequest
+	9,  // 11: tutti.v1.SiteService.DropStandingGoals:input_type -> tutti.v1.DropStandingGoalsRequest
+	11, // 12: tutti.v1.SiteService.ListPeers:input_type -> tutti.v1.ListPeersRequest
+	13, // 13: tutti.v1.SiteService.Halt:input_type -> tutti.v1.HaltRequest
+	15, // 14: tutti.v1.SiteService.LiftHalt:input_type -> tutti.v1.LiftHaltRequest
+	17, // 15: tutti.v1.SiteService.ListAudit:input_type -> tutti.v1.ListAuditRequest
+	1,  // 16: tutti.v1.SiteService.GetStatus:output_type -> tutti.v1.GetStatusResponse
+	4,  // 17: tutti.v1.SiteService.ListComponents:output_type -> tutti.v1.ListComponentsResponse
+	8,  // 18: tutti.v1.SiteService.ListStandingGoals:output_type -> tutti.v1.ListStandingGoalsResponse
+	10, // 19: tutti.v1.SiteService.DropStandingGoals:output_type -> tutti.v1.DropStandingGoalsResponse
+	12, // 20: tutti.v1.SiteService.ListPeers:output_type -> tutti.v1.ListPeersResponse
+	14, // 21: tutti.v1.SiteService.Halt:output_type -> tutti.v1.HaltResponse
+	16, // 22: tutti.v1.SiteService.LiftHalt:output_type -> tutti.v1.LiftHaltResponse
+	18, // 23: tutti.v1.SiteService.ListAudit:output_type -> tutti.v1.ListAuditResponse
+	16, // [16:24] is the sub-list for method output_type
+	8,  // [8:16] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_site_proto_init() }
@@ -136,13 +1156,17 @@ func file_tutti_v1_site_proto_init() {
 	if File_tutti_v1_site_proto != nil {
 		return
 	}
+	file_tutti_v1_audit_proto_init()
+	file_tutti_v1_journal_proto_init()
+	file_tutti_v1_model_proto_init()
+	file_tutti_v1_peer_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_site_proto_rawDesc), len(file_tutti_v1_site_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

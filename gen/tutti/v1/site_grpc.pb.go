@@ -19,17 +19,40 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	SiteService_LiftHalt_FullMethodName = "/tutti.v1.SiteService/LiftHalt"
+	SiteService_GetStatus_FullMethodName         = "/tutti.v1.SiteService/GetStatus"
+	SiteService_ListComponents_FullMethodName    = "/tutti.v1.SiteService/ListComponents"
+	SiteService_ListStandingGoals_FullMethodName = "/tutti.v1.SiteService/ListStandingGoals"
+	SiteService_DropStandingGoals_FullMethodName = "/tutti.v1.SiteService/DropStandingGoals"
+	SiteService_ListPeers_FullMethodName         = "/tutti.v1.SiteService/ListPeers"
+	SiteService_Halt_FullMethodName              = "/tutti.v1.SiteService/Halt"
+	SiteService_LiftHalt_FullMethodName          = "/tutti.v1.SiteService/LiftHalt"
+	SiteService_ListAudit_FullMethodName         = "/tutti.v1.SiteService/ListAudit"
 )
 
 // SiteServiceClient is the client API for SiteService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// SiteService is what people may see of a site and do to it, apart from changes.
+// SiteService is what people may see of a site and do to it, apart from changes. It never shows a
+// command. Every call is safe to repeat. A list has 50 items a page unless `page_size` says
+// otherwise, and its `next_page_token` is empty on the last page.
 type SiteServiceClient interface {
+	// GetStatus says which site this is, whether it is halted, and which changes hold its components.
+	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
+	// ListComponents says where the site's components are, by name.
+	ListComponents(ctx context.Context, in *ListComponentsRequest, opts ...grpc.CallOption) (*ListComponentsResponse, error)
+	// ListStandingGoals lists the site's goals that bind every request, by id.
+	ListStandingGoals(ctx context.Context, in *ListStandingGoalsRequest, opts ...grpc.CallOption) (*ListStandingGoalsResponse, error)
+	// DropStandingGoals gives up goals of this site. One that doesn't stand is skipped. No component moves.
+	DropStandingGoals(ctx context.Context, in *DropStandingGoalsRequest, opts ...grpc.CallOption) (*DropStandingGoalsResponse, error)
+	// ListPeers says how the site's neighbours are doing, by name.
+	ListPeers(ctx context.Context, in *ListPeersRequest, opts ...grpc.CallOption) (*ListPeersResponse, error)
+	// Halt keeps the site from starting any action, at once. Those that are running go on.
+	Halt(ctx context.Context, in *HaltRequest, opts ...grpc.CallOption) (*HaltResponse, error)
 	// LiftHalt lets the site start actions again.
 	LiftHalt(ctx context.Context, in *LiftHaltRequest, opts ...grpc.CallOption) (*LiftHaltResponse, error)
+	// ListAudit lists the site's audit log, the newest entry first.
+	ListAudit(ctx context.Context, in *ListAuditRequest, opts ...grpc.CallOption) (*ListAuditResponse, error)
 }
 
 type siteServiceClient struct {
@@ -38,6 +61,66 @@ type siteServiceClient struct {
 
 func NewSiteServiceClient(cc grpc.ClientConnInterface) SiteServiceClient {
 	return &siteServiceClient{cc}
+}
+
+func (c *siteServiceClient) GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetStatusResponse)
+	err := c.cc.Invoke(ctx, SiteService_GetStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *siteServiceClient) ListComponents(ctx context.Context, in *ListComponentsRequest, opts ...grpc.CallOption) (*ListComponentsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListComponentsResponse)
+	err := c.cc.Invoke(ctx, SiteService_ListComponents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *siteServiceClient) ListStandingGoals(ctx context.Context, in *ListStandingGoalsRequest, opts ...grpc.CallOption) (*ListStandingGoalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStandingGoalsResponse)
+	err := c.cc.Invoke(ctx, SiteService_ListStandingGoals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *siteServiceClient) DropStandingGoals(ctx context.Context, in *DropStandingGoalsRequest, opts ...grpc.CallOption) (*DropStandingGoalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DropStandingGoalsResponse)
+	err := c.cc.Invoke(ctx, SiteService_DropStandingGoals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *siteServiceClient) ListPeers(ctx context.Context, in *ListPeersRequest, opts ...grpc.CallOption) (*ListPeersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPeersResponse)
+	err := c.cc.Invoke(ctx, SiteService_ListPeers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *siteServiceClient) Halt(ctx context.Context, in *HaltRequest, opts ...grpc.CallOption) (*HaltResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HaltResponse)
+	err := c.cc.Invoke(ctx, SiteService_Halt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *siteServiceClient) LiftHalt(ctx context.Context, in *LiftHaltRequest, opts ...grpc.CallOption) (*LiftHaltResponse, error) {
@@ -50,14 +133,40 @@ func (c *siteServiceClient) LiftHalt(ctx context.Context, in *LiftHaltRequest, o
 	return out, nil
 }
 
+func (c *siteServiceClient) ListAudit(ctx context.Context, in *ListAuditRequest, opts ...grpc.CallOption) (*ListAuditResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAuditResponse)
+	err := c.cc.Invoke(ctx, SiteService_ListAudit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SiteServiceServer is the server API for SiteService service.
 // All implementations must embed UnimplementedSiteServiceServer
 // for forward compatibility.
 //
-// SiteService is what people may see of a site and do to it, apart from changes.
+// SiteService is what people may see of a site and do to it, apart from changes. It never shows a
+// command. Every call is safe to repeat. A list has 50 items a page unless `page_size` says
+// otherwise, and its `next_page_token` is empty on the last page.
 type SiteServiceServer interface {
+	// GetStatus says which site this is, whether it is halted, and which changes hold its components.
+	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
+	// ListComponents says where the site's components are, by name.
+	ListComponents(context.Context, *ListComponentsRequest) (*ListComponentsResponse, error)
+	// ListStandingGoals lists the site's goals that bind every request, by id.
+	ListStandingGoals(context.Context, *ListStandingGoalsRequest) (*ListStandingGoalsResponse, error)
+	// DropStandingGoals gives up goals of this site. One that doesn't stand is skipped. No component moves.
+	DropStandingGoals(context.Context, *DropStandingGoalsRequest) (*DropStandingGoalsResponse, error)
+	// ListPeers says how the site's neighbours are doing, by name.
+	ListPeers(context.Context, *ListPeersRequest) (*ListPeersResponse, error)
+	// Halt keeps the site from starting any action, at once. Those that are running go on.
+	Halt(context.Context, *HaltRequest) (*HaltResponse, error)
 	// LiftHalt lets the site start actions again.
 	LiftHalt(context.Context, *LiftHaltRequest) (*LiftHaltResponse, error)
+	// ListAudit lists the site's audit log, the newest entry first.
+	ListAudit(context.Context, *ListAuditRequest) (*ListAuditResponse, error)
 	mustEmbedUnimplementedSiteServiceServer()
 }
 
@@ -68,8 +177,29 @@ type SiteServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedSiteServiceServer struct{}
 
+func (UnimplementedSiteServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedSiteServiceServer) ListComponents(context.Context, *ListComponentsRequest) (*ListComponentsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListComponents not implemented")
+}
+func (UnimplementedSiteServiceServer) ListStandingGoals(context.Context, *ListStandingGoalsRequest) (*ListStandingGoalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListStandingGoals not implemented")
+}
+func (UnimplementedSiteServiceServer) DropStandingGoals(context.Context, *DropStandingGoalsRequest) (*DropStandingGoalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DropStandingGoals not implemented")
+}
+func (UnimplementedSiteServiceServer) ListPeers(context.Context, *ListPeersRequest) (*ListPeersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPeers not implemented")
+}
+func (UnimplementedSiteServiceServer) Halt(context.Context, *HaltRequest) (*HaltResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Halt not implemented")
+}
 func (UnimplementedSiteServiceServer) LiftHalt(context.Context, *LiftHaltRequest) (*LiftHaltResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LiftHalt not implemented")
+}
+func (UnimplementedSiteServiceServer) ListAudit(context.Context, *ListAuditRequest) (*ListAuditResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAudit not implemented")
 }
 func (UnimplementedSiteServiceServer) mustEmbedUnimplementedSiteServiceServer() {}
 func (UnimplementedSiteServiceServer) testEmbeddedByValue()                     {}
@@ -92,6 +222,114 @@ func RegisterSiteServiceServer(s grpc.ServiceRegistrar, srv SiteServiceServer) {
 	s.RegisterService(&SiteService_ServiceDesc, srv)
 }
 
+func _SiteService_GetStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetStatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SiteServiceServer).GetStatus(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SiteService_GetStatus_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SiteServiceServer).GetStatus(ctx, req.(*GetStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SiteService_ListComponents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListComponentsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SiteServiceServer).ListComponents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SiteService_ListComponents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SiteServiceServer).ListComponents(ctx, req.(*ListComponentsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SiteService_ListStandingGoals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStandingGoalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SiteServiceServer).ListStandingGoals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SiteService_ListStandingGoals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SiteServiceServer).ListStandingGoals(ctx, req.(*ListStandingGoalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SiteService_DropStandingGoals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DropStandingGoalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SiteServiceServer).DropStandingGoals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SiteService_DropStandingGoals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SiteServiceServer).DropStandingGoals(ctx, req.(*DropStandingGoalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SiteService_ListPeers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPeersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SiteServiceServer).ListPeers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SiteService_ListPeers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SiteServiceServer).ListPeers(ctx, req.(*ListPeersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SiteService_Halt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HaltRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SiteServiceServer).Halt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SiteService_Halt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SiteServiceServer).Halt(ctx, req.(*HaltRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SiteService_LiftHalt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LiftHaltRequest)
 	if err := dec(in); err != nil {
@@ -110,6 +348,24 @@ func _SiteService_LiftHalt_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SiteService_ListAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAuditRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SiteServiceServer).ListAudit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SiteService_ListAudit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SiteServiceServer).ListAudit(ctx, req.(*ListAuditRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SiteService_ServiceDesc is the grpc.ServiceDesc for SiteService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -118,8 +374,36 @@ var SiteService_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*SiteServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
+			MethodName: "GetStatus",
+			Handler:    _SiteService_GetStatus_Handler,
+		},
+		{
+			MethodName: "ListComponents",
+			Handler:    _SiteService_ListComponents_Handler,
+		},
+		{
+			MethodName: "ListStandingGoals",
+			Handler:    _SiteService_ListStandingGoals_Handler,
+		},
+		{
+			MethodName: "DropStandingGoals",
+			Handler:    _SiteService_DropStandingGoals_Handler,
+		},
+		{
+			MethodName: "ListPeers",
+			Handler:    _SiteService_ListPeers_Handler,
+		},
+		{
+			MethodName: "Halt",
+			Handler:    _SiteService_Halt_Handler,
+		},
+		{
 			MethodName: "LiftHalt",
 			Handler:    _SiteService_LiftHalt_Handler,
+		},
+		{
+			MethodName: "ListAudit",
+			Handler:    _SiteService_ListAudit_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
