@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -22,6 +23,65 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+// Stance is what a site does with another team's change that would move its components.
+type Stance int32
+
+const (
+	// The default of the field that has it.
+	Stance_STANCE_UNSPECIFIED Stance = 0
+	Stance_STANCE_ALLOW       Stance = 1
+	// It waits until the freeze has ended, or a window opens.
+	Stance_STANCE_WAIT Stance = 2
+	// It waits for a person at the site to approve it.
+	Stance_STANCE_APPROVE Stance = 3
+	Stance_STANCE_REFUSE  Stance = 4
+)
+
+// Enum value maps for Stance.
+var (
+	Stance_name = map[int32]string{
+		0: "STANCE_UNSPECIFIED",
+		1: "STANCE_ALLOW",
+		2: "STANCE_WAIT",
+		3: "STANCE_APPROVE",
+		4: "STANCE_REFUSE",
+	}
+	Stance_value = map[string]int32{
+		"STANCE_UNSPECIFIED": 0,
+		"STANCE_ALLOW":       1,
+		"STANCE_WAIT":        2,
+		"STANCE_APPROVE":     3,
+		"STANCE_REFUSE":      4,
+	}
+)
+
+func (x Stance) Enum() *Stance {
+	p := new(Stance)
+	*p = x
+	return p
+}
+
+func (x Stance) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Stance) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_model_proto_enumTypes[0].Descriptor()
+}
+
+func (Stance) Type() protoreflect.EnumType {
+	return &file_tutti_v1_model_proto_enumTypes[0]
+}
+
+func (x Stance) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Stance.Descriptor instead.
+func (Stance) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{0}
+}
 
 // PortStatus is what a goal asks of a port.
 type PortStatus int32
@@ -63,11 +123,11 @@ func (x PortStatus) String() string {
 }
 
 func (PortStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_tutti_v1_model_proto_enumTypes[0].Descriptor()
+	return file_tutti_v1_model_proto_enumTypes[1].Descriptor()
 }
 
 func (PortStatus) Type() protoreflect.EnumType {
-	return &file_tutti_v1_model_proto_enumTypes[0]
+	return &file_tutti_v1_model_proto_enumTypes[1]
 }
 
 func (x PortStatus) Number() protoreflect.EnumNumber {
@@ -76,7 +136,7 @@ func (x PortStatus) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PortStatus.Descriptor instead.
 func (PortStatus) EnumDescriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{1}
 }
 
 // Source is the place in a file where something is written.
@@ -1044,11 +1104,13 @@ func (x *State) GetVersion() string {
 type Component struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The full name: `site/component`.
-	Name          string        `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Type          string        `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
-	State         *State        `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
-	Connections   []*Connection `protobuf:"bytes,4,rep,name=connections,proto3" json:"connections,omitempty"`
-	Source        *Source       `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"`
+	Name        string        `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Type        string        `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	State       *State        `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Connections []*Connection `protobuf:"bytes,4,rep,name=connections,proto3" json:"connections,omitempty"`
+	Source      *Source       `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"`
+	// A provide port that isn't listed is open to every site.
+	Access        []*Access `protobuf:"bytes,6,rep,name=access,proto3" json:"access,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1118,6 +1180,292 @@ func (x *Component) GetSource() *Source {
 	return nil
 }
 
+func (x *Component) GetAccess() []*Access {
+	if x != nil {
+		return x.Access
+	}
+	return nil
+}
+
+// Access says who may connect to a provide port.
+type Access struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Port  string                 `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
+	// Besides the component's own site, which always may.
+	Sites         []string `protobuf:"bytes,2,rep,name=sites,proto3" json:"sites,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Access) Reset() {
+	*x = Access{}
+	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Access) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Access) ProtoMessage() {}
+
+func (x *Access) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Access.ProtoReflect.Descriptor instead.
+func (*Access) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Access) GetPort() string {
+	if x != nil {
+		return x.Port
+	}
+	return ""
+}
+
+func (x *Access) GetSites() []string {
+	if x != nil {
+		return x.Sites
+	}
+	return nil
+}
+
+// Consent is a site's policy on other teams' changes. All of its rules apply at once.
+type Consent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Allow, by default.
+	General    Stance               `protobuf:"varint,1,opt,name=general,proto3,enum=tutti.v1.Stance" json:"general,omitempty"`
+	Exceptions []*Consent_Exception `protobuf:"bytes,2,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
+	Freezes    []*Freeze            `protobuf:"bytes,3,rep,name=freezes,proto3" json:"freezes,omitempty"`
+	// With none, any time will do.
+	Windows []*Window `protobuf:"bytes,4,rep,name=windows,proto3" json:"windows,omitempty"`
+	// Wait, by default.
+	OutsideWindows Stance `protobuf:"varint,5,opt,name=outside_windows,json=outsideWindows,proto3,enum=tutti.v1.Stance" json:"outside_windows,omitempty"`
+	// The clock of the windows, such as `Europe/Paris`. UTC when empty.
+	TimeZone      string `protobuf:"bytes,6,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consent) Reset() {
+	*x = Consent{}
+	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consent) ProtoMessage() {}
+
+func (x *Consent) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consent.ProtoReflect.Descriptor instead.
+func (*Consent) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Consent) GetGeneral() Stance {
+	if x != nil {
+		return x.General
+	}
+	return Stance_STANCE_UNSPECIFIED
+}
+
+func (x *Consent) GetExceptions() []*Consent_Exception {
+	if x != nil {
+		return x.Exceptions
+	}
+	return nil
+}
+
+func (x *Consent) GetFreezes() []*Freeze {
+	if x != nil {
+		return x.Freezes
+	}
+	return nil
+}
+
+func (x *Consent) GetWindows() []*Window {
+	if x != nil {
+		return x.Windows
+	}
+	return nil
+}
+
+func (x *Consent) GetOutsideWindows() Stance {
+	if x != nil {
+		return x.OutsideWindows
+	}
+	return Stance_STANCE_UNSPECIFIED
+}
+
+func (x *Consent) GetTimeZone() string {
+	if x != nil {
+		return x.TimeZone
+	}
+	return ""
+}
+
+// Freeze is a period in which a site wants to be left alone.
+type Freeze struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent for one that has already begun.
+	From *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// The first moment after it.
+	Until  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Wait, by default.
+	During        Stance `protobuf:"varint,4,opt,name=during,proto3,enum=tutti.v1.Stance" json:"during,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Freeze) Reset() {
+	*x = Freeze{}
+	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Freeze) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Freeze) ProtoMessage() {}
+
+func (x *Freeze) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
+func (*Freeze) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Freeze) GetFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Freeze) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *Freeze) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Freeze) GetDuring() Stance {
+	if x != nil {
+		return x.During
+	}
+	return Stance_STANCE_UNSPECIFIED
+}
+
+// Window is a weekly maintenance window.
+type Window struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The days on which it opens: 0 is Sunday, and 6 Saturday.
+	Days []uint32 `protobuf:"varint,1,rep,packed,name=days,proto3" json:"days,omitempty"`
+	// Minutes after midnight, on the wall clock.
+	FromMinute uint32 `protobuf:"varint,2,opt,name=from_minute,json=fromMinute,proto3" json:"from_minute,omitempty"`
+	// Up to 1440. If it is less than from_minute, the window closes on the next day.
+	ToMinute      uint32 `protobuf:"varint,3,opt,name=to_minute,json=toMinute,proto3" json:"to_minute,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Window) Reset() {
+	*x = Window{}
+	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Window) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Window) ProtoMessage() {}
+
+func (x *Window) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Window.ProtoReflect.Descriptor instead.
+func (*Window) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Window) GetDays() []uint32 {
+	if x != nil {
+		return x.Days
+	}
+	return nil
+}
+
+func (x *Window) GetFromMinute() uint32 {
+	if x != nil {
+		return x.FromMinute
+	}
+	return 0
+}
+
+func (x *Window) GetToMinute() uint32 {
+	if x != nil {
+		return x.ToMinute
+	}
+	return 0
+}
+
 // Assembly is all that one site knows: its own types and components, and who uses their ports.
 type Assembly struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1125,14 +1473,16 @@ type Assembly struct {
 	Types      []*Type                `protobuf:"bytes,2,rep,name=types,proto3" json:"types,omitempty"`
 	Components []*Component           `protobuf:"bytes,3,rep,name=components,proto3" json:"components,omitempty"`
 	// The links from other sites' use ports to this site's provide ports.
-	Inbound       []*Link `protobuf:"bytes,4,rep,name=inbound,proto3" json:"inbound,omitempty"`
+	Inbound []*Link `protobuf:"bytes,4,rep,name=inbound,proto3" json:"inbound,omitempty"`
+	// When absent, every change goes ahead.
+	Consent       *Consent `protobuf:"bytes,5,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Assembly) Reset() {
 	*x = Assembly{}
-	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	mi := &file_tutti_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1144,7 +1494,7 @@ func (x *Assembly) String() string {
 func (*Assembly) ProtoMessage() {}
 
 func (x *Assembly) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	mi := &file_tutti_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1157,7 +1507,7 @@ func (x *Assembly) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assembly.ProtoReflect.Descriptor instead.
 func (*Assembly) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Assembly) GetSite() string {
@@ -1188,6 +1538,13 @@ func (x *Assembly) GetInbound() []*Link {
 	return nil
 }
 
+func (x *Assembly) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
+}
+
 // PortGoal asks for the status of a port.
 type PortGoal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1200,7 +1557,7 @@ type PortGoal struct {
 
 func (x *PortGoal) Reset() {
 	*x = PortGoal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	mi := &file_tutti_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1569,7 @@ func (x *PortGoal) String() string {
 func (*PortGoal) ProtoMessage() {}
 
 func (x *PortGoal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	mi := &file_tutti_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1582,7 @@ func (x *PortGoal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortGoal.ProtoReflect.Descriptor instead.
 func (*PortGoal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PortGoal) GetName() string {
@@ -1267,7 +1624,7 @@ type Goal struct {
 
 func (x *Goal) Reset() {
 	*x = Goal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	mi := &file_tutti_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1636,7 @@ func (x *Goal) String() string {
 func (*Goal) ProtoMessage() {}
 
 func (x *Goal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	mi := &file_tutti_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1649,7 @@ func (x *Goal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Goal.ProtoReflect.Descriptor instead.
 func (*Goal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Goal) GetComponent() string {
@@ -1416,7 +1773,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	mi := &file_tutti_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1428,7 +1785,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	mi := &file_tutti_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1441,7 +1798,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Permission) GetComponent() string {
@@ -1470,7 +1827,7 @@ type GoalDocument struct {
 
 func (x *GoalDocument) Reset() {
 	*x = GoalDocument{}
-	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	mi := &file_tutti_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1839,7 @@ func (x *GoalDocument) String() string {
 func (*GoalDocument) ProtoMessage() {}
 
 func (x *GoalDocument) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	mi := &file_tutti_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1852,7 @@ func (x *GoalDocument) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalDocument.ProtoReflect.Descriptor instead.
 func (*GoalDocument) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GoalDocument) GetGoals() []*Goal {
@@ -1523,7 +1880,7 @@ type VersionMap_Entry struct {
 
 func (x *VersionMap_Entry) Reset() {
 	*x = VersionMap_Entry{}
-	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	mi := &file_tutti_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1892,7 @@ func (x *VersionMap_Entry) String() string {
 func (*VersionMap_Entry) ProtoMessage() {}
 
 func (x *VersionMap_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	mi := &file_tutti_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1575,7 +1932,7 @@ type Action_Arguments struct {
 
 func (x *Action_Arguments) Reset() {
 	*x = Action_Arguments{}
-	mi := &file_tutti_v1_model_proto_msgTypes[20]
+	mi := &file_tutti_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1944,7 @@ func (x *Action_Arguments) String() string {
 func (*Action_Arguments) ProtoMessage() {}
 
 func (x *Action_Arguments) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[20]
+	mi := &file_tutti_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1610,11 +1967,64 @@ func (x *Action_Arguments) GetValues() []string {
 	return nil
 }
 
+// Exception replaces the general stance for the changes that one site starts.
+type Consent_Exception struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	Stance        Stance                 `protobuf:"varint,2,opt,name=stance,proto3,enum=tutti.v1.Stance" json:"stance,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consent_Exception) Reset() {
+	*x = Consent_Exception{}
+	mi := &file_tutti_v1_model_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consent_Exception) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consent_Exception) ProtoMessage() {}
+
+func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consent_Exception.ProtoReflect.Descriptor instead.
+func (*Consent_Exception) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15, 0}
+}
+
+func (x *Consent_Exception) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *Consent_Exception) GetStance() Stance {
+	if x != nil {
+		return x.Stance
+	}
+	return Stance_STANCE_UNSPECIFIED
+}
+
 var File_tutti_v1_model_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x14tutti/v1/model.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"H\n" +
+	"\x14tutti/v1/model.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"H\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\rR\x04line\x12\x16\n" +
@@ -1690,20 +2100,47 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"7\n" +
 	"\x05State\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\tR\x05place\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\xbc\x01\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"\xe6\x01\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12%\n" +
 	"\x05state\x18\x03 \x01(\v2\x0f.tutti.v1.StateR\x05state\x126\n" +
 	"\vconnections\x18\x04 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x12(\n" +
-	"\x06source\x18\x05 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xa3\x01\n" +
+	"\x06source\x18\x05 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12(\n" +
+	"\x06access\x18\x06 \x03(\v2\x10.tutti.v1.AccessR\x06access\"2\n" +
+	"\x06Access\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\tR\x04port\x12\x14\n" +
+	"\x05sites\x18\x02 \x03(\tR\x05sites\"\xed\x02\n" +
+	"\aConsent\x12*\n" +
+	"\ageneral\x18\x01 \x01(\x0e2\x10.tutti.v1.StanceR\ageneral\x12;\n" +
+	"\n" +
+	"exceptions\x18\x02 \x03(\v2\x1b.tutti.v1.Consent.ExceptionR\n" +
+	"exceptions\x12*\n" +
+	"\afreezes\x18\x03 \x03(\v2\x10.tutti.v1.FreezeR\afreezes\x12*\n" +
+	"\awindows\x18\x04 \x03(\v2\x10.tutti.v1.WindowR\awindows\x129\n" +
+	"\x0foutside_windows\x18\x05 \x01(\x0e2\x10.tutti.v1.StanceR\x0eoutsideWindows\x12\x1b\n" +
+	"\ttime_zone\x18\x06 \x01(\tR\btimeZone\x1aI\n" +
+	"\tException\x12\x12\n" +
+	"\x04site\x18\x01 \x01(\tR\x04site\x12(\n" +
+	"\x06stance\x18\x02 \x01(\x0e2\x10.tutti.v1.StanceR\x06stance\"\xac\x01\n" +
+	"\x06Freeze\x12.\n" +
+	"\x04from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x120\n" +
+	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12(\n" +
+	"\x06during\x18\x04 \x01(\x0e2\x10.tutti.v1.StanceR\x06during\"Z\n" +
+	"\x06Window\x12\x12\n" +
+	"\x04days\x18\x01 \x03(\rR\x04days\x12\x1f\n" +
+	"\vfrom_minute\x18\x02 \x01(\rR\n" +
+	"fromMinute\x12\x1b\n" +
+	"\tto_minute\x18\x03 \x01(\rR\btoMinute\"\xd0\x01\n" +
 	"\bAssembly\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12$\n" +
 	"\x05types\x18\x02 \x03(\v2\x0e.tutti.v1.TypeR\x05types\x123\n" +
 	"\n" +
 	"components\x18\x03 \x03(\v2\x13.tutti.v1.ComponentR\n" +
 	"components\x12(\n" +
-	"\ainbound\x18\x04 \x03(\v2\x0e.tutti.v1.LinkR\ainbound\"X\n" +
+	"\ainbound\x18\x04 \x03(\v2\x0e.tutti.v1.LinkR\ainbound\x12+\n" +
+	"\aconsent\x18\x05 \x01(\v2\x11.tutti.v1.ConsentR\aconsent\"X\n" +
 	"\bPortGoal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x128\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x14.tutti.v1.PortStatusB\n" +
@@ -1725,7 +2162,13 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\bbehavior\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bbehavior\"`\n" +
 	"\fGoalDocument\x12$\n" +
 	"\x05goals\x18\x01 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\x12*\n" +
-	"\x05allow\x18\x02 \x03(\v2\x14.tutti.v1.PermissionR\x05allow*z\n" +
+	"\x05allow\x18\x02 \x03(\v2\x14.tutti.v1.PermissionR\x05allow*j\n" +
+	"\x06Stance\x12\x16\n" +
+	"\x12STANCE_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fSTANCE_ALLOW\x10\x01\x12\x0f\n" +
+	"\vSTANCE_WAIT\x10\x02\x12\x12\n" +
+	"\x0eSTANCE_APPROVE\x10\x03\x12\x11\n" +
+	"\rSTANCE_REFUSE\x10\x04*z\n" +
 	"\n" +
 	"PortStatus\x12\x1b\n" +
 	"\x17PORT_STATUS_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -1747,71 +2190,89 @@ func file_tutti_v1_model_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_model_proto_rawDescData
 }
 
-var file_tutti_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_tutti_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_tutti_v1_model_proto_goTypes = []any{
-	(PortStatus)(0),             // 0: tutti.v1.PortStatus
-	(*Source)(nil),              // 1: tutti.v1.Source
-	(*Type)(nil),                // 2: tutti.v1.Type
-	(*Upgrade)(nil),             // 3: tutti.v1.Upgrade
-	(*VersionMap)(nil),          // 4: tutti.v1.VersionMap
-	(*ProvidePort)(nil),         // 5: tutti.v1.ProvidePort
-	(*UsePort)(nil),             // 6: tutti.v1.UsePort
-	(*Behavior)(nil),            // 7: tutti.v1.Behavior
-	(*Transition)(nil),          // 8: tutti.v1.Transition
-	(*Action)(nil),              // 9: tutti.v1.Action
-	(*PortRef)(nil),             // 10: tutti.v1.PortRef
-	(*Link)(nil),                // 11: tutti.v1.Link
-	(*Connection)(nil),          // 12: tutti.v1.Connection
-	(*State)(nil),               // 13: tutti.v1.State
-	(*Component)(nil),           // 14: tutti.v1.Component
-	(*Assembly)(nil),            // 15: tutti.v1.Assembly
-	(*PortGoal)(nil),            // 16: tutti.v1.PortGoal
-	(*Goal)(nil),                // 17: tutti.v1.Goal
-	(*Permission)(nil),          // 18: tutti.v1.Permission
-	(*GoalDocument)(nil),        // 19: tutti.v1.GoalDocument
-	(*VersionMap_Entry)(nil),    // 20: tutti.v1.VersionMap.Entry
-	(*Action_Arguments)(nil),    // 21: tutti.v1.Action.Arguments
-	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
+	(Stance)(0),                   // 0: tutti.v1.Stance
+	(PortStatus)(0),               // 1: tutti.v1.PortStatus
+	(*Source)(nil),                // 2: tutti.v1.Source
+	(*Type)(nil),                  // 3: tutti.v1.Type
+	(*Upgrade)(nil),               // 4: tutti.v1.Upgrade
+	(*VersionMap)(nil),            // 5: tutti.v1.VersionMap
+	(*ProvidePort)(nil),           // 6: tutti.v1.ProvidePort
+	(*UsePort)(nil),               // 7: tutti.v1.UsePort
+	(*Behavior)(nil),              // 8: tutti.v1.Behavior
+	(*Transition)(nil),            // 9: tutti.v1.Transition
+	(*Action)(nil),                // 10: tutti.v1.Action
+	(*PortRef)(nil),               // 11: tutti.v1.PortRef
+	(*Link)(nil),                  // 12: tutti.v1.Link
+	(*Connection)(nil),            // 13: tutti.v1.Connection
+	(*State)(nil),                 // 14: tutti.v1.State
+	(*Component)(nil),             // 15: tutti.v1.Component
+	(*Access)(nil),                // 16: tutti.v1.Access
+	(*Consent)(nil),               // 17: tutti.v1.Consent
+	(*Freeze)(nil),                // 18: tutti.v1.Freeze
+	(*Window)(nil),                // 19: tutti.v1.Window
+	(*Assembly)(nil),              // 20: tutti.v1.Assembly
+	(*PortGoal)(nil),              // 21: tutti.v1.PortGoal
+	(*Goal)(nil),                  // 22: tutti.v1.Goal
+	(*Permission)(nil),            // 23: tutti.v1.Permission
+	(*GoalDocument)(nil),          // 24: tutti.v1.GoalDocument
+	(*VersionMap_Entry)(nil),      // 25: tutti.v1.VersionMap.Entry
+	(*Action_Arguments)(nil),      // 26: tutti.v1.Action.Arguments
+	(*Consent_Exception)(nil),     // 27: tutti.v1.Consent.Exception
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
 }
 var file_tutti_v1_model_proto_depIdxs = []int32{
-	3,  // 0: tutti.v1.Type.upgrade:type_name -> tutti.v1.Upgrade
-	5,  // 1: tutti.v1.Type.provides:type_name -> tutti.v1.ProvidePort
-	6,  // 2: tutti.v1.Type.uses:type_name -> tutti.v1.UsePort
-	7,  // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
-	1,  // 4: tutti.v1.Type.source:type_name -> tutti.v1.Source
-	4,  // 5: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
-	1,  // 6: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
-	20, // 7: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
-	1,  // 8: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
-	4,  // 9: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
-	1,  // 10: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
-	8,  // 11: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
-	1,  // 12: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
-	22, // 13: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
-	9,  // 14: tutti.v1.Transition.action:type_name -> tutti.v1.Action
-	9,  // 15: tutti.v1.Transition.check:type_name -> tutti.v1.Action
-	21, // 16: tutti.v1.Action.exec:type_name -> tutti.v1.Action.Arguments
-	10, // 17: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
-	10, // 18: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
-	10, // 19: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
-	1,  // 20: tutti.v1.Connection.source:type_name -> tutti.v1.Source
-	13, // 21: tutti.v1.Component.state:type_name -> tutti.v1.State
-	12, // 22: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
-	1,  // 23: tutti.v1.Component.source:type_name -> tutti.v1.Source
-	2,  // 24: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
-	14, // 25: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
-	11, // 26: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
-	0,  // 27: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
-	16, // 28: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
-	1,  // 29: tutti.v1.Goal.source:type_name -> tutti.v1.Source
-	17, // 30: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
-	18, // 31: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	4,  // 0: tutti.v1.Type.upgrade:type_name -> tutti.v1.Upgrade
+	6,  // 1: tutti.v1.Type.provides:type_name -> tutti.v1.ProvidePort
+	7,  // 2: tutti.v1.Type.uses:type_name -> tutti.v1.UsePort
+	8,  // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
+	2,  // 4: tutti.v1.Type.source:type_name -> tutti.v1.Source
+	5,  // 5: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
+	2,  // 6: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
+	25, // 7: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
+	2,  // 8: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
+	5,  // 9: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
+	2,  // 10: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
+	9,  // 11: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
+	2,  // 12: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
+	28, // 13: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
+	10, // 14: tutti.v1.Transition.action:type_name -> tutti.v1.Action
+	10, // 15: tutti.v1.Transition.check:type_name -> tutti.v1.Action
+	26, // 16: tutti.v1.Action.exec:type_name -> tutti.v1.Action.Arguments
+	11, // 17: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
+	11, // 18: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
+	11, // 19: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
+	2,  // 20: tutti.v1.Connection.source:type_name -> tutti.v1.Source
+	14, // 21: tutti.v1.Component.state:type_name -> tutti.v1.State
+	13, // 22: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
+	2,  // 23: tutti.v1.Component.source:type_name -> tutti.v1.Source
+	16, // 24: tutti.v1.Component.access:type_name -> tutti.v1.Access
+	0,  // 25: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
+	27, // 26: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
+	18, // 27: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
+	19, // 28: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
+	0,  // 29: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
+	29, // 30: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
+	29, // 31: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
+	0,  // 32: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
+	3,  // 33: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
+	15, // 34: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
+	12, // 35: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
+	17, // 36: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
+	1,  // 37: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
+	21, // 38: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
+	2,  // 39: tutti.v1.Goal.source:type_name -> tutti.v1.Source
+	22, // 40: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
+	23, // 41: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
+	0,  // 42: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_model_proto_init() }
@@ -1827,7 +2288,7 @@ func file_tutti_v1_model_proto_init() {
 		(*Action_Shell)(nil),
 		(*Action_Exec)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[16].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[20].OneofWrappers = []any{
 		(*Goal_Behavior)(nil),
 		(*Goal_Status)(nil),
 		(*Goal_Version)(nil),
@@ -1838,8 +2299,8 @@ func file_tutti_v1_model_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_model_proto_rawDesc), len(file_tutti_v1_model_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   21,
+			NumEnums:      2,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -27,14 +27,16 @@ func (t *lifeCycle) readBehaviors(n node) (joined bool) {
 }
 
 func (t *lifeCycle) readTransition(e entry) *tuttiv1.Transition {
-	f := e.value.fields("transition "+e.name, "from", "to", "run", "takes", "needs")
+	f := e.value.fields("transition "+e.name, "from", "to", "run", "takes", "needs", "check", "idempotent")
 	return &tuttiv1.Transition{
-		Name:   e.name,
-		From:   t.places.one(f.need("from")),
-		To:     t.places.one(f.need("to")),
-		Needs:  t.uses.some(f.get("needs")),
-		Takes:  readTakes(f.get("takes")),
-		Action: readAction(f.get("run")),
+		Name:       e.name,
+		From:       t.places.one(f.need("from")),
+		To:         t.places.one(f.need("to")),
+		Needs:      t.uses.some(f.get("needs")),
+		Takes:      readTakes(f.get("takes")),
+		Action:     readAction(f.get("run")),
+		Check:      readAction(f.get("check")),
+		Idempotent: f.get("idempotent").boolean(),
 	}
 }
 
@@ -58,7 +60,7 @@ func readAction(n node) *tuttiv1.Action {
 	case n.is(yaml.ScalarNode):
 		return &tuttiv1.Action{Kind: &tuttiv1.Action_Shell{Shell: n.yaml.Value}}
 	case n.is(yaml.MappingNode):
-		n.report("run must be a command or a list of arguments, not a mapping")
+		n.report("%s must be a command or a list of arguments, not a mapping", n.label)
 		return nil
 	}
 	var arguments []string
@@ -70,7 +72,7 @@ func readAction(n node) *tuttiv1.Action {
 		arguments = append(arguments, item.yaml.Value)
 	}
 	if len(arguments) == 0 || arguments[0] == "" {
-		n.report("run needs a program as its first item")
+		n.report("%s needs a program as its first item", n.label)
 	}
 	return &tuttiv1.Action{Kind: &tuttiv1.Action_Exec{Exec: &tuttiv1.Action_Arguments{Values: arguments}}}
 }

@@ -53,7 +53,7 @@ func (l *loader) readConnection(c *component, e entry) (_ *tuttiv1.Connection, w
 	user := model.PortRef{Component: c.def.GetName(), Port: e.name}
 	listed := map[model.PortRef]node{}
 	for _, item := range items {
-		provider, ok := l.readProvider(model.SiteOf(user.Component), item)
+		provider, ok := l.readProvider(user, item)
 		if !ok {
 			continue
 		}
@@ -63,14 +63,14 @@ func (l *loader) readConnection(c *component, e entry) (_ *tuttiv1.Connection, w
 		}
 		listed[provider] = item
 		connection.Providers = append(connection.Providers, provider.Proto())
-		if s := l.sites[model.SiteOf(provider.Component)]; s.name != model.SiteOf(user.Component) {
+		if s := l.sites[model.SiteOf(provider.Component)]; s != nil && s.name != model.SiteOf(user.Component) {
 			s.inbound = append(s.inbound, model.Link{User: user, Provider: provider})
 		}
 	}
 	return connection, len(l.problems) == problems && len(listed) == len(items)
 }
 
-func (l *loader) readProvider(siteName string, n node) (model.PortRef, bool) {
+func (l *loader) readProvider(user model.PortRef, n node) (model.PortRef, bool) {
 	text, ok := n.text()
 	if !ok {
 		return model.PortRef{}, false
@@ -80,11 +80,23 @@ func (l *loader) readProvider(siteName string, n node) (model.PortRef, bool) {
 		n.report("%s names no port: write component.port, or site/component.port", quote(text))
 		return model.PortRef{}, false
 	}
+	siteName := model.SiteOf(user.Component)
+	if other, short, full := strings.Cut(name, "/"); full && l.partial && l.sites[other] == nil {
+		if !isName(other) || !isName(short) || !isName(port) {
+			n.report("%s is not a valid port: write site/component.port", quote(text))
+			return model.PortRef{}, false
+		}
+		return model.PortRef{Component: name, Port: port}, true
+	}
 	c := l.findComponent(siteName, name, n)
 	if c == nil || c.typ == nil || !c.typ.provides.check(port, n) {
 		return model.PortRef{}, false
 	}
-	return model.PortRef{Component: c.def.GetName(), Port: port}, true
+	provider := model.PortRef{Component: c.def.GetName(), Port: port}
+	if err := model.CheckAccess(c.def, model.Link{User: user, Provider: provider}); err != nil {
+		n.report("%v", err)
+	}
+	return provider, true
 }
 
 func (c *component) active(port string) bool {
@@ -100,6 +112,9 @@ func (l *loader) checkServed(c *component, connection *tuttiv1.Connection) {
 	var failing []string
 	for _, ref := range connection.GetProviders() {
 		provider := l.components[ref.GetComponent()]
+		if provider == nil {
+			continue // Its site's files are elsewhere.
+		}
 		theirs := provider.def.GetState()
 		switch {
 		case !provider.atRest:

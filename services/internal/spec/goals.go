@@ -49,7 +49,9 @@ func (l *loader) readGoals(document node) map[string]*tuttiv1.GoalDocument {
 	f := document.fields("a goals file", slices.Concat([]string{"tutti", "site"}, goalSections)...)
 	checkFormat(f.get("tutti"))
 	r := &request{loader: l, parts: map[string]*tuttiv1.GoalDocument{}, claims: map[subject]claim{}}
-	r.readScope(f.get("site"))
+	if !r.readScope(f.get("site")) {
+		return nil
+	}
 	for _, it := range r.items(f.get("behaviors"), "a behavior goal", "behavior", "priority") {
 		r.add(it, &tuttiv1.Goal{Want: &tuttiv1.Goal_Behavior{Behavior: r.readBehavior(it)}})
 	}
@@ -69,9 +71,16 @@ func (l *loader) readGoals(document node) map[string]*tuttiv1.GoalDocument {
 	return r.parts
 }
 
-func (r *request) readScope(n node) {
+// readScope reports whether the rest of the document is worth reading.
+func (r *request) readScope(n node) bool {
 	name, ok := n.text()
 	switch {
+	case r.served != nil:
+		r.site, r.scope = r.served.name, []*site{r.served}
+		if ok && name != r.site {
+			n.report("these are goals of site %s, and the server is site %s", quote(name), r.site)
+			return false
+		}
 	case !n.present():
 		for _, name := range slices.Sorted(maps.Keys(r.sites)) {
 			r.scope = append(r.scope, r.sites[name])
@@ -82,6 +91,7 @@ func (r *request) readScope(n node) {
 		n.report("there is no site %s", quote(name))
 		r.suggest(name, maps.Keys(r.sites))
 	}
+	return true
 }
 
 // items returns the elements of a section that are `forall`, or name a usable component.
@@ -115,7 +125,12 @@ func (r *request) readOwnComponent(n node) *component {
 	if !ok {
 		return nil
 	}
-	c := r.findComponent(r.site, name, n)
+	var c *component
+	if r.served != nil {
+		c = unseenComponent(model.FullName(r.site, name), n)
+	} else {
+		c = r.findComponent(r.site, name, n)
+	}
 	if c == nil || c.typ == nil {
 		return nil
 	}
@@ -139,6 +154,9 @@ func (r *request) readBehavior(it item) string {
 	}
 	// A site may well have no component with this behavior. If no type has it, it is a slip.
 	name, ok := it.get("forall").text()
+	if r.served != nil {
+		return name
+	}
 	var known []string
 	for _, t := range r.types {
 		if t.behaviors.has(name) {
@@ -230,6 +248,10 @@ func (r *request) checkForallStatus() {
 // that has been reported as unknown.
 func (r *request) claim(it item, aspect, value string, at node) {
 	about := subject{it.name(), aspect}
+	if r.served != nil && aspect == "status" && slices.Contains(statusWords, value) {
+		// Only the type knows which place the word means.
+		about.aspect = "status word"
+	}
 	first, claimed := r.claims[about]
 	if !claimed {
 		r.claims[about] = claim{value, at}

@@ -24,7 +24,47 @@ const (
 	maxExpansion = 2_000_000
 	// bytesPerValue makes long text count as several values.
 	bytesPerValue = 32
+
+	maxPlaces      = 5000
+	maxTransitions = 10_000
+	maxPorts       = 5000
+	maxVersions    = 250
+	// maxGraph bounds resting places × versions², with which the planner's graph of a type grows.
+	maxGraph = 250_000
+
+	maxFreezes = 100
+	maxWindows = 100
 )
+
+// checkSize reports a type that is too large to work out its runs.
+func (t *lifeCycle) checkSize() bool {
+	transitions := 0
+	for _, b := range t.def.GetBehaviors() {
+		transitions += len(b.GetTransitions())
+	}
+	problems, owner := len(t.key.file.problems), "type "+t.def.GetName()
+	t.key.checkCount(owner, len(t.places.list), "places", maxPlaces)
+	t.key.checkCount(owner, transitions, "transitions", maxTransitions)
+	t.key.checkCount(owner, len(t.ports.list), "ports", maxPorts)
+	t.key.checkCount(owner, len(t.versions.list), "versions", maxVersions)
+	return len(t.key.file.problems) == problems
+}
+
+func (t *lifeCycle) checkGraphSize() {
+	if t.compiled == nil {
+		return
+	}
+	if resting, versions := len(t.compiled.Resting), len(t.compiled.Versions); resting*versions*versions > maxGraph {
+		t.key.report("type %s has %d resting places and %d versions, and the limit of resting places × versions² is %d; "+
+			"leave out versions that are no longer in use", t.def.GetName(), resting, versions, maxGraph)
+	}
+}
+
+func (n node) checkCount(owner string, count int, things string, limit int) {
+	if count > limit {
+		n.report("%s has %d %s, more than the limit of %d", owner, count, things, limit)
+	}
+}
 
 func readLimited(name string) ([]byte, error) {
 	f, err := os.Open(name)

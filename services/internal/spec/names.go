@@ -8,6 +8,8 @@ type names struct {
 	owner, kind string
 	// unknown is set where the names could not be read. Then no reference to one is reported.
 	unknown bool
+	// unseen is set where the names are in files that are elsewhere. Then any may be among them.
+	unseen bool
 
 	list    []string
 	defined map[string]node
@@ -30,6 +32,9 @@ func (s *names) has(name string) bool { return s.defined[name].present() }
 
 // check reports a name that is not one of these.
 func (s *names) check(name string, at node) bool {
+	if s.unseen {
+		return true
+	}
 	if !s.has(name) && !s.unknown {
 		at.report("%s has no %s %s", s.owner, s.kind, quote(name))
 		at.file.suggest(name, slices.Values(s.list))

@@ -14,6 +14,8 @@ import (
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
+func isName(text string) bool { return len(text) <= maxNameLength && namePattern.MatchString(text) }
+
 // node is a value in a file. Its methods report a value of the wrong shape, and carry on as if it
 // were empty. The zero node is a value that is absent, and they return nothing for it in silence.
 type node struct {
@@ -74,7 +76,7 @@ func (n node) text() (string, bool) {
 // so that the uses of the name are not reported too.
 func (n node) name() (string, bool) {
 	text, ok := n.text()
-	if ok && (len(text) > maxNameLength || !namePattern.MatchString(text)) {
+	if ok && !isName(text) {
 		n.report("%s is not a valid name: use up to %d ASCII letters, digits, _ and -", quote(text), maxNameLength)
 	}
 	return text, ok && len(text) <= maxNameLength
@@ -100,6 +102,11 @@ func (n node) integer(least, most int) (int, bool) {
 		return 0, false
 	}
 	return value, true
+}
+
+func (n node) boolean() bool {
+	word, _ := n.keyword("true", "false")
+	return word == "true"
 }
 
 // keyword returns the one of the lower-case words that the value is, in any letter case.

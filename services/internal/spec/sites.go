@@ -15,6 +15,9 @@ type site struct {
 	name       string
 	components []*component
 	inbound    []model.Link
+	consent    *tuttiv1.Consent
+	// consentKey is where the consent is written.
+	consentKey node
 }
 
 // component is an instance of a type.
@@ -35,8 +38,12 @@ func (l *loader) defineSite(e entry) []*component {
 		s = &site{name: e.name}
 		l.sites[e.name] = s
 	}
+	f := e.value.fields("site "+e.name, "components", "consent")
+	if !f.get("consent").empty() {
+		s.defineConsent(f.byKey["consent"])
+	}
 	known := len(s.components)
-	for _, written := range e.value.fields("site "+e.name, "components").get("components").definitions("component") {
+	for _, written := range f.get("components").definitions("component") {
 		name := s.name + "/" + written.name
 		c := l.readComponent(name, written)
 		if first := l.components[name]; first != nil {
@@ -51,12 +58,13 @@ func (l *loader) defineSite(e entry) []*component {
 }
 
 func (l *loader) readComponent(name string, e entry) *component {
-	f := e.value.fields("component "+name, "type", "state", "version", "connect")
+	f := e.value.fields("component "+name, "type", "state", "version", "connect", "open_to")
 	c := &component{key: e.key, connect: f.get("connect"), def: &tuttiv1.Component{Name: name, Source: e.key.source()}}
 	typeName, ok := f.need("type").text()
 	c.def.Type, c.typ = typeName, l.types[typeName]
 	if c.typ != nil {
 		c.readState(f.get("state"), f.get("version"))
+		c.readAccess(f.get("open_to"))
 	} else if ok && !l.incomplete {
 		f.get("type").report("there is no type %s", quote(typeName))
 		l.suggest(typeName, maps.Keys(l.types))
@@ -85,6 +93,19 @@ func (c *component) readState(place, version node) {
 		return
 	}
 	c.atRest = !version.present() || state.Version != ""
+}
+
+func (c *component) readAccess(n node) {
+	for _, e := range n.entries() {
+		c.typ.provides.check(e.name, e.key)
+		access := &tuttiv1.Access{Port: e.name}
+		for _, item := range e.value.items() {
+			if name, ok := item.name(); ok {
+				access.Sites = append(access.Sites, name)
+			}
+		}
+		c.def.Access = append(c.def.Access, access)
+	}
 }
 
 // findComponent resolves a name as it is written at a site. With no site, a short name is that of
@@ -119,7 +140,7 @@ func (l *loader) findComponent(siteName, name string, at node) *component {
 }
 
 func (s *site) assembly() *tuttiv1.Assembly {
-	assembly := &tuttiv1.Assembly{Site: s.name}
+	assembly := &tuttiv1.Assembly{Site: s.name, Consent: s.consent}
 	types := map[string]*tuttiv1.Type{}
 	for _, c := range s.components {
 		assembly.Components = append(assembly.Components, c.def)

@@ -25,6 +25,10 @@ type loader struct {
 	// incomplete is set once some definitions could not be read. A name that is missing may be
 	// among them, so it is no longer reported.
 	incomplete bool
+	// partial says that there are more sites than the files hold.
+	partial bool
+	// served is the site whose goals are being read without its files, if any.
+	served *site
 
 	types      map[string]*lifeCycle
 	sites      map[string]*site
@@ -33,15 +37,19 @@ type loader struct {
 	byShortName map[string][]*component
 }
 
-// Load reads a system from files and folders, and a request from goals files. On bad input its
-// error is an *Error.
-func Load(paths, goalFiles []string) (*System, error) {
-	l := &loader{
+func newLoader() *loader {
+	return &loader{
 		types:       map[string]*lifeCycle{},
 		sites:       map[string]*site{},
 		components:  map[string]*component{},
 		byShortName: map[string][]*component{},
 	}
+}
+
+// Load reads a system from files and folders, and a request from goals files. On bad input its
+// error is an *Error.
+func Load(paths, goalFiles []string) (*System, error) {
+	l := newLoader()
 	system := &System{Goals: map[string][]*tuttiv1.GoalDocument{}}
 	documents, unused := l.systemDocuments(paths, goalFiles)
 	system.UnusedGoalFiles = unused

@@ -53,8 +53,9 @@ func readType(e entry) *lifeCycle {
 	if !f.get("upgrade").empty() {
 		t.readUpgrade(f.byKey["upgrade"])
 	}
-	if joined && t.def.GetInitial() != "" {
+	if t.checkSize() && joined && t.def.GetInitial() != "" {
 		t.compile()
+		t.checkGraphSize()
 	}
 	return t
 }
@@ -163,6 +164,10 @@ func (t *lifeCycle) status(text string) (word, place string) {
 		word = strings.ToLower(text)
 	}
 	switch {
+	case t.places.unseen && slices.Contains(statusWords, word):
+		return word, word
+	case t.places.unseen:
+		return text, text
 	case word == "running":
 		return word, t.def.GetRunning()
 	case word == "initial":
