@@ -13,14 +13,14 @@ func TestFileReferenceShowsValidFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
-	if len(blocks) != 2 {
-		t.Fatalf("the page has %d YAML blocks, want a system and its goals", len(blocks))
+	if len(blocks) != 3 {
+		t.Fatalf("the page has %d YAML blocks, want a system, a consent and goals", len(blocks))
 	}
 	dir := t.TempDir()
-	for i, name := range []string{"system.yaml", "goals.yaml"} {
+	for i, name := range []string{"system.yaml", "consent.yaml", "goals.yaml"} {
 		if err := os.WriteFile(filepath.Join(dir, name), blocks[i][1], 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	run(t, command(t, dir, "plan", "system.yaml", "--goals", "goals.yaml"), 0)
+	run(t, command(t, dir, "plan", "system.yaml", "consent.yaml", "--goals", "goals.yaml"), 0)
 }

@@ -93,6 +93,13 @@ func (s *Site) expandGoals(written []*tuttiv1.Goal) ([]*tuttiv1.Goal, error) {
 		taken[subject(goal)] = goal.GetBehavior() == ""
 	}
 	broad = slices.DeleteFunc(broad, func(g *tuttiv1.Goal) bool { return taken[subject(g)] })
+	for _, g := range broad {
+		// One slip in a `forall` goal is one problem, not one for each component.
+		if err := check(g, s.Component(g.GetComponent()).Type); err != nil {
+			problems = append(problems, err)
+			break
+		}
+	}
 	return append(named, broad...), errors.Join(problems...)
 }
 

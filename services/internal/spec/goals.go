@@ -52,6 +52,10 @@ func (l *loader) readGoals(document node) map[string]*tuttiv1.GoalDocument {
 	if !r.readScope(f.get("site")) {
 		return nil
 	}
+	if f.has("site") && r.site != "" {
+		// A team that asks for nothing still takes part, and so needs no asking for its consent.
+		r.parts[r.site] = &tuttiv1.GoalDocument{}
+	}
 	for _, it := range r.items(f.get("behaviors"), "a behavior goal", "behavior", "priority") {
 		r.add(it, &tuttiv1.Goal{Want: &tuttiv1.Goal_Behavior{Behavior: r.readBehavior(it)}})
 	}

@@ -43,6 +43,8 @@ func TestSlipsInASystem(t *testing.T) {
 		{"takes: 1m30s", "colour: red", `12:64: transition install has the unknown key "colour" (choose from check, from, idempotent, needs, run, takes, to)`},
 		{"[./db.sh, '', 010]", "[]", `13:41: run needs a program as its first item`},
 		{"[./db.sh, '', 010]", "[./db.sh, [x]]", `13:51: an argument must be a single value, not a list`},
+		{"takes: 1m30s", "check: {}", `12:71: check must be a command or a list of arguments, not a mapping`},
+		{"takes: 1m30s", "idempotent: yes", `12:76: idempotent cannot be "yes" (choose from false, true)`},
 		{"swap: {from: up, to: up}", "swap: up", `15:15: transition swap must be a mapping, not "up"`},
 		{
 			"swap: {from: up, to: up}", "swap: {from: up, to: up}\n        halt: {from: up, to: off}",
@@ -78,6 +80,9 @@ func TestSlipsInASystem(t *testing.T) {
 		{"data/db2.sql", "data/db2", `42:36: "data/db2" names no port: write component.port, or site/component.port`},
 		{"data/db2.sql", "db2.sql", `42:36: site web has no component "db2" (there is data/db2)`},
 		{"data/db2.sql", "dat/db2.sql", `42:36: there is no component "dat/db2"; did you mean "data/db2"?`},
+		{"version: 1.10}", "open_to: {sql: wbe}}", `42:36: web/shop.sql is connected to data/db2.sql, but that port is not open to site web`},
+		{"version: 1.10}", "open_to: {sq: web}}", `35:39: type database has no provide port "sq"; did you mean "sql"?`},
+		{"version: 1.10}", "open_to: [web]}", `35:38: open_to must be a mapping, not a list`},
 		{"data/db2.sql", "shop.sql", `42:36: type shop has no provide port "sql"`},
 	} {
 		t.Run(c.want, func(t *testing.T) {
@@ -172,6 +177,7 @@ func TestThousandsOfProblemsAreAllListed(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	f.Add(types+sites, "site: data\ncomponents: [{forall: running}]\nports: [{component: db1, port: sql, status: active}]")
 	f.Add(types+sites, "behaviors: [{forall: update}]\nallow: [{component: db1, behavior: remove}]")
+	f.Add(consent, "")
 	f.Fuzz(func(t *testing.T, system, goals string) {
 		systemFile, goalsFile := filepath.Join(t.TempDir(), "s"), filepath.Join(t.TempDir(), "g")
 		if err := errors.Join(os.WriteFile(systemFile, []byte(system), 0o644), os.WriteFile(goalsFile, []byte(goals), 0o644)); err != nil {

@@ -12,7 +12,7 @@ import (
 type System struct {
 	// Assemblies is sorted by site. Each has only the types that its components use.
 	Assemblies []*tuttiv1.Assembly
-	// Goals holds the documents of each site that asks for something. Components have their full
+	// Goals holds the documents of each site that takes part. Components have their full
 	// names, and `forall` is not expanded.
 	Goals map[string][]*tuttiv1.GoalDocument
 	// UnusedGoalFiles lists the goals files that lie in a system's folder, and were not asked for.

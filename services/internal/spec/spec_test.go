@@ -137,6 +137,12 @@ func TestEachSiteGetsItsOwnTypesAndItsInboundLinks(t *testing.T) {
 		}`, ignoringPositions)
 }
 
+func TestWhatSettlesAnActionThatWasCutOff(t *testing.T) {
+	system := load(t, strings.Replace(types, "swap: {", "swap: {check: [test, -e, done], idempotent: True, ", 1)+sites, "")
+	expect(t, system.Assemblies[0].GetTypes()[0].GetBehaviors()[1].GetTransitions()[0],
+		`name: "swap" from: "up" to: "up" check {exec {values: ["test", "-e", "done"]}} idempotent: true`, protocmp.Transform())
+}
+
 func TestQuorumIsAllProvidersByDefault(t *testing.T) {
 	system := load(t, types+strings.NewReplacer(", at_least: 1", "", "        state: running\n", "").Replace(sites), "")
 	if got := system.Assemblies[1].GetComponents()[0].GetConnections()[0].GetAtLeast(); got != 2 {
@@ -163,6 +169,12 @@ allow:
 		goals {component: "data/db2" status: "off" source {file: "goals.yaml" line: 7 column: 5}}
 		goals {component: "data/db2" version: "1.10" source {file: "goals.yaml" line: 7 column: 5}}
 		allow {behavior: "remove"}`, protocmp.Transform())
+}
+
+func TestATeamTakesPartWithoutGoals(t *testing.T) {
+	if goals := load(t, types+sites, "site: web\n---\n").Goals; len(goals) != 1 || len(goals["web"]) != 1 {
+		t.Errorf("the documents are %v, want one of web", goals)
+	}
 }
 
 func goalIDs(t *testing.T, system *spec.System) []string {
