@@ -84,7 +84,7 @@ func (s *Server) PrepareChange(ctx context.Context, request *tuttiv1.PrepareChan
 	if record.GetPlan().GetSite() != s.site {
 		return nil, status.Errorf(codes.InvalidArgument, "this is site %s, and the plan is for %q", s.site, record.GetPlan().GetSite())
 	}
-	return &tuttiv1.PrepareChangeResponse{}, s.writePart(record.GetId(), func(tx *sql.Tx, p part) error {
+	return &tuttiv1.PrepareChangeResponse{}, s.writeFenced(record.GetId(), request.GetFence(), func(tx *sql.Tx, p part) error {
 		if p.phase == unknown {
 			return s.prepare(tx, record)
 		}
@@ -97,13 +97,6 @@ func (s *Server) PrepareChange(ctx context.Context, request *tuttiv1.PrepareChan
 }
 
 func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord) error {
-	revision, err := s.revision(tx)
-	if err != nil {
-		return err
-	}
-	if revision != record.GetPlan().GetRevision() {
-		return status.Errorf(codes.Aborted, "the state of site %s has moved since the plan was made; plan again", s.site)
-	}
 	if err := s.adopt(tx); err != nil {
 		return err
 	}
@@ -118,6 +111,9 @@ func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord) error {
 		return err
 	}
 	if err := s.reserve(tx, p, record.GetPlan()); err != nil {
+		return err
+	}
+	if err := s.checkFresh(tx, record.GetPlan()); err != nil {
 		return err
 	}
 	if record.Assembly, err = moving(assembly, record.GetPlan()); err != nil {
@@ -157,7 +153,7 @@ func moving(assembly *tuttiv1.Assembly, plan *tuttiv1.SitePlan) (*tuttiv1.Assemb
 
 // DecideChange implements the RPC. It is safe to repeat.
 func (s *Server) DecideChange(_ context.Context, request *tuttiv1.DecideChangeRequest) (*tuttiv1.DecideChangeResponse, error) {
-	return &tuttiv1.DecideChangeResponse{}, s.writePart(request.GetChangeId(), func(tx *sql.Tx, p part) error {
+	return &tuttiv1.DecideChangeResponse{}, s.writeFenced(request.GetChangeId(), request.GetFence(), func(tx *sql.Tx, p part) error {
 		switch commit := request.GetCommit(); {
 		case commit && p.phase == unknown:
 			return s.noSuchChange(request.GetChangeId())

@@ -118,7 +118,7 @@ func lockFolder(dir string) (*os.File, error) {
 // Sites lists the sites that the store knows, by name.
 func (db *Database) Sites() (sites []string, err error) {
 	err = db.read(func(tx *sql.Tx) (err error) {
-		sites, err = queryColumn[string](tx, `SELECT name FROM sites ORDER BY name`)
+		sites, err = queryColumn[string](tx, `SELECT name FROM sites UNION SELECT site FROM dossiers ORDER BY 1`)
 		return err
 	})
 	if err != nil {

@@ -51,7 +51,7 @@ func TestNothingIsCreatedUntilARealWrite(t *testing.T) {
 		}
 		switch mode {
 		case statestore.ReadOnly:
-			refused(t, s.adopt(), codes.Unavailable)
+			refused(t, s.adopt(), codes.Internal)
 		case statestore.Scratch:
 			s.light("a/x")
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,17 +16,28 @@ import (
 
 // DropGoals implements the RPC.
 func (s *Server) DropGoals(_ context.Context, request *tuttiv1.DropGoalsRequest) (*tuttiv1.DropGoalsResponse, error) {
+	ids := slices.Compact(slices.Sorted(slices.Values(request.GetIds())))
+	if len(ids) == 0 {
+		return &tuttiv1.DropGoalsResponse{}, nil
+	}
 	return &tuttiv1.DropGoalsResponse{}, s.write(func(tx *sql.Tx) error {
-		for _, id := range slices.Compact(slices.Sorted(slices.Values(request.GetIds()))) {
-			dropped, err := queryColumn[string](tx, `DELETE FROM standing_goals WHERE site = ? AND id = ? RETURNING id`, s.site, id)
+		var components []string
+		for _, id := range ids {
+			dropped, err := queryMessages[tuttiv1.Goal](tx, `DELETE FROM standing_goals WHERE site = ? AND id = ? RETURNING goal`, s.site, id)
 			if err != nil {
 				return err
 			}
 			if len(dropped) == 0 {
 				return status.Errorf(codes.NotFound, "site %s has no standing goal %s", s.site, id)
 			}
+			components = append(components, dropped[0].GetComponent())
 		}
-		return s.raiseRevision(tx)
+		if err := s.revise(tx, components); err != nil {
+			return err
+		}
+		return s.log(tx, auditLine{entry: &tuttiv1.AuditEntry{
+			Kind: tuttiv1.AuditKind_AUDIT_KIND_GOALS_DROPPED, Actor: request.GetActor(), Detail: strings.Join(ids, ", "),
+		}})
 	})
 }
 
@@ -59,5 +71,18 @@ func (s *Server) letGoalsStand(tx *sql.Tx, plan *tuttiv1.SitePlan) error {
 	if err != nil {
 		return err
 	}
-	return s.raiseRevision(tx)
+	var components []string
+	for _, id := range differing(goalIDs(before), goalIDs(after)) {
+		component, _, _ := strings.Cut(id, ":")
+		components = append(components, component)
+	}
+	return s.revise(tx, components)
+}
+
+func goalIDs(goals []*tuttiv1.Goal) []string {
+	ids := make([]string, len(goals))
+	for i, goal := range goals {
+		ids[i] = goal.GetId()
+	}
+	return ids
 }

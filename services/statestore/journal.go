@@ -3,41 +3,65 @@ package statestore
 import (
 	"context"
 	"database/sql"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
-// AppendJournal implements the RPC.
+// AppendJournal implements the RPC. It is safe to repeat.
 func (s *Server) AppendJournal(_ context.Context, request *tuttiv1.AppendJournalRequest) (*tuttiv1.AppendJournalResponse, error) {
-	return &tuttiv1.AppendJournalResponse{}, s.writePart(request.GetChangeId(), func(tx *sql.Tx, p part) error {
-		switch p.phase {
-		case unknown:
-			return s.noSuchChange(request.GetChangeId())
-		case committed:
-		default:
-			return status.Errorf(codes.FailedPrecondition, "the change %s isn't under way at site %s", request.GetChangeId(), s.site)
+	change, position, entries := request.GetChangeId(), int(request.GetPosition()), request.GetEntries()
+	return &tuttiv1.AppendJournalResponse{}, s.writePart(change, func(tx *sql.Tx, p part) error {
+		if p.phase == unknown {
+			return s.noSuchChange(change)
 		}
-		if err := p.append(tx, int(request.GetPosition()), request.GetEntries()); err != nil {
+		repeated, err := p.endsWith(tx, position, entries)
+		switch {
+		case err != nil:
+			return err
+		case repeated && p.phase >= finished && request.GetResult().GetFinished():
+			return nil
+		case p.phase != committed:
+			return status.Errorf(codes.FailedPrecondition, "the change %s isn't under way at site %s", change, s.site)
+		case repeated:
+			return s.setResult(tx, p, request.GetResult())
+		}
+		if err := p.append(tx, position, entries); err != nil {
 			return err
 		}
-		if err := s.rest(tx, request.GetEntries()); err != nil {
+		if err := s.rest(tx, entries); err != nil {
+			return err
+		}
+		if err := s.log(tx, actionsEnded(change, entries)...); err != nil {
 			return err
 		}
 		return s.setResult(tx, p, request.GetResult())
 	})
 }
 
-func (p part) append(tx *sql.Tx, position int, entries []*tuttiv1.JournalEntry) error {
+// endsWith reports whether the journal has these entries from a position to its end. It fails if
+// they can't be added there either.
+func (p part) endsWith(tx *sql.Tx, position int, entries []*tuttiv1.JournalEntry) (bool, error) {
 	var length int
 	if err := tx.QueryRow(`SELECT coalesce(max(position) + 1, 0) FROM journal WHERE part = ?`, p.number).Scan(&length); err != nil {
-		return err
+		return false, err
 	}
-	if length != position {
-		return status.Errorf(codes.Aborted, "the journal has %d entries, not %d", length, position)
+	if length == position {
+		return len(entries) == 0, nil
 	}
+	end, err := queryMessages[tuttiv1.JournalEntry](tx,
+		`SELECT entry FROM journal WHERE part = ? AND position >= ? ORDER BY position`, p.number, position)
+	if err == nil && (len(end) == 0 || !slices.EqualFunc(end, entries, func(a, b *tuttiv1.JournalEntry) bool { return proto.Equal(a, b) })) {
+		err = status.Errorf(codes.Aborted, "the journal has %d entries, not %d", length, position)
+	}
+	return err == nil, err
+}
+
+func (p part) append(tx *sql.Tx, position int, entries []*tuttiv1.JournalEntry) error {
 	return execEach(tx, `INSERT INTO journal (part, position, entry) VALUES (?, ?, ?)`,
 		entries, func(i int, entry *tuttiv1.JournalEntry) []any { return []any{p.number, position + i, blob{entry}} })
 }
@@ -45,13 +69,12 @@ func (p part) append(tx *sql.Tx, position int, entries []*tuttiv1.JournalEntry) 
 // rest moves the components whose runs these entries end.
 func (s *Server) rest(tx *sql.Tx, entries []*tuttiv1.JournalEntry) error {
 	var arrivals []*tuttiv1.JournalEntry
+	var components []string
 	for _, entry := range entries {
 		if entry.GetReached() != nil {
 			arrivals = append(arrivals, entry)
+			components = append(components, entry.GetEvent().GetComponent())
 		}
-	}
-	if len(arrivals) == 0 {
-		return nil
 	}
 	err := execEach(tx, `UPDATE components SET place = ?, version = ? WHERE site = ? AND name = ?`,
 		arrivals, func(_ int, entry *tuttiv1.JournalEntry) []any {
@@ -60,7 +83,7 @@ func (s *Server) rest(tx *sql.Tx, entries []*tuttiv1.JournalEntry) error {
 	if err != nil {
 		return err
 	}
-	return s.raiseRevision(tx)
+	return s.revise(tx, components)
 }
 
 func (s *Server) setResult(tx *sql.Tx, p part, result *tuttiv1.PartResult) error {

@@ -2,6 +2,7 @@ package statestore
 
 import (
 	"database/sql"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -19,8 +20,8 @@ func (s *Server) reservations(tx *sql.Tx) ([]*tuttiv1.Reservation, error) {
 		WHERE site = ? ORDER BY component, change`, s.site)
 }
 
-// reserve lets any number of changes rely on a component, or one move it.
-func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan) error {
+// claims maps the components that a plan needs to whether it moves them.
+func claims(plan *tuttiv1.SitePlan) map[string]bool {
 	moves := map[string]bool{}
 	for _, name := range plan.GetReliesOn() {
 		moves[name] = false
@@ -32,15 +33,32 @@ func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan) error {
 	for _, c := range plan.GetComponents() {
 		moves[c.GetComponent()] = true
 	}
+	return moves
+}
+
+// reserve lets any number of changes rely on a component, or one move it.
+func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan) error {
+	moves := claims(plan)
 	held, err := s.reservations(tx)
 	if err != nil {
 		return err
 	}
 	for _, r := range held {
 		if moved, wanted := moves[r.GetComponent()]; wanted && (moved || r.GetMoves()) {
-			return status.Errorf(codes.FailedPrecondition, "%s is held by the unfinished change %s", r.GetComponent(), r.GetChangeId())
+			return s.blockedBy(r)
 		}
 	}
 	return execEach(tx, `INSERT INTO reservations (part, component, moves) VALUES (?, ?, ?)`,
 		slices.Sorted(maps.Keys(moves)), func(_ int, name string) []any { return []any{p.number, name, moves[name]} })
+}
+
+func (s *Server) blockedBy(r *tuttiv1.Reservation) error {
+	reason := fmt.Sprintf("%s is held by the unfinished change %s", r.GetComponent(), r.GetChangeId())
+	refusal, err := status.New(codes.FailedPrecondition, reason).WithDetails(&tuttiv1.Blocker{
+		Kind: tuttiv1.BlockerKind_BLOCKER_KIND_CHANGE, Site: s.site, ChangeId: r.GetChangeId(), Reason: reason,
+	})
+	if err != nil {
+		return err
+	}
+	return refusal.Err()
 }

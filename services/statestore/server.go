@@ -1,9 +1,11 @@
 // Package statestore keeps each site's durable state: its assembly, where its components rest,
-// its standing goals, and its parts of changes with their journals.
+// its standing goals, its borders, its changes with their journals, and its audit log.
 package statestore
 
 import (
 	"database/sql"
+	"errors"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -17,6 +19,8 @@ type Config struct {
 	Database *Database
 	// Declared is the site's assembly as its files have it. Without one, the stored one is served.
 	Declared *tuttiv1.Assembly
+	// Now dates the audit log. It is time.Now when nil.
+	Now func() time.Time
 }
 
 // Server is the store of one site. It sees only that site's rows.
@@ -26,11 +30,15 @@ type Server struct {
 	site     string
 	db       *Database
 	declared *tuttiv1.Assembly
+	now      func() time.Time
 }
 
 // New returns a site's store.
 func New(config Config) *Server {
-	return &Server{site: config.Site, db: config.Database, declared: config.Declared}
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	return &Server{site: config.Site, db: config.Database, declared: config.Declared, now: config.Now}
 }
 
 func (s *Server) read(queries func(*sql.Tx) error) error { return s.status(s.db.read(queries)) }
@@ -42,5 +50,9 @@ func (s *Server) status(err error) error {
 	if _, refusal := status.FromError(err); refusal {
 		return err
 	}
-	return status.Error(codes.Unavailable, s.db.describe(err).Error())
+	code := codes.Internal
+	if errors.Is(err, errClosed) {
+		code = codes.Unavailable
+	}
+	return status.Error(code, s.db.describe(err).Error())
 }

@@ -19,7 +19,8 @@ func TestAChangeGoesThroughItsPhases(t *testing.T) {
 	refused(t, s.decide("c", false), codes.FailedPrecondition)
 
 	must(t, s.append("c", 0, lit("a/x"), nil))
-	refused(t, s.append("c", 0, lit("a/x"), nil), codes.Aborted)
+	refused(t, s.append("c", 0, lit("a/y"), nil), codes.Aborted)
+	refused(t, s.append("c", 2, nil, nil), codes.Aborted)
 	refused(t, s.release("c"), codes.FailedPrecondition)
 	if site := s.site(); s.state("a/x") != on || len(site.GetStandingGoals()) > 0 || site.GetRevision() == 0 {
 		t.Errorf("before the part has finished: %v", site)
@@ -41,6 +42,7 @@ func TestRequestsAreSafeToRepeat(t *testing.T) {
 	before := s.site()
 	must(t, s.prepare("a/x", lighting("a/x")))
 	must(t, s.decide("a/x", true))
+	must(t, s.append("a/x", 0, lit("a/x"), &tuttiv1.PartResult{Finished: true}))
 	must(t, s.release("a/x"))
 	must(t, s.decide("never prepared", false))
 	refused(t, s.decide("never prepared", true), codes.NotFound)
@@ -74,7 +76,7 @@ func TestAPlanThatDoesNotFitIsRefused(t *testing.T) {
 	impossible.Components[0].Steps[0].Behavior = "explode"
 	refused(t, s.prepare("c", impossible), codes.InvalidArgument)
 	refused(t, s.prepare("c", lighting("b/x")), codes.InvalidArgument)
-	s.light("a/y")
+	s.light("a/x")
 	refused(t, s.prepare("c", lighting("a/x")), codes.Aborted)
 }
 

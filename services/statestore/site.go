@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -28,6 +27,15 @@ func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.Get
 		if site.Reservations, err = s.reservations(tx); err != nil {
 			return err
 		}
+		if site.Evicted, err = s.evicted(tx); err != nil {
+			return err
+		}
+		if site.Borders, err = queryColumn[string](tx, `SELECT neighbour FROM borders WHERE site = ? ORDER BY neighbour`, s.site); err != nil {
+			return err
+		}
+		if site.Halted, err = s.halted(tx); err != nil {
+			return err
+		}
 		site.OpenChanges, err = queryColumn[string](tx,
 			`SELECT change FROM parts WHERE site = ? AND phase <> ? ORDER BY number`, s.site, released)
 		return err
@@ -41,6 +49,27 @@ func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.Get
 // AdoptAssembly implements the RPC.
 func (s *Server) AdoptAssembly(context.Context, *tuttiv1.AdoptAssemblyRequest) (*tuttiv1.AdoptAssemblyResponse, error) {
 	return &tuttiv1.AdoptAssemblyResponse{}, s.write(s.adopt)
+}
+
+// Establish is for a served site's start. It creates the store, takes its lock and adopts the declared
+// assembly. Plans that were made before are stale where the files have changed a component's links.
+func (s *Server) Establish() error {
+	err := s.db.write(func(tx *sql.Tx) error {
+		before, err := s.storedAssembly(tx)
+		if err != nil {
+			return err
+		}
+		if before != nil && s.declared != nil {
+			if err := s.revise(tx, relinked(linksOf(before), linksOf(s.declared), s.site)); err != nil {
+				return err
+			}
+		}
+		return s.adopt(tx)
+	})
+	if err != nil {
+		return s.db.describe(err)
+	}
+	return nil
 }
 
 func (s *Server) adopt(tx *sql.Tx) error {
@@ -97,20 +126,23 @@ func (s *Server) definitions(tx *sql.Tx) (*tuttiv1.Assembly, error) {
 	return cmp.Or(stored, &tuttiv1.Assembly{Site: s.site}), err
 }
 
-// currentAssembly returns the assembly with the stored states, and the stored components that it lacks.
+// currentAssembly returns the assembly with the stored states and borders, and the stored components that it lacks.
 func (s *Server) currentAssembly(tx *sql.Tx) (*tuttiv1.Assembly, []*tuttiv1.Component, error) {
 	definitions, err := s.definitions(tx)
 	if err != nil {
+		return nil, nil, err
+	}
+	assembly := proto.CloneOf(definitions)
+	if assembly.Inbound, err = s.inbound(tx, definitions); err != nil {
 		return nil, nil, err
 	}
 	stored, err := queryRows(tx, func(rows *sql.Rows) (*tuttiv1.Component, error) {
 		c := &tuttiv1.Component{State: &tuttiv1.State{}}
 		return c, rows.Scan(&c.Name, &c.Type, &c.State.Place, &c.State.Version)
 	}, `SELECT name, type, place, version FROM components WHERE site = ? ORDER BY name`, s.site)
-	if err != nil || len(stored) == 0 {
-		return definitions, nil, err
+	if err != nil {
+		return nil, nil, err
 	}
-	assembly := proto.CloneOf(definitions)
 	declared := map[string]*tuttiv1.Component{}
 	for _, c := range assembly.GetComponents() {
 		declared[c.GetName()] = c
@@ -130,17 +162,4 @@ func prevailing(stored, declared *tuttiv1.State) *tuttiv1.State {
 		return &tuttiv1.State{Place: stored.GetPlace(), Version: declared.GetVersion()}
 	}
 	return stored
-}
-
-func (s *Server) revision(tx *sql.Tx) (revision uint64, err error) {
-	err = tx.QueryRow(`SELECT revision FROM sites WHERE name = ?`, s.site).Scan(&revision)
-	if errors.Is(err, sql.ErrNoRows) {
-		return 0, nil
-	}
-	return revision, err
-}
-
-func (s *Server) raiseRevision(tx *sql.Tx) error {
-	_, err := tx.Exec(`UPDATE sites SET revision = revision + 1 WHERE name = ?`, s.site)
-	return err
 }

@@ -25,7 +25,7 @@ const (
 type StartRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
-	// Run the actions that failed or were cut off again.
+	// Run the actions that failed, or whose outcome is unknown, again. One that its check finds done is spared.
 	Retry         bool `protobuf:"varint,2,opt,name=retry,proto3" json:"retry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -247,7 +247,7 @@ func (x *WatchRequest) GetSkip() uint32 {
 type WatchResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*JournalEntry        `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Set in the last response, unless the part has neither ended nor is running.
+	// How the part stands now, in every response. Absent while it is running or simply waiting.
 	Result *PartResult `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
 	// Whether the site's halt keeps an action of this change from starting.
 	Halted        bool `protobuf:"varint,3,opt,name=halted,proto3" json:"halted,omitempty"`
@@ -306,6 +306,175 @@ func (x *WatchResponse) GetHalted() bool {
 	return false
 }
 
+type SetHaltRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Halted bool                   `protobuf:"varint,1,opt,name=halted,proto3" json:"halted,omitempty"`
+	// Who asks, for the audit log.
+	Actor         string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetHaltRequest) Reset() {
+	*x = SetHaltRequest{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetHaltRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetHaltRequest) ProtoMessage() {}
+
+func (x *SetHaltRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetHaltRequest.ProtoReflect.Descriptor instead.
+func (*SetHaltRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SetHaltRequest) GetHalted() bool {
+	if x != nil {
+		return x.Halted
+	}
+	return false
+}
+
+func (x *SetHaltRequest) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+type SetHaltResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetHaltResponse) Reset() {
+	*x = SetHaltResponse{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetHaltResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetHaltResponse) ProtoMessage() {}
+
+func (x *SetHaltResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetHaltResponse.ProtoReflect.Descriptor instead.
+func (*SetHaltResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{7}
+}
+
+type ForgetRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetRequest) Reset() {
+	*x = ForgetRequest{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetRequest) ProtoMessage() {}
+
+func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
+func (*ForgetRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ForgetRequest) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+type ForgetResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetResponse) Reset() {
+	*x = ForgetResponse{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetResponse) ProtoMessage() {}
+
+func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
+func (*ForgetResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{9}
+}
+
 type ReceiveProgressRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Envelopes     []*Envelope            `protobuf:"bytes,1,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
@@ -315,7 +484,7 @@ type ReceiveProgressRequest struct {
 
 func (x *ReceiveProgressRequest) Reset() {
 	*x = ReceiveProgressRequest{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[6]
+	mi := &file_tutti_v1_executor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +496,7 @@ func (x *ReceiveProgressRequest) String() string {
 func (*ReceiveProgressRequest) ProtoMessage() {}
 
 func (x *ReceiveProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[6]
+	mi := &file_tutti_v1_executor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +509,7 @@ func (x *ReceiveProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveProgressRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveProgressRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReceiveProgressRequest) GetEnvelopes() []*Envelope {
@@ -358,7 +527,7 @@ type ReceiveProgressResponse struct {
 
 func (x *ReceiveProgressResponse) Reset() {
 	*x = ReceiveProgressResponse{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[7]
+	mi := &file_tutti_v1_executor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +539,7 @@ func (x *ReceiveProgressResponse) String() string {
 func (*ReceiveProgressResponse) ProtoMessage() {}
 
 func (x *ReceiveProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[7]
+	mi := &file_tutti_v1_executor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +552,7 @@ func (x *ReceiveProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveProgressResponse.ProtoReflect.Descriptor instead.
 func (*ReceiveProgressResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{11}
 }
 
 var File_tutti_v1_executor_proto protoreflect.FileDescriptor
@@ -404,14 +573,23 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\rWatchResponse\x120\n" +
 	"\aentries\x18\x01 \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12,\n" +
 	"\x06result\x18\x02 \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12\x16\n" +
-	"\x06halted\x18\x03 \x01(\bR\x06halted\"J\n" +
+	"\x06halted\x18\x03 \x01(\bR\x06halted\">\n" +
+	"\x0eSetHaltRequest\x12\x16\n" +
+	"\x06halted\x18\x01 \x01(\bR\x06halted\x12\x14\n" +
+	"\x05actor\x18\x02 \x01(\tR\x05actor\"\x11\n" +
+	"\x0fSetHaltResponse\",\n" +
+	"\rForgetRequest\x12\x1b\n" +
+	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\"\x10\n" +
+	"\x0eForgetResponse\"J\n" +
 	"\x16ReceiveProgressRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x19\n" +
-	"\x17ReceiveProgressResponse2\x96\x02\n" +
+	"\x17ReceiveProgressResponse2\x93\x03\n" +
 	"\x0fExecutorService\x128\n" +
 	"\x05Start\x12\x16.tutti.v1.StartRequest\x1a\x17.tutti.v1.StartResponse\x125\n" +
 	"\x04Stop\x12\x15.tutti.v1.StopRequest\x1a\x16.tutti.v1.StopResponse\x12:\n" +
-	"\x05Watch\x12\x16.tutti.v1.WatchRequest\x1a\x17.tutti.v1.WatchResponse0\x01\x12V\n" +
+	"\x05Watch\x12\x16.tutti.v1.WatchRequest\x1a\x17.tutti.v1.WatchResponse0\x01\x12>\n" +
+	"\aSetHalt\x12\x18.tutti.v1.SetHaltRequest\x1a\x19.tutti.v1.SetHaltResponse\x12;\n" +
+	"\x06Forget\x12\x17.tutti.v1.ForgetRequest\x1a\x18.tutti.v1.ForgetResponse\x12V\n" +
 	"\x0fReceiveProgress\x12 .tutti.v1.ReceiveProgressRequest\x1a!.tutti.v1.ReceiveProgressResponseB\x90\x01\n" +
 	"\fcom.tutti.v1B\rExecutorProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
@@ -427,7 +605,7 @@ func file_tutti_v1_executor_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_executor_proto_rawDescData
 }
 
-var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_tutti_v1_executor_proto_goTypes = []any{
 	(*StartRequest)(nil),            // 0: tutti.v1.StartRequest
 	(*StartResponse)(nil),           // 1: tutti.v1.StartResponse
@@ -435,26 +613,34 @@ var file_tutti_v1_executor_proto_goTypes = []any{
 	(*StopResponse)(nil),            // 3: tutti.v1.StopResponse
 	(*WatchRequest)(nil),            // 4: tutti.v1.WatchRequest
 	(*WatchResponse)(nil),           // 5: tutti.v1.WatchResponse
-	(*ReceiveProgressRequest)(nil),  // 6: tutti.v1.ReceiveProgressRequest
-	(*ReceiveProgressResponse)(nil), // 7: tutti.v1.ReceiveProgressResponse
-	(*JournalEntry)(nil),            // 8: tutti.v1.JournalEntry
-	(*PartResult)(nil),              // 9: tutti.v1.PartResult
-	(*Envelope)(nil),                // 10: tutti.v1.Envelope
+	(*SetHaltRequest)(nil),          // 6: tutti.v1.SetHaltRequest
+	(*SetHaltResponse)(nil),         // 7: tutti.v1.SetHaltResponse
+	(*ForgetRequest)(nil),           // 8: tutti.v1.ForgetRequest
+	(*ForgetResponse)(nil),          // 9: tutti.v1.ForgetResponse
+	(*ReceiveProgressRequest)(nil),  // 10: tutti.v1.ReceiveProgressRequest
+	(*ReceiveProgressResponse)(nil), // 11: tutti.v1.ReceiveProgressResponse
+	(*JournalEntry)(nil),            // 12: tutti.v1.JournalEntry
+	(*PartResult)(nil),              // 13: tutti.v1.PartResult
+	(*Envelope)(nil),                // 14: tutti.v1.Envelope
 }
 var file_tutti_v1_executor_proto_depIdxs = []int32{
-	8,  // 0: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
-	9,  // 1: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
-	10, // 2: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
+	12, // 0: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
+	13, // 1: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
+	14, // 2: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
 	0,  // 3: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
 	2,  // 4: tutti.v1.ExecutorService.Stop:input_type -> tutti.v1.StopRequest
 	4,  // 5: tutti.v1.ExecutorService.Watch:input_type -> tutti.v1.WatchRequest
-	6,  // 6: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
-	1,  // 7: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
-	3,  // 8: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
-	5,  // 9: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
-	7,  // 10: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
-	7,  // [7:11] is the sub-list for method output_type
-	3,  // [3:7] is the sub-list for method input_type
+	6,  // 6: tutti.v1.ExecutorService.SetHalt:input_type -> tutti.v1.SetHaltRequest
+	8,  // 7: tutti.v1.ExecutorService.Forget:input_type -> tutti.v1.ForgetRequest
+	10, // 8: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
+	1,  // 9: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
+	3,  // 10: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
+	5,  // 11: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
+	7,  // 12: tutti.v1.ExecutorService.SetHalt:output_type -> tutti.v1.SetHaltResponse
+	9,  // 13: tutti.v1.ExecutorService.Forget:output_type -> tutti.v1.ForgetResponse
+	11, // 14: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
+	9,  // [9:15] is the sub-list for method output_type
+	3,  // [3:9] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -473,7 +659,7 @@ func file_tutti_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_executor_proto_rawDesc), len(file_tutti_v1_executor_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,8 @@ const (
 	ExecutorService_Start_FullMethodName           = "/tutti.v1.ExecutorService/Start"
 	ExecutorService_Stop_FullMethodName            = "/tutti.v1.ExecutorService/Stop"
 	ExecutorService_Watch_FullMethodName           = "/tutti.v1.ExecutorService/Watch"
+	ExecutorService_SetHalt_FullMethodName         = "/tutti.v1.ExecutorService/SetHalt"
+	ExecutorService_Forget_FullMethodName          = "/tutti.v1.ExecutorService/Forget"
 	ExecutorService_ReceiveProgress_FullMethodName = "/tutti.v1.ExecutorService/ReceiveProgress"
 )
 
@@ -31,14 +33,22 @@ const (
 //
 // ExecutorService runs one site's part of committed plans.
 type ExecutorServiceClient interface {
-	// Start begins a committed change, or carries it on from its journal, and returns without
-	// waiting for it. It does nothing to a change that is running.
+	// Start makes sure that a committed change is being played, from its journal, and undoes a Stop.
+	// It is safe to repeat. Once it returns, Watch no longer shows a result that it has outdated.
 	Start(ctx context.Context, in *StartRequest, opts ...grpc.CallOption) (*StartResponse, error)
 	// Stop cuts off a change's actions at this site, and starts no more. It returns without waiting
-	// for them, and does nothing to a change that isn't running.
+	// for them: Watch shows a result once they have ended. It does nothing to a change that isn't
+	// committed here.
 	Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error)
-	// Watch replays a change's journal, then follows it until this site's part has ended.
+	// Watch replays a change's journal, always sends a first response, and then follows the journal
+	// until this site's part has finished. It fails if the executor closes or breaks down.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
+	// SetHalt keeps the site from starting actions, also after a restart, or lets it again. Running
+	// actions go on to their end.
+	SetHalt(ctx context.Context, in *SetHaltRequest, opts ...grpc.CallOption) (*SetHaltResponse, error)
+	// Forget tells the changes being played that a site has been evicted, which the store must know
+	// already. The order that protects its users is void, and a wait for its providers is an obstacle.
+	Forget(ctx context.Context, in *ForgetRequest, opts ...grpc.CallOption) (*ForgetResponse, error)
 	// ReceiveProgress takes other executors' messages from this site's peer service.
 	ReceiveProgress(ctx context.Context, in *ReceiveProgressRequest, opts ...grpc.CallOption) (*ReceiveProgressResponse, error)
 }
@@ -90,6 +100,26 @@ func (c *executorServiceClient) Watch(ctx context.Context, in *WatchRequest, opt
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ExecutorService_WatchClient = grpc.ServerStreamingClient[WatchResponse]
 
+func (c *executorServiceClient) SetHalt(ctx context.Context, in *SetHaltRequest, opts ...grpc.CallOption) (*SetHaltResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetHaltResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_SetHalt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) Forget(ctx context.Context, in *ForgetRequest, opts ...grpc.CallOption) (*ForgetResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ForgetResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_Forget_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *executorServiceClient) ReceiveProgress(ctx context.Context, in *ReceiveProgressRequest, opts ...grpc.CallOption) (*ReceiveProgressResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReceiveProgressResponse)
@@ -106,14 +136,22 @@ func (c *executorServiceClient) ReceiveProgress(ctx context.Context, in *Receive
 //
 // ExecutorService runs one site's part of committed plans.
 type ExecutorServiceServer interface {
-	// Start begins a committed change, or carries it on from its journal, and returns without
-	// waiting for it. It does nothing to a change that is running.
+	// Start makes sure that a committed change is being played, from its journal, and undoes a Stop.
+	// It is safe to repeat. Once it returns, Watch no longer shows a result that it has outdated.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Stop cuts off a change's actions at this site, and starts no more. It returns without waiting
-	// for them, and does nothing to a change that isn't running.
+	// for them: Watch shows a result once they have ended. It does nothing to a change that isn't
+	// committed here.
 	Stop(context.Context, *StopRequest) (*StopResponse, error)
-	// Watch replays a change's journal, then follows it until this site's part has ended.
+	// Watch replays a change's journal, always sends a first response, and then follows the journal
+	// until this site's part has finished. It fails if the executor closes or breaks down.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
+	// SetHalt keeps the site from starting actions, also after a restart, or lets it again. Running
+	// actions go on to their end.
+	SetHalt(context.Context, *SetHaltRequest) (*SetHaltResponse, error)
+	// Forget tells the changes being played that a site has been evicted, which the store must know
+	// already. The order that protects its users is void, and a wait for its providers is an obstacle.
+	Forget(context.Context, *ForgetRequest) (*ForgetResponse, error)
 	// ReceiveProgress takes other executors' messages from this site's peer service.
 	ReceiveProgress(context.Context, *ReceiveProgressRequest) (*ReceiveProgressResponse, error)
 	mustEmbedUnimplementedExecutorServiceServer()
@@ -134,6 +172,12 @@ func (UnimplementedExecutorServiceServer) Stop(context.Context, *StopRequest) (*
 }
 func (UnimplementedExecutorServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
 	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedExecutorServiceServer) SetHalt(context.Context, *SetHaltRequest) (*SetHaltResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetHalt not implemented")
+}
+func (UnimplementedExecutorServiceServer) Forget(context.Context, *ForgetRequest) (*ForgetResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Forget not implemented")
 }
 func (UnimplementedExecutorServiceServer) ReceiveProgress(context.Context, *ReceiveProgressRequest) (*ReceiveProgressResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReceiveProgress not implemented")
@@ -206,6 +250,42 @@ func _ExecutorService_Watch_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ExecutorService_WatchServer = grpc.ServerStreamingServer[WatchResponse]
 
+func _ExecutorService_SetHalt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetHaltRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).SetHalt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_SetHalt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).SetHalt(ctx, req.(*SetHaltRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_Forget_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ForgetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).Forget(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_Forget_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).Forget(ctx, req.(*ForgetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ExecutorService_ReceiveProgress_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReceiveProgressRequest)
 	if err := dec(in); err != nil {
@@ -238,6 +318,14 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Stop",
 			Handler:    _ExecutorService_Stop_Handler,
+		},
+		{
+			MethodName: "SetHalt",
+			Handler:    _ExecutorService_SetHalt_Handler,
+		},
+		{
+			MethodName: "Forget",
+			Handler:    _ExecutorService_Forget_Handler,
 		},
 		{
 			MethodName: "ReceiveProgress",

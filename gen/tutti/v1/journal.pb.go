@@ -30,11 +30,12 @@ const (
 	EntryKind_ENTRY_KIND_UNSPECIFIED EntryKind = 0
 	// The event has happened. A `start` happens again when its action is retried.
 	EntryKind_ENTRY_KIND_HAPPENED EntryKind = 1
-	// The action of this `start` has succeeded, and the plan's order holds its `end` back.
+	// The action of this `start` has succeeded, and the plan's order holds its `end` back, or its
+	// check has found it done.
 	EntryKind_ENTRY_KIND_SUCCEEDED EntryKind = 2
 	// The action of this `start` has failed.
 	EntryKind_ENTRY_KIND_FAILED EntryKind = 3
-	// The action of this `start` was interrupted, and how far it got is unknown.
+	// The action of this `start` was interrupted, and how far it got is unknown. Its process has ended.
 	EntryKind_ENTRY_KIND_CUT_OFF EntryKind = 4
 )
 
@@ -183,11 +184,13 @@ func (x *JournalEntry) GetOutput() []byte {
 // Obstacle is the root cause of events that won't happen. It crosses sites, so it holds no output.
 type Obstacle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The `start` of an action that has no `end`, or an event that a stop kept from happening.
+	// The `start` of an action that has no `end`, or an event that a stop or an eviction kept from happening.
 	Event    *EventRef `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
 	Behavior string    `protobuf:"bytes,2,opt,name=behavior,proto3" json:"behavior,omitempty"`
-	// Failed or cut off. Unspecified when the event's site was stopped before it.
-	Kind          EntryKind `protobuf:"varint,3,opt,name=kind,proto3,enum=tutti.v1.EntryKind" json:"kind,omitempty"`
+	// Failed or cut off. Unspecified when the event's site was stopped or evicted before it.
+	Kind EntryKind `protobuf:"varint,3,opt,name=kind,proto3,enum=tutti.v1.EntryKind" json:"kind,omitempty"`
+	// The event's site, if it is gone for good.
+	EvictedSite   string `protobuf:"bytes,4,opt,name=evicted_site,json=evictedSite,proto3" json:"evicted_site,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +244,13 @@ func (x *Obstacle) GetKind() EntryKind {
 		return x.Kind
 	}
 	return EntryKind_ENTRY_KIND_UNSPECIFIED
+}
+
+func (x *Obstacle) GetEvictedSite() string {
+	if x != nil {
+		return x.EvictedSite
+	}
+	return ""
 }
 
 // Holdup is an event that only the plan's order keeps from happening.
@@ -305,7 +315,7 @@ func (x *Holdup) GetObstacle() *Obstacle {
 	return nil
 }
 
-// PartResult is how a site's part of a change has ended.
+// PartResult says that a site's part of a change has finished, or why it can't go on for now.
 type PartResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every event has happened.
@@ -381,11 +391,12 @@ const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
 	"\areached\x18\x05 \x01(\v2\x0f.tutti.v1.StateR\areached\x12\x14\n" +
 	"\x05error\x18\x06 \x01(\tR\x05error\x12\x16\n" +
-	"\x06output\x18\a \x01(\fR\x06output\"y\n" +
+	"\x06output\x18\a \x01(\fR\x06output\"\x9c\x01\n" +
 	"\bObstacle\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12\x1a\n" +
 	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12'\n" +
-	"\x04kind\x18\x03 \x01(\x0e2\x13.tutti.v1.EntryKindR\x04kind\"\x90\x01\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x13.tutti.v1.EntryKindR\x04kind\x12!\n" +
+	"\fevicted_site\x18\x04 \x01(\tR\vevictedSite\"\x90\x01\n" +
 	"\x06Holdup\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12,\n" +
 	"\aawaited\x18\x02 \x01(\v2\x12.tutti.v1.EventRefR\aawaited\x12.\n" +

@@ -124,7 +124,7 @@ type GetSiteResponse struct {
 	Assembly *Assembly `protobuf:"bytes,1,opt,name=assembly,proto3" json:"assembly,omitempty"`
 	// The goals of earlier changes that still bind, by id.
 	StandingGoals []*Goal `protobuf:"bytes,2,rep,name=standing_goals,json=standingGoals,proto3" json:"standing_goals,omitempty"`
-	// Rises whenever a state or a standing goal changes.
+	// Rises whenever a component's state, standing goals or users change.
 	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The components that an unfinished change holds.
 	Reservations []*Reservation `protobuf:"bytes,4,rep,name=reservations,proto3" json:"reservations,omitempty"`
@@ -302,8 +302,11 @@ type PrepareChangeRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
 	// The site that started the change, whose decision counts.
-	Origin        string    `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
-	Plan          *SitePlan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
+	Origin string    `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	Plan   *SitePlan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
+	// When set, the call fails with ABORTED if the change's dossier has a higher revision. So a late
+	// call can't touch another attempt's part.
+	Fence         uint64 `protobuf:"varint,4,opt,name=fence,proto3" json:"fence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,6 +362,13 @@ func (x *PrepareChangeRequest) GetPlan() *SitePlan {
 	return nil
 }
 
+func (x *PrepareChangeRequest) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
 type PrepareChangeResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -396,9 +406,11 @@ func (*PrepareChangeResponse) Descriptor() ([]byte, []int) {
 }
 
 type DecideChangeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
-	Commit        bool                   `protobuf:"varint,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Commit   bool                   `protobuf:"varint,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	// As in PrepareChangeRequest.
+	Fence         uint64 `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +459,13 @@ func (x *DecideChangeRequest) GetCommit() bool {
 	return false
 }
 
+func (x *DecideChangeRequest) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
 type DecideChangeResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -486,10 +505,11 @@ func (*DecideChangeResponse) Descriptor() ([]byte, []int) {
 type AppendJournalRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
-	// The length of the journal so far. With any other, the call fails with ABORTED.
+	// The length of the journal so far. With any other the call fails with ABORTED, unless it
+	// repeats the last one.
 	Position uint32          `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
 	Entries  []*JournalEntry `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Set when the part has ended with these entries.
+	// How the part stands after these entries. Absent while it is running.
 	Result        *PartResult `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -776,7 +796,7 @@ type ChangeRecord struct {
 	Assembly *Assembly `protobuf:"bytes,5,opt,name=assembly,proto3" json:"assembly,omitempty"`
 	// The W3C trace context in which it was prepared.
 	Trace map[string]string `protobuf:"bytes,6,rep,name=trace,proto3" json:"trace,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Absent until the part has ended, and again once it is carried on.
+	// Absent while the part is running.
 	Result        *PartResult `protobuf:"bytes,7,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -934,8 +954,10 @@ func (*AdoptAssemblyResponse) Descriptor() ([]byte, []int) {
 }
 
 type DropGoalsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ids           []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ids   []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	// Who asks, for the audit log.
+	Actor         string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -975,6 +997,13 @@ func (x *DropGoalsRequest) GetIds() []string {
 		return x.Ids
 	}
 	return nil
+}
+
+func (x *DropGoalsRequest) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
 }
 
 type DropGoalsResponse struct {
@@ -1418,9 +1447,10 @@ func (x *ReadAuditResponse) GetNextPageToken() string {
 }
 
 type SaveBorderRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
-	Links         []*Link                `protobuf:"bytes,2,rep,name=links,proto3" json:"links,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Site  string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	// They count only while this site has their ports, and its own files list no link from that site.
+	Links         []*Link `protobuf:"bytes,2,rep,name=links,proto3" json:"links,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1594,6 +1624,95 @@ func (*SaveEvictionResponse) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{29}
 }
 
+type SaveHaltRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Halted bool                   `protobuf:"varint,1,opt,name=halted,proto3" json:"halted,omitempty"`
+	// Who asks, for the audit log, which gets an entry only if this changes anything.
+	Actor         string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveHaltRequest) Reset() {
+	*x = SaveHaltRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveHaltRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveHaltRequest) ProtoMessage() {}
+
+func (x *SaveHaltRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveHaltRequest.ProtoReflect.Descriptor instead.
+func (*SaveHaltRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *SaveHaltRequest) GetHalted() bool {
+	if x != nil {
+		return x.Halted
+	}
+	return false
+}
+
+func (x *SaveHaltRequest) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+type SaveHaltResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveHaltResponse) Reset() {
+	*x = SaveHaltResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveHaltResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveHaltResponse) ProtoMessage() {}
+
+func (x *SaveHaltResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveHaltResponse.ProtoReflect.Descriptor instead.
+func (*SaveHaltResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{31}
+}
+
 var File_tutti_v1_statestore_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_statestore_proto_rawDesc = "" +
@@ -1615,15 +1734,17 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\vReservation\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x1b\n" +
 	"\tchange_id\x18\x02 \x01(\tR\bchangeId\x12\x14\n" +
-	"\x05moves\x18\x03 \x01(\bR\x05moves\"\x8d\x01\n" +
+	"\x05moves\x18\x03 \x01(\bR\x05moves\"\xa3\x01\n" +
 	"\x14PrepareChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x1f\n" +
 	"\x06origin\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x06origin\x12.\n" +
-	"\x04plan\x18\x03 \x01(\v2\x12.tutti.v1.SitePlanB\x06\xbaH\x03\xc8\x01\x01R\x04plan\"\x17\n" +
-	"\x15PrepareChangeResponse\"S\n" +
+	"\x04plan\x18\x03 \x01(\v2\x12.tutti.v1.SitePlanB\x06\xbaH\x03\xc8\x01\x01R\x04plan\x12\x14\n" +
+	"\x05fence\x18\x04 \x01(\x04R\x05fence\"\x17\n" +
+	"\x15PrepareChangeResponse\"i\n" +
 	"\x13DecideChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x16\n" +
-	"\x06commit\x18\x02 \x01(\bR\x06commit\"\x16\n" +
+	"\x06commit\x18\x02 \x01(\bR\x06commit\x12\x14\n" +
+	"\x05fence\x18\x03 \x01(\x04R\x05fence\"\x16\n" +
 	"\x14DecideChangeResponse\"\xb8\x01\n" +
 	"\x14AppendJournalRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x1a\n" +
@@ -1652,9 +1773,10 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x16\n" +
 	"\x14AdoptAssemblyRequest\"\x17\n" +
-	"\x15AdoptAssemblyResponse\"$\n" +
+	"\x15AdoptAssemblyResponse\":\n" +
 	"\x10DropGoalsRequest\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x13\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\x12\x14\n" +
+	"\x05actor\x18\x02 \x01(\tR\x05actor\"\x13\n" +
 	"\x11DropGoalsResponse\"u\n" +
 	"\x12SaveDossierRequest\x123\n" +
 	"\adossier\x18\x01 \x01(\v2\x11.tutti.v1.DossierB\x06\xbaH\x03\xc8\x01\x01R\adossier\x12*\n" +
@@ -1687,13 +1809,17 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x13SaveEvictionRequest\x12\x1b\n" +
 	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\x122\n" +
 	"\x05audit\x18\x02 \x01(\v2\x14.tutti.v1.AuditEntryB\x06\xbaH\x03\xc8\x01\x01R\x05audit\"\x16\n" +
-	"\x14SaveEvictionResponse*\x98\x01\n" +
+	"\x14SaveEvictionResponse\"?\n" +
+	"\x0fSaveHaltRequest\x12\x16\n" +
+	"\x06halted\x18\x01 \x01(\bR\x06halted\x12\x14\n" +
+	"\x05actor\x18\x02 \x01(\tR\x05actor\"\x12\n" +
+	"\x10SaveHaltResponse*\x98\x01\n" +
 	"\vChangePhase\x12\x1c\n" +
 	"\x18CHANGE_PHASE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15CHANGE_PHASE_PREPARED\x10\x01\x12\x1a\n" +
 	"\x16CHANGE_PHASE_COMMITTED\x10\x02\x12\x19\n" +
 	"\x15CHANGE_PHASE_FINISHED\x10\x03\x12\x19\n" +
-	"\x15CHANGE_PHASE_RELEASED\x10\x042\xb8\b\n" +
+	"\x15CHANGE_PHASE_RELEASED\x10\x042\xfb\b\n" +
 	"\x11StateStoreService\x12>\n" +
 	"\aGetSite\x12\x18.tutti.v1.GetSiteRequest\x1a\x19.tutti.v1.GetSiteResponse\x12P\n" +
 	"\rPrepareChange\x12\x1e.tutti.v1.PrepareChangeRequest\x1a\x1f.tutti.v1.PrepareChangeResponse\x12M\n" +
@@ -1710,7 +1836,8 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\tReadAudit\x12\x1a.tutti.v1.ReadAuditRequest\x1a\x1b.tutti.v1.ReadAuditResponse\x12G\n" +
 	"\n" +
 	"SaveBorder\x12\x1b.tutti.v1.SaveBorderRequest\x1a\x1c.tutti.v1.SaveBorderResponse\x12M\n" +
-	"\fSaveEviction\x12\x1d.tutti.v1.SaveEvictionRequest\x1a\x1e.tutti.v1.SaveEvictionResponseB\x92\x01\n" +
+	"\fSaveEviction\x12\x1d.tutti.v1.SaveEvictionRequest\x1a\x1e.tutti.v1.SaveEvictionResponse\x12A\n" +
+	"\bSaveHalt\x12\x19.tutti.v1.SaveHaltRequest\x1a\x1a.tutti.v1.SaveHaltResponseB\x92\x01\n" +
 	"\fcom.tutti.v1B\x0fStatestoreProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -1726,7 +1853,7 @@ func file_tutti_v1_statestore_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_statestore_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_statestore_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_tutti_v1_statestore_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_tutti_v1_statestore_proto_goTypes = []any{
 	(ChangePhase)(0),              // 0: tutti.v1.ChangePhase
 	(*GetSiteRequest)(nil),        // 1: tutti.v1.GetSiteRequest
@@ -1759,39 +1886,41 @@ var file_tutti_v1_statestore_proto_goTypes = []any{
 	(*SaveBorderResponse)(nil),    // 28: tutti.v1.SaveBorderResponse
 	(*SaveEvictionRequest)(nil),   // 29: tutti.v1.SaveEvictionRequest
 	(*SaveEvictionResponse)(nil),  // 30: tutti.v1.SaveEvictionResponse
-	nil,                           // 31: tutti.v1.ChangeRecord.TraceEntry
-	(*Assembly)(nil),              // 32: tutti.v1.Assembly
-	(*Goal)(nil),                  // 33: tutti.v1.Goal
-	(*Component)(nil),             // 34: tutti.v1.Component
-	(*SitePlan)(nil),              // 35: tutti.v1.SitePlan
-	(*JournalEntry)(nil),          // 36: tutti.v1.JournalEntry
-	(*PartResult)(nil),            // 37: tutti.v1.PartResult
-	(*Dossier)(nil),               // 38: tutti.v1.Dossier
-	(*AuditEntry)(nil),            // 39: tutti.v1.AuditEntry
-	(*Link)(nil),                  // 40: tutti.v1.Link
+	(*SaveHaltRequest)(nil),       // 31: tutti.v1.SaveHaltRequest
+	(*SaveHaltResponse)(nil),      // 32: tutti.v1.SaveHaltResponse
+	nil,                           // 33: tutti.v1.ChangeRecord.TraceEntry
+	(*Assembly)(nil),              // 34: tutti.v1.Assembly
+	(*Goal)(nil),                  // 35: tutti.v1.Goal
+	(*Component)(nil),             // 36: tutti.v1.Component
+	(*SitePlan)(nil),              // 37: tutti.v1.SitePlan
+	(*JournalEntry)(nil),          // 38: tutti.v1.JournalEntry
+	(*PartResult)(nil),            // 39: tutti.v1.PartResult
+	(*Dossier)(nil),               // 40: tutti.v1.Dossier
+	(*AuditEntry)(nil),            // 41: tutti.v1.AuditEntry
+	(*Link)(nil),                  // 42: tutti.v1.Link
 }
 var file_tutti_v1_statestore_proto_depIdxs = []int32{
-	32, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
-	33, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
+	34, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
+	35, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
 	3,  // 2: tutti.v1.GetSiteResponse.reservations:type_name -> tutti.v1.Reservation
-	34, // 3: tutti.v1.GetSiteResponse.undeclared:type_name -> tutti.v1.Component
-	35, // 4: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
-	36, // 5: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
-	37, // 6: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
+	36, // 3: tutti.v1.GetSiteResponse.undeclared:type_name -> tutti.v1.Component
+	37, // 4: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
+	38, // 5: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
+	39, // 6: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
 	14, // 7: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
-	36, // 8: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
+	38, // 8: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
 	0,  // 9: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
-	35, // 10: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
-	32, // 11: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
-	31, // 12: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
-	37, // 13: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
-	38, // 14: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
-	39, // 15: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
-	38, // 16: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
-	38, // 17: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
-	39, // 18: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
-	40, // 19: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
-	39, // 20: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
+	37, // 10: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
+	34, // 11: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
+	33, // 12: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
+	39, // 13: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
+	40, // 14: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
+	41, // 15: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
+	40, // 16: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
+	40, // 17: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
+	41, // 18: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	42, // 19: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
+	41, // 20: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
 	1,  // 21: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
 	4,  // 22: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
 	6,  // 23: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
@@ -1806,22 +1935,24 @@ var file_tutti_v1_statestore_proto_depIdxs = []int32{
 	25, // 32: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
 	27, // 33: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
 	29, // 34: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
-	2,  // 35: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
-	5,  // 36: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
-	7,  // 37: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
-	9,  // 38: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
-	11, // 39: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
-	13, // 40: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
-	16, // 41: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
-	18, // 42: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
-	20, // 43: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
-	22, // 44: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
-	24, // 45: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
-	26, // 46: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
-	28, // 47: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
-	30, // 48: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
-	35, // [35:49] is the sub-list for method output_type
-	21, // [21:35] is the sub-list for method input_type
+	31, // 35: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
+	2,  // 36: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
+	5,  // 37: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
+	7,  // 38: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
+	9,  // 39: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
+	11, // 40: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
+	13, // 41: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
+	16, // 42: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
+	18, // 43: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
+	20, // 44: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
+	22, // 45: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
+	24, // 46: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
+	26, // 47: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
+	28, // 48: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
+	30, // 49: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
+	32, // 50: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
+	36, // [36:51] is the sub-list for method output_type
+	21, // [21:36] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name
@@ -1843,7 +1974,7 @@ func file_tutti_v1_statestore_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_statestore_proto_rawDesc), len(file_tutti_v1_statestore_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

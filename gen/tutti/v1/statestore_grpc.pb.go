@@ -33,24 +33,27 @@ const (
 	StateStoreService_ReadAudit_FullMethodName     = "/tutti.v1.StateStoreService/ReadAudit"
 	StateStoreService_SaveBorder_FullMethodName    = "/tutti.v1.StateStoreService/SaveBorder"
 	StateStoreService_SaveEviction_FullMethodName  = "/tutti.v1.StateStoreService/SaveEviction"
+	StateStoreService_SaveHalt_FullMethodName      = "/tutti.v1.StateStoreService/SaveHalt"
 )
 
 // StateStoreServiceClient is the client API for StateStoreService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// StateStoreService keeps one site's durable state.
+// StateStoreService keeps one site's durable state. A database that fails gives INTERNAL, so
+// UNAVAILABLE means that the call is worth repeating.
 type StateStoreServiceClient interface {
 	// GetSite returns the site as it is now.
 	GetSite(ctx context.Context, in *GetSiteRequest, opts ...grpc.CallOption) (*GetSiteResponse, error)
 	// PrepareChange stores a site's part of a plan, and reserves its components. It fails with
-	// ABORTED if the state has moved since the plan was made, and with FAILED_PRECONDITION if an
-	// unfinished change holds one of them. It also adopts the declared assembly.
+	// FAILED_PRECONDITION and a Blocker if an unfinished change holds one of them, and with ABORTED if
+	// one has changed its state, standing goals or users since the plan's revision. It also adopts
+	// the declared assembly.
 	PrepareChange(ctx context.Context, in *PrepareChangeRequest, opts ...grpc.CallOption) (*PrepareChangeResponse, error)
 	// DecideChange commits a prepared change, or forgets it.
 	DecideChange(ctx context.Context, in *DecideChangeRequest, opts ...grpc.CallOption) (*DecideChangeResponse, error)
 	// AppendJournal stores entries of a committed change, with the states that they reach. Once the
-	// site's part has finished, its goals stand.
+	// site's part has finished, its goals stand. Each action that ends goes into the audit log.
 	AppendJournal(ctx context.Context, in *AppendJournalRequest, opts ...grpc.CallOption) (*AppendJournalResponse, error)
 	// ReleaseChange frees the components of a change. Call it once every site's part has finished.
 	ReleaseChange(ctx context.Context, in *ReleaseChangeRequest, opts ...grpc.CallOption) (*ReleaseChangeResponse, error)
@@ -61,6 +64,7 @@ type StateStoreServiceClient interface {
 	// DropGoals gives up standing goals. If any doesn't stand, it fails with NOT_FOUND and drops none.
 	DropGoals(ctx context.Context, in *DropGoalsRequest, opts ...grpc.CallOption) (*DropGoalsResponse, error)
 	// SaveDossier stores a change's dossier in place of the one before, together with audit entries.
+	// It does nothing unless the dossier's revision is higher than the stored one's.
 	SaveDossier(ctx context.Context, in *SaveDossierRequest, opts ...grpc.CallOption) (*SaveDossierResponse, error)
 	// GetDossier returns a change's dossier, or NOT_FOUND.
 	GetDossier(ctx context.Context, in *GetDossierRequest, opts ...grpc.CallOption) (*GetDossierResponse, error)
@@ -72,6 +76,8 @@ type StateStoreServiceClient interface {
 	SaveBorder(ctx context.Context, in *SaveBorderRequest, opts ...grpc.CallOption) (*SaveBorderResponse, error)
 	// SaveEviction records that a site is gone for good, and forgets its links.
 	SaveEviction(ctx context.Context, in *SaveEvictionRequest, opts ...grpc.CallOption) (*SaveEvictionResponse, error)
+	// SaveHalt records whether the site starts actions. ExecutorService.SetHalt calls it.
+	SaveHalt(ctx context.Context, in *SaveHaltRequest, opts ...grpc.CallOption) (*SaveHaltResponse, error)
 }
 
 type stateStoreServiceClient struct {
@@ -222,22 +228,34 @@ func (c *stateStoreServiceClient) SaveEviction(ctx context.Context, in *SaveEvic
 	return out, nil
 }
 
+func (c *stateStoreServiceClient) SaveHalt(ctx context.Context, in *SaveHaltRequest, opts ...grpc.CallOption) (*SaveHaltResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SaveHaltResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_SaveHalt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StateStoreServiceServer is the server API for StateStoreService service.
 // All implementations must embed UnimplementedStateStoreServiceServer
 // for forward compatibility.
 //
-// StateStoreService keeps one site's durable state.
+// StateStoreService keeps one site's durable state. A database that fails gives INTERNAL, so
+// UNAVAILABLE means that the call is worth repeating.
 type StateStoreServiceServer interface {
 	// GetSite returns the site as it is now.
 	GetSite(context.Context, *GetSiteRequest) (*GetSiteResponse, error)
 	// PrepareChange stores a site's part of a plan, and reserves its components. It fails with
-	// ABORTED if the state has moved since the plan was made, and with FAILED_PRECONDITION if an
-	// unfinished change holds one of them. It also adopts the declared assembly.
+	// FAILED_PRECONDITION and a Blocker if an unfinished change holds one of them, and with ABORTED if
+	// one has changed its state, standing goals or users since the plan's revision. It also adopts
+	// the declared assembly.
 	PrepareChange(context.Context, *PrepareChangeRequest) (*PrepareChangeResponse, error)
 	// DecideChange commits a prepared change, or forgets it.
 	DecideChange(context.Context, *DecideChangeRequest) (*DecideChangeResponse, error)
 	// AppendJournal stores entries of a committed change, with the states that they reach. Once the
-	// site's part has finished, its goals stand.
+	// site's part has finished, its goals stand. Each action that ends goes into the audit log.
 	AppendJournal(context.Context, *AppendJournalRequest) (*AppendJournalResponse, error)
 	// ReleaseChange frees the components of a change. Call it once every site's part has finished.
 	ReleaseChange(context.Context, *ReleaseChangeRequest) (*ReleaseChangeResponse, error)
@@ -248,6 +266,7 @@ type StateStoreServiceServer interface {
 	// DropGoals gives up standing goals. If any doesn't stand, it fails with NOT_FOUND and drops none.
 	DropGoals(context.Context, *DropGoalsRequest) (*DropGoalsResponse, error)
 	// SaveDossier stores a change's dossier in place of the one before, together with audit entries.
+	// It does nothing unless the dossier's revision is higher than the stored one's.
 	SaveDossier(context.Context, *SaveDossierRequest) (*SaveDossierResponse, error)
 	// GetDossier returns a change's dossier, or NOT_FOUND.
 	GetDossier(context.Context, *GetDossierRequest) (*GetDossierResponse, error)
@@ -259,6 +278,8 @@ type StateStoreServiceServer interface {
 	SaveBorder(context.Context, *SaveBorderRequest) (*SaveBorderResponse, error)
 	// SaveEviction records that a site is gone for good, and forgets its links.
 	SaveEviction(context.Context, *SaveEvictionRequest) (*SaveEvictionResponse, error)
+	// SaveHalt records whether the site starts actions. ExecutorService.SetHalt calls it.
+	SaveHalt(context.Context, *SaveHaltRequest) (*SaveHaltResponse, error)
 	mustEmbedUnimplementedStateStoreServiceServer()
 }
 
@@ -310,6 +331,9 @@ func (UnimplementedStateStoreServiceServer) SaveBorder(context.Context, *SaveBor
 }
 func (UnimplementedStateStoreServiceServer) SaveEviction(context.Context, *SaveEvictionRequest) (*SaveEvictionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SaveEviction not implemented")
+}
+func (UnimplementedStateStoreServiceServer) SaveHalt(context.Context, *SaveHaltRequest) (*SaveHaltResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SaveHalt not implemented")
 }
 func (UnimplementedStateStoreServiceServer) mustEmbedUnimplementedStateStoreServiceServer() {}
 func (UnimplementedStateStoreServiceServer) testEmbeddedByValue()                           {}
@@ -584,6 +608,24 @@ func _StateStoreService_SaveEviction_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StateStoreService_SaveHalt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SaveHaltRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).SaveHalt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_SaveHalt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).SaveHalt(ctx, req.(*SaveHaltRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // StateStoreService_ServiceDesc is the grpc.ServiceDesc for StateStoreService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -646,6 +688,10 @@ var StateStoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SaveEviction",
 			Handler:    _StateStoreService_SaveEviction_Handler,
+		},
+		{
+			MethodName: "SaveHalt",
+			Handler:    _StateStoreService_SaveHalt_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

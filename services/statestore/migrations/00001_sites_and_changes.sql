@@ -4,8 +4,7 @@
 
 CREATE TABLE sites (
     name     TEXT PRIMARY KEY,
-    assembly BLOB NOT NULL, -- Assembly, as it was last declared
-    revision INTEGER NOT NULL DEFAULT 0
+    assembly BLOB NOT NULL -- Assembly, as it was last declared
 ) STRICT;
 
 CREATE TABLE components (
@@ -16,6 +15,16 @@ CREATE TABLE components (
     version TEXT NOT NULL,
     PRIMARY KEY (site, name)
 ) STRICT, WITHOUT ROWID;
+
+-- When each component last changed its state, standing goals or users. The highest is the site's revision.
+CREATE TABLE revisions (
+    site      TEXT NOT NULL,
+    component TEXT NOT NULL,
+    revision  INTEGER NOT NULL,
+    PRIMARY KEY (site, component)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX revisions_in_order ON revisions (site, revision);
 
 CREATE TABLE standing_goals (
     site TEXT NOT NULL REFERENCES sites,
@@ -53,3 +62,54 @@ CREATE TABLE journal (
     entry    BLOB NOT NULL, -- JournalEntry
     PRIMARY KEY (part, position)
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE dossiers (
+    number   INTEGER PRIMARY KEY,
+    site     TEXT NOT NULL,
+    change   TEXT NOT NULL,
+    revision INTEGER NOT NULL,
+    open     INTEGER NOT NULL,
+    dossier  BLOB NOT NULL, -- Dossier
+    UNIQUE (site, change)
+) STRICT;
+
+CREATE INDEX dossiers_in_order ON dossiers (site, number, open);
+
+-- A row is another site that has said which ports of this one it uses.
+CREATE TABLE borders (
+    site      TEXT NOT NULL,
+    neighbour TEXT NOT NULL,
+    links     BLOB NOT NULL, -- Assembly, with only its site and inbound links
+    PRIMARY KEY (site, neighbour)
+) STRICT;
+
+CREATE TABLE evictions (
+    site    TEXT NOT NULL,
+    evicted TEXT NOT NULL,
+    PRIMARY KEY (site, evicted)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE halts (
+    site TEXT PRIMARY KEY
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE audit (
+    number INTEGER PRIMARY KEY,
+    site   TEXT NOT NULL,
+    change TEXT NOT NULL,
+    fact   TEXT,          -- names what is logged once, however often it is reported
+    entry  BLOB NOT NULL, -- AuditEntry
+    UNIQUE (site, change, fact)
+) STRICT;
+
+CREATE INDEX audit_in_order ON audit (site, number);
+
+-- +goose StatementBegin
+CREATE TRIGGER audit_is_not_rewritten BEFORE UPDATE ON audit
+BEGIN SELECT RAISE(ABORT, 'the audit log is only ever added to'); END;
+-- +goose StatementEnd
+
+-- +goose StatementBegin
+CREATE TRIGGER audit_is_not_erased BEFORE DELETE ON audit
+BEGIN SELECT RAISE(ABORT, 'the audit log is only ever added to'); END;
+-- +goose StatementEnd

@@ -1,0 +1,66 @@
+package statestore
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// auditLine is an entry on its way into the audit log.
+type auditLine struct {
+	entry *tuttiv1.AuditEntry
+	// fact, when set, keeps out later entries of the same change with the same fact.
+	fact string
+}
+
+// log dates the entries that have no time.
+func (s *Server) log(tx *sql.Tx, lines ...auditLine) error {
+	return execEach(tx, `INSERT INTO audit (site, change, fact, entry) VALUES (?, ?, nullif(?, ''), ?) ON CONFLICT DO NOTHING`,
+		lines, func(_ int, line auditLine) []any {
+			entry := line.entry
+			if entry.GetTime() == nil {
+				entry = proto.CloneOf(entry)
+				entry.Time = timestamppb.New(s.now())
+			}
+			return []any{s.site, entry.GetChangeId(), line.fact, blob{entry}}
+		})
+}
+
+func actionsEnded(change string, entries []*tuttiv1.JournalEntry) (lines []auditLine) {
+	for _, entry := range entries {
+		event := model.EventOf(entry.GetEvent())
+		var outcome, fact string
+		switch kind := entry.GetKind(); {
+		case kind == model.Failed:
+			outcome = "failed: " + entry.GetError()
+		case kind == model.CutOff:
+			outcome = "was cut off: " + entry.GetError()
+		case kind == model.Succeeded || event.Kind == model.End:
+			// The journal has both where the plan's order has held the end back.
+			outcome, fact = "succeeded", fmt.Sprintf("%s#%d:%s", event.Component, event.Step, event.Name)
+		default:
+			continue
+		}
+		lines = append(lines, auditLine{fact: fact, entry: &tuttiv1.AuditEntry{
+			Time: entry.GetTime(), Kind: tuttiv1.AuditKind_AUDIT_KIND_RAN, ChangeId: change,
+			Detail: fmt.Sprintf("%s %s: %s %s", event.Component, entry.GetBehavior(), event.Name, outcome),
+		}})
+	}
+	return lines
+}
+
+// ReadAudit implements the RPC.
+func (s *Server) ReadAudit(_ context.Context, request *tuttiv1.ReadAuditRequest) (*tuttiv1.ReadAuditResponse, error) {
+	query, args := `SELECT number, entry FROM audit WHERE site = ?`, []any{s.site}
+	if change := request.GetChangeId(); change != "" {
+		query, args = query+` AND change = ?`, append(args, change)
+	}
+	entries, next, err := readPage[tuttiv1.AuditEntry](s, request, query, args...)
+	return &tuttiv1.ReadAuditResponse{Entries: entries, NextPageToken: next}, err
+}

@@ -1,0 +1,30 @@
+package statestore
+
+import (
+	"context"
+	"database/sql"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// SaveHalt implements the RPC. It is safe to repeat.
+func (s *Server) SaveHalt(_ context.Context, request *tuttiv1.SaveHaltRequest) (*tuttiv1.SaveHaltResponse, error) {
+	statement, kind := `DELETE FROM halts WHERE site = ?`, tuttiv1.AuditKind_AUDIT_KIND_HALT_LIFTED
+	if request.GetHalted() {
+		statement, kind = `INSERT INTO halts (site) VALUES (?)`, tuttiv1.AuditKind_AUDIT_KIND_HALTED
+	}
+	return &tuttiv1.SaveHaltResponse{}, s.write(func(tx *sql.Tx) error {
+		if halted, err := s.halted(tx); err != nil || halted == request.GetHalted() {
+			return err
+		}
+		if _, err := tx.Exec(statement, s.site); err != nil {
+			return err
+		}
+		return s.log(tx, auditLine{entry: &tuttiv1.AuditEntry{Kind: kind, Actor: request.GetActor()}})
+	})
+}
+
+func (s *Server) halted(tx *sql.Tx) (halted bool, err error) {
+	err = tx.QueryRow(`SELECT EXISTS (SELECT 1 FROM halts WHERE site = ?)`, s.site).Scan(&halted)
+	return halted, err
+}
