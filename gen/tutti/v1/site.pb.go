@@ -727,9 +727,7 @@ func (x *ListPeersResponse) GetNextPageToken() string {
 }
 
 type HaltRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// For the audit log.
-	Comment       string `protobuf:"bytes,1,opt,name=comment,proto3" json:"comment,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -762,13 +760,6 @@ func (x *HaltRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use HaltRequest.ProtoReflect.Descriptor instead.
 func (*HaltRequest) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_site_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *HaltRequest) GetComment() string {
-	if x != nil {
-		return x.Comment
-	}
-	return ""
 }
 
 type HaltResponse struct {
@@ -808,9 +799,7 @@ func (*HaltResponse) Descriptor() ([]byte, []int) {
 }
 
 type LiftHaltRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// For the audit log.
-	Comment       string `protobuf:"bytes,1,opt,name=comment,proto3" json:"comment,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -843,13 +832,6 @@ func (x *LiftHaltRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use LiftHaltRequest.ProtoReflect.Descriptor instead.
 func (*LiftHaltRequest) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_site_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *LiftHaltRequest) GetComment() string {
-	if x != nil {
-		return x.Comment
-	}
-	return ""
 }
 
 type LiftHaltResponse struct {
@@ -1054,12 +1036,10 @@ const file_tutti_v1_site_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"a\n" +
 	"\x11ListPeersResponse\x12$\n" +
 	"\x05peers\x18\x01 \x03(\v2\x0e.tutti.v1.PeerR\x05peers\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"1\n" +
-	"\vHaltRequest\x12\"\n" +
-	"\acomment\x18\x01 \x01(\tB\b\xbaH\x05r\x03\x18\xe8\aR\acomment\"\x0e\n" +
-	"\fHaltResponse\"5\n" +
-	"\x0fLiftHaltRequest\x12\"\n" +
-	"\acomment\x18\x01 \x01(\tB\b\xbaH\x05r\x03\x18\xe8\aR\acomment\"\x12\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\r\n" +
+	"\vHaltRequest\"\x0e\n" +
+	"\fHaltResponse\"\x11\n" +
+	"\x0fLiftHaltRequest\"\x12\n" +
 	"\x10LiftHaltResponse\"u\n" +
 	"\x10ListAuditRequest\x12%\n" +
 	"\tpage_size\x18\x01 \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aR\bpageSize\x12\x1d\n" +

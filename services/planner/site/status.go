@@ -1,0 +1,110 @@
+package site
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// GetStatus implements tuttiv1.SiteServiceServer.
+func (s *Server) GetStatus(ctx context.Context, _ *tuttiv1.GetStatusRequest) (*tuttiv1.GetStatusResponse, error) {
+	stored, parts, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response := &tuttiv1.GetStatusResponse{Site: s.config.Site, Halted: stored.GetHalted()}
+	for _, part := range parts {
+		record := part.GetChange()
+		response.OpenChanges = append(response.OpenChanges, &tuttiv1.OpenChange{Id: record.GetId(), Origin: record.GetOrigin(), Result: record.GetResult()})
+	}
+	return response, nil
+}
+
+// ListComponents implements tuttiv1.SiteServiceServer.
+func (s *Server) ListComponents(ctx context.Context, req *tuttiv1.ListComponentsRequest) (*tuttiv1.ListComponentsResponse, error) {
+	stored, parts, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := components{}
+	all.add(stored.GetAssembly().GetComponents(), false)
+	all.add(stored.GetUndeclared(), true)
+	for _, part := range parts {
+		all.replay(part.GetChange(), part.GetJournal())
+	}
+	found, next, err := page(req, slices.Collect(maps.Values(all)), (*tuttiv1.ComponentStatus).GetName)
+	return &tuttiv1.ListComponentsResponse{Components: found, NextPageToken: next}, err
+}
+
+// read returns the site, and its parts of the changes that aren't released.
+func (s *Server) read(ctx context.Context) (*tuttiv1.GetSiteResponse, []*tuttiv1.GetChangeResponse, error) {
+	stored, err := s.config.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
+	if err != nil {
+		return nil, nil, err
+	}
+	var parts []*tuttiv1.GetChangeResponse
+	for _, id := range stored.GetOpenChanges() {
+		switch part, err := s.config.Store.GetChange(ctx, &tuttiv1.GetChangeRequest{ChangeId: id}); status.Code(err) {
+		case codes.OK:
+			parts = append(parts, part)
+		case codes.NotFound: // It was only prepared, and has just been forgotten.
+		default:
+			return nil, nil, err
+		}
+	}
+	return stored, parts, nil
+}
+
+// components is keyed by full name.
+type components map[string]*tuttiv1.ComponentStatus
+
+func (all components) add(stored []*tuttiv1.Component, undeclared bool) {
+	for _, c := range stored {
+		state := &tuttiv1.State{Place: c.GetState().GetPlace(), Version: c.GetState().GetVersion()}
+		all[c.GetName()] = &tuttiv1.ComponentStatus{Name: c.GetName(), Type: c.GetType(), State: state, Undeclared: undeclared}
+	}
+}
+
+// replay finds the components that are between two resting places, which only a journal knows.
+func (all components) replay(change *tuttiv1.ChangeRecord, journal []*tuttiv1.JournalEntry) {
+	steps := map[string][]*tuttiv1.Step{}
+	for _, c := range change.GetPlan().GetComponents() {
+		steps[c.GetComponent()] = c.GetSteps()
+	}
+	initial := initialPlaces(change.GetAssembly())
+	// A behavior that started in the initial place has no old version to keep.
+	installs := map[string]bool{}
+	for _, entry := range journal {
+		event, name := entry.GetEvent(), entry.GetEvent().GetComponent()
+		switch c := all[name]; {
+		case c == nil:
+		case entry.GetReached() != nil:
+			c.State, c.Within = entry.GetReached(), nil
+		case c.GetWithin() == nil:
+			c.Within = &tuttiv1.Within{ChangeId: change.GetId(), Behavior: entry.GetBehavior(), Version: steps[name][event.GetStep()].GetVersion()}
+			installs[name] = event.GetName() == initial[name]
+		case event.GetKind() == model.Enter:
+			if c.State.Place = event.GetName(); installs[name] {
+				c.State.Version = cmp.Or(c.GetWithin().GetVersion(), c.GetState().GetVersion())
+			}
+		}
+	}
+}
+
+func initialPlaces(assembly *tuttiv1.Assembly) map[string]string {
+	ofType, ofComponent := map[string]string{}, map[string]string{}
+	for _, t := range assembly.GetTypes() {
+		ofType[t.GetName()] = t.GetInitial()
+	}
+	for _, c := range assembly.GetComponents() {
+		ofComponent[c.GetName()] = ofType[c.GetType()]
+	}
+	return ofComponent
+}
