@@ -3,8 +3,9 @@ package peer
 import (
 	"context"
 	"slices"
-	"sync"
+	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -12,64 +13,85 @@ import (
 	"github.com/tutti-mesh/tutti/services/peer/link"
 )
 
-// sender is what has arrived from one site. Its lock keeps a repeated batch behind the original.
-type sender struct {
-	mu    sync.Mutex
-	inbox link.Inbox[*tuttiv1.Envelope]
-}
+// handOverTimeout is long because, past it, nobody knows whether the envelopes were taken.
+const handOverTimeout = 30 * time.Second
 
 // Deliver implements the RPC. An envelope counts as arrived once its service has taken it.
 func (s *Server) Deliver(ctx context.Context, request *tuttiv1.DeliverRequest) (*tuttiv1.DeliverResponse, error) {
-	for _, envelope := range request.GetEnvelopes() {
-		if envelope.GetTo() != s.config.Site {
-			return nil, status.Errorf(codes.InvalidArgument, "this is site %s, not %s", s.config.Site, envelope.GetTo())
-		}
-		envelope.From = request.GetFrom()
+	n, err := s.hear(ctx, request.GetFrom())
+	if err != nil {
+		return nil, err
 	}
-	from := s.sender(request.GetFrom())
-	from.mu.Lock()
-	defer from.mu.Unlock()
-	batch := link.Batch[*tuttiv1.Envelope]{Epoch: request.GetEpoch(), First: request.GetFirst(), Messages: request.GetEnvelopes()}
-	for fresh := from.inbox.Fresh(batch); len(fresh) > 0; {
-		// Were the sender's hanging up to cancel this, nobody would know whether they had been taken.
-		taken, err := s.handOver(context.WithoutCancel(ctx), fresh)
-		if err != nil {
-			return nil, err
-		}
-		fresh = fresh[taken:]
-		arrived := batch
-		arrived.Messages = batch.Messages[:len(batch.Messages)-len(fresh)]
-		from.inbox.Accept(arrived)
+	batch, err := s.unpack(request)
+	if err != nil {
+		return nil, err
 	}
-	ack := from.inbox.Ack()
+	l := n.lanes[request.GetLane()]
+	l.receiving.Lock()
+	defer l.receiving.Unlock()
+	if err := ctx.Err(); err != nil {
+		return nil, status.FromContextError(err).Err()
+	}
+	if err := s.handOver(l.kind, l.inbox.Fresh(batch)); err != nil {
+		return nil, err
+	}
+	s.metrics.count(s.metrics.received, n.site, l.inbox.Accept(batch))
+	ack := l.inbox.Ack()
 	return &tuttiv1.DeliverResponse{Epoch: ack.Epoch, Next: ack.Next}, nil
 }
 
-func (s *Server) sender(site string) *sender {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.senders[site] == nil {
-		s.senders[site] = &sender{}
+// unpack checks that the sender may hand each envelope to this site.
+func (s *Server) unpack(request *tuttiv1.DeliverRequest) (link.Batch[*tuttiv1.Envelope], error) {
+	batch := link.Batch[*tuttiv1.Envelope]{Epoch: request.GetEpoch()}
+	for _, parcel := range request.GetParcels() {
+		envelope := parcel.GetEnvelope()
+		switch w := wayOf(envelope); {
+		case w.loops() || w.after(request.GetFrom()) != s.config.Site:
+			return batch, status.Errorf(codes.PermissionDenied, "the way %v doesn't lead from site %s to site %s", w, request.GetFrom(), s.config.Site)
+		case envelope.GetUndelivered() != "":
+			return batch, status.Error(codes.PermissionDenied, "only a site's own peer service hands gossip back")
+		case laneTo(s.config.Site, envelope) != request.GetLane():
+			return batch, status.Errorf(codes.InvalidArgument, "parcel %d doesn't belong in %v", parcel.GetNumber(), request.GetLane())
+		}
+		batch.Messages = append(batch.Messages, link.Numbered[*tuttiv1.Envelope]{Number: parcel.GetNumber(), Message: envelope})
 	}
-	return s.senders[site]
+	return batch, nil
 }
 
-// handOver passes on the first envelopes that are all for one service, and counts them.
-func (s *Server) handOver(ctx context.Context, envelopes []*tuttiv1.Envelope) (int, error) {
-	gossip := envelopes[0].GetGossip() != nil
-	if other := slices.IndexFunc(envelopes, func(e *tuttiv1.Envelope) bool { return (e.GetGossip() != nil) != gossip }); other >= 0 {
-		envelopes = envelopes[:other]
+// handOver doesn't wait for a service that is away: the sender tries again, and knows of the outage.
+func (s *Server) handOver(kind tuttiv1.Lane, envelopes []*tuttiv1.Envelope) (err error) {
+	if envelopes = s.withoutEvicted(envelopes); len(envelopes) == 0 {
+		return nil
 	}
-	var err error
-	if gossip {
-		_, err = s.config.Planner.ReceiveGossip(ctx, &tuttiv1.ReceiveGossipRequest{Envelopes: envelopes})
-	} else {
-		_, err = s.config.Executor.ReceiveProgress(ctx, &tuttiv1.ReceiveProgressRequest{Envelopes: envelopes})
+	ctx, cancel := context.WithTimeout(s.life, handOverTimeout)
+	defer cancel()
+	service := "planner"
+	switch kind {
+	case tuttiv1.Lane_LANE_PLANNER:
+		_, err = s.config.Planner.ReceiveGossip(ctx, &tuttiv1.ReceiveGossipRequest{Envelopes: envelopes}, grpc.WaitForReady(false))
+	case tuttiv1.Lane_LANE_EXECUTOR:
+		service = "executor"
+		_, err = s.config.Executor.ReceiveProgress(ctx, &tuttiv1.ReceiveProgressRequest{Envelopes: envelopes}, grpc.WaitForReady(false))
+	default:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.queue(envelopes)
 	}
-	if status.Code(err) == codes.InvalidArgument {
+	switch status.Code(err) {
+	case codes.OK:
+	case codes.InvalidArgument:
 		// They would never be taken, and would hold up all that follows them.
-		s.config.Logger.Error("dropped messages", "site", s.config.Site, "from", envelopes[0].GetFrom(), "error", err)
-		err = nil
+		s.config.Logger.Error("dropped messages", "peer", envelopes[0].GetFrom(), "error", err)
+	default:
+		s.config.Logger.Debug("can't hand messages over", "service", service, "error", err)
+		return status.Errorf(codes.Unavailable, "the %s of site %s doesn't answer", service, s.config.Site)
 	}
-	return len(envelopes), err
+	return nil
+}
+
+// withoutEvicted keeps an evicted site from being heard through another.
+func (s *Server) withoutEvicted(envelopes []*tuttiv1.Envelope) []*tuttiv1.Envelope {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(envelopes, func(e *tuttiv1.Envelope) bool { return s.evicted[e.GetFrom()] })
 }

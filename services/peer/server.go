@@ -1,10 +1,18 @@
-// Package peer carries messages between sites: each once, and in order for each pair of sites.
+// Package peer carries messages between sites, each at most once and in order, and keeps
+// neighbours informed of the links that cross their border.
 package peer
 
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
@@ -12,33 +20,62 @@ import (
 // Config is what a site's peer service needs.
 type Config struct {
 	Site string
-	// Epoch must be higher than in any earlier life of this site's peer service.
-	Epoch uint64
 	// Find returns the peer service of a site, and whether that site is known.
-	Find     func(site string) (tuttiv1.PeerServiceClient, bool)
-	Planner  tuttiv1.PlannerServiceClient
-	Executor tuttiv1.ExecutorServiceClient
-	Logger   *slog.Logger
+	Find func(site string) (tuttiv1.PeerServiceClient, bool)
+	// Addresses has the sites to greet, which Find must know. Sites that are read from the same
+	// files know their borders already, and leave it nil.
+	Addresses map[string]string
+	Store     tuttiv1.StateStoreServiceClient
+	Planner   tuttiv1.PlannerServiceClient
+	Executor  tuttiv1.ExecutorServiceClient
+	Logger    *slog.Logger
+	// Meter may be nil.
+	Meter metric.Meter
+	Now   func() time.Time
 }
 
 // Server is the peer service of one site.
 type Server struct {
 	tuttiv1.UnimplementedPeerServiceServer
 
-	config   Config
-	life     context.Context
-	end      context.CancelFunc
-	couriers sync.WaitGroup
+	config  Config
+	epoch   uint64
+	metrics *metrics
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+	// informed is closed once the evicted sites and the borders are known.
+	informed chan struct{}
 
-	mu      sync.Mutex
-	routes  map[string]*route
-	senders map[string]*sender
+	mu         sync.Mutex
+	neighbours map[string]*neighbour
+	evicted    map[string]bool
+	borders    *borders
+	// strangers are the unknown sites whose greeting has been logged.
+	strangers map[string]bool
 }
 
-// New returns a peer service. It runs a goroutine only for a site that has messages waiting.
+// New returns a peer service, which starts to greet. Apart from that, it runs a goroutine only for
+// a lane that has messages waiting.
 func New(config Config) *Server {
 	life, end := context.WithCancel(context.Background())
-	return &Server{config: config, life: life, end: end, routes: map[string]*route{}, senders: map[string]*sender{}}
+	s := &Server{
+		config: config, epoch: uint64(config.Now().UnixNano()), life: life, end: end, informed: make(chan struct{}),
+		neighbours: map[string]*neighbour{}, evicted: map[string]bool{}, borders: &borders{}, strangers: map[string]bool{},
+	}
+	s.metrics = newMetrics(config, s.peers)
+	if config.Addresses == nil {
+		close(s.informed)
+		return s
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.workers.Go(s.followStore)
+	for _, site := range slices.Sorted(maps.Keys(config.Addresses)) {
+		n := s.neighbour(site)
+		s.workers.Go(func() { s.keepGreeting(n) })
+	}
+	return s
 }
 
 // Close gives up the messages that haven't arrived.
@@ -46,5 +83,24 @@ func (s *Server) Close() {
 	s.mu.Lock()
 	s.end()
 	s.mu.Unlock()
-	s.couriers.Wait()
+	s.workers.Wait()
+}
+
+// pause waits, and reports whether the server is still open.
+func (s *Server) pause(length time.Duration) bool {
+	select {
+	case <-s.life.Done():
+		return false
+	case <-time.After(length):
+		return true
+	}
+}
+
+func (s *Server) awaitStore(ctx context.Context) error {
+	select {
+	case <-s.informed:
+		return nil
+	case <-ctx.Done():
+		return status.Errorf(codes.Unavailable, "site %s is waiting for its store", s.config.Site)
+	}
 }

@@ -23,10 +23,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Lane is one of the queues from a site to its neighbour. None waits for another.
+type Lane int32
+
+const (
+	Lane_LANE_UNSPECIFIED Lane = 0
+	// Gossip and accords for the neighbour's planner.
+	Lane_LANE_PLANNER Lane = 1
+	// Progress for its executor.
+	Lane_LANE_EXECUTOR Lane = 2
+	// What it is to pass on.
+	Lane_LANE_TRANSIT Lane = 3
+)
+
+// Enum value maps for Lane.
+var (
+	Lane_name = map[int32]string{
+		0: "LANE_UNSPECIFIED",
+		1: "LANE_PLANNER",
+		2: "LANE_EXECUTOR",
+		3: "LANE_TRANSIT",
+	}
+	Lane_value = map[string]int32{
+		"LANE_UNSPECIFIED": 0,
+		"LANE_PLANNER":     1,
+		"LANE_EXECUTOR":    2,
+		"LANE_TRANSIT":     3,
+	}
+)
+
+func (x Lane) Enum() *Lane {
+	p := new(Lane)
+	*p = x
+	return p
+}
+
+func (x Lane) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Lane) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_peer_proto_enumTypes[0].Descriptor()
+}
+
+func (Lane) Type() protoreflect.EnumType {
+	return &file_tutti_v1_peer_proto_enumTypes[0]
+}
+
+func (x Lane) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Lane.Descriptor instead.
+func (Lane) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{0}
+}
+
 // Envelope is one message between two sites.
 type Envelope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The sending site. The peer service sets it.
+	// The site that it comes from. The peer service sets it.
 	From     string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
 	To       string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
 	ChangeId string `protobuf:"bytes,3,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -38,9 +94,10 @@ type Envelope struct {
 	//	*Envelope_Progress
 	//	*Envelope_Accord
 	Body isEnvelope_Body `protobuf_oneof:"body"`
-	// The sites that pass it on, in order, where the two aren't neighbours.
+	// The sites that pass it on, in order, where the two aren't neighbours. It arrives unchanged.
+	// Only the last of them is authenticated: `from` is that site's word.
 	Via []string `protobuf:"bytes,8,rep,name=via,proto3" json:"via,omitempty"`
-	// When set, it replaces an envelope that still waits with the same `to`, change and topic.
+	// When set, it replaces an envelope that still waits with the same ends, change and topic.
 	Topic string `protobuf:"bytes,9,opt,name=topic,proto3" json:"topic,omitempty"`
 	// Gossip isn't kept for a site that is down. The peer service hands it back to its own planner,
 	// with the reason here.
@@ -264,23 +321,76 @@ func (*SendResponse) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{2}
 }
 
+// Parcel is an envelope on one hop of its way.
+type Parcel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It rises within an epoch and a lane. What was withdrawn leaves a gap.
+	Number        uint64    `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Envelope      *Envelope `protobuf:"bytes,2,opt,name=envelope,proto3" json:"envelope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parcel) Reset() {
+	*x = Parcel{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parcel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parcel) ProtoMessage() {}
+
+func (x *Parcel) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
+func (*Parcel) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Parcel) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Parcel) GetEnvelope() *Envelope {
+	if x != nil {
+		return x.Envelope
+	}
+	return nil
+}
+
 type DeliverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sending site.
 	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
 	// Rises each time that the sender restarts.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The number of the first envelope, counted from 0 for each epoch and receiver. All those before
-	// it are acknowledged.
-	First         uint64      `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
-	Envelopes     []*Envelope `protobuf:"bytes,4,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
+	Lane  Lane   `protobuf:"varint,3,opt,name=lane,proto3,enum=tutti.v1.Lane" json:"lane,omitempty"`
+	// The oldest that aren't acknowledged, in order.
+	Parcels       []*Parcel `protobuf:"bytes,4,rep,name=parcels,proto3" json:"parcels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_tutti_v1_peer_proto_msgTypes[3]
+	mi := &file_tutti_v1_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -292,7 +402,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_peer_proto_msgTypes[3]
+	mi := &file_tutti_v1_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -305,7 +415,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DeliverRequest) GetFrom() string {
@@ -322,21 +432,21 @@ func (x *DeliverRequest) GetEpoch() uint64 {
 	return 0
 }
 
-func (x *DeliverRequest) GetFirst() uint64 {
+func (x *DeliverRequest) GetLane() Lane {
 	if x != nil {
-		return x.First
+		return x.Lane
 	}
-	return 0
+	return Lane_LANE_UNSPECIFIED
 }
 
-func (x *DeliverRequest) GetEnvelopes() []*Envelope {
+func (x *DeliverRequest) GetParcels() []*Parcel {
 	if x != nil {
-		return x.Envelopes
+		return x.Parcels
 	}
 	return nil
 }
 
-// DeliverResponse acknowledges every envelope of an epoch before `next`.
+// DeliverResponse acknowledges every parcel of an epoch and a lane before `next`.
 type DeliverResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
@@ -347,7 +457,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_tutti_v1_peer_proto_msgTypes[4]
+	mi := &file_tutti_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +469,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_peer_proto_msgTypes[4]
+	mi := &file_tutti_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +482,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DeliverResponse) GetEpoch() uint64 {
@@ -389,6 +499,203 @@ func (x *DeliverResponse) GetNext() uint64 {
 	return 0
 }
 
+type GreetRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The site that greets.
+	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// The site that it means to greet.
+	To string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	// The version of the protocol between sites. Any but 1 fails with FAILED_PRECONDITION.
+	Protocol uint32 `protobuf:"varint,3,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	// Every link from the greeting site's use ports to the other's provide ports.
+	Links         []*Link `protobuf:"bytes,4,rep,name=links,proto3" json:"links,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GreetRequest) Reset() {
+	*x = GreetRequest{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GreetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GreetRequest) ProtoMessage() {}
+
+func (x *GreetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GreetRequest.ProtoReflect.Descriptor instead.
+func (*GreetRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *GreetRequest) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *GreetRequest) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *GreetRequest) GetProtocol() uint32 {
+	if x != nil {
+		return x.Protocol
+	}
+	return 0
+}
+
+func (x *GreetRequest) GetLinks() []*Link {
+	if x != nil {
+		return x.Links
+	}
+	return nil
+}
+
+type GreetResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A sentence for each link that wasn't admitted.
+	Problems      []string `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GreetResponse) Reset() {
+	*x = GreetResponse{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GreetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GreetResponse) ProtoMessage() {}
+
+func (x *GreetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GreetResponse.ProtoReflect.Descriptor instead.
+func (*GreetResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GreetResponse) GetProblems() []string {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+type PeerServiceForgetRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeerServiceForgetRequest) Reset() {
+	*x = PeerServiceForgetRequest{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeerServiceForgetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeerServiceForgetRequest) ProtoMessage() {}
+
+func (x *PeerServiceForgetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeerServiceForgetRequest.ProtoReflect.Descriptor instead.
+func (*PeerServiceForgetRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PeerServiceForgetRequest) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+type PeerServiceForgetResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeerServiceForgetResponse) Reset() {
+	*x = PeerServiceForgetResponse{}
+	mi := &file_tutti_v1_peer_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeerServiceForgetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeerServiceForgetResponse) ProtoMessage() {}
+
+func (x *PeerServiceForgetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_peer_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeerServiceForgetResponse.ProtoReflect.Descriptor instead.
+func (*PeerServiceForgetResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{9}
+}
+
 type GetPeersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -397,7 +704,7 @@ type GetPeersRequest struct {
 
 func (x *GetPeersRequest) Reset() {
 	*x = GetPeersRequest{}
-	mi := &file_tutti_v1_peer_proto_msgTypes[5]
+	mi := &file_tutti_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +716,7 @@ func (x *GetPeersRequest) String() string {
 func (*GetPeersRequest) ProtoMessage() {}
 
 func (x *GetPeersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_peer_proto_msgTypes[5]
+	mi := &file_tutti_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +729,7 @@ func (x *GetPeersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPeersRequest.ProtoReflect.Descriptor instead.
 func (*GetPeersRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 type GetPeersResponse struct {
@@ -435,7 +742,7 @@ type GetPeersResponse struct {
 
 func (x *GetPeersResponse) Reset() {
 	*x = GetPeersResponse{}
-	mi := &file_tutti_v1_peer_proto_msgTypes[6]
+	mi := &file_tutti_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +754,7 @@ func (x *GetPeersResponse) String() string {
 func (*GetPeersResponse) ProtoMessage() {}
 
 func (x *GetPeersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_peer_proto_msgTypes[6]
+	mi := &file_tutti_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +767,7 @@ func (x *GetPeersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPeersResponse.ProtoReflect.Descriptor instead.
 func (*GetPeersResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetPeersResponse) GetPeers() []*Peer {
@@ -475,14 +782,15 @@ type Peer struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Site    string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
 	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	Up      bool                   `protobuf:"varint,3,opt,name=up,proto3" json:"up,omitempty"`
-	Evicted bool                   `protobuf:"varint,4,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	// It has answered the last greeting, so it knows this site's links.
+	Up      bool `protobuf:"varint,3,opt,name=up,proto3" json:"up,omitempty"`
+	Evicted bool `protobuf:"varint,4,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	// Why it is down.
 	Error     string                 `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	LastHeard *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=last_heard,json=lastHeard,proto3" json:"last_heard,omitempty"`
 	// The envelopes that wait for it.
 	Queued uint32 `protobuf:"varint,7,opt,name=queued,proto3" json:"queued,omitempty"`
-	// Connections to its ports that it doesn't have or doesn't allow, each as a sentence.
+	// The connections between the two sites, either way, to a port that is missing or closed. Each is a sentence.
 	Problems      []string `protobuf:"bytes,8,rep,name=problems,proto3" json:"problems,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -490,7 +798,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_tutti_v1_peer_proto_msgTypes[7]
+	mi := &file_tutti_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +810,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_peer_proto_msgTypes[7]
+	mi := &file_tutti_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +823,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Peer) GetSite() string {
@@ -578,7 +886,7 @@ var File_tutti_v1_peer_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x13tutti/v1/peer.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/gossip.proto\x1a\x17tutti/v1/progress.proto\"\xaf\x03\n" +
+	"\x13tutti/v1/peer.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/gossip.proto\x1a\x14tutti/v1/model.proto\x1a\x17tutti/v1/progress.proto\"\xaf\x03\n" +
 	"\bEnvelope\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x17\n" +
 	"\x02to\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x02to\x12$\n" +
@@ -598,15 +906,29 @@ const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\x04body\x12\x05\xbaH\x02\b\x01\"?\n" +
 	"\vSendRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x0e\n" +
-	"\fSendResponse\"\x8b\x01\n" +
+	"\fSendResponse\"X\n" +
+	"\x06Parcel\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x126\n" +
+	"\benvelope\x18\x02 \x01(\v2\x12.tutti.v1.EnvelopeB\x06\xbaH\x03\xc8\x01\x01R\benvelope\"\x9f\x01\n" +
 	"\x0eDeliverRequest\x12\x1b\n" +
 	"\x04from\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04from\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
-	"\x05first\x18\x03 \x01(\x04R\x05first\x120\n" +
-	"\tenvelopes\x18\x04 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\";\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12.\n" +
+	"\x04lane\x18\x03 \x01(\x0e2\x0e.tutti.v1.LaneB\n" +
+	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x04lane\x12*\n" +
+	"\aparcels\x18\x04 \x03(\v2\x10.tutti.v1.ParcelR\aparcels\";\n" +
 	"\x0fDeliverResponse\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next\"\x11\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\"\x93\x01\n" +
+	"\fGreetRequest\x121\n" +
+	"\x04from\x18\x01 \x01(\tB\x1d\xbaH\x1ar\x182\x16^[A-Za-z0-9_-]{1,255}$R\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
+	"\bprotocol\x18\x03 \x01(\rR\bprotocol\x12$\n" +
+	"\x05links\x18\x04 \x03(\v2\x0e.tutti.v1.LinkR\x05links\"+\n" +
+	"\rGreetResponse\x12\x1a\n" +
+	"\bproblems\x18\x01 \x03(\tR\bproblems\"7\n" +
+	"\x18PeerServiceForgetRequest\x12\x1b\n" +
+	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\"\x1b\n" +
+	"\x19PeerServiceForgetResponse\"\x11\n" +
 	"\x0fGetPeersRequest\"8\n" +
 	"\x10GetPeersResponse\x12$\n" +
 	"\x05peers\x18\x01 \x03(\v2\x0e.tutti.v1.PeerR\x05peers\"\xe3\x01\n" +
@@ -619,11 +941,18 @@ const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"last_heard\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tlastHeard\x12\x16\n" +
 	"\x06queued\x18\a \x01(\rR\x06queued\x12\x1a\n" +
-	"\bproblems\x18\b \x03(\tR\bproblems2\xc7\x01\n" +
+	"\bproblems\x18\b \x03(\tR\bproblems*S\n" +
+	"\x04Lane\x12\x14\n" +
+	"\x10LANE_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fLANE_PLANNER\x10\x01\x12\x11\n" +
+	"\rLANE_EXECUTOR\x10\x02\x12\x10\n" +
+	"\fLANE_TRANSIT\x10\x032\xd4\x02\n" +
 	"\vPeerService\x125\n" +
 	"\x04Send\x12\x15.tutti.v1.SendRequest\x1a\x16.tutti.v1.SendResponse\x12>\n" +
-	"\aDeliver\x12\x18.tutti.v1.DeliverRequest\x1a\x19.tutti.v1.DeliverResponse\x12A\n" +
-	"\bGetPeers\x12\x19.tutti.v1.GetPeersRequest\x1a\x1a.tutti.v1.GetPeersResponseB\x8c\x01\n" +
+	"\aDeliver\x12\x18.tutti.v1.DeliverRequest\x1a\x19.tutti.v1.DeliverResponse\x128\n" +
+	"\x05Greet\x12\x16.tutti.v1.GreetRequest\x1a\x17.tutti.v1.GreetResponse\x12A\n" +
+	"\bGetPeers\x12\x19.tutti.v1.GetPeersRequest\x1a\x1a.tutti.v1.GetPeersResponse\x12Q\n" +
+	"\x06Forget\x12\".tutti.v1.PeerServiceForgetRequest\x1a#.tutti.v1.PeerServiceForgetResponseB\x8c\x01\n" +
 	"\fcom.tutti.v1B\tPeerProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -638,42 +967,57 @@ func file_tutti_v1_peer_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_peer_proto_rawDescData
 }
 
-var file_tutti_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_tutti_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_tutti_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_tutti_v1_peer_proto_goTypes = []any{
-	(*Envelope)(nil),              // 0: tutti.v1.Envelope
-	(*SendRequest)(nil),           // 1: tutti.v1.SendRequest
-	(*SendResponse)(nil),          // 2: tutti.v1.SendResponse
-	(*DeliverRequest)(nil),        // 3: tutti.v1.DeliverRequest
-	(*DeliverResponse)(nil),       // 4: tutti.v1.DeliverResponse
-	(*GetPeersRequest)(nil),       // 5: tutti.v1.GetPeersRequest
-	(*GetPeersResponse)(nil),      // 6: tutti.v1.GetPeersResponse
-	(*Peer)(nil),                  // 7: tutti.v1.Peer
-	nil,                           // 8: tutti.v1.Envelope.TraceEntry
-	(*Gossip)(nil),                // 9: tutti.v1.Gossip
-	(*Progress)(nil),              // 10: tutti.v1.Progress
-	(*Accord)(nil),                // 11: tutti.v1.Accord
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(Lane)(0),                         // 0: tutti.v1.Lane
+	(*Envelope)(nil),                  // 1: tutti.v1.Envelope
+	(*SendRequest)(nil),               // 2: tutti.v1.SendRequest
+	(*SendResponse)(nil),              // 3: tutti.v1.SendResponse
+	(*Parcel)(nil),                    // 4: tutti.v1.Parcel
+	(*DeliverRequest)(nil),            // 5: tutti.v1.DeliverRequest
+	(*DeliverResponse)(nil),           // 6: tutti.v1.DeliverResponse
+	(*GreetRequest)(nil),              // 7: tutti.v1.GreetRequest
+	(*GreetResponse)(nil),             // 8: tutti.v1.GreetResponse
+	(*PeerServiceForgetRequest)(nil),  // 9: tutti.v1.PeerServiceForgetRequest
+	(*PeerServiceForgetResponse)(nil), // 10: tutti.v1.PeerServiceForgetResponse
+	(*GetPeersRequest)(nil),           // 11: tutti.v1.GetPeersRequest
+	(*GetPeersResponse)(nil),          // 12: tutti.v1.GetPeersResponse
+	(*Peer)(nil),                      // 13: tutti.v1.Peer
+	nil,                               // 14: tutti.v1.Envelope.TraceEntry
+	(*Gossip)(nil),                    // 15: tutti.v1.Gossip
+	(*Progress)(nil),                  // 16: tutti.v1.Progress
+	(*Accord)(nil),                    // 17: tutti.v1.Accord
+	(*Link)(nil),                      // 18: tutti.v1.Link
+	(*timestamppb.Timestamp)(nil),     // 19: google.protobuf.Timestamp
 }
 var file_tutti_v1_peer_proto_depIdxs = []int32{
-	8,  // 0: tutti.v1.Envelope.trace:type_name -> tutti.v1.Envelope.TraceEntry
-	9,  // 1: tutti.v1.Envelope.gossip:type_name -> tutti.v1.Gossip
-	10, // 2: tutti.v1.Envelope.progress:type_name -> tutti.v1.Progress
-	11, // 3: tutti.v1.Envelope.accord:type_name -> tutti.v1.Accord
-	0,  // 4: tutti.v1.SendRequest.envelopes:type_name -> tutti.v1.Envelope
-	0,  // 5: tutti.v1.DeliverRequest.envelopes:type_name -> tutti.v1.Envelope
-	7,  // 6: tutti.v1.GetPeersResponse.peers:type_name -> tutti.v1.Peer
-	12, // 7: tutti.v1.Peer.last_heard:type_name -> google.protobuf.Timestamp
-	1,  // 8: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
-	3,  // 9: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
-	5,  // 10: tutti.v1.PeerService.GetPeers:input_type -> tutti.v1.GetPeersRequest
-	2,  // 11: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
-	4,  // 12: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
-	6,  // 13: tutti.v1.PeerService.GetPeers:output_type -> tutti.v1.GetPeersResponse
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	14, // 0: tutti.v1.Envelope.trace:type_name -> tutti.v1.Envelope.TraceEntry
+	15, // 1: tutti.v1.Envelope.gossip:type_name -> tutti.v1.Gossip
+	16, // 2: tutti.v1.Envelope.progress:type_name -> tutti.v1.Progress
+	17, // 3: tutti.v1.Envelope.accord:type_name -> tutti.v1.Accord
+	1,  // 4: tutti.v1.SendRequest.envelopes:type_name -> tutti.v1.Envelope
+	1,  // 5: tutti.v1.Parcel.envelope:type_name -> tutti.v1.Envelope
+	0,  // 6: tutti.v1.DeliverRequest.lane:type_name -> tutti.v1.Lane
+	4,  // 7: tutti.v1.DeliverRequest.parcels:type_name -> tutti.v1.Parcel
+	18, // 8: tutti.v1.GreetRequest.links:type_name -> tutti.v1.Link
+	13, // 9: tutti.v1.GetPeersResponse.peers:type_name -> tutti.v1.Peer
+	19, // 10: tutti.v1.Peer.last_heard:type_name -> google.protobuf.Timestamp
+	2,  // 11: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
+	5,  // 12: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
+	7,  // 13: tutti.v1.PeerService.Greet:input_type -> tutti.v1.GreetRequest
+	11, // 14: tutti.v1.PeerService.GetPeers:input_type -> tutti.v1.GetPeersRequest
+	9,  // 15: tutti.v1.PeerService.Forget:input_type -> tutti.v1.PeerServiceForgetRequest
+	3,  // 16: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
+	6,  // 17: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
+	8,  // 18: tutti.v1.PeerService.Greet:output_type -> tutti.v1.GreetResponse
+	12, // 19: tutti.v1.PeerService.GetPeers:output_type -> tutti.v1.GetPeersResponse
+	10, // 20: tutti.v1.PeerService.Forget:output_type -> tutti.v1.PeerServiceForgetResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_peer_proto_init() }
@@ -683,6 +1027,7 @@ func file_tutti_v1_peer_proto_init() {
 	}
 	file_tutti_v1_accord_proto_init()
 	file_tutti_v1_gossip_proto_init()
+	file_tutti_v1_model_proto_init()
 	file_tutti_v1_progress_proto_init()
 	file_tutti_v1_peer_proto_msgTypes[0].OneofWrappers = []any{
 		(*Envelope_Gossip)(nil),
@@ -694,13 +1039,14 @@ func file_tutti_v1_peer_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_peer_proto_rawDesc), len(file_tutti_v1_peer_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   9,
+			NumEnums:      1,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_tutti_v1_peer_proto_goTypes,
 		DependencyIndexes: file_tutti_v1_peer_proto_depIdxs,
+		EnumInfos:         file_tutti_v1_peer_proto_enumTypes,
 		MessageInfos:      file_tutti_v1_peer_proto_msgTypes,
 	}.Build()
 	File_tutti_v1_peer_proto = out.File

@@ -21,7 +21,9 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	PeerService_Send_FullMethodName     = "/tutti.v1.PeerService/Send"
 	PeerService_Deliver_FullMethodName  = "/tutti.v1.PeerService/Deliver"
+	PeerService_Greet_FullMethodName    = "/tutti.v1.PeerService/Greet"
 	PeerService_GetPeers_FullMethodName = "/tutti.v1.PeerService/GetPeers"
+	PeerService_Forget_FullMethodName   = "/tutti.v1.PeerService/Forget"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -31,13 +33,19 @@ const (
 // PeerService is the only service of a site that talks to other sites.
 type PeerServiceClient interface {
 	// Send queues envelopes from this site's planner or executor. Each reaches the same service at
-	// the other site once, and in the order in which it was sent. If any is for an unknown site, it
-	// fails with NOT_FOUND and queues none.
+	// the other site at most once, and in the order in which it was sent along that way. It queues
+	// none if it fails: with NOT_FOUND for a first hop that it doesn't know, or with
+	// RESOURCE_EXHAUSTED for a queue that is full.
 	Send(ctx context.Context, in *SendRequest, opts ...grpc.CallOption) (*SendResponse, error)
 	// Deliver takes a batch from another site's peer service. It is safe to repeat.
 	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
+	// Greet takes another site's links to this one's ports, and stores those that are admitted
+	// before it answers. Peers repeat it every second, which is also how they know who is up.
+	Greet(ctx context.Context, in *GreetRequest, opts ...grpc.CallOption) (*GreetResponse, error)
 	// GetPeers says how this site's neighbours are doing.
 	GetPeers(ctx context.Context, in *GetPeersRequest, opts ...grpc.CallOption) (*GetPeersResponse, error)
+	// Forget drops what waits for an evicted site, and refuses that site from now on.
+	Forget(ctx context.Context, in *PeerServiceForgetRequest, opts ...grpc.CallOption) (*PeerServiceForgetResponse, error)
 }
 
 type peerServiceClient struct {
@@ -68,10 +76,30 @@ func (c *peerServiceClient) Deliver(ctx context.Context, in *DeliverRequest, opt
 	return out, nil
 }
 
+func (c *peerServiceClient) Greet(ctx context.Context, in *GreetRequest, opts ...grpc.CallOption) (*GreetResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GreetResponse)
+	err := c.cc.Invoke(ctx, PeerService_Greet_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *peerServiceClient) GetPeers(ctx context.Context, in *GetPeersRequest, opts ...grpc.CallOption) (*GetPeersResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetPeersResponse)
 	err := c.cc.Invoke(ctx, PeerService_GetPeers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *peerServiceClient) Forget(ctx context.Context, in *PeerServiceForgetRequest, opts ...grpc.CallOption) (*PeerServiceForgetResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PeerServiceForgetResponse)
+	err := c.cc.Invoke(ctx, PeerService_Forget_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -85,13 +113,19 @@ func (c *peerServiceClient) GetPeers(ctx context.Context, in *GetPeersRequest, o
 // PeerService is the only service of a site that talks to other sites.
 type PeerServiceServer interface {
 	// Send queues envelopes from this site's planner or executor. Each reaches the same service at
-	// the other site once, and in the order in which it was sent. If any is for an unknown site, it
-	// fails with NOT_FOUND and queues none.
+	// the other site at most once, and in the order in which it was sent along that way. It queues
+	// none if it fails: with NOT_FOUND for a first hop that it doesn't know, or with
+	// RESOURCE_EXHAUSTED for a queue that is full.
 	Send(context.Context, *SendRequest) (*SendResponse, error)
 	// Deliver takes a batch from another site's peer service. It is safe to repeat.
 	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
+	// Greet takes another site's links to this one's ports, and stores those that are admitted
+	// before it answers. Peers repeat it every second, which is also how they know who is up.
+	Greet(context.Context, *GreetRequest) (*GreetResponse, error)
 	// GetPeers says how this site's neighbours are doing.
 	GetPeers(context.Context, *GetPeersRequest) (*GetPeersResponse, error)
+	// Forget drops what waits for an evicted site, and refuses that site from now on.
+	Forget(context.Context, *PeerServiceForgetRequest) (*PeerServiceForgetResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -108,8 +142,14 @@ func (UnimplementedPeerServiceServer) Send(context.Context, *SendRequest) (*Send
 func (UnimplementedPeerServiceServer) Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Deliver not implemented")
 }
+func (UnimplementedPeerServiceServer) Greet(context.Context, *GreetRequest) (*GreetResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Greet not implemented")
+}
 func (UnimplementedPeerServiceServer) GetPeers(context.Context, *GetPeersRequest) (*GetPeersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetPeers not implemented")
+}
+func (UnimplementedPeerServiceServer) Forget(context.Context, *PeerServiceForgetRequest) (*PeerServiceForgetResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Forget not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -168,6 +208,24 @@ func _PeerService_Deliver_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_Greet_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GreetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).Greet(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_Greet_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).Greet(ctx, req.(*GreetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PeerService_GetPeers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetPeersRequest)
 	if err := dec(in); err != nil {
@@ -182,6 +240,24 @@ func _PeerService_GetPeers_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(PeerServiceServer).GetPeers(ctx, req.(*GetPeersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PeerService_Forget_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PeerServiceForgetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).Forget(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_Forget_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).Forget(ctx, req.(*PeerServiceForgetRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -202,8 +278,16 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _PeerService_Deliver_Handler,
 		},
 		{
+			MethodName: "Greet",
+			Handler:    _PeerService_Greet_Handler,
+		},
+		{
 			MethodName: "GetPeers",
 			Handler:    _PeerService_GetPeers_Handler,
+		},
+		{
+			MethodName: "Forget",
+			Handler:    _PeerService_Forget_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

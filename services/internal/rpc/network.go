@@ -55,7 +55,7 @@ func newNode(logger *slog.Logger) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := NewServer(logger,
+	server := newServer(logger, nil,
 		grpc.ReadBufferSize(bufferBytes), grpc.WriteBufferSize(bufferBytes),
 		grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(windowBytes),
 		grpc.WaitForHandlers(true))

@@ -18,9 +18,10 @@ import (
 // maxMessageBytes leaves room for a plan of many thousand components.
 const maxMessageBytes = 1 << 30
 
-// NewServer returns a server that continues its callers' traces, logs calls, survives panics and
-// validates requests, in that order. A logger at the level Error gets the panics only.
-func NewServer(logger *slog.Logger, options ...grpc.ServerOption) *grpc.Server {
+// newServer returns a server that continues its callers' traces, logs calls, survives panics, checks
+// access if it has a guard, and validates requests, in that order. A logger at the level Error gets
+// the panics only.
+func newServer(logger *slog.Logger, access *guard, options ...grpc.ServerOption) *grpc.Server {
 	unary := []grpc.UnaryServerInterceptor{continueTraceUnary}
 	stream := []grpc.StreamServerInterceptor{continueTraceStream}
 	// The logging interceptor formats its fields even when nobody reads them.
@@ -34,10 +35,12 @@ func NewServer(logger *slog.Logger, options ...grpc.ServerOption) *grpc.Server {
 		logger.ErrorContext(ctx, "panic", "method", method, "cause", cause, "stack", string(debug.Stack()))
 		return status.Error(codes.Internal, "internal error")
 	})
-	unary = append(unary,
-		recovery.UnaryServerInterceptor(onPanic), validation.UnaryServerInterceptor(protovalidate.GlobalValidator))
-	stream = append(stream,
-		recovery.StreamServerInterceptor(onPanic), validation.StreamServerInterceptor(protovalidate.GlobalValidator))
+	unary, stream = append(unary, recovery.UnaryServerInterceptor(onPanic)), append(stream, recovery.StreamServerInterceptor(onPanic))
+	if access != nil {
+		unary, stream = append(unary, access.unary), append(stream, access.stream)
+	}
+	unary = append(unary, validation.UnaryServerInterceptor(protovalidate.GlobalValidator))
+	stream = append(stream, validation.StreamServerInterceptor(protovalidate.GlobalValidator))
 	return grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(unary...),
 		grpc.ChainStreamInterceptor(stream...),

@@ -1,4 +1,4 @@
-// Package telemetry exports traces, and carries their context from site to site.
+// Package telemetry exports traces and metrics, and carries the context of a trace from site to site.
 package telemetry
 
 import (

@@ -1,5 +1,5 @@
 // Package link turns a channel that loses, repeats and reorders batches into one that delivers
-// every message once and in order. It does no I/O and reads no clock.
+// every message once and in order, unless its sender withdraws it. It does no I/O and reads no clock.
 //
 // One Outbox and one Inbox make a link, in one direction:
 //
@@ -9,32 +9,43 @@
 //	outbox.Acknowledge(inbox.Ack())    // back at this one
 package link
 
-// Batch is a stretch of one outbox's messages, which are numbered from 0.
-type Batch[M any] struct {
-	// Epoch tells the lives of a sender apart: each restart takes a higher one.
-	Epoch uint64
-	// First is the number of Messages[0]. It is always the oldest that isn't acknowledged, so a
-	// batch never leaves a gap, and an inbox that has lost its memory can start from any.
-	First    uint64
-	Messages []M
+import "slices"
+
+// Numbered is a message with its place in an outbox.
+type Numbered[M any] struct {
+	Number  uint64
+	Message M
 }
 
-// Ack says that every message of an epoch before Next has arrived.
+// Batch is the oldest messages of an outbox. So it skips nothing that is still to come, and an
+// inbox that has lost its memory can start from any.
+type Batch[M any] struct {
+	// Epoch tells the lives of a sender apart: each restart takes a higher one.
+	Epoch    uint64
+	Messages []Numbered[M]
+}
+
+// Ack says that no message of an epoch before Next is still wanted.
 type Ack struct {
 	Epoch, Next uint64
 }
 
 // Outbox keeps the messages for one other site until they are acknowledged.
 type Outbox[M any] struct {
-	epoch, first uint64
-	messages     []M
+	epoch, next uint64
+	messages    []Numbered[M]
 }
 
-// NewOutbox starts a sender's life. The epoch must be higher than that of any earlier life.
+// NewOutbox starts a sender's life. The epoch should be higher than that of any earlier life.
 func NewOutbox[M any](epoch uint64) *Outbox[M] { return &Outbox[M]{epoch: epoch} }
 
 // Push queues messages.
-func (o *Outbox[M]) Push(messages ...M) { o.messages = append(o.messages, messages...) }
+func (o *Outbox[M]) Push(messages ...M) {
+	for _, message := range messages {
+		o.messages = append(o.messages, Numbered[M]{o.next, message})
+		o.next++
+	}
+}
 
 // Len counts the messages that aren't acknowledged.
 func (o *Outbox[M]) Len() int { return len(o.messages) }
@@ -43,19 +54,33 @@ func (o *Outbox[M]) Len() int { return len(o.messages) }
 // there are any. The batch stays valid whatever happens to the outbox.
 func (o *Outbox[M]) Pending(limit int) (Batch[M], bool) {
 	n := min(limit, len(o.messages))
-	return Batch[M]{Epoch: o.epoch, First: o.first, Messages: o.messages[:n:n]}, n > 0
+	return Batch[M]{Epoch: o.epoch, Messages: slices.Clone(o.messages[:n])}, n > 0
 }
 
-// Acknowledge forgets the messages that have arrived. A late or repeated ack does nothing.
-func (o *Outbox[M]) Acknowledge(ack Ack) {
-	if ack.Epoch != o.epoch || ack.Next <= o.first {
-		return
+// Withdraw removes the messages that match, and returns them. One that was in a batch may still arrive.
+func (o *Outbox[M]) Withdraw(matches func(M) bool) (withdrawn []M) {
+	o.messages = slices.DeleteFunc(o.messages, func(m Numbered[M]) bool {
+		match := matches(m.Message)
+		if match {
+			withdrawn = append(withdrawn, m.Message)
+		}
+		return match
+	})
+	return withdrawn
+}
+
+// Acknowledge removes the messages that have arrived, and returns them. A late or repeated ack does
+// nothing. One for a higher epoch means that the clock was set back, so the outbox moves past it.
+func (o *Outbox[M]) Acknowledge(ack Ack) (arrived []M) {
+	if ack.Epoch > o.epoch {
+		o.epoch = ack.Epoch + 1
 	}
-	n := min(ack.Next-o.first, uint64(len(o.messages)))
-	o.first += n
-	if o.messages = o.messages[n:]; len(o.messages) == 0 {
-		o.messages = nil
+	for ack.Epoch == o.epoch && len(o.messages) > 0 && o.messages[0].Number < ack.Next {
+		arrived = append(arrived, o.messages[0].Message)
+		o.messages[0] = Numbered[M]{}
+		o.messages = o.messages[1:]
 	}
+	return arrived
 }
 
 // Inbox drops what it has seen already from one other site. Its zero value is ready for use.
@@ -64,21 +89,20 @@ type Inbox[M any] struct {
 }
 
 // Fresh returns the messages of a batch that haven't arrived before, and changes nothing.
-func (in *Inbox[M]) Fresh(batch Batch[M]) []M {
-	switch {
-	case batch.Epoch < in.seen.Epoch:
-		return nil
-	case batch.Epoch > in.seen.Epoch || batch.First >= in.seen.Next:
-		return batch.Messages
+func (in *Inbox[M]) Fresh(batch Batch[M]) (fresh []M) {
+	for _, m := range batch.Messages {
+		if batch.Epoch > in.seen.Epoch || batch.Epoch == in.seen.Epoch && m.Number >= in.seen.Next {
+			fresh = append(fresh, m.Message)
+		}
 	}
-	return batch.Messages[min(in.seen.Next-batch.First, uint64(len(batch.Messages))):]
+	return fresh
 }
 
 // Accept returns the fresh messages of a batch, and counts them as arrived.
 func (in *Inbox[M]) Accept(batch Batch[M]) []M {
 	fresh := in.Fresh(batch)
 	if len(fresh) > 0 {
-		in.seen = Ack{Epoch: batch.Epoch, Next: batch.First + uint64(len(batch.Messages))}
+		in.seen = Ack{Epoch: batch.Epoch, Next: batch.Messages[len(batch.Messages)-1].Number + 1}
 	}
 	return fresh
 }

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"log/slog"
+	"net"
+	"os"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/tutti-mesh/tutti/services/internal/pki"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
+)
+
+// clientFlags say how a command reaches a served site.
+type clientFlags struct {
+	// server is empty where none is named.
+	server string
+	tlsDir string
+}
+
+func (f *clientFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.server, "server", os.Getenv("TUTTI_SERVER"), "the `ADDR` of a served site (or TUTTI_SERVER)")
+	cmd.Flags().StringVar(&f.tlsDir, "tls", os.Getenv("TUTTI_TLS"), "the `DIR` of your certificate for that site (or TUTTI_TLS)")
+}
+
+// dial connects at the first call. Under TLS, the server must be the site that the certificate is of.
+func (f *clientFlags) dial() (*grpc.ClientConn, error) {
+	if err := checkAddress("--server", f.server); err != nil {
+		return nil, err
+	}
+	if f.tlsDir == "" {
+		return rpc.Dial(f.server, "", nil)
+	}
+	keyring, err := pki.OpenKeyring(f.tlsDir, slog.Default())
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return rpc.Dial(f.server, keyring.Identity().Site, keyring)
+}
+
+func checkAddress(setting, address string) error {
+	if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
+		return usageErrorf("%s takes an address as HOST:PORT, not %q", setting, address)
+	}
+	return nil
+}

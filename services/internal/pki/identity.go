@@ -1,0 +1,101 @@
+// Package pki issues a mesh's certificates, and reads from them who is who.
+package pki
+
+import (
+	"crypto/x509"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const scheme = "tutti"
+
+// Role is what a certificate's holder is to its site.
+type Role string
+
+const (
+	// Site is the role of a site's own services. At any other site it is that of a peer.
+	Site Role = "site"
+	// Viewer may read.
+	Viewer Role = "viewer"
+	// Operator may also plan, apply and approve.
+	Operator Role = "operator"
+	// Admin may also evict a site.
+	Admin Role = "admin"
+)
+
+// ranks lists people's roles. Each may do all that those before it may.
+var ranks = []Role{Viewer, Operator, Admin}
+
+// Includes reports whether a person with this role may do all that one with the other may.
+func (r Role) Includes(other Role) bool {
+	rank := slices.Index(ranks, other)
+	return rank >= 0 && slices.Index(ranks, r) >= rank
+}
+
+// Identity is a site, or a person of a site.
+type Identity struct {
+	Site string
+	Role Role
+	// Name is empty for a site.
+	Name string
+}
+
+var (
+	siteName   = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+	personName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+)
+
+// IsSiteName reports whether a site may have that name.
+func IsSiteName(name string) bool { return siteName.MatchString(name) }
+
+// ParseIdentity reads `SITE` or `NAME@SITE:ROLE`.
+func ParseIdentity(text string) (Identity, error) {
+	id := Identity{Site: text, Role: Site}
+	if name, rest, isPerson := strings.Cut(text, "@"); isPerson {
+		site, role, _ := strings.Cut(rest, ":")
+		id = Identity{Site: site, Role: Role(role), Name: name}
+	}
+	if !id.valid() || strings.HasPrefix(text, "@") {
+		return Identity{}, fmt.Errorf("%q is neither a SITE nor a NAME@SITE:ROLE, where the role is viewer, operator or admin", text)
+	}
+	return id, nil
+}
+
+// IdentityOf reads a certificate's one URI: `tutti://SITE/site` or `tutti://SITE/ROLE/NAME`.
+func IdentityOf(certificate *x509.Certificate) (Identity, error) {
+	if uris := certificate.URIs; len(uris) == 1 && uris[0].Scheme == scheme {
+		role, name, _ := strings.Cut(strings.TrimPrefix(uris[0].Path, "/"), "/")
+		if id := (Identity{Site: uris[0].Host, Role: Role(role), Name: name}); id.valid() {
+			return id, nil
+		}
+	}
+	return Identity{}, fmt.Errorf("the certificate of %q names no site and role", certificate.Subject.CommonName)
+}
+
+func (id Identity) valid() bool {
+	if id.Role == Site {
+		return IsSiteName(id.Site) && id.Name == ""
+	}
+	return IsSiteName(id.Site) && slices.Contains(ranks, id.Role) && personName.MatchString(id.Name)
+}
+
+// String is `SITE` or `NAME@SITE`.
+func (id Identity) String() string {
+	if id.Role == Site {
+		return id.Site
+	}
+	return id.Name + "@" + id.Site
+}
+
+// Describe names the holder with its role, for a sentence.
+func (id Identity) Describe() string { return fmt.Sprintf("%s %s", id.Role, id) }
+
+func (id Identity) uri() *url.URL {
+	return &url.URL{Scheme: scheme, Host: id.Site, Path: strings.TrimSuffix("/"+string(id.Role)+"/"+id.Name, "/")}
+}
+
+// ServerName is the DNS name in a site's certificate, by which any TLS client can check the site.
+func ServerName(site string) string { return site + ".tutti" }

@@ -1,0 +1,130 @@
+package peer
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// storeInterval is how often the site is read again. A store in a process of its own can come
+// back with other files.
+const storeInterval = 3 * time.Second
+
+// borders is what the site's files say of its links to others. It never changes.
+type borders struct {
+	assembly *tuttiv1.Assembly
+	site     *model.Site
+	// outbound has the links to each other site, sorted.
+	outbound map[string][]model.Link
+}
+
+func newBorders(assembly *tuttiv1.Assembly) (*borders, error) {
+	site, err := model.NewSite(assembly)
+	if err != nil {
+		return nil, err
+	}
+	b := &borders{assembly: assembly, site: site, outbound: map[string][]model.Link{}}
+	for _, component := range site.Components {
+		for _, link := range slices.SortedFunc(slices.Values(component.Providers()), model.Link.Compare) {
+			if other := model.SiteOf(link.Provider.Component); other != site.Name {
+				b.outbound[other] = append(b.outbound[other], link)
+			}
+		}
+	}
+	return b, nil
+}
+
+// providers lists the sites whose ports this one uses.
+func (b *borders) providers() []string { return slices.Sorted(maps.Keys(b.outbound)) }
+
+// admit splits another site's links into the border to store, and a sentence for each of the rest.
+func (b *borders) admit(from string, links []*tuttiv1.Link) (border *tuttiv1.SaveBorderRequest, problems []string) {
+	border = &tuttiv1.SaveBorderRequest{Site: from}
+	seen := map[model.Link]bool{}
+	for _, announced := range links {
+		link := model.LinkOf(announced)
+		if seen[link] {
+			continue
+		}
+		seen[link] = true
+		if model.SiteOf(link.User.Component) != from || model.SiteOf(link.Provider.Component) != b.site.Name {
+			problems = append(problems, fmt.Sprintf("the link from %s to %s is not one from site %s to site %s", link.User, link.Provider, from, b.site.Name))
+		} else if err := b.site.Admits(link); err != nil {
+			problems = append(problems, err.Error())
+		} else {
+			border.Links = append(border.Links, link.Proto())
+		}
+	}
+	return border, problems
+}
+
+// unaddressed words the links to a site that is not among the peers.
+func (s *Server) unaddressed(b *borders, site string) (problems []string) {
+	for _, link := range b.outbound[site] {
+		problems = append(problems, fmt.Sprintf("%s is connected to %s, but %s", link.User, link.Provider, s.unknown(site)))
+	}
+	return problems
+}
+
+func (s *Server) followStore() {
+	for !s.readSite() {
+		if !s.pause(lastRetry) {
+			return
+		}
+	}
+	close(s.informed)
+	for s.pause(storeInterval) {
+		s.readSite()
+	}
+}
+
+// readSite reports whether it has succeeded. Nothing else writes the borders.
+func (s *Server) readSite() bool {
+	ctx, cancel := context.WithTimeout(s.life, handOverTimeout)
+	defer cancel()
+	stored, err := s.config.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
+	b := s.borders
+	if err == nil && !proto.Equal(stored.GetAssembly(), b.assembly) {
+		b, err = newBorders(stored.GetAssembly())
+	}
+	if err != nil {
+		if s.life.Err() == nil {
+			s.config.Logger.Warn("can't read the site", "error", err)
+		}
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, site := range stored.GetEvicted() {
+		s.forget(site)
+	}
+	for site, n := range s.neighbours {
+		if !slices.Contains(stored.GetBorders(), site) {
+			n.stored = nil
+		}
+	}
+	for _, site := range b.providers() {
+		if s.neighbour(site) == nil && !s.evicted[site] {
+			s.logProblems(site, s.unaddressed(s.borders, site), s.unaddressed(b, site))
+		}
+	}
+	s.borders = b
+	return true
+}
+
+// logProblems says nothing while they stay the same.
+func (s *Server) logProblems(site string, before, now []string) {
+	if slices.Equal(before, now) {
+		return
+	}
+	for _, problem := range now {
+		s.config.Logger.Error("a connection is refused", "peer", site, "problem", problem)
+	}
+}

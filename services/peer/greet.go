@@ -1,0 +1,117 @@
+package peer
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+const (
+	// protocol is the version of all that sites say to each other.
+	protocol = 1
+
+	greetingInterval = time.Second
+	greetingTimeout  = 3 * time.Second
+)
+
+// keepGreeting says everything each time, so neither site needs to know that the other has restarted.
+func (s *Server) keepGreeting(n *neighbour) {
+	if s.awaitStore(s.life) != nil {
+		return
+	}
+	for request := s.greeting(n); request != nil; request = s.greeting(n) {
+		interval := lastRetry
+		if s.greet(n, request) {
+			interval = greetingInterval
+		}
+		if !s.pause(interval) {
+			return
+		}
+	}
+}
+
+// greeting returns nil for an evicted site.
+func (s *Server) greeting(n *neighbour) *tuttiv1.GreetRequest {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.evicted[n.site] {
+		return nil
+	}
+	request := &tuttiv1.GreetRequest{From: s.config.Site, To: n.site, Protocol: protocol}
+	for _, link := range s.borders.outbound[n.site] {
+		request.Links = append(request.Links, link.Proto())
+	}
+	return request
+}
+
+// greet reports whether the neighbour is up.
+func (s *Server) greet(n *neighbour, request *tuttiv1.GreetRequest) bool {
+	ctx, cancel := context.WithTimeout(s.life, greetingTimeout)
+	defer cancel()
+	attempted := s.config.Now()
+	response, err := n.client.Greet(ctx, request)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.noteDown(n, attempted, err)
+		return false
+	}
+	if !n.greeted {
+		s.config.Logger.Info("a peer is up", "peer", n.site)
+	}
+	s.logProblems(n.site, n.refusedThere, response.GetProblems())
+	n.greeted, n.outage, n.lastHeard, n.refusedThere = true, outage{}, s.config.Now(), response.GetProblems()
+	return true
+}
+
+func (s *Server) noteDown(n *neighbour, attempted time.Time, err error) {
+	if n.outage.since.IsZero() && s.life.Err() == nil {
+		s.config.Logger.Warn("a peer is down", "peer", n.site, "error", status.Convert(err).Message())
+	}
+	n.greeted = false
+	n.outage.extend(attempted, err)
+	for _, kind := range allLanes {
+		s.expireGossip(n, n.lanes[kind], n.outage)
+	}
+}
+
+// Greet implements the RPC.
+func (s *Server) Greet(ctx context.Context, request *tuttiv1.GreetRequest) (*tuttiv1.GreetResponse, error) {
+	switch {
+	case request.GetTo() != s.config.Site:
+		return nil, status.Errorf(codes.FailedPrecondition, "this is site %s, not %s", s.config.Site, request.GetTo())
+	case request.GetProtocol() != protocol:
+		return nil, status.Errorf(codes.FailedPrecondition, "site %s speaks protocol %d, and site %s speaks %d",
+			s.config.Site, protocol, request.GetFrom(), request.GetProtocol())
+	case s.config.Addresses == nil:
+		return nil, status.Errorf(codes.FailedPrecondition, "site %s has its borders from its files", s.config.Site)
+	}
+	n, err := s.hear(ctx, request.GetFrom())
+	if err != nil {
+		return nil, err
+	}
+	n.admitting.Lock()
+	defer n.admitting.Unlock()
+	s.mu.Lock()
+	b, stored := s.borders, n.stored
+	s.mu.Unlock()
+	border, problems := b.admit(n.site, request.GetLinks())
+	if !proto.Equal(border, stored) {
+		_, err = s.config.Store.SaveBorder(ctx, border)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		n.stored = nil
+		s.config.Logger.Warn("can't store a peer's links", "peer", n.site, "error", err)
+		return nil, status.Errorf(codes.Unavailable, "site %s can't store the links of site %s", s.config.Site, n.site)
+	}
+	s.logProblems(n.site, n.refusedHere, problems)
+	n.stored, n.refusedHere = border, problems
+	return &tuttiv1.GreetResponse{Problems: problems}, nil
+}
