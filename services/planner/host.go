@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -11,14 +12,14 @@ import (
 	"github.com/tutti-mesh/tutti/services/planner/gossip"
 )
 
-// host gives a session its site's state store and executor.
+// host gives a session the rest of its site.
 type host struct {
+	*Server
 	change string
-	Config
 }
 
 func (h host) Snapshot(ctx context.Context) (*gossip.Snapshot, error) {
-	stored, err := h.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
+	stored, err := h.config.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
 	if err != nil {
 		return nil, err
 	}
@@ -28,24 +29,38 @@ func (h host) Snapshot(ctx context.Context) (*gossip.Snapshot, error) {
 	}
 	snapshot := &gossip.Snapshot{Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(), Moving: map[string]string{}}
 	for _, r := range stored.GetReservations() {
-		if r.GetMoves() {
+		// What the change holds itself is left from an attempt that is void.
+		if r.GetMoves() && r.GetChangeId() != h.change {
 			snapshot.Moving[r.GetComponent()] = r.GetChangeId()
 		}
 	}
+	snapshot.Strangers = slices.DeleteFunc(slices.Clone(h.config.Peers), func(peer string) bool {
+		return slices.Contains(stored.GetBorders(), peer) || slices.Contains(stored.GetEvicted(), peer)
+	})
 	return snapshot, nil
 }
 
-func (h host) Prepare(ctx context.Context, origin string, part *tuttiv1.SitePlan) error {
-	_, err := h.Store.PrepareChange(ctx, &tuttiv1.PrepareChangeRequest{ChangeId: h.change, Origin: origin, Plan: part})
-	return err
+func (h host) Proposed() ([]*tuttiv1.GoalDocument, error) {
+	if r, ok := h.requests.find(h.change); ok {
+		if proposal := r.proposal.Load(); proposal != nil {
+			return proposal.GetDocuments(), nil
+		}
+	}
+	return nil, status.Error(codes.FailedPrecondition, "its team has proposed no goals for this change")
 }
 
-func (h host) Decide(ctx context.Context, commit bool) error {
-	_, err := h.Store.DecideChange(ctx, &tuttiv1.DecideChangeRequest{ChangeId: h.change, Commit: commit})
-	return err
+func (h host) Invited(_ context.Context, conflict string) ([]*tuttiv1.GoalDocument, error) {
+	return h.conductor.Invited(conflict)
 }
 
-func (h host) Launch(ctx context.Context) error {
-	_, err := h.Executor.Start(ctx, &tuttiv1.StartRequest{ChangeId: h.change})
-	return err
+func (h host) Queue(terms *tuttiv1.Terms, components ...string) {
+	h.conductor.Queue(h.change, terms, components...)
+}
+
+func (h host) Prepare(ctx context.Context, offer gossip.Offer) error {
+	return h.conductor.Prepare(ctx, h.change, offer)
+}
+
+func (h host) Tell(ctx context.Context, outcome gossip.Offer) error {
+	return h.conductor.Tell(ctx, h.change, outcome)
 }

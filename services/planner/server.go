@@ -1,26 +1,33 @@
-// Package planner serves PlannerService. It is a shell around the gossip and driver packages: it
-// gives each change a goroutine, and carries its messages to and from the site's other services.
+// Package planner serves PlannerService and ChangeService. It is a shell around the packages beneath
+// it: it feeds each negotiation its messages, and joins them to the site's other services.
 package planner
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"log/slog"
+	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/planner/conduct"
 	"github.com/tutti-mesh/tutti/services/planner/driver"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
-// defaultBudget is the time for a request that names none.
-const defaultBudget = time.Minute
+const (
+	// defaultBudget is the time for a request that names none.
+	defaultBudget = time.Minute
+	// idleLimit is how long a site remembers a negotiation that nobody speaks of. It leaves a person
+	// time to read a plan before confirming it.
+	idleLimit = time.Hour
+	// outdatedLimit is the same for one of a change that is being planned again.
+	outdatedLimit = 5 * time.Second
+)
 
 // Cache memoises local solving. Planners in one process may share one.
 type Cache = local.Cache
@@ -30,7 +37,9 @@ func NewCache() *Cache { return &Cache{} }
 
 // Config is what a planner is made of. The clients are those of its own site.
 type Config struct {
-	Site      string
+	Site string
+	// Peers lists the sites that have to say which of this one's ports they use.
+	Peers     []string
 	Store     tuttiv1.StateStoreServiceClient
 	Peer      tuttiv1.PeerServiceClient
 	Executor  tuttiv1.ExecutorServiceClient
@@ -38,84 +47,104 @@ type Config struct {
 	Cache     *Cache
 	Tracer    trace.Tracer
 	Now       func() time.Time
+
+	// Logger, Meter and Caller, which names whoever makes a call, may be nil.
+	Logger *slog.Logger
+	Meter  metric.Meter
+	Caller func(context.Context) string
 }
 
 // Server is one site's planner.
 type Server struct {
 	tuttiv1.UnimplementedPlannerServiceServer
-	config  Config
-	changes *changes
+	config    Config
+	metrics   metrics
+	conductor *conduct.Conductor
+
+	requests     *registry[string, *request]
+	negotiations *registry[key, *negotiation]
+
+	life    context.Context
+	end     context.CancelFunc
+	ending  sync.Mutex
+	workers sync.WaitGroup
 }
 
 // New returns a planner. Close it when done.
-func New(config Config) *Server { return &Server{config: config, changes: newChanges(config)} }
+func New(config Config) *Server {
+	s := &Server{
+		config: config, metrics: newMetrics(config.Meter, config.Site),
+		requests:     newRegistry[string, *request](config.Now, idleLimit),
+		negotiations: newRegistry[key, *negotiation](config.Now, idleLimit),
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	if config.Caller == nil {
+		config.Caller = func(context.Context) string { return "" }
+	}
+	s.conductor = conduct.New(conduct.Config{
+		Site: config.Site, Store: config.Store, Peer: config.Peer, Executor: config.Executor, Negotiate: s.negotiate,
+		Caller: config.Caller, Now: config.Now, Logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+	})
+	return s
+}
 
-// Close stops all planning, and waits until it has stopped.
-func (s *Server) Close() { s.changes.close() }
+// Changes returns the site's ChangeService.
+func (s *Server) Changes() tuttiv1.ChangeServiceServer { return s.conductor }
+
+// Recover takes up the changes that were open when the site last stopped. It returns at once.
+func (s *Server) Recover() { s.conductor.Recover() }
+
+// Close stops all work, and waits until it has stopped.
+func (s *Server) Close() {
+	s.conductor.Close()
+	s.ending.Lock()
+	s.end()
+	s.ending.Unlock()
+	s.workers.Wait()
+}
+
+// spawn runs work unless the site is closing.
+func (s *Server) spawn(work func()) {
+	s.ending.Lock()
+	defer s.ending.Unlock()
+	if s.life.Err() == nil {
+		s.workers.Go(work)
+	}
+}
+
+func (s *Server) negotiation(k key) *negotiation {
+	return s.negotiations.open(k, func() *negotiation { return s.newNegotiation(k) },
+		func(other key, idle time.Duration) bool { return other.change == k.change && idle > outdatedLimit })
+}
 
 // Propose implements tuttiv1.PlannerServiceServer.
-func (s *Server) Propose(ctx context.Context, req *tuttiv1.ProposeRequest) (*tuttiv1.ProposeResponse, error) {
-	c := s.changes.open(req.GetChangeId())
-	err := c.do(ctx, func(ctx context.Context) error { return c.session.Propose(ctx, req.GetDocuments()) })
-	return &tuttiv1.ProposeResponse{}, err
+func (s *Server) Propose(_ context.Context, proposal *tuttiv1.ProposeRequest) (*tuttiv1.ProposeResponse, error) {
+	s.request(proposal.GetChangeId()).proposal.Store(proposal)
+	return &tuttiv1.ProposeResponse{}, nil
 }
 
 // Plan implements tuttiv1.PlannerServiceServer.
-func (s *Server) Plan(ctx context.Context, req *tuttiv1.PlanRequest) (*tuttiv1.PlanResponse, error) {
-	began := s.config.Now()
-	c := s.changes.open(cmp.Or(req.GetChangeId(), rand.Text()))
-	ctx, span := s.config.Tracer.Start(ctx, "plan", trace.WithAttributes(
-		attribute.String("tutti.site", s.config.Site), attribute.String("tutti.change", c.id)))
-	defer span.End()
-	budget := cmp.Or(req.GetTimeout().AsDuration(), defaultBudget)
-	ctx, cancel := context.WithTimeout(ctx, budget)
-	defer cancel()
-
-	response := &tuttiv1.PlanResponse{ChangeId: c.id}
-	switch err := s.answer(ctx, c, req, response); {
-	case status.Code(err) == codes.DeadlineExceeded:
-		response.Outcome = undecided("the time budget of " + budget.String() + " ran out")
-	case driver.Undecided(err):
-		response.Outcome = undecided(status.Convert(err).Message())
-	case err != nil:
+func (s *Server) Plan(ctx context.Context, question *tuttiv1.PlanRequest) (*tuttiv1.PlanResponse, error) {
+	if question.GetChangeId() == "" {
+		question = proto.CloneOf(question)
+		question.ChangeId = conduct.NewID()
+	}
+	invitations, err := s.conductor.Invitations(question.GetJoins())
+	if err != nil {
 		return nil, err
 	}
-	c.drive(func(d *driver.Driver) { response.Stats = d.Stats() })
-	response.Stats.Rounds, response.Stats.Planning = c.depth.Load(), durationpb.New(s.config.Now().Sub(began))
-	return response, nil
-}
-
-func undecided(reason string) *tuttiv1.PlanResponse_Undecided {
-	return &tuttiv1.PlanResponse_Undecided{Undecided: &tuttiv1.Undecided{Reason: reason}}
-}
-
-func (s *Server) answer(ctx context.Context, c *change, req *tuttiv1.PlanRequest, response *tuttiv1.PlanResponse) error {
-	err := c.do(ctx, func(ctx context.Context) error {
-		c.session.Originate(req.GetJoinedSites())
-		c.originated.Store(true)
-		return c.session.Propose(ctx, req.GetDocuments())
-	})
-	if err != nil {
-		return err
-	}
-	var answer driver.Answer
-	c.drive(func(d *driver.Driver) { answer, err = d.Plan(ctx, req.GetJoinedSites(), req.GetDrop()) })
-	if err != nil {
-		return err
-	}
-	if answer.Plan != nil {
-		response.Outcome = &tuttiv1.PlanResponse_Plan{Plan: answer.Plan}
-		return nil
-	}
-	explained, err := s.config.Explainer.ExplainConflict(ctx, &tuttiv1.ExplainConflictRequest{ChangeId: c.id, Proof: answer.Proof})
-	response.Outcome = &tuttiv1.PlanResponse_Conflict{Conflict: explained.GetExplanation()}
-	return err
+	r := s.request(question.GetChangeId())
+	r.planning.Lock()
+	defer r.planning.Unlock()
+	answer, err := s.plan(ctx, r, question, &tuttiv1.Terms{Invitations: invitations})
+	r.shown = &shown{question, answer}
+	return answer, err
 }
 
 // Probe implements tuttiv1.PlannerServiceServer.
 func (s *Server) Probe(ctx context.Context, req *tuttiv1.ProbeRequest) (*tuttiv1.ProbeResponse, error) {
 	response := &tuttiv1.ProbeResponse{}
-	return response, s.follow(req.GetChangeId(), func(d *driver.Driver) (err error) {
+	return response, s.request(req.GetChangeId()).drive(func(d *driver.Driver) (err error) {
 		response.Proof, err = d.Probe(ctx, req.GetVariation())
 		return err
 	})
@@ -124,7 +153,7 @@ func (s *Server) Probe(ctx context.Context, req *tuttiv1.ProbeRequest) (*tuttiv1
 // Why implements tuttiv1.PlannerServiceServer.
 func (s *Server) Why(ctx context.Context, req *tuttiv1.WhyRequest) (*tuttiv1.WhyResponse, error) {
 	move := &tuttiv1.ExplainMoveRequest{Component: req.GetComponent()}
-	err := s.follow(req.GetChangeId(), func(d *driver.Driver) (err error) {
+	err := s.request(req.GetChangeId()).drive(func(d *driver.Driver) (err error) {
 		move.Proof, err = d.Why(ctx, req.GetComponent())
 		return err
 	})
@@ -135,27 +164,16 @@ func (s *Server) Why(ctx context.Context, req *tuttiv1.WhyRequest) (*tuttiv1.Why
 	return &tuttiv1.WhyResponse{Reason: explained.GetReason()}, err
 }
 
-// Commit implements tuttiv1.PlannerServiceServer. A caller that goes away doesn't stop it halfway.
-func (s *Server) Commit(ctx context.Context, req *tuttiv1.CommitRequest) (*tuttiv1.CommitResponse, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), defaultBudget)
-	defer cancel()
-	return &tuttiv1.CommitResponse{}, s.follow(req.GetChangeId(), func(d *driver.Driver) error { return d.Commit(ctx) })
-}
-
-// follow goes on with a change that this site has planned.
-func (s *Server) follow(id string, step func(*driver.Driver) error) (err error) {
-	c := s.changes.find(id)
-	if c == nil || !c.originated.Load() {
-		return status.Errorf(codes.NotFound, "site %s isn't planning a change %s; plan again", s.config.Site, id)
-	}
-	c.drive(func(d *driver.Driver) { err = step(d) })
-	return err
-}
-
 // ReceiveGossip implements tuttiv1.PlannerServiceServer.
 func (s *Server) ReceiveGossip(_ context.Context, req *tuttiv1.ReceiveGossipRequest) (*tuttiv1.ReceiveGossipResponse, error) {
 	for _, envelope := range req.GetEnvelopes() {
-		s.changes.open(envelope.GetChangeId()).receive(envelope)
+		switch {
+		case envelope.GetAccord() != nil:
+			s.conductor.Receive(envelope)
+		// Gossip finds its own way, from each site to a neighbour that has authenticated it.
+		case envelope.GetGossip() != nil && len(envelope.GetVia()) == 0:
+			s.negotiation(key{envelope.GetChangeId(), envelope.GetGossip().GetNegotiation()}).receive(envelope)
+		}
 	}
 	return &tuttiv1.ReceiveGossipResponse{}, nil
 }

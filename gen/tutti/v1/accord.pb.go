@@ -108,22 +108,25 @@ func (*Accord_Ruling) isAccord_Body() {}
 // Standing is a site's word to the origin. The site repeats it until the change has ended there.
 type Standing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rises with each one, also across restarts, so that a late one is known as such.
+	Serial uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
 	// The attempt at the change that the site last took part in.
-	Attempt uint32 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// Whether the site knows that attempt to be committed.
-	Committed bool `protobuf:"varint,2,opt,name=committed,proto3" json:"committed,omitempty"`
-	// What held the change up at this site is over, so it is worth planning again.
-	Clear bool `protobuf:"varint,3,opt,name=clear,proto3" json:"clear,omitempty"`
+	Attempt uint32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The revision of the last ruling that it has acted on.
+	Heeded uint64 `protobuf:"varint,3,opt,name=heeded,proto3" json:"heeded,omitempty"`
+	// What holds the change up at this site.
+	Blockers []*Blocker `protobuf:"bytes,4,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	// Why the site won't have the change, if it won't.
+	Refusal string `protobuf:"bytes,5,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// Why the site can't do its part, if it can't.
+	Trouble string `protobuf:"bytes,6,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	// Absent while the site's part is running.
-	Result *PartResult `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
+	Result *PartResult `protobuf:"bytes,7,opt,name=result,proto3" json:"result,omitempty"`
 	// Its journal from the entry `first` on, with no output.
-	First    uint32          `protobuf:"varint,5,opt,name=first,proto3" json:"first,omitempty"`
-	Entries  []*JournalEntry `protobuf:"bytes,6,rep,name=entries,proto3" json:"entries,omitempty"`
-	Blockers []*Blocker      `protobuf:"bytes,7,rep,name=blockers,proto3" json:"blockers,omitempty"`
-	// Rises with each Standing, also across restarts, so that a late one is known as such.
-	Serial uint64 `protobuf:"varint,8,opt,name=serial,proto3" json:"serial,omitempty"`
+	First   uint32          `protobuf:"varint,8,opt,name=first,proto3" json:"first,omitempty"`
+	Entries []*JournalEntry `protobuf:"bytes,9,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The site has freed the change's components.
-	Released      bool `protobuf:"varint,9,opt,name=released,proto3" json:"released,omitempty"`
+	Released      bool `protobuf:"varint,10,opt,name=released,proto3" json:"released,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +161,13 @@ func (*Standing) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_accord_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *Standing) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
 func (x *Standing) GetAttempt() uint32 {
 	if x != nil {
 		return x.Attempt
@@ -165,18 +175,32 @@ func (x *Standing) GetAttempt() uint32 {
 	return 0
 }
 
-func (x *Standing) GetCommitted() bool {
+func (x *Standing) GetHeeded() uint64 {
 	if x != nil {
-		return x.Committed
+		return x.Heeded
 	}
-	return false
+	return 0
 }
 
-func (x *Standing) GetClear() bool {
+func (x *Standing) GetBlockers() []*Blocker {
 	if x != nil {
-		return x.Clear
+		return x.Blockers
 	}
-	return false
+	return nil
+}
+
+func (x *Standing) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *Standing) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
 }
 
 func (x *Standing) GetResult() *PartResult {
@@ -200,20 +224,6 @@ func (x *Standing) GetEntries() []*JournalEntry {
 	return nil
 }
 
-func (x *Standing) GetBlockers() []*Blocker {
-	if x != nil {
-		return x.Blockers
-	}
-	return nil
-}
-
-func (x *Standing) GetSerial() uint64 {
-	if x != nil {
-		return x.Serial
-	}
-	return 0
-}
-
 func (x *Standing) GetReleased() bool {
 	if x != nil {
 		return x.Released
@@ -221,22 +231,22 @@ func (x *Standing) GetReleased() bool {
 	return false
 }
 
-// Ruling is the origin's word. It answers a Standing that is behind, and goes out with any news.
+// Ruling is the origin's word. It answers each Standing, and goes out with any news.
 type Ruling struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The origin's latest attempt. All earlier ones are void, and this one too in a state that
-	// is neither planning nor committed.
-	Attempt  uint32      `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	State    ChangeState `protobuf:"varint,2,opt,name=state,proto3,enum=tutti.v1.ChangeState" json:"state,omitempty"`
-	Reason   string      `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	Blockers []*Blocker  `protobuf:"bytes,4,rep,name=blockers,proto3" json:"blockers,omitempty"`
-	Stopped  bool        `protobuf:"varint,5,opt,name=stopped,proto3" json:"stopped,omitempty"`
-	// How many entries of the site's journal the origin has.
-	Entries uint32 `protobuf:"varint,6,opt,name=entries,proto3" json:"entries,omitempty"`
-	// Rises with each change of the origin's record.
-	Serial uint64 `protobuf:"varint,7,opt,name=serial,proto3" json:"serial,omitempty"`
+	// That of the origin's dossier.
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The origin's latest attempt. All earlier ones are void, and this one too in a state that is
+	// neither planning nor committed.
+	Attempt  uint32      `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	State    ChangeState `protobuf:"varint,3,opt,name=state,proto3,enum=tutti.v1.ChangeState" json:"state,omitempty"`
+	Reason   string      `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Blockers []*Blocker  `protobuf:"bytes,5,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	Stopped  bool        `protobuf:"varint,6,opt,name=stopped,proto3" json:"stopped,omitempty"`
 	// Every site's part has finished.
-	Release       bool `protobuf:"varint,8,opt,name=release,proto3" json:"release,omitempty"`
+	Release bool `protobuf:"varint,7,opt,name=release,proto3" json:"release,omitempty"`
+	// How many entries of the site's journal the origin has.
+	Entries       uint32 `protobuf:"varint,8,opt,name=entries,proto3" json:"entries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +279,13 @@ func (x *Ruling) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Ruling.ProtoReflect.Descriptor instead.
 func (*Ruling) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_accord_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Ruling) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 func (x *Ruling) GetAttempt() uint32 {
@@ -306,20 +323,6 @@ func (x *Ruling) GetStopped() bool {
 	return false
 }
 
-func (x *Ruling) GetEntries() uint32 {
-	if x != nil {
-		return x.Entries
-	}
-	return 0
-}
-
-func (x *Ruling) GetSerial() uint64 {
-	if x != nil {
-		return x.Serial
-	}
-	return 0
-}
-
 func (x *Ruling) GetRelease() bool {
 	if x != nil {
 		return x.Release
@@ -327,29 +330,39 @@ func (x *Ruling) GetRelease() bool {
 	return false
 }
 
+func (x *Ruling) GetEntries() uint32 {
+	if x != nil {
+		return x.Entries
+	}
+	return 0
+}
+
 // Dossier is all that a planner stores about a change.
 type Dossier struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Change *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
-	// At the origin only.
-	Request *ApplyRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
-	Attempt uint32        `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// That of the origin's record which this one reflects.
-	Serial uint64 `protobuf:"varint,4,opt,name=serial,proto3" json:"serial,omitempty"`
-	// The way from this site to the origin. Empty at the origin.
-	Route *Route `protobuf:"bytes,5,opt,name=route,proto3" json:"route,omitempty"`
-	// The teams whose goals the change carries, other than the origin's.
-	Invitations []*Invitation `protobuf:"bytes,6,rep,name=invitations,proto3" json:"invitations,omitempty"`
-	// At the origin, the teams that were told of its conflict, and so may join it.
-	Notified []string `protobuf:"bytes,7,rep,name=notified,proto3" json:"notified,omitempty"`
-	// The id of the last retry that was asked for here.
-	RetryId string `protobuf:"bytes,8,opt,name=retry_id,json=retryId,proto3" json:"retry_id,omitempty"`
-	// The W3C trace context of the request.
-	Trace map[string]string `protobuf:"bytes,9,rep,name=trace,proto3" json:"trace,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Rises by one with each write.
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The planner has more to do about it, also after a restart.
-	Open bool `protobuf:"varint,10,opt,name=open,proto3" json:"open,omitempty"`
-	// At the origin: every site's part has finished.
-	Release       bool `protobuf:"varint,11,opt,name=release,proto3" json:"release,omitempty"`
+	Open bool `protobuf:"varint,3,opt,name=open,proto3" json:"open,omitempty"`
+	// Counts the times that it was offered to its sites.
+	Attempt uint32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Every site's part has finished.
+	Release bool `protobuf:"varint,5,opt,name=release,proto3" json:"release,omitempty"`
+	// The conflicts whose goals it carries. Their routes start at the origin.
+	Invitations []*Invitation `protobuf:"bytes,6,rep,name=invitations,proto3" json:"invitations,omitempty"`
+	// The id of the last retry that was asked for here.
+	RetryId string `protobuf:"bytes,7,opt,name=retry_id,json=retryId,proto3" json:"retry_id,omitempty"`
+	// The W3C trace context of the request.
+	Trace map[string]string `protobuf:"bytes,8,rep,name=trace,proto3" json:"trace,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// At the origin: the request, and the way to each other site of the plan.
+	Request *ApplyRequest `protobuf:"bytes,9,opt,name=request,proto3" json:"request,omitempty"`
+	Routes  []*Route      `protobuf:"bytes,10,rep,name=routes,proto3" json:"routes,omitempty"`
+	// At the origin: the revision at which it was last stopped or resumed.
+	Steered uint64 `protobuf:"varint,11,opt,name=steered,proto3" json:"steered,omitempty"`
+	// Elsewhere: the way to the origin, and the revision of its latest ruling.
+	Route         *Route `protobuf:"bytes,12,opt,name=route,proto3" json:"route,omitempty"`
+	Ruling        uint64 `protobuf:"varint,13,opt,name=ruling,proto3" json:"ruling,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -391,11 +404,18 @@ func (x *Dossier) GetChange() *Change {
 	return nil
 }
 
-func (x *Dossier) GetRequest() *ApplyRequest {
+func (x *Dossier) GetRevision() uint64 {
 	if x != nil {
-		return x.Request
+		return x.Revision
 	}
-	return nil
+	return 0
+}
+
+func (x *Dossier) GetOpen() bool {
+	if x != nil {
+		return x.Open
+	}
+	return false
 }
 
 func (x *Dossier) GetAttempt() uint32 {
@@ -405,30 +425,16 @@ func (x *Dossier) GetAttempt() uint32 {
 	return 0
 }
 
-func (x *Dossier) GetSerial() uint64 {
+func (x *Dossier) GetRelease() bool {
 	if x != nil {
-		return x.Serial
+		return x.Release
 	}
-	return 0
-}
-
-func (x *Dossier) GetRoute() *Route {
-	if x != nil {
-		return x.Route
-	}
-	return nil
+	return false
 }
 
 func (x *Dossier) GetInvitations() []*Invitation {
 	if x != nil {
 		return x.Invitations
-	}
-	return nil
-}
-
-func (x *Dossier) GetNotified() []string {
-	if x != nil {
-		return x.Notified
 	}
 	return nil
 }
@@ -447,18 +453,39 @@ func (x *Dossier) GetTrace() map[string]string {
 	return nil
 }
 
-func (x *Dossier) GetOpen() bool {
+func (x *Dossier) GetRequest() *ApplyRequest {
 	if x != nil {
-		return x.Open
+		return x.Request
 	}
-	return false
+	return nil
 }
 
-func (x *Dossier) GetRelease() bool {
+func (x *Dossier) GetRoutes() []*Route {
 	if x != nil {
-		return x.Release
+		return x.Routes
 	}
-	return false
+	return nil
+}
+
+func (x *Dossier) GetSteered() uint64 {
+	if x != nil {
+		return x.Steered
+	}
+	return 0
+}
+
+func (x *Dossier) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+func (x *Dossier) GetRuling() uint64 {
+	if x != nil {
+		return x.Ruling
+	}
+	return 0
 }
 
 // Invitation brings the goals of a team's conflict into a joint change.
@@ -466,7 +493,7 @@ type Invitation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// That conflict.
 	ChangeId string `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
-	// From the site that holds the invitation to the team's.
+	// The way to the team's site.
 	Route         *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -524,39 +551,43 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\x06Accord\x120\n" +
 	"\bstanding\x18\x01 \x01(\v2\x12.tutti.v1.StandingH\x00R\bstanding\x12*\n" +
 	"\x06ruling\x18\x02 \x01(\v2\x10.tutti.v1.RulingH\x00R\x06rulingB\x06\n" +
-	"\x04body\"\xb1\x02\n" +
-	"\bStanding\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\rR\aattempt\x12\x1c\n" +
-	"\tcommitted\x18\x02 \x01(\bR\tcommitted\x12\x14\n" +
-	"\x05clear\x18\x03 \x01(\bR\x05clear\x12,\n" +
-	"\x06result\x18\x04 \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12\x14\n" +
-	"\x05first\x18\x05 \x01(\rR\x05first\x120\n" +
-	"\aentries\x18\x06 \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12-\n" +
-	"\bblockers\x18\a \x03(\v2\x11.tutti.v1.BlockerR\bblockers\x12\x16\n" +
-	"\x06serial\x18\b \x01(\x04R\x06serial\x12\x1a\n" +
-	"\breleased\x18\t \x01(\bR\breleased\"\xfc\x01\n" +
-	"\x06Ruling\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\rR\aattempt\x12+\n" +
-	"\x05state\x18\x02 \x01(\x0e2\x15.tutti.v1.ChangeStateR\x05state\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\x12-\n" +
+	"\x04body\"\xc9\x02\n" +
+	"\bStanding\x12\x16\n" +
+	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x16\n" +
+	"\x06heeded\x18\x03 \x01(\x04R\x06heeded\x12-\n" +
 	"\bblockers\x18\x04 \x03(\v2\x11.tutti.v1.BlockerR\bblockers\x12\x18\n" +
-	"\astopped\x18\x05 \x01(\bR\astopped\x12\x18\n" +
-	"\aentries\x18\x06 \x01(\rR\aentries\x12\x16\n" +
-	"\x06serial\x18\a \x01(\x04R\x06serial\x12\x18\n" +
-	"\arelease\x18\b \x01(\bR\arelease\"\xc9\x03\n" +
+	"\arefusal\x18\x05 \x01(\tR\arefusal\x12\x18\n" +
+	"\atrouble\x18\x06 \x01(\tR\atrouble\x12,\n" +
+	"\x06result\x18\a \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12\x14\n" +
+	"\x05first\x18\b \x01(\rR\x05first\x120\n" +
+	"\aentries\x18\t \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12\x1a\n" +
+	"\breleased\x18\n" +
+	" \x01(\bR\breleased\"\x80\x02\n" +
+	"\x06Ruling\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\rR\aattempt\x12+\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x15.tutti.v1.ChangeStateR\x05state\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12-\n" +
+	"\bblockers\x18\x05 \x03(\v2\x11.tutti.v1.BlockerR\bblockers\x12\x18\n" +
+	"\astopped\x18\x06 \x01(\bR\astopped\x12\x18\n" +
+	"\arelease\x18\a \x01(\bR\arelease\x12\x18\n" +
+	"\aentries\x18\b \x01(\rR\aentries\"\x8c\x04\n" +
 	"\aDossier\x12(\n" +
-	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\x120\n" +
-	"\arequest\x18\x02 \x01(\v2\x16.tutti.v1.ApplyRequestR\arequest\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x16\n" +
-	"\x06serial\x18\x04 \x01(\x04R\x06serial\x12%\n" +
-	"\x05route\x18\x05 \x01(\v2\x0f.tutti.v1.RouteR\x05route\x126\n" +
-	"\vinvitations\x18\x06 \x03(\v2\x14.tutti.v1.InvitationR\vinvitations\x12\x1a\n" +
-	"\bnotified\x18\a \x03(\tR\bnotified\x12\x19\n" +
-	"\bretry_id\x18\b \x01(\tR\aretryId\x122\n" +
-	"\x05trace\x18\t \x03(\v2\x1c.tutti.v1.Dossier.TraceEntryR\x05trace\x12\x12\n" +
-	"\x04open\x18\n" +
-	" \x01(\bR\x04open\x12\x18\n" +
-	"\arelease\x18\v \x01(\bR\arelease\x1a8\n" +
+	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x12\n" +
+	"\x04open\x18\x03 \x01(\bR\x04open\x12\x18\n" +
+	"\aattempt\x18\x04 \x01(\rR\aattempt\x12\x18\n" +
+	"\arelease\x18\x05 \x01(\bR\arelease\x126\n" +
+	"\vinvitations\x18\x06 \x03(\v2\x14.tutti.v1.InvitationR\vinvitations\x12\x19\n" +
+	"\bretry_id\x18\a \x01(\tR\aretryId\x122\n" +
+	"\x05trace\x18\b \x03(\v2\x1c.tutti.v1.Dossier.TraceEntryR\x05trace\x120\n" +
+	"\arequest\x18\t \x01(\v2\x16.tutti.v1.ApplyRequestR\arequest\x12'\n" +
+	"\x06routes\x18\n" +
+	" \x03(\v2\x0f.tutti.v1.RouteR\x06routes\x12\x18\n" +
+	"\asteered\x18\v \x01(\x04R\asteered\x12%\n" +
+	"\x05route\x18\f \x01(\v2\x0f.tutti.v1.RouteR\x05route\x12\x16\n" +
+	"\x06ruling\x18\r \x01(\x04R\x06ruling\x1a8\n" +
 	"\n" +
 	"TraceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -587,9 +618,9 @@ var file_tutti_v1_accord_proto_goTypes = []any{
 	(*Dossier)(nil),      // 3: tutti.v1.Dossier
 	(*Invitation)(nil),   // 4: tutti.v1.Invitation
 	nil,                  // 5: tutti.v1.Dossier.TraceEntry
-	(*PartResult)(nil),   // 6: tutti.v1.PartResult
-	(*JournalEntry)(nil), // 7: tutti.v1.JournalEntry
-	(*Blocker)(nil),      // 8: tutti.v1.Blocker
+	(*Blocker)(nil),      // 6: tutti.v1.Blocker
+	(*PartResult)(nil),   // 7: tutti.v1.PartResult
+	(*JournalEntry)(nil), // 8: tutti.v1.JournalEntry
 	(ChangeState)(0),     // 9: tutti.v1.ChangeState
 	(*Change)(nil),       // 10: tutti.v1.Change
 	(*ApplyRequest)(nil), // 11: tutti.v1.ApplyRequest
@@ -598,22 +629,23 @@ var file_tutti_v1_accord_proto_goTypes = []any{
 var file_tutti_v1_accord_proto_depIdxs = []int32{
 	1,  // 0: tutti.v1.Accord.standing:type_name -> tutti.v1.Standing
 	2,  // 1: tutti.v1.Accord.ruling:type_name -> tutti.v1.Ruling
-	6,  // 2: tutti.v1.Standing.result:type_name -> tutti.v1.PartResult
-	7,  // 3: tutti.v1.Standing.entries:type_name -> tutti.v1.JournalEntry
-	8,  // 4: tutti.v1.Standing.blockers:type_name -> tutti.v1.Blocker
+	6,  // 2: tutti.v1.Standing.blockers:type_name -> tutti.v1.Blocker
+	7,  // 3: tutti.v1.Standing.result:type_name -> tutti.v1.PartResult
+	8,  // 4: tutti.v1.Standing.entries:type_name -> tutti.v1.JournalEntry
 	9,  // 5: tutti.v1.Ruling.state:type_name -> tutti.v1.ChangeState
-	8,  // 6: tutti.v1.Ruling.blockers:type_name -> tutti.v1.Blocker
+	6,  // 6: tutti.v1.Ruling.blockers:type_name -> tutti.v1.Blocker
 	10, // 7: tutti.v1.Dossier.change:type_name -> tutti.v1.Change
-	11, // 8: tutti.v1.Dossier.request:type_name -> tutti.v1.ApplyRequest
-	12, // 9: tutti.v1.Dossier.route:type_name -> tutti.v1.Route
-	4,  // 10: tutti.v1.Dossier.invitations:type_name -> tutti.v1.Invitation
-	5,  // 11: tutti.v1.Dossier.trace:type_name -> tutti.v1.Dossier.TraceEntry
-	12, // 12: tutti.v1.Invitation.route:type_name -> tutti.v1.Route
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	4,  // 8: tutti.v1.Dossier.invitations:type_name -> tutti.v1.Invitation
+	5,  // 9: tutti.v1.Dossier.trace:type_name -> tutti.v1.Dossier.TraceEntry
+	11, // 10: tutti.v1.Dossier.request:type_name -> tutti.v1.ApplyRequest
+	12, // 11: tutti.v1.Dossier.routes:type_name -> tutti.v1.Route
+	12, // 12: tutti.v1.Dossier.route:type_name -> tutti.v1.Route
+	12, // 13: tutti.v1.Invitation.route:type_name -> tutti.v1.Route
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_accord_proto_init() }

@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -90,7 +91,10 @@ type Gossip struct {
 	//	*Gossip_Mail
 	//	*Gossip_Call
 	//	*Gossip_Ack
-	Body          isGossip_Body `protobuf_oneof:"body"`
+	//	*Gossip_Ping
+	Body isGossip_Body `protobuf_oneof:"body"`
+	// Tells the negotiations of one change apart. Each starts from the sites' state as it is then.
+	Negotiation   uint64 `protobuf:"fixed64,7,opt,name=negotiation,proto3" json:"negotiation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +177,22 @@ func (x *Gossip) GetAck() *Ack {
 	return nil
 }
 
+func (x *Gossip) GetPing() uint32 {
+	if x != nil {
+		if x, ok := x.Body.(*Gossip_Ping); ok {
+			return x.Ping
+		}
+	}
+	return 0
+}
+
+func (x *Gossip) GetNegotiation() uint64 {
+	if x != nil {
+		return x.Negotiation
+	}
+	return 0
+}
+
 type isGossip_Body interface {
 	isGossip_Body()
 }
@@ -189,11 +209,18 @@ type Gossip_Ack struct {
 	Ack *Ack `protobuf:"bytes,5,opt,name=ack,proto3,oneof"`
 }
 
+type Gossip_Ping struct {
+	// Asks whether the call with this id is still being worked on. If it isn't, it fails.
+	Ping uint32 `protobuf:"varint,6,opt,name=ping,proto3,oneof"`
+}
+
 func (*Gossip_Mail) isGossip_Body() {}
 
 func (*Gossip_Call) isGossip_Body() {}
 
 func (*Gossip_Ack) isGossip_Body() {}
+
+func (*Gossip_Ping) isGossip_Body() {}
 
 // Mail is all that one site's components tell another's in one round.
 type Mail struct {
@@ -919,9 +946,13 @@ type Call struct {
 	// No other site has a turn, so the one called leads the stage to its end.
 	Lead bool `protobuf:"varint,4,opt,name=lead,proto3" json:"lead,omitempty"`
 	// Whether this is the stage's first round.
-	First         bool   `protobuf:"varint,5,opt,name=first,proto3" json:"first,omitempty"`
-	Trial         *Trial `protobuf:"bytes,6,opt,name=trial,proto3" json:"trial,omitempty"`
-	Stage         *Stage `protobuf:"bytes,7,opt,name=stage,proto3" json:"stage,omitempty"`
+	First  bool   `protobuf:"varint,5,opt,name=first,proto3" json:"first,omitempty"`
+	Trial  *Trial `protobuf:"bytes,6,opt,name=trial,proto3" json:"trial,omitempty"`
+	Stage  *Stage `protobuf:"bytes,7,opt,name=stage,proto3" json:"stage,omitempty"`
+	Origin string `protobuf:"bytes,8,opt,name=origin,proto3" json:"origin,omitempty"`
+	// The way that a stage's first call has come, up to the site called.
+	Path          *Route `protobuf:"bytes,9,opt,name=path,proto3" json:"path,omitempty"`
+	Terms         *Terms `protobuf:"bytes,10,opt,name=terms,proto3" json:"terms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1005,18 +1036,105 @@ func (x *Call) GetStage() *Stage {
 	return nil
 }
 
+func (x *Call) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Call) GetPath() *Route {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Call) GetTerms() *Terms {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
+}
+
+// Terms is what holds for a whole negotiation.
+type Terms struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The conflicts whose goals it takes in.
+	Invitations []*Invitation `protobuf:"bytes,1,rep,name=invitations,proto3" json:"invitations,omitempty"`
+	// The change has had to wait for another, so sites keep its place in their queues.
+	Queued bool `protobuf:"varint,2,opt,name=queued,proto3" json:"queued,omitempty"`
+	// Its place there.
+	RequestedAt   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=requested_at,json=requestedAt,proto3" json:"requested_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Terms) Reset() {
+	*x = Terms{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Terms) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Terms) ProtoMessage() {}
+
+func (x *Terms) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Terms.ProtoReflect.Descriptor instead.
+func (*Terms) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Terms) GetInvitations() []*Invitation {
+	if x != nil {
+		return x.Invitations
+	}
+	return nil
+}
+
+func (x *Terms) GetQueued() bool {
+	if x != nil {
+		return x.Queued
+	}
+	return false
+}
+
+func (x *Terms) GetRequestedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RequestedAt
+	}
+	return nil
+}
+
 // Turn says that a site has a round to play, once that much mail has reached it.
 type Turn struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
-	Mails         uint32                 `protobuf:"varint,2,opt,name=mails,proto3" json:"mails,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Site  string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	Mails uint32                 `protobuf:"varint,2,opt,name=mails,proto3" json:"mails,omitempty"`
+	// The origin counts on goals that the site's team has proposed.
+	Joined        bool `protobuf:"varint,3,opt,name=joined,proto3" json:"joined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1146,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1159,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Turn) GetSite() string {
@@ -1058,6 +1176,13 @@ func (x *Turn) GetMails() uint32 {
 	return 0
 }
 
+func (x *Turn) GetJoined() bool {
+	if x != nil {
+		return x.Joined
+	}
+	return false
+}
+
 // Trial is one attempt at a plan. A site forgets the one before when it hears of the next.
 type Trial struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1071,7 +1196,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1208,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1221,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Trial) GetNumber() uint32 {
@@ -1130,7 +1255,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +1267,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +1280,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Group) GetComponents() []string {
@@ -1179,8 +1304,7 @@ type Stage struct {
 	//	*Stage_Diagnose_
 	//	*Stage_Collect_
 	//	*Stage_Prepare_
-	//	*Stage_Decide_
-	//	*Stage_Launch_
+	//	*Stage_Tell_
 	Kind          isStage_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1188,7 +1312,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1324,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1337,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Stage) GetKind() isStage_Kind {
@@ -1304,19 +1428,10 @@ func (x *Stage) GetPrepare() *Stage_Prepare {
 	return nil
 }
 
-func (x *Stage) GetDecide() *Stage_Decide {
+func (x *Stage) GetTell() *Stage_Tell {
 	if x != nil {
-		if x, ok := x.Kind.(*Stage_Decide_); ok {
-			return x.Decide
-		}
-	}
-	return nil
-}
-
-func (x *Stage) GetLaunch() *Stage_Launch {
-	if x != nil {
-		if x, ok := x.Kind.(*Stage_Launch_); ok {
-			return x.Launch
+		if x, ok := x.Kind.(*Stage_Tell_); ok {
+			return x.Tell
 		}
 	}
 	return nil
@@ -1362,12 +1477,8 @@ type Stage_Prepare_ struct {
 	Prepare *Stage_Prepare `protobuf:"bytes,9,opt,name=prepare,proto3,oneof"`
 }
 
-type Stage_Decide_ struct {
-	Decide *Stage_Decide `protobuf:"bytes,10,opt,name=decide,proto3,oneof"`
-}
-
-type Stage_Launch_ struct {
-	Launch *Stage_Launch `protobuf:"bytes,11,opt,name=launch,proto3,oneof"`
+type Stage_Tell_ struct {
+	Tell *Stage_Tell `protobuf:"bytes,10,opt,name=tell,proto3,oneof"`
 }
 
 func (*Stage_Propagate_) isStage_Kind() {}
@@ -1388,9 +1499,7 @@ func (*Stage_Collect_) isStage_Kind() {}
 
 func (*Stage_Prepare_) isStage_Kind() {}
 
-func (*Stage_Decide_) isStage_Kind() {}
-
-func (*Stage_Launch_) isStage_Kind() {}
+func (*Stage_Tell_) isStage_Kind() {}
 
 // Ack answers a call.
 type Ack struct {
@@ -1403,7 +1512,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1415,7 +1524,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1537,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Ack) GetId() uint32 {
@@ -1474,15 +1583,18 @@ type Report struct {
 	Parts []*SitePlan `protobuf:"bytes,14,rep,name=parts,proto3" json:"parts,omitempty"`
 	Score *Score      `protobuf:"bytes,15,opt,name=score,proto3" json:"score,omitempty"`
 	// Each component that does worse than its facts alone force it to, with its neighbours.
-	Doubts        []*Group     `protobuf:"bytes,16,rep,name=doubts,proto3" json:"doubts,omitempty"`
-	Mediations    []*Mediation `protobuf:"bytes,17,rep,name=mediations,proto3" json:"mediations,omitempty"`
+	Doubts     []*Group     `protobuf:"bytes,16,rep,name=doubts,proto3" json:"doubts,omitempty"`
+	Mediations []*Mediation `protobuf:"bytes,17,rep,name=mediations,proto3" json:"mediations,omitempty"`
+	// The way to each site that was asked to prepare.
+	Routes        []*Route `protobuf:"bytes,18,rep,name=routes,proto3" json:"routes,omitempty"`
+	Lives         []*Life  `protobuf:"bytes,19,rep,name=lives,proto3" json:"lives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1606,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1619,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Report) GetNext() []*Turn {
@@ -1629,6 +1741,73 @@ func (x *Report) GetMediations() []*Mediation {
 	return nil
 }
 
+func (x *Report) GetRoutes() []*Route {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
+}
+
+func (x *Report) GetLives() []*Life {
+	if x != nil {
+		return x.Lives
+	}
+	return nil
+}
+
+// Life tells a site that has lost its memory of a negotiation from one that hasn't.
+type Life struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Site          string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
+	Id            uint64                 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Life) Reset() {
+	*x = Life{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Life) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Life) ProtoMessage() {}
+
+func (x *Life) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Life.ProtoReflect.Descriptor instead.
+func (*Life) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Life) GetSite() string {
+	if x != nil {
+		return x.Site
+	}
+	return ""
+}
+
+func (x *Life) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
 // Mediation is the record of one solved knot.
 type Mediation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1642,7 +1821,7 @@ type Mediation struct {
 
 func (x *Mediation) Reset() {
 	*x = Mediation{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1654,7 +1833,7 @@ func (x *Mediation) String() string {
 func (*Mediation) ProtoMessage() {}
 
 func (x *Mediation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1667,7 +1846,7 @@ func (x *Mediation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mediation.ProtoReflect.Descriptor instead.
 func (*Mediation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Mediation) GetKnot() []string {
@@ -1689,15 +1868,17 @@ type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Site  string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
 	// A gRPC status code.
-	Code          uint32 `protobuf:"varint,2,opt,name=code,proto3" json:"code,omitempty"`
-	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Code    uint32 `protobuf:"varint,2,opt,name=code,proto3" json:"code,omitempty"`
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// Set where waiting may help.
+	Blocker       *Blocker `protobuf:"bytes,4,opt,name=blocker,proto3" json:"blocker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1890,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +1903,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Failure) GetSite() string {
@@ -1746,6 +1927,13 @@ func (x *Failure) GetMessage() string {
 	return ""
 }
 
+func (x *Failure) GetBlocker() *Blocker {
+	if x != nil {
+		return x.Blocker
+	}
+	return nil
+}
+
 // Propagate spreads what must be.
 type Stage_Propagate struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1755,7 +1943,7 @@ type Stage_Propagate struct {
 
 func (x *Stage_Propagate) Reset() {
 	*x = Stage_Propagate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1767,7 +1955,7 @@ func (x *Stage_Propagate) String() string {
 func (*Stage_Propagate) ProtoMessage() {}
 
 func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,7 +1968,7 @@ func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Propagate.ProtoReflect.Descriptor instead.
 func (*Stage_Propagate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 0}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // Mediate has each knot solved by the site of its first component.
@@ -1795,7 +1983,7 @@ type Stage_Mediate struct {
 
 func (x *Stage_Mediate) Reset() {
 	*x = Stage_Mediate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +1995,7 @@ func (x *Stage_Mediate) String() string {
 func (*Stage_Mediate) ProtoMessage() {}
 
 func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +2008,7 @@ func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Mediate.ProtoReflect.Descriptor instead.
 func (*Stage_Mediate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 1}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 1}
 }
 
 func (x *Stage_Mediate) GetKnots() []*Group {
@@ -1848,7 +2036,7 @@ type Stage_Assume struct {
 
 func (x *Stage_Assume) Reset() {
 	*x = Stage_Assume{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1860,7 +2048,7 @@ func (x *Stage_Assume) String() string {
 func (*Stage_Assume) ProtoMessage() {}
 
 func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1873,7 +2061,7 @@ func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Assume.ProtoReflect.Descriptor instead.
 func (*Stage_Assume) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 2}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 2}
 }
 
 func (x *Stage_Assume) GetWithdrawn() []string {
@@ -1896,7 +2084,7 @@ type Stage_Trace struct {
 
 func (x *Stage_Trace) Reset() {
 	*x = Stage_Trace{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1908,7 +2096,7 @@ func (x *Stage_Trace) String() string {
 func (*Stage_Trace) ProtoMessage() {}
 
 func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1921,7 +2109,7 @@ func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Trace.ProtoReflect.Descriptor instead.
 func (*Stage_Trace) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 3}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 3}
 }
 
 func (x *Stage_Trace) GetMover() string {
@@ -1948,7 +2136,7 @@ type Stage_Choose struct {
 
 func (x *Stage_Choose) Reset() {
 	*x = Stage_Choose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1960,7 +2148,7 @@ func (x *Stage_Choose) String() string {
 func (*Stage_Choose) ProtoMessage() {}
 
 func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1973,7 +2161,7 @@ func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Choose.ProtoReflect.Descriptor instead.
 func (*Stage_Choose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 4}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 4}
 }
 
 func (x *Stage_Choose) GetMatching() Matching {
@@ -1992,7 +2180,7 @@ type Stage_Rehearse struct {
 
 func (x *Stage_Rehearse) Reset() {
 	*x = Stage_Rehearse{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2192,7 @@ func (x *Stage_Rehearse) String() string {
 func (*Stage_Rehearse) ProtoMessage() {}
 
 func (x *Stage_Rehearse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2205,7 @@ func (x *Stage_Rehearse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Rehearse.ProtoReflect.Descriptor instead.
 func (*Stage_Rehearse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 5}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 5}
 }
 
 // Diagnose asks who waits for whom after a rehearsal that stuck.
@@ -2029,7 +2217,7 @@ type Stage_Diagnose struct {
 
 func (x *Stage_Diagnose) Reset() {
 	*x = Stage_Diagnose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2041,7 +2229,7 @@ func (x *Stage_Diagnose) String() string {
 func (*Stage_Diagnose) ProtoMessage() {}
 
 func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2054,7 +2242,7 @@ func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Diagnose.ProtoReflect.Descriptor instead.
 func (*Stage_Diagnose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 6}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 6}
 }
 
 // Collect asks for each site's part of the plan.
@@ -2068,7 +2256,7 @@ type Stage_Collect struct {
 
 func (x *Stage_Collect) Reset() {
 	*x = Stage_Collect{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2268,7 @@ func (x *Stage_Collect) String() string {
 func (*Stage_Collect) ProtoMessage() {}
 
 func (x *Stage_Collect) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2281,7 @@ func (x *Stage_Collect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Collect.ProtoReflect.Descriptor instead.
 func (*Stage_Collect) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 7}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 7}
 }
 
 func (x *Stage_Collect) GetDoubts() bool {
@@ -2103,17 +2291,20 @@ func (x *Stage_Collect) GetDoubts() bool {
 	return false
 }
 
-// Prepare has each site store its part.
+// Prepare has each site consent to its part, and store it.
 type Stage_Prepare struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Origin        string                 `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The origin's, with no request and no plan.
+	Dossier *Dossier `protobuf:"bytes,1,opt,name=dossier,proto3" json:"dossier,omitempty"`
+	// For a plan that was made earlier, each site's revision at that time.
+	Revisions     map[string]uint64 `protobuf:"bytes,2,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stage_Prepare) Reset() {
 	*x = Stage_Prepare{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2125,7 +2316,7 @@ func (x *Stage_Prepare) String() string {
 func (*Stage_Prepare) ProtoMessage() {}
 
 func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2138,39 +2329,47 @@ func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
 func (*Stage_Prepare) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 8}
 }
 
-func (x *Stage_Prepare) GetOrigin() string {
+func (x *Stage_Prepare) GetDossier() *Dossier {
 	if x != nil {
-		return x.Origin
+		return x.Dossier
 	}
-	return ""
+	return nil
 }
 
-// Decide commits or forgets what was prepared.
-type Stage_Decide struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Commit        bool                   `protobuf:"varint,1,opt,name=commit,proto3" json:"commit,omitempty"`
+func (x *Stage_Prepare) GetRevisions() map[string]uint64 {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
+// Tell gives sites the outcome of an attempt that wasn't committed.
+type Stage_Tell struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in Prepare.
+	Dossier       *Dossier `protobuf:"bytes,1,opt,name=dossier,proto3" json:"dossier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Stage_Decide) Reset() {
-	*x = Stage_Decide{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+func (x *Stage_Tell) Reset() {
+	*x = Stage_Tell{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Stage_Decide) String() string {
+func (x *Stage_Tell) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Stage_Decide) ProtoMessage() {}
+func (*Stage_Tell) ProtoMessage() {}
 
-func (x *Stage_Decide) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,66 +2380,31 @@ func (x *Stage_Decide) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Stage_Decide.ProtoReflect.Descriptor instead.
-func (*Stage_Decide) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 9}
+// Deprecated: Use Stage_Tell.ProtoReflect.Descriptor instead.
+func (*Stage_Tell) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 9}
 }
 
-func (x *Stage_Decide) GetCommit() bool {
+func (x *Stage_Tell) GetDossier() *Dossier {
 	if x != nil {
-		return x.Commit
+		return x.Dossier
 	}
-	return false
-}
-
-// Launch starts the executors.
-type Stage_Launch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Stage_Launch) Reset() {
-	*x = Stage_Launch{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Stage_Launch) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Stage_Launch) ProtoMessage() {}
-
-func (x *Stage_Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Stage_Launch.ProtoReflect.Descriptor instead.
-func (*Stage_Launch) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14, 10}
+	return nil
 }
 
 var File_tutti_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/gossip.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\"\xc8\x01\n" +
+	"\x15tutti/v1/gossip.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/change.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\"\x80\x02\n" +
 	"\x06Gossip\x12\x14\n" +
 	"\x05depth\x18\x01 \x01(\rR\x05depth\x121\n" +
 	"\x06budget\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06budget\x12$\n" +
 	"\x04mail\x18\x03 \x01(\v2\x0e.tutti.v1.MailH\x00R\x04mail\x12$\n" +
 	"\x04call\x18\x04 \x01(\v2\x0e.tutti.v1.CallH\x00R\x04call\x12!\n" +
-	"\x03ack\x18\x05 \x01(\v2\r.tutti.v1.AckH\x00R\x03ackB\x06\n" +
+	"\x03ack\x18\x05 \x01(\v2\r.tutti.v1.AckH\x00R\x03ack\x12\x14\n" +
+	"\x04ping\x18\x06 \x01(\rH\x00R\x04ping\x12 \n" +
+	"\vnegotiation\x18\a \x01(\x06R\vnegotiationB\x06\n" +
 	"\x04body\"z\n" +
 	"\x04Mail\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
@@ -2290,7 +2454,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\aVerdict\x12$\n" +
 	"\x05steps\x18\x01 \x03(\v2\x0e.tutti.v1.StepR\x05steps\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\rR\x05ranks\x12*\n" +
-	"\x06reason\x18\x03 \x01(\v2\x12.tutti.v1.MediatedR\x06reason\"\xca\x01\n" +
+	"\x06reason\x18\x03 \x01(\v2\x12.tutti.v1.MediatedR\x06reason\"\xae\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\rR\x05round\x12$\n" +
@@ -2298,10 +2462,19 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04lead\x18\x04 \x01(\bR\x04lead\x12\x14\n" +
 	"\x05first\x18\x05 \x01(\bR\x05first\x12%\n" +
 	"\x05trial\x18\x06 \x01(\v2\x0f.tutti.v1.TrialR\x05trial\x12%\n" +
-	"\x05stage\x18\a \x01(\v2\x0f.tutti.v1.StageR\x05stage\"0\n" +
+	"\x05stage\x18\a \x01(\v2\x0f.tutti.v1.StageR\x05stage\x12\x16\n" +
+	"\x06origin\x18\b \x01(\tR\x06origin\x12#\n" +
+	"\x04path\x18\t \x01(\v2\x0f.tutti.v1.RouteR\x04path\x12%\n" +
+	"\x05terms\x18\n" +
+	" \x01(\v2\x0f.tutti.v1.TermsR\x05terms\"\x96\x01\n" +
+	"\x05Terms\x126\n" +
+	"\vinvitations\x18\x01 \x03(\v2\x14.tutti.v1.InvitationR\vinvitations\x12\x16\n" +
+	"\x06queued\x18\x02 \x01(\bR\x06queued\x12=\n" +
+	"\frequested_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vrequestedAt\"H\n" +
 	"\x04Turn\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x14\n" +
-	"\x05mails\x18\x02 \x01(\rR\x05mails\"l\n" +
+	"\x05mails\x18\x02 \x01(\rR\x05mails\x12\x16\n" +
+	"\x06joined\x18\x03 \x01(\bR\x06joined\"l\n" +
 	"\x05Trial\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x121\n" +
 	"\tvariation\x18\x02 \x01(\v2\x13.tutti.v1.VariationR\tvariation\x12\x18\n" +
@@ -2309,7 +2482,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\xca\a\n" +
+	"components\"\xb5\b\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -2319,10 +2492,9 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\brehearse\x18\x06 \x01(\v2\x18.tutti.v1.Stage.RehearseH\x00R\brehearse\x126\n" +
 	"\bdiagnose\x18\a \x01(\v2\x18.tutti.v1.Stage.DiagnoseH\x00R\bdiagnose\x123\n" +
 	"\acollect\x18\b \x01(\v2\x17.tutti.v1.Stage.CollectH\x00R\acollect\x123\n" +
-	"\aprepare\x18\t \x01(\v2\x17.tutti.v1.Stage.PrepareH\x00R\aprepare\x120\n" +
-	"\x06decide\x18\n" +
-	" \x01(\v2\x16.tutti.v1.Stage.DecideH\x00R\x06decide\x120\n" +
-	"\x06launch\x18\v \x01(\v2\x16.tutti.v1.Stage.LaunchH\x00R\x06launch\x1a\v\n" +
+	"\aprepare\x18\t \x01(\v2\x17.tutti.v1.Stage.PrepareH\x00R\aprepare\x12*\n" +
+	"\x04tell\x18\n" +
+	" \x01(\v2\x14.tutti.v1.Stage.TellH\x00R\x04tell\x1a\v\n" +
 	"\tPropagate\x1aH\n" +
 	"\aMediate\x12%\n" +
 	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
@@ -2339,16 +2511,19 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\n" +
 	"\bDiagnose\x1a!\n" +
 	"\aCollect\x12\x16\n" +
-	"\x06doubts\x18\x01 \x01(\bR\x06doubts\x1a!\n" +
-	"\aPrepare\x12\x16\n" +
-	"\x06origin\x18\x01 \x01(\tR\x06origin\x1a \n" +
-	"\x06Decide\x12\x16\n" +
-	"\x06commit\x18\x01 \x01(\bR\x06commit\x1a\b\n" +
-	"\x06LaunchB\x06\n" +
+	"\x06doubts\x18\x01 \x01(\bR\x06doubts\x1a\xba\x01\n" +
+	"\aPrepare\x12+\n" +
+	"\adossier\x18\x01 \x01(\v2\x11.tutti.v1.DossierR\adossier\x12D\n" +
+	"\trevisions\x18\x02 \x03(\v2&.tutti.v1.Stage.Prepare.RevisionsEntryR\trevisions\x1a<\n" +
+	"\x0eRevisionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a3\n" +
+	"\x04Tell\x12+\n" +
+	"\adossier\x18\x01 \x01(\v2\x11.tutti.v1.DossierR\adossierB\x06\n" +
 	"\x04kind\"?\n" +
 	"\x03Ack\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
-	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xf0\x04\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xbf\x05\n" +
 	"\x06Report\x12\"\n" +
 	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
 	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
@@ -2369,14 +2544,20 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x06doubts\x18\x10 \x03(\v2\x0f.tutti.v1.GroupR\x06doubts\x123\n" +
 	"\n" +
 	"mediations\x18\x11 \x03(\v2\x13.tutti.v1.MediationR\n" +
-	"mediations\"7\n" +
+	"mediations\x12'\n" +
+	"\x06routes\x18\x12 \x03(\v2\x0f.tutti.v1.RouteR\x06routes\x12$\n" +
+	"\x05lives\x18\x13 \x03(\v2\x0e.tutti.v1.LifeR\x05lives\"*\n" +
+	"\x04Life\x12\x12\n" +
+	"\x04site\x18\x01 \x01(\tR\x04site\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\"7\n" +
 	"\tMediation\x12\x12\n" +
 	"\x04knot\x18\x01 \x03(\tR\x04knot\x12\x16\n" +
-	"\x06border\x18\x02 \x03(\tR\x06border\"K\n" +
+	"\x06border\x18\x02 \x03(\tR\x06border\"x\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\rR\x04code\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage*g\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12+\n" +
+	"\ablocker\x18\x04 \x01(\v2\x11.tutti.v1.BlockerR\ablocker*g\n" +
 	"\bMatching\x12\x18\n" +
 	"\x14MATCHING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fMATCHING_LATEST\x10\x01\x12\x15\n" +
@@ -2397,116 +2578,132 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_tutti_v1_gossip_proto_goTypes = []any{
-	(Matching)(0),               // 0: tutti.v1.Matching
-	(*Gossip)(nil),              // 1: tutti.v1.Gossip
-	(*Mail)(nil),                // 2: tutti.v1.Mail
-	(*Note)(nil),                // 3: tutti.v1.Note
-	(*Moment)(nil),              // 4: tutti.v1.Moment
-	(*Interval)(nil),            // 5: tutti.v1.Interval
-	(*Offer)(nil),               // 6: tutti.v1.Offer
-	(*Wait)(nil),                // 7: tutti.v1.Wait
-	(*Timing)(nil),              // 8: tutti.v1.Timing
-	(*LifeCycle)(nil),           // 9: tutti.v1.LifeCycle
-	(*Verdict)(nil),             // 10: tutti.v1.Verdict
-	(*Call)(nil),                // 11: tutti.v1.Call
-	(*Turn)(nil),                // 12: tutti.v1.Turn
-	(*Trial)(nil),               // 13: tutti.v1.Trial
-	(*Group)(nil),               // 14: tutti.v1.Group
-	(*Stage)(nil),               // 15: tutti.v1.Stage
-	(*Ack)(nil),                 // 16: tutti.v1.Ack
-	(*Report)(nil),              // 17: tutti.v1.Report
-	(*Mediation)(nil),           // 18: tutti.v1.Mediation
-	(*Failure)(nil),             // 19: tutti.v1.Failure
-	(*Stage_Propagate)(nil),     // 20: tutti.v1.Stage.Propagate
-	(*Stage_Mediate)(nil),       // 21: tutti.v1.Stage.Mediate
-	(*Stage_Assume)(nil),        // 22: tutti.v1.Stage.Assume
-	(*Stage_Trace)(nil),         // 23: tutti.v1.Stage.Trace
-	(*Stage_Choose)(nil),        // 24: tutti.v1.Stage.Choose
-	(*Stage_Rehearse)(nil),      // 25: tutti.v1.Stage.Rehearse
-	(*Stage_Diagnose)(nil),      // 26: tutti.v1.Stage.Diagnose
-	(*Stage_Collect)(nil),       // 27: tutti.v1.Stage.Collect
-	(*Stage_Prepare)(nil),       // 28: tutti.v1.Stage.Prepare
-	(*Stage_Decide)(nil),        // 29: tutti.v1.Stage.Decide
-	(*Stage_Launch)(nil),        // 30: tutti.v1.Stage.Launch
-	(*durationpb.Duration)(nil), // 31: google.protobuf.Duration
-	(*Link)(nil),                // 32: tutti.v1.Link
-	(*Statement)(nil),           // 33: tutti.v1.Statement
-	(*EventRef)(nil),            // 34: tutti.v1.EventRef
-	(*Edge)(nil),                // 35: tutti.v1.Edge
-	(*State)(nil),               // 36: tutti.v1.State
-	(*Type)(nil),                // 37: tutti.v1.Type
-	(*Premise)(nil),             // 38: tutti.v1.Premise
-	(*Step)(nil),                // 39: tutti.v1.Step
-	(*Mediated)(nil),            // 40: tutti.v1.Mediated
-	(*Variation)(nil),           // 41: tutti.v1.Variation
-	(*Proof)(nil),               // 42: tutti.v1.Proof
-	(*SitePlan)(nil),            // 43: tutti.v1.SitePlan
-	(*Score)(nil),               // 44: tutti.v1.Score
+	(Matching)(0),                 // 0: tutti.v1.Matching
+	(*Gossip)(nil),                // 1: tutti.v1.Gossip
+	(*Mail)(nil),                  // 2: tutti.v1.Mail
+	(*Note)(nil),                  // 3: tutti.v1.Note
+	(*Moment)(nil),                // 4: tutti.v1.Moment
+	(*Interval)(nil),              // 5: tutti.v1.Interval
+	(*Offer)(nil),                 // 6: tutti.v1.Offer
+	(*Wait)(nil),                  // 7: tutti.v1.Wait
+	(*Timing)(nil),                // 8: tutti.v1.Timing
+	(*LifeCycle)(nil),             // 9: tutti.v1.LifeCycle
+	(*Verdict)(nil),               // 10: tutti.v1.Verdict
+	(*Call)(nil),                  // 11: tutti.v1.Call
+	(*Terms)(nil),                 // 12: tutti.v1.Terms
+	(*Turn)(nil),                  // 13: tutti.v1.Turn
+	(*Trial)(nil),                 // 14: tutti.v1.Trial
+	(*Group)(nil),                 // 15: tutti.v1.Group
+	(*Stage)(nil),                 // 16: tutti.v1.Stage
+	(*Ack)(nil),                   // 17: tutti.v1.Ack
+	(*Report)(nil),                // 18: tutti.v1.Report
+	(*Life)(nil),                  // 19: tutti.v1.Life
+	(*Mediation)(nil),             // 20: tutti.v1.Mediation
+	(*Failure)(nil),               // 21: tutti.v1.Failure
+	(*Stage_Propagate)(nil),       // 22: tutti.v1.Stage.Propagate
+	(*Stage_Mediate)(nil),         // 23: tutti.v1.Stage.Mediate
+	(*Stage_Assume)(nil),          // 24: tutti.v1.Stage.Assume
+	(*Stage_Trace)(nil),           // 25: tutti.v1.Stage.Trace
+	(*Stage_Choose)(nil),          // 26: tutti.v1.Stage.Choose
+	(*Stage_Rehearse)(nil),        // 27: tutti.v1.Stage.Rehearse
+	(*Stage_Diagnose)(nil),        // 28: tutti.v1.Stage.Diagnose
+	(*Stage_Collect)(nil),         // 29: tutti.v1.Stage.Collect
+	(*Stage_Prepare)(nil),         // 30: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 31: tutti.v1.Stage.Tell
+	nil,                           // 32: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*Link)(nil),                  // 34: tutti.v1.Link
+	(*Statement)(nil),             // 35: tutti.v1.Statement
+	(*EventRef)(nil),              // 36: tutti.v1.EventRef
+	(*Edge)(nil),                  // 37: tutti.v1.Edge
+	(*State)(nil),                 // 38: tutti.v1.State
+	(*Type)(nil),                  // 39: tutti.v1.Type
+	(*Premise)(nil),               // 40: tutti.v1.Premise
+	(*Step)(nil),                  // 41: tutti.v1.Step
+	(*Mediated)(nil),              // 42: tutti.v1.Mediated
+	(*Route)(nil),                 // 43: tutti.v1.Route
+	(*Invitation)(nil),            // 44: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 45: google.protobuf.Timestamp
+	(*Variation)(nil),             // 46: tutti.v1.Variation
+	(*Proof)(nil),                 // 47: tutti.v1.Proof
+	(*SitePlan)(nil),              // 48: tutti.v1.SitePlan
+	(*Score)(nil),                 // 49: tutti.v1.Score
+	(*Blocker)(nil),               // 50: tutti.v1.Blocker
+	(*Dossier)(nil),               // 51: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	31, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	33, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
 	2,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
 	11, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
-	16, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
+	17, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
 	3,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
-	32, // 5: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	33, // 6: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	33, // 7: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	34, // 5: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	35, // 6: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	35, // 7: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
 	6,  // 8: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
 	7,  // 9: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
 	8,  // 10: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
 	9,  // 11: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
 	10, // 12: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	34, // 13: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	31, // 14: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	36, // 13: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	33, // 14: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
 	4,  // 15: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
 	4,  // 16: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	32, // 17: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	34, // 17: tutti.v1.Offer.link:type_name -> tutti.v1.Link
 	5,  // 18: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	35, // 19: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	35, // 20: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	31, // 21: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	34, // 22: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	36, // 23: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	37, // 24: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	38, // 25: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	39, // 26: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	40, // 27: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	12, // 28: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	13, // 29: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	15, // 30: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	41, // 31: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	20, // 32: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	21, // 33: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	22, // 34: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	23, // 35: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	24, // 36: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	25, // 37: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
-	26, // 38: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	27, // 39: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
-	28, // 40: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	29, // 41: tutti.v1.Stage.decide:type_name -> tutti.v1.Stage.Decide
-	30, // 42: tutti.v1.Stage.launch:type_name -> tutti.v1.Stage.Launch
-	17, // 43: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	12, // 44: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	19, // 45: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	42, // 46: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	14, // 47: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	31, // 48: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	14, // 49: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	43, // 50: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	44, // 51: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	14, // 52: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	18, // 53: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	14, // 54: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 55: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	37, // 19: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	37, // 20: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	33, // 21: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	36, // 22: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	38, // 23: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	39, // 24: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	40, // 25: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	41, // 26: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	42, // 27: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	13, // 28: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	14, // 29: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	16, // 30: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	43, // 31: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	12, // 32: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	44, // 33: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	45, // 34: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	46, // 35: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	22, // 36: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	23, // 37: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	24, // 38: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	25, // 39: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	26, // 40: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	27, // 41: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
+	28, // 42: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	29, // 43: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
+	30, // 44: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	31, // 45: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	18, // 46: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	13, // 47: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	21, // 48: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	47, // 49: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	15, // 50: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	33, // 51: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	15, // 52: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	48, // 53: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	49, // 54: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	15, // 55: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	20, // 56: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	43, // 57: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	19, // 58: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	50, // 59: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	15, // 60: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 61: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	51, // 62: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	32, // 63: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	51, // 64: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -2514,6 +2711,8 @@ func file_tutti_v1_gossip_proto_init() {
 	if File_tutti_v1_gossip_proto != nil {
 		return
 	}
+	file_tutti_v1_accord_proto_init()
+	file_tutti_v1_change_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
 	file_tutti_v1_proof_proto_init()
@@ -2521,6 +2720,7 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Gossip_Mail)(nil),
 		(*Gossip_Call)(nil),
 		(*Gossip_Ack)(nil),
+		(*Gossip_Ping)(nil),
 	}
 	file_tutti_v1_gossip_proto_msgTypes[2].OneofWrappers = []any{
 		(*Note_Open)(nil),
@@ -2532,7 +2732,7 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Note_LifeCycle)(nil),
 		(*Note_Verdict)(nil),
 	}
-	file_tutti_v1_gossip_proto_msgTypes[14].OneofWrappers = []any{
+	file_tutti_v1_gossip_proto_msgTypes[15].OneofWrappers = []any{
 		(*Stage_Propagate_)(nil),
 		(*Stage_Mediate_)(nil),
 		(*Stage_Assume_)(nil),
@@ -2542,8 +2742,7 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Stage_Diagnose_)(nil),
 		(*Stage_Collect_)(nil),
 		(*Stage_Prepare_)(nil),
-		(*Stage_Decide_)(nil),
-		(*Stage_Launch_)(nil),
+		(*Stage_Tell_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2551,7 +2750,7 @@ func file_tutti_v1_gossip_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

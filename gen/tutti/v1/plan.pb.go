@@ -158,7 +158,8 @@ type Edge struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Before *EventRef              `protobuf:"bytes,1,opt,name=before,proto3" json:"before,omitempty"`
 	After  *EventRef              `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
-	// The component whose use port it keeps served. Its site is a neighbour of both events' sites.
+	// The component whose use port it keeps served. Its site is, or is a neighbour of, both events'
+	// sites. An order that serves several users has an edge for each.
 	User          string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -510,9 +511,7 @@ type SitePlan struct {
 	// The revision of the site's state on which it was planned.
 	Revision uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The site's components that stay still, and that the plan counts on to do so.
-	ReliesOn []string `protobuf:"bytes,7,rep,name=relies_on,json=reliesOn,proto3" json:"relies_on,omitempty"`
-	// The way from the change's origin to this site.
-	Route         *Route `protobuf:"bytes,8,opt,name=route,proto3" json:"route,omitempty"`
+	ReliesOn      []string `protobuf:"bytes,7,rep,name=relies_on,json=reliesOn,proto3" json:"relies_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -592,13 +591,6 @@ func (x *SitePlan) GetRevision() uint64 {
 func (x *SitePlan) GetReliesOn() []string {
 	if x != nil {
 		return x.ReliesOn
-	}
-	return nil
-}
-
-func (x *SitePlan) GetRoute() *Route {
-	if x != nil {
-		return x.Route
 	}
 	return nil
 }
@@ -909,7 +901,7 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"activities\x18\x05 \x03(\v2\x12.tutti.v1.ActivityR\n" +
 	"activities\x12*\n" +
-	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xa8\x02\n" +
+	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\x81\x02\n" +
 	"\bSitePlan\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x127\n" +
 	"\n" +
@@ -919,8 +911,7 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\x05goals\x18\x04 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\x12#\n" +
 	"\rdropped_goals\x18\x05 \x03(\tR\fdroppedGoals\x12\x1a\n" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x12\x1b\n" +
-	"\trelies_on\x18\a \x03(\tR\breliesOn\x12%\n" +
-	"\x05route\x18\b \x01(\v2\x0f.tutti.v1.RouteR\x05route\"\x1d\n" +
+	"\trelies_on\x18\a \x03(\tR\breliesOn\"\x1d\n" +
 	"\x05Route\x12\x14\n" +
 	"\x05sites\x18\x01 \x03(\tR\x05sites\"\x88\x01\n" +
 	"\x05Score\x12\x18\n" +
@@ -998,18 +989,17 @@ var file_tutti_v1_plan_proto_depIdxs = []int32{
 	6,  // 14: tutti.v1.SitePlan.components:type_name -> tutti.v1.ComponentPlan
 	2,  // 15: tutti.v1.SitePlan.order:type_name -> tutti.v1.Edge
 	14, // 16: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
-	8,  // 17: tutti.v1.SitePlan.route:type_name -> tutti.v1.Route
-	12, // 18: tutti.v1.Score.work:type_name -> google.protobuf.Duration
-	7,  // 19: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
-	9,  // 20: tutti.v1.Plan.score:type_name -> tutti.v1.Score
-	12, // 21: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
-	4,  // 22: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
-	12, // 23: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	12, // 17: tutti.v1.Score.work:type_name -> google.protobuf.Duration
+	7,  // 18: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
+	9,  // 19: tutti.v1.Plan.score:type_name -> tutti.v1.Score
+	12, // 20: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
+	4,  // 21: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
+	12, // 22: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_plan_proto_init() }

@@ -360,86 +360,6 @@ func (x *Undecided) GetReason() string {
 	return ""
 }
 
-type CommitRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CommitRequest) Reset() {
-	*x = CommitRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CommitRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CommitRequest) ProtoMessage() {}
-
-func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
-func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *CommitRequest) GetChangeId() string {
-	if x != nil {
-		return x.ChangeId
-	}
-	return ""
-}
-
-type CommitResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CommitResponse) Reset() {
-	*x = CommitResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CommitResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CommitResponse) ProtoMessage() {}
-
-func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
-func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{6}
-}
-
 type WhyRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -451,7 +371,7 @@ type WhyRequest struct {
 
 func (x *WhyRequest) Reset() {
 	*x = WhyRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[7]
+	mi := &file_tutti_v1_planner_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +383,7 @@ func (x *WhyRequest) String() string {
 func (*WhyRequest) ProtoMessage() {}
 
 func (x *WhyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[7]
+	mi := &file_tutti_v1_planner_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +396,7 @@ func (x *WhyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyRequest.ProtoReflect.Descriptor instead.
 func (*WhyRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WhyRequest) GetChangeId() string {
@@ -502,7 +422,7 @@ type WhyResponse struct {
 
 func (x *WhyResponse) Reset() {
 	*x = WhyResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[8]
+	mi := &file_tutti_v1_planner_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -514,7 +434,7 @@ func (x *WhyResponse) String() string {
 func (*WhyResponse) ProtoMessage() {}
 
 func (x *WhyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[8]
+	mi := &file_tutti_v1_planner_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -527,7 +447,7 @@ func (x *WhyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyResponse.ProtoReflect.Descriptor instead.
 func (*WhyResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WhyResponse) GetReason() *Reason {
@@ -547,7 +467,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[9]
+	mi := &file_tutti_v1_planner_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -559,7 +479,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[9]
+	mi := &file_tutti_v1_planner_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -572,7 +492,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ProbeRequest) GetChangeId() string {
@@ -599,7 +519,7 @@ type ProbeResponse struct {
 
 func (x *ProbeResponse) Reset() {
 	*x = ProbeResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	mi := &file_tutti_v1_planner_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +531,7 @@ func (x *ProbeResponse) String() string {
 func (*ProbeResponse) ProtoMessage() {}
 
 func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	mi := &file_tutti_v1_planner_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +544,7 @@ func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
 func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ProbeResponse) GetProof() *Proof {
@@ -643,7 +563,7 @@ type ReceiveGossipRequest struct {
 
 func (x *ReceiveGossipRequest) Reset() {
 	*x = ReceiveGossipRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	mi := &file_tutti_v1_planner_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +575,7 @@ func (x *ReceiveGossipRequest) String() string {
 func (*ReceiveGossipRequest) ProtoMessage() {}
 
 func (x *ReceiveGossipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	mi := &file_tutti_v1_planner_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +588,7 @@ func (x *ReceiveGossipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveGossipRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveGossipRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReceiveGossipRequest) GetEnvelopes() []*Envelope {
@@ -686,7 +606,7 @@ type ReceiveGossipResponse struct {
 
 func (x *ReceiveGossipResponse) Reset() {
 	*x = ReceiveGossipResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[12]
+	mi := &file_tutti_v1_planner_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +618,7 @@ func (x *ReceiveGossipResponse) String() string {
 func (*ReceiveGossipResponse) ProtoMessage() {}
 
 func (x *ReceiveGossipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[12]
+	mi := &file_tutti_v1_planner_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +631,7 @@ func (x *ReceiveGossipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveGossipResponse.ProtoReflect.Descriptor instead.
 func (*ReceiveGossipResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{10}
 }
 
 var File_tutti_v1_planner_proto protoreflect.FileDescriptor
@@ -738,10 +658,7 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\x05stats\x18\x05 \x01(\v2\x0f.tutti.v1.StatsR\x05statsB\t\n" +
 	"\aoutcome\"#\n" +
 	"\tUndecided\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"5\n" +
-	"\rCommitRequest\x12$\n" +
-	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"\x10\n" +
-	"\x0eCommitResponse\"x\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"x\n" +
 	"\n" +
 	"WhyRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12D\n" +
@@ -755,11 +672,10 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\x05proof\x18\x01 \x01(\v2\x0f.tutti.v1.ProofR\x05proof\"H\n" +
 	"\x14ReceiveGossipRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x17\n" +
-	"\x15ReceiveGossipResponse2\x84\x03\n" +
+	"\x15ReceiveGossipResponse2\xc7\x02\n" +
 	"\x0ePlannerService\x12>\n" +
 	"\aPropose\x12\x18.tutti.v1.ProposeRequest\x1a\x19.tutti.v1.ProposeResponse\x125\n" +
-	"\x04Plan\x12\x15.tutti.v1.PlanRequest\x1a\x16.tutti.v1.PlanResponse\x12;\n" +
-	"\x06Commit\x12\x17.tutti.v1.CommitRequest\x1a\x18.tutti.v1.CommitResponse\x122\n" +
+	"\x04Plan\x12\x15.tutti.v1.PlanRequest\x1a\x16.tutti.v1.PlanResponse\x122\n" +
 	"\x03Why\x12\x14.tutti.v1.WhyRequest\x1a\x15.tutti.v1.WhyResponse\x128\n" +
 	"\x05Probe\x12\x16.tutti.v1.ProbeRequest\x1a\x17.tutti.v1.ProbeResponse\x12P\n" +
 	"\rReceiveGossip\x12\x1e.tutti.v1.ReceiveGossipRequest\x1a\x1f.tutti.v1.ReceiveGossipResponseB\x8f\x01\n" +
@@ -777,57 +693,53 @@ func file_tutti_v1_planner_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_planner_proto_rawDescData
 }
 
-var file_tutti_v1_planner_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_tutti_v1_planner_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_tutti_v1_planner_proto_goTypes = []any{
 	(*ProposeRequest)(nil),        // 0: tutti.v1.ProposeRequest
 	(*ProposeResponse)(nil),       // 1: tutti.v1.ProposeResponse
 	(*PlanRequest)(nil),           // 2: tutti.v1.PlanRequest
 	(*PlanResponse)(nil),          // 3: tutti.v1.PlanResponse
 	(*Undecided)(nil),             // 4: tutti.v1.Undecided
-	(*CommitRequest)(nil),         // 5: tutti.v1.CommitRequest
-	(*CommitResponse)(nil),        // 6: tutti.v1.CommitResponse
-	(*WhyRequest)(nil),            // 7: tutti.v1.WhyRequest
-	(*WhyResponse)(nil),           // 8: tutti.v1.WhyResponse
-	(*ProbeRequest)(nil),          // 9: tutti.v1.ProbeRequest
-	(*ProbeResponse)(nil),         // 10: tutti.v1.ProbeResponse
-	(*ReceiveGossipRequest)(nil),  // 11: tutti.v1.ReceiveGossipRequest
-	(*ReceiveGossipResponse)(nil), // 12: tutti.v1.ReceiveGossipResponse
-	(*GoalDocument)(nil),          // 13: tutti.v1.GoalDocument
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*Plan)(nil),                  // 15: tutti.v1.Plan
-	(*Explanation)(nil),           // 16: tutti.v1.Explanation
-	(*Stats)(nil),                 // 17: tutti.v1.Stats
-	(*Reason)(nil),                // 18: tutti.v1.Reason
-	(*Variation)(nil),             // 19: tutti.v1.Variation
-	(*Proof)(nil),                 // 20: tutti.v1.Proof
-	(*Envelope)(nil),              // 21: tutti.v1.Envelope
+	(*WhyRequest)(nil),            // 5: tutti.v1.WhyRequest
+	(*WhyResponse)(nil),           // 6: tutti.v1.WhyResponse
+	(*ProbeRequest)(nil),          // 7: tutti.v1.ProbeRequest
+	(*ProbeResponse)(nil),         // 8: tutti.v1.ProbeResponse
+	(*ReceiveGossipRequest)(nil),  // 9: tutti.v1.ReceiveGossipRequest
+	(*ReceiveGossipResponse)(nil), // 10: tutti.v1.ReceiveGossipResponse
+	(*GoalDocument)(nil),          // 11: tutti.v1.GoalDocument
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*Plan)(nil),                  // 13: tutti.v1.Plan
+	(*Explanation)(nil),           // 14: tutti.v1.Explanation
+	(*Stats)(nil),                 // 15: tutti.v1.Stats
+	(*Reason)(nil),                // 16: tutti.v1.Reason
+	(*Variation)(nil),             // 17: tutti.v1.Variation
+	(*Proof)(nil),                 // 18: tutti.v1.Proof
+	(*Envelope)(nil),              // 19: tutti.v1.Envelope
 }
 var file_tutti_v1_planner_proto_depIdxs = []int32{
-	13, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
-	13, // 1: tutti.v1.PlanRequest.documents:type_name -> tutti.v1.GoalDocument
-	14, // 2: tutti.v1.PlanRequest.timeout:type_name -> google.protobuf.Duration
-	15, // 3: tutti.v1.PlanResponse.plan:type_name -> tutti.v1.Plan
-	16, // 4: tutti.v1.PlanResponse.conflict:type_name -> tutti.v1.Explanation
+	11, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
+	11, // 1: tutti.v1.PlanRequest.documents:type_name -> tutti.v1.GoalDocument
+	12, // 2: tutti.v1.PlanRequest.timeout:type_name -> google.protobuf.Duration
+	13, // 3: tutti.v1.PlanResponse.plan:type_name -> tutti.v1.Plan
+	14, // 4: tutti.v1.PlanResponse.conflict:type_name -> tutti.v1.Explanation
 	4,  // 5: tutti.v1.PlanResponse.undecided:type_name -> tutti.v1.Undecided
-	17, // 6: tutti.v1.PlanResponse.stats:type_name -> tutti.v1.Stats
-	18, // 7: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
-	19, // 8: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
-	20, // 9: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
-	21, // 10: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
+	15, // 6: tutti.v1.PlanResponse.stats:type_name -> tutti.v1.Stats
+	16, // 7: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
+	17, // 8: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
+	18, // 9: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
+	19, // 10: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
 	0,  // 11: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
 	2,  // 12: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
-	5,  // 13: tutti.v1.PlannerService.Commit:input_type -> tutti.v1.CommitRequest
-	7,  // 14: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
-	9,  // 15: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
-	11, // 16: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
-	1,  // 17: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
-	3,  // 18: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
-	6,  // 19: tutti.v1.PlannerService.Commit:output_type -> tutti.v1.CommitResponse
-	8,  // 20: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
-	10, // 21: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
-	12, // 22: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
-	17, // [17:23] is the sub-list for method output_type
-	11, // [11:17] is the sub-list for method input_type
+	5,  // 13: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
+	7,  // 14: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
+	9,  // 15: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
+	1,  // 16: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
+	3,  // 17: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
+	6,  // 18: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
+	8,  // 19: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
+	10, // 20: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
 	11, // [11:11] is the sub-list for extension extendee
 	0,  // [0:11] is the sub-list for field type_name
@@ -854,7 +766,7 @@ func file_tutti_v1_planner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_planner_proto_rawDesc), len(file_tutti_v1_planner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,7 +21,6 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	PlannerService_Propose_FullMethodName       = "/tutti.v1.PlannerService/Propose"
 	PlannerService_Plan_FullMethodName          = "/tutti.v1.PlannerService/Plan"
-	PlannerService_Commit_FullMethodName        = "/tutti.v1.PlannerService/Commit"
 	PlannerService_Why_FullMethodName           = "/tutti.v1.PlannerService/Why"
 	PlannerService_Probe_FullMethodName         = "/tutti.v1.PlannerService/Probe"
 	PlannerService_ReceiveGossip_FullMethodName = "/tutti.v1.PlannerService/ReceiveGossip"
@@ -31,15 +30,13 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// PlannerService takes a team's goals, negotiates a plan with other sites, and gets it committed.
+// PlannerService takes a team's goals, and negotiates a plan with other sites. ChangeService runs it.
 type PlannerServiceClient interface {
 	// Propose adds this site's goals to a change that another site will plan.
 	Propose(ctx context.Context, in *ProposeRequest, opts ...grpc.CallOption) (*ProposeResponse, error)
-	// Plan negotiates a plan, or has the conflict explained. It changes nothing.
+	// Plan negotiates a plan, or has the conflict explained. It changes nothing. Where a site is down,
+	// or another change is in the way, the error has a Blocker among its details.
 	Plan(ctx context.Context, in *PlanRequest, opts ...grpc.CallOption) (*PlanResponse, error)
-	// Commit stores the plan that Plan last returned for a change, on all of its sites or on none,
-	// and starts their executors.
-	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*CommitResponse, error)
 	// Why traces a component's part in the plan that Plan last returned back to the goals.
 	Why(ctx context.Context, in *WhyRequest, opts ...grpc.CallOption) (*WhyResponse, error)
 	// Probe asks whether a variation of a change that this site is planning has any plan.
@@ -70,16 +67,6 @@ func (c *plannerServiceClient) Plan(ctx context.Context, in *PlanRequest, opts .
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PlanResponse)
 	err := c.cc.Invoke(ctx, PlannerService_Plan_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *plannerServiceClient) Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*CommitResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(CommitResponse)
-	err := c.cc.Invoke(ctx, PlannerService_Commit_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -120,15 +107,13 @@ func (c *plannerServiceClient) ReceiveGossip(ctx context.Context, in *ReceiveGos
 // All implementations must embed UnimplementedPlannerServiceServer
 // for forward compatibility.
 //
-// PlannerService takes a team's goals, negotiates a plan with other sites, and gets it committed.
+// PlannerService takes a team's goals, and negotiates a plan with other sites. ChangeService runs it.
 type PlannerServiceServer interface {
 	// Propose adds this site's goals to a change that another site will plan.
 	Propose(context.Context, *ProposeRequest) (*ProposeResponse, error)
-	// Plan negotiates a plan, or has the conflict explained. It changes nothing.
+	// Plan negotiates a plan, or has the conflict explained. It changes nothing. Where a site is down,
+	// or another change is in the way, the error has a Blocker among its details.
 	Plan(context.Context, *PlanRequest) (*PlanResponse, error)
-	// Commit stores the plan that Plan last returned for a change, on all of its sites or on none,
-	// and starts their executors.
-	Commit(context.Context, *CommitRequest) (*CommitResponse, error)
 	// Why traces a component's part in the plan that Plan last returned back to the goals.
 	Why(context.Context, *WhyRequest) (*WhyResponse, error)
 	// Probe asks whether a variation of a change that this site is planning has any plan.
@@ -150,9 +135,6 @@ func (UnimplementedPlannerServiceServer) Propose(context.Context, *ProposeReques
 }
 func (UnimplementedPlannerServiceServer) Plan(context.Context, *PlanRequest) (*PlanResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Plan not implemented")
-}
-func (UnimplementedPlannerServiceServer) Commit(context.Context, *CommitRequest) (*CommitResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Commit not implemented")
 }
 func (UnimplementedPlannerServiceServer) Why(context.Context, *WhyRequest) (*WhyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Why not implemented")
@@ -216,24 +198,6 @@ func _PlannerService_Plan_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(PlannerServiceServer).Plan(ctx, req.(*PlanRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _PlannerService_Commit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(CommitRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(PlannerServiceServer).Commit(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: PlannerService_Commit_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(PlannerServiceServer).Commit(ctx, req.(*CommitRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -306,10 +270,6 @@ var PlannerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Plan",
 			Handler:    _PlannerService_Plan_Handler,
-		},
-		{
-			MethodName: "Commit",
-			Handler:    _PlannerService_Commit_Handler,
 		},
 		{
 			MethodName: "Why",

@@ -84,7 +84,7 @@ func (s *Site) expandGoals(written []*tuttiv1.Goal) ([]*tuttiv1.Goal, error) {
 		}
 		c := s.Component(g.GetComponent())
 		if c == nil {
-			problems = append(problems, fmt.Errorf("site %s has no component %s", s.Name, g.GetComponent()))
+			problems = append(problems, fmt.Errorf("%ssite %s has no component %s", position(g), s.Name, g.GetComponent()))
 			continue
 		}
 		goal := instance(g, c, g.GetPort().GetName())
@@ -140,9 +140,17 @@ func check(g *tuttiv1.Goal, t *Type) error {
 		known = t.Port(g.GetPort().GetName()) != nil
 	}
 	if !known {
-		return fmt.Errorf("the goal %s names something that the type %s doesn't have", g.GetId(), t.Def.GetName())
+		return fmt.Errorf("%sthe goal %s names something that the type %s doesn't have", position(g), g.GetId(), t.Def.GetName())
 	}
 	return nil
+}
+
+// position opens a message about a goal with where it is written, if that is known.
+func position(g *tuttiv1.Goal) string {
+	if source := g.GetSource(); source != nil {
+		return fmt.Sprintf("%s:%d:%d: ", source.GetFile(), source.GetLine(), source.GetColumn())
+	}
+	return ""
 }
 
 func (s *Site) allow(allowed map[Permission]bool, p *tuttiv1.Permission) error {

@@ -22,6 +22,9 @@ type Leader interface {
 
 // Driver negotiates one change. It is not safe for concurrent use.
 type Driver struct {
+	// Terms goes with every call. Set it before Plan.
+	Terms *tuttiv1.Terms
+
 	origin string
 	leader Leader
 
@@ -29,6 +32,8 @@ type Driver struct {
 	teams, dropped []string
 	round, trials  uint32
 	stats          *tuttiv1.Stats
+	// lives holds the life of each site that has played.
+	lives map[string]uint64
 	// accepted is the trial whose plan the sites hold, if the last question had one.
 	accepted *trial
 }
@@ -41,7 +46,7 @@ type Answer struct {
 
 // New returns the driver of a change that starts at the origin.
 func New(origin string, leader Leader) *Driver {
-	return &Driver{origin: origin, leader: leader, stats: &tuttiv1.Stats{}}
+	return &Driver{origin: origin, leader: leader, stats: &tuttiv1.Stats{}, lives: map[string]uint64{}}
 }
 
 // Undecided reports whether an error means that a budget ran out.
@@ -56,6 +61,9 @@ func (d *Driver) Plan(ctx context.Context, joined, drop []string) (Answer, error
 		if !slices.Contains(d.teams, model.SiteOf(id)) {
 			return Answer{}, status.Errorf(codes.PermissionDenied, "only team %s can drop the goal %s", model.SiteOf(id), id)
 		}
+	}
+	for _, invitation := range d.Terms.GetInvitations() {
+		d.teams = distinct(d.teams, []string{model.Destination(invitation.GetRoute())})
 	}
 	t, err := d.negotiate(ctx, question{variation: &tuttiv1.Variation{Without: drop}, best: true})
 	if err != nil {
@@ -97,31 +105,21 @@ func (d *Driver) Why(ctx context.Context, component string) (*tuttiv1.Proof, err
 	return proof, nil
 }
 
-// Commit has every site store its part, and then run it. The origin's own record is the decision:
-// it is written only once all have prepared, and before any other site's.
-func (d *Driver) Commit(ctx context.Context) error {
-	t := d.accepted
-	if t == nil {
-		return errNoPlan
+// Prepare has every site of the plan consent to its part and store it. It returns the way to each
+// of them but the origin. Where the plan was made earlier, revisions holds each site's of that time.
+func (d *Driver) Prepare(ctx context.Context, dossier *tuttiv1.Dossier, revisions map[string]uint64) ([]*tuttiv1.Route, error) {
+	if d.accepted == nil {
+		return nil, errNoPlan
 	}
-	d.accepted = nil
-	decide := func(commit bool) *tuttiv1.Stage {
-		return &tuttiv1.Stage{Kind: &tuttiv1.Stage_Decide_{Decide: &tuttiv1.Stage_Decide{Commit: commit}}}
-	}
-	prepare := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Prepare_{Prepare: &tuttiv1.Stage_Prepare{Origin: d.origin}}}
-	if _, err := t.run(ctx, prepare, t.reached); err != nil {
-		// What a failed abort leaves prepared is settled later, by the origin having no commit.
-		_, _ = t.run(ctx, decide(false), t.reached)
-		return err
-	}
-	if _, err := t.run(ctx, decide(true), []string{d.origin}); err != nil {
-		return err
-	}
-	others := slices.DeleteFunc(slices.Clone(t.reached), func(site string) bool { return site == d.origin })
-	if _, err := t.run(ctx, decide(true), others); err != nil {
-		return err
-	}
-	_, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Launch_{Launch: &tuttiv1.Stage_Launch{}}}, t.reached)
+	stage := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Prepare_{Prepare: &tuttiv1.Stage_Prepare{Dossier: dossier, Revisions: revisions}}}
+	report, err := d.accepted.run(ctx, stage, d.accepted.reached)
+	return report.GetRoutes(), err
+}
+
+// Tell gives some sites that the negotiation has reached its outcome.
+func (d *Driver) Tell(ctx context.Context, dossier *tuttiv1.Dossier, sites []string) error {
+	stage := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Tell_{Tell: &tuttiv1.Stage_Tell{Dossier: dossier}}}
+	_, err := d.lead(ctx, &tuttiv1.Trial{Number: d.trials}, stage, sites)
 	return err
 }
 
@@ -130,9 +128,10 @@ func (d *Driver) Stats() *tuttiv1.Stats { return proto.CloneOf(d.stats) }
 
 // lead runs a stage that starts at some sites.
 func (d *Driver) lead(ctx context.Context, trial *tuttiv1.Trial, stage *tuttiv1.Stage, sites []string) (*tuttiv1.Report, error) {
-	call := &tuttiv1.Call{Round: d.round + 1, First: true, Trial: trial, Stage: stage}
+	call := &tuttiv1.Call{Round: d.round + 1, First: true, Origin: d.origin, Terms: d.Terms, Trial: trial, Stage: stage}
 	for _, site := range distinct(sites) {
-		call.Turns = append(call.Turns, &tuttiv1.Turn{Site: site})
+		_, joined := slices.BinarySearch(d.teams, site)
+		call.Turns = append(call.Turns, &tuttiv1.Turn{Site: site, Joined: joined})
 	}
 	report, err := d.leader.Lead(ctx, call)
 	if err != nil {
@@ -142,12 +141,35 @@ func (d *Driver) lead(ctx context.Context, trial *tuttiv1.Trial, stage *tuttiv1.
 	}
 	d.round = max(call.GetRound(), report.GetRound())
 	d.count(report)
-	if len(report.GetFailures()) > 0 {
+	if err := cmp.Or(d.checkLives(report), failure(report.GetFailures())); err != nil {
 		d.round++ // Mail may be waiting for the round that was never called.
-		f := slices.MinFunc(report.GetFailures(), func(a, b *tuttiv1.Failure) int { return cmp.Compare(a.GetSite(), b.GetSite()) })
-		return nil, status.Errorf(codes.Code(f.GetCode()), "site %s: %s", f.GetSite(), f.GetMessage())
+		return nil, err
 	}
 	return report, nil
+}
+
+// checkLives refuses a report from a site that has forgotten what it said before.
+func (d *Driver) checkLives(report *tuttiv1.Report) error {
+	for _, life := range report.GetLives() {
+		if known, ok := d.lives[life.GetSite()]; ok && known != life.GetId() {
+			return model.Blocked(model.SiteDown(life.GetSite(), "it was restarted during planning"))
+		}
+		d.lives[life.GetSite()] = life.GetId()
+	}
+	return nil
+}
+
+// failure is the first failure that waiting won't mend or, with none such, all the blockers.
+func failure(failures []*tuttiv1.Failure) error {
+	slices.SortFunc(failures, func(a, b *tuttiv1.Failure) int { return cmp.Compare(a.GetSite(), b.GetSite()) })
+	var blockers []*tuttiv1.Blocker
+	for _, f := range failures {
+		if f.GetBlocker() == nil {
+			return status.Errorf(codes.Code(f.GetCode()), "site %s: %s", f.GetSite(), f.GetMessage())
+		}
+		blockers = append(blockers, f.GetBlocker())
+	}
+	return model.Blocked(slices.CompactFunc(blockers, func(a, b *tuttiv1.Blocker) bool { return proto.Equal(a, b) })...)
 }
 
 const abandonedRounds = 1 << 20

@@ -36,8 +36,8 @@ type agent struct {
 	gathered []*tuttiv1.LifeCycle
 
 	timeline *timeline.Timeline
-	// waits holds the edges with an end at this component, each with the user that it protects.
-	waits map[timeline.Edge]string
+	// waits holds the edges with an end at this component, each with the users that it protects.
+	waits map[timeline.Edge][]string
 	clock *timeline.Clock
 }
 

@@ -21,7 +21,7 @@ func (r *round) beginChoose(context.Context) error {
 		if r.knotOf(a) != "" {
 			ranks = a.verdict.ranks
 		}
-		a.timeline, a.waits, a.clock = timeline.New(a.Name, a.graph, a.start, a.word, ranks), map[timeline.Edge]string{}, nil
+		a.timeline, a.waits, a.clock = timeline.New(a.Name, a.graph, a.start, a.word, ranks), map[timeline.Edge][]string{}, nil
 		for _, p := range a.ports {
 			p.offers = 0
 			if slices.Contains(a.uninterrupted, p.Port) && len(timeline.Gaps(a.stretches(p))) > 0 {
@@ -142,7 +142,7 @@ func (a *agent) hearWait(w *tuttiv1.Wait) error {
 }
 
 func (a *agent) wait(edge timeline.Edge, user string) {
-	if _, known := a.waits[edge]; !known && !a.timeline.Implies(edge) {
-		a.waits[edge] = user
+	if !slices.Contains(a.waits[edge], user) && !a.timeline.Implies(edge) {
+		a.waits[edge] = append(a.waits[edge], user)
 	}
 }

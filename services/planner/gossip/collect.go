@@ -5,10 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 	"github.com/tutti-mesh/tutti/services/planner/timeline"
 )
@@ -16,11 +14,14 @@ import (
 // collect writes down the site's part of the plan that has just been rehearsed.
 func (r *round) collect(context.Context) error {
 	part := &tuttiv1.SitePlan{Site: r.site, Revision: r.snapshot.Revision}
-	order := map[timeline.Edge]string{}
+	order := map[timeline.Edge][]string{}
 	var total local.Score
 	for _, a := range r.awake() {
 		if a.clock == nil {
 			return invalid(a.Name + " was asked for a plan that it hasn't rehearsed")
+		}
+		if err := r.checkStrangers(a); err != nil {
+			return err
 		}
 		if len(a.word) > 0 {
 			part.Components = append(part.Components, a.plan())
@@ -35,7 +36,11 @@ func (r *round) collect(context.Context) error {
 		}
 	}
 	for _, edge := range slices.SortedFunc(maps.Keys(order), timeline.Edge.Compare) {
-		part.Order = append(part.Order, edge.Proto())
+		for _, user := range slices.Sorted(slices.Values(order[edge])) {
+			wire := edge.Proto()
+			wire.User = user
+			part.Order = append(part.Order, wire)
+		}
 	}
 	r.recordGoals(part)
 	r.part = part
@@ -67,10 +72,15 @@ func (a *agent) plan() *tuttiv1.ComponentPlan {
 	return plan
 }
 
-// prepare stores the part that this site wrote itself. No other site can hand it one.
-func (r *round) prepare(ctx context.Context) error {
-	if r.part == nil {
-		return status.Error(codes.Aborted, "the site no longer has its part of the plan; plan again")
+// checkStrangers keeps a port from being disturbed while a site that may be using it has yet to say.
+func (r *round) checkStrangers(a *agent) error {
+	for _, stranger := range r.snapshot.Strangers {
+		for _, p := range a.ports {
+			link := model.Link{User: model.PortRef{Component: stranger + "/"}, Provider: model.PortRef{Component: a.Name, Port: p.Name}}
+			if p.Use == nil && a.graph.Disturbs(a.start, a.word, p.Port) && r.snapshot.Site.Admits(link) == nil {
+				return model.Blocked(model.SiteDown(stranger, "it has never said whether it uses "+link.Provider.String()))
+			}
+		}
 	}
-	return r.host.Prepare(ctx, r.stage.GetPrepare().GetOrigin(), r.part)
+	return nil
 }

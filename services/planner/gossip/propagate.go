@@ -135,6 +135,7 @@ func (r *round) settle(ctx context.Context, a *agent) {
 		attribute.String("tutti.site", r.site), attribute.String("tutti.component", a.Name)))
 	defer span.End()
 
+	r.Work.Solves++
 	a.countVotes()
 	if r.stage.GetAssume() != nil && !a.assumed {
 		r.assume(ctx, a)

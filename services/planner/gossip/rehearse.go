@@ -53,7 +53,7 @@ func (r *round) diagnose(context.Context) error {
 			continue
 		}
 		if edge, stuck := a.clock.Stuck(); stuck {
-			r.report.Stuck = append(r.report.Stuck, &tuttiv1.Group{Components: []string{a.Name, edge.Before.Component, a.waits[edge]}})
+			r.report.Stuck = append(r.report.Stuck, &tuttiv1.Group{Components: append([]string{a.Name, edge.Before.Component}, a.waits[edge]...)})
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
@@ -39,6 +40,8 @@ func merge(total, r *tuttiv1.Report) {
 	}
 	total.Doubts = append(total.Doubts, r.GetDoubts()...)
 	total.Mediations = append(total.Mediations, r.GetMediations()...)
+	total.Routes = append(total.Routes, r.GetRoutes()...)
+	total.Lives = append(total.Lives, r.GetLives()...)
 }
 
 // tally makes one turn of all those of a site.
@@ -54,12 +57,19 @@ func tally(turns []*tuttiv1.Turn) []*tuttiv1.Turn {
 	return tallied
 }
 
-func failure(site string, err error) *tuttiv1.Failure {
+// failed is the report of a site that couldn't play.
+func failed(site string, err error) *tuttiv1.Report {
 	s, ok := status.FromError(err)
 	if !ok {
 		s = status.FromContextError(err)
 	}
-	return &tuttiv1.Failure{Site: site, Code: uint32(s.Code()), Message: s.Message()}
+	failure := &tuttiv1.Failure{Site: site, Code: uint32(s.Code()), Message: s.Message()}
+	if blockers := model.Blockers(err); len(blockers) > 0 {
+		failure.Blocker = blockers[0]
+	} else if s.Code() == codes.Unavailable {
+		failure.Blocker = model.SiteDown(site, s.Message())
+	}
+	return &tuttiv1.Report{Failures: []*tuttiv1.Failure{failure}}
 }
 
 func invalid(message string) error { return status.Error(codes.InvalidArgument, message) }

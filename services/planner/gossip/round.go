@@ -9,6 +9,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	otelcodes "go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -18,6 +20,7 @@ import (
 // but are read at once, so a round lasts until the site has nothing more to tell itself.
 type round struct {
 	*trial
+	call   *tuttiv1.Call
 	stage  *tuttiv1.Stage
 	report *tuttiv1.Report
 	// notes holds those not yet read or sent, by site.
@@ -27,7 +30,9 @@ type round struct {
 }
 
 // play returns the context of the round's span too, so that what follows from it is traced to it.
-func (s *Session) play(ctx context.Context, call *tuttiv1.Call, mails []*tuttiv1.Mail) (context.Context, *tuttiv1.Report) {
+func (s *Session) play(ctx context.Context, t *turn, mails []*tuttiv1.Mail) (context.Context, *tuttiv1.Report) {
+	call := t.call
+	s.Work.Rounds++
 	name, begin := describe(call.GetStage())
 	ctx, span := s.tracer.Start(ctx, name, trace.WithAttributes(
 		attribute.String("tutti.site", s.site),
@@ -36,8 +41,9 @@ func (s *Session) play(ctx context.Context, call *tuttiv1.Call, mails []*tuttiv1
 	defer span.End()
 
 	r := &round{
+		call:      call,
 		stage:     call.GetStage(),
-		report:    &tuttiv1.Report{Round: call.GetRound(), Reached: []string{s.site}},
+		report:    &tuttiv1.Report{Round: call.GetRound(), Reached: []string{s.site}, Lives: []*tuttiv1.Life{{Site: s.site, Id: s.Life}}},
 		notes:     map[string][]*tuttiv1.Note{},
 		unsettled: map[string]*agent{},
 	}
@@ -46,14 +52,17 @@ func (s *Session) play(ctx context.Context, call *tuttiv1.Call, mails []*tuttiv1
 		r.report.Messages += mail.GetHops()
 		r.notes[s.site] = append(r.notes[s.site], mail.GetNotes()...)
 	}
-	err := s.load(ctx)
+	err := s.ready(ctx, t)
+	if err == nil {
+		err = s.checkSpeakers(mails)
+	}
 	if err == nil {
 		r.trial = s.enter(call.GetTrial())
 		err = r.run(ctx, call.GetFirst(), begin)
 	}
 	if err != nil {
 		span.SetStatus(otelcodes.Error, err.Error())
-		r.report.Failures = append(r.report.Failures, failure(s.site, err))
+		merge(r.report, failed(s.site, err))
 		return ctx, r.report
 	}
 	for _, to := range slices.Sorted(maps.Keys(r.notes)) {
@@ -64,6 +73,41 @@ func (s *Session) play(ctx context.Context, call *tuttiv1.Call, mails []*tuttiv1
 		}
 	}
 	return ctx, r.report
+}
+
+// checkSpeakers refuses mail in which a site speaks for another's end of a link, or of links that
+// it has yet to announce.
+func (s *Session) checkSpeakers(mails []*tuttiv1.Mail) error {
+	for _, mail := range mails {
+		for _, note := range mail.GetNotes() {
+			switch speaker := speaker(note); {
+			case speaker == "":
+			case mail.GetHops() > 1 || model.SiteOf(speaker) != mail.GetFrom():
+				return status.Errorf(codes.PermissionDenied, "site %s can't speak for %s", mail.GetFrom(), speaker)
+			case slices.Contains(s.snapshot.Strangers, mail.GetFrom()):
+				return model.Blocked(model.SiteDown(mail.GetFrom(), "it has yet to greet site "+s.site))
+			}
+		}
+	}
+	return nil
+}
+
+// speaker is the component that a note about a link comes from. Such notes are never relayed.
+func speaker(note *tuttiv1.Note) string {
+	switch body := note.GetBody().(type) {
+	case *tuttiv1.Note_Open:
+		if user := body.Open.GetUser().GetComponent(); user != note.GetTo() {
+			return user
+		}
+		return body.Open.GetProvider().GetComponent()
+	case *tuttiv1.Note_Statement:
+		return model.Sender(body.Statement)
+	case *tuttiv1.Note_Offer:
+		return body.Offer.GetLink().GetProvider().GetComponent()
+	case *tuttiv1.Note_Wait:
+		return body.Wait.GetUser()
+	}
+	return ""
 }
 
 // describe gives the name of a stage's spans, and what a site does in its first round.
@@ -87,10 +131,8 @@ func describe(stage *tuttiv1.Stage) (name string, begin func(*round, context.Con
 		return "collect", (*round).collect
 	case *tuttiv1.Stage_Prepare_:
 		return "prepare", (*round).prepare
-	case *tuttiv1.Stage_Decide_:
-		return "decide", func(r *round, ctx context.Context) error { return r.host.Decide(ctx, stage.GetDecide().GetCommit()) }
-	case *tuttiv1.Stage_Launch_:
-		return "launch", func(r *round, ctx context.Context) error { return r.host.Launch(ctx) }
+	case *tuttiv1.Stage_Tell_:
+		return "tell", (*round).tellOutcome
 	}
 	return "unknown stage", func(*round, context.Context) error { return invalid("this site doesn't know the stage") }
 }

@@ -1,5 +1,11 @@
 package gossip
 
+import (
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
 // router finds the way to sites that this one has no address for.
 //
 // A route is only ever learnt from a site that has one already, and is kept for good, so none
@@ -33,6 +39,16 @@ func (r *router) learn(via string, sites []string) {
 	for _, site := range sites {
 		if r.routes[site] == "" {
 			r.routes[site] = via
+		}
+	}
+}
+
+// follow learns the way to the teams that are invited, where it leads on from this site.
+func (s *Session) follow(invitations []*tuttiv1.Invitation) {
+	for _, invitation := range invitations {
+		sites := invitation.GetRoute().GetSites()
+		if at := slices.Index(sites, s.site); (at >= 0 || s.origin) && at+1 < len(sites) {
+			s.learn(sites[at+1], sites[at+1:])
 		}
 	}
 }

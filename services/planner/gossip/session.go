@@ -22,15 +22,40 @@ type Snapshot struct {
 	Revision uint64
 	// Moving gives, for each component that an unfinished change moves, that change.
 	Moving map[string]string
+	// Strangers lists the peers that have never said which of the site's ports they use.
+	Strangers []string
 }
 
 // Host is what a session needs from the rest of its site.
 type Host interface {
 	// Snapshot is called once, when the site first has to play.
 	Snapshot(ctx context.Context) (*Snapshot, error)
-	Prepare(ctx context.Context, origin string, part *tuttiv1.SitePlan) error
-	Decide(ctx context.Context, commit bool) error
-	Launch(ctx context.Context) error
+	// Proposed returns the goals that this site's team has put in for another site to plan.
+	Proposed() ([]*tuttiv1.GoalDocument, error)
+	// Invited returns the goals of a conflict of this site's team that another team has joined.
+	Invited(ctx context.Context, conflict string) ([]*tuttiv1.GoalDocument, error)
+	// Queue keeps the change's place in the queue for some components, and for those that it has
+	// queued for before.
+	Queue(terms *tuttiv1.Terms, components ...string)
+	Prepare(ctx context.Context, offer Offer) error
+	Tell(ctx context.Context, outcome Offer) error
+}
+
+// Offer is a change as it reaches a site after planning.
+type Offer struct {
+	Dossier *tuttiv1.Dossier
+	// Back is the way to the origin.
+	Back  *tuttiv1.Route
+	Terms *tuttiv1.Terms
+	// Part is the one that the site wrote itself. No other site can hand it one.
+	Part *tuttiv1.SitePlan
+	// Asked says that the site's own team is making the request.
+	Asked bool
+}
+
+// Work counts what a session has done.
+type Work struct {
+	Rounds, Solves int
 }
 
 // Outgoing is a message for a site that this one can address.
@@ -43,6 +68,11 @@ type Outgoing struct {
 
 // Session is one site's part in planning one change. It is not safe for concurrent use.
 type Session struct {
+	// Life is sent with every report. Set it to tell this session from one that a restart has lost.
+	Life uint64
+	// Work only rises, unless the caller resets it.
+	Work Work
+
 	site   string
 	host   Host
 	cache  *local.Cache
@@ -52,12 +82,12 @@ type Session struct {
 	waves
 	snapshot *Snapshot
 	request  model.Request
+	// proposed says that the site's team has put goals in, and invited that they come from its conflict.
+	proposed, invited bool
 	// binding holds the request's goals and the standing ones, by component.
 	binding map[string][]*tuttiv1.Goal
 	graphs  map[*model.Type]*local.Graph
 	trial   *trial
-	// part is the last one collected, which a commit stores.
-	part *tuttiv1.SitePlan
 
 	depth  uint32
 	outbox []Outgoing
@@ -68,7 +98,7 @@ func NewSession(site string, host Host, cache *local.Cache, tracer trace.Tracer)
 	return &Session{
 		site: site, host: host, cache: cache, tracer: tracer, graphs: map[*model.Type]*local.Graph{},
 		router: router{routes: map[string]string{site: site}},
-		waves:  waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]answer{}},
+		waves:  waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]*outstanding{}, serving: map[caller]bool{}},
 	}
 }
 
@@ -82,7 +112,36 @@ func (s *Session) Propose(ctx context.Context, documents []*tuttiv1.GoalDocument
 		return invalid(err.Error())
 	}
 	s.bind(request)
+	s.proposed = true
 	return nil
+}
+
+// ready loads what the site needs in order to play its turn.
+func (s *Session) ready(ctx context.Context, t *turn) error {
+	if s.snapshot == nil && t.call.GetTerms().GetQueued() {
+		s.host.Queue(t.call.GetTerms())
+	}
+	for _, invitation := range t.call.GetTerms().GetInvitations() {
+		if model.Destination(invitation.GetRoute()) != s.site || s.proposed {
+			continue
+		}
+		documents, err := s.host.Invited(ctx, invitation.GetChangeId())
+		if err == nil {
+			err = s.Propose(ctx, documents)
+		}
+		if err != nil {
+			return err
+		}
+		s.invited = true
+	}
+	if t.joined && !s.proposed {
+		documents, err := s.host.Proposed()
+		if err != nil {
+			return err
+		}
+		return s.Propose(ctx, documents)
+	}
+	return s.load(ctx)
 }
 
 func (s *Session) load(ctx context.Context) error {
@@ -111,19 +170,14 @@ func (s *Session) Receive(ctx context.Context, from string, message *tuttiv1.Gos
 	s.depth = max(s.depth, message.GetDepth())
 	switch body := message.GetBody().(type) {
 	case *tuttiv1.Gossip_Mail:
-		s.receiveMail(ctx, body.Mail)
+		s.receiveMail(ctx, from, body.Mail)
 	case *tuttiv1.Gossip_Call:
 		s.receiveCall(ctx, from, body.Call)
 	case *tuttiv1.Gossip_Ack:
 		s.learn(from, body.Ack.GetReport().GetReached())
-		s.answer(ctx, body.Ack.GetId(), body.Ack.GetReport())
-	}
-}
-
-// Undeliverable takes back a message that can't be sent, so that nothing waits for its answer.
-func (s *Session) Undeliverable(ctx context.Context, to string, message *tuttiv1.Gossip, cause error) {
-	if call := message.GetCall(); call != nil {
-		s.answer(ctx, call.GetId(), &tuttiv1.Report{Failures: []*tuttiv1.Failure{failure(to, cause)}})
+		s.answer(ctx, caller{from, body.Ack.GetId()}, body.Ack.GetReport())
+	case *tuttiv1.Gossip_Ping:
+		s.receivePing(ctx, caller{from, body.Ping})
 	}
 }
 

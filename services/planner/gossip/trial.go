@@ -24,6 +24,8 @@ type trial struct {
 	agents map[string]*agent
 	// impasses holds the refusals of the knots that this site has mediated.
 	impasses []*tuttiv1.Refusal
+	// part is the last one collected.
+	part *tuttiv1.SitePlan
 }
 
 // enter returns the state of a trial, which is fresh if the site hasn't heard of it before.
@@ -91,7 +93,13 @@ func (r *round) wake(ctx context.Context, name string) (*agent, error) {
 		return nil, status.Errorf(codes.NotFound, "there is no component %s", name)
 	}
 	if change := r.snapshot.Moving[name]; change != "" {
-		return nil, status.Errorf(codes.FailedPrecondition, "%s is held by the unfinished change %s", name, change)
+		if r.call.GetTerms().GetQueued() {
+			r.host.Queue(r.call.GetTerms(), name)
+		}
+		return nil, model.Blocked(&tuttiv1.Blocker{
+			Kind: tuttiv1.BlockerKind_BLOCKER_KIND_CHANGE, Site: r.site, ChangeId: change,
+			Reason: name + " is held by the unfinished change " + change,
+		})
 	}
 	graph, err := r.graphOf(ctx, c.Type)
 	if err != nil {

@@ -5,7 +5,11 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 // answer is what to do with the report of some rounds.
@@ -19,18 +23,35 @@ type waves struct {
 	// turn is this site's own, while it waits for its mail.
 	turn *turn
 	// calls holds the calls that this site has made and that have no ack yet.
-	calls    map[uint32]answer
+	calls    map[uint32]*outstanding
 	lastCall uint32
+	// serving holds the calls that it has yet to acknowledge.
+	serving map[caller]bool
+}
+
+// caller names a call by the site at its other end.
+type caller struct {
+	site string
+	id   uint32
+}
+
+type outstanding struct {
+	to    string
+	done  answer
+	ticks int
 }
 
 type turn struct {
-	call  *tuttiv1.Call
-	mails int
-	done  answer
+	call   *tuttiv1.Call
+	mails  int
+	joined bool
+	done   answer
+	ticks  int
 }
 
 // Lead runs a stage from its first call to its end, and reports all that its rounds found.
 func (s *Session) Lead(ctx context.Context, call *tuttiv1.Call, done func(*tuttiv1.Report)) {
+	s.follow(call.GetTerms().GetInvitations())
 	s.lead(ctx, call, &tuttiv1.Report{}, func(_ context.Context, report *tuttiv1.Report) { done(report) })
 }
 
@@ -43,7 +64,8 @@ func (s *Session) lead(ctx context.Context, call *tuttiv1.Call, total *tuttiv1.R
 	}
 	next := func(ctx context.Context, report *tuttiv1.Report) {
 		merge(total, report)
-		following := &tuttiv1.Call{Round: total.GetRound() + 1, Turns: tally(total.GetNext()), Trial: call.GetTrial(), Stage: call.GetStage()}
+		following := again(call, tally(total.GetNext()))
+		following.Round, following.First = total.GetRound()+1, false
 		total.Next = nil
 		s.lead(ctx, following, total, done)
 	}
@@ -70,7 +92,7 @@ func (s *Session) spread(ctx context.Context, call *tuttiv1.Call, hops map[strin
 		}
 	}
 	if own := hops[s.site]; own != nil {
-		s.turn = &turn{call, int(own[0].GetMails()), gather}
+		s.turn = &turn{call: call, mails: int(own[0].GetMails()), joined: own[0].GetJoined(), done: gather}
 		s.playIfReady(ctx)
 	}
 	gather(ctx, &tuttiv1.Report{})
@@ -87,29 +109,52 @@ func (s *Session) split(turns []*tuttiv1.Turn) map[string][]*tuttiv1.Turn {
 
 func (s *Session) call(ctx context.Context, to string, of *tuttiv1.Call, turns []*tuttiv1.Turn, lead bool, done answer) {
 	s.lastCall++
-	s.calls[s.lastCall] = done
-	s.send(ctx, to, &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Call{Call: &tuttiv1.Call{
-		Id: s.lastCall, Round: of.GetRound(), Turns: turns, Lead: lead, First: of.GetFirst(), Trial: of.GetTrial(), Stage: of.GetStage(),
-	}}})
+	s.calls[s.lastCall] = &outstanding{to: to, done: done}
+	call := again(of, turns)
+	call.Id, call.Lead = s.lastCall, lead
+	if call.GetFirst() {
+		call.Path = &tuttiv1.Route{Sites: append(slices.Clip(of.GetPath().GetSites()), to)}
+	}
+	s.send(ctx, to, &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Call{Call: call}})
+}
+
+// again is a call of the same round, for other turns.
+func again(call *tuttiv1.Call, turns []*tuttiv1.Turn) *tuttiv1.Call {
+	return &tuttiv1.Call{
+		Round: call.GetRound(), First: call.GetFirst(), Turns: turns,
+		Origin: call.GetOrigin(), Terms: call.GetTerms(), Trial: call.GetTrial(), Stage: call.GetStage(),
+	}
 }
 
 func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Call) {
+	c := caller{from, call.GetId()}
+	s.serving[c] = true
 	acknowledge := func(ctx context.Context, report *tuttiv1.Report) {
 		report.Messages += 2 // The call and this ack.
 		report.Reached = slices.Compact(slices.Sorted(slices.Values(report.GetReached())))
-		s.send(ctx, from, &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Ack{Ack: &tuttiv1.Ack{Id: call.GetId(), Report: report}}})
+		s.acknowledge(ctx, c, report)
 	}
-	if call.GetLead() {
+	s.follow(call.GetTerms().GetInvitations())
+	back := model.Back(call.GetOrigin(), call.GetPath()).GetSites()
+	switch {
+	case call.GetFirst() && (len(back) == 0 || back[0] != from || slices.Contains(back, s.site)):
+		acknowledge(ctx, failed(s.site, status.Errorf(codes.PermissionDenied, "site %s can't speak for %s", from, call.GetOrigin())))
+	case call.GetLead():
 		s.lead(ctx, call, &tuttiv1.Report{}, acknowledge)
-	} else {
+	default:
 		s.spread(ctx, call, s.split(call.GetTurns()), acknowledge)
 	}
 }
 
-func (s *Session) answer(ctx context.Context, id uint32, report *tuttiv1.Report) {
-	if done, ok := s.calls[id]; ok {
-		delete(s.calls, id)
-		done(ctx, report)
+func (s *Session) acknowledge(ctx context.Context, c caller, report *tuttiv1.Report) {
+	delete(s.serving, c)
+	s.send(ctx, c.site, &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Ack{Ack: &tuttiv1.Ack{Id: c.id, Report: report}}})
+}
+
+func (s *Session) answer(ctx context.Context, c caller, report *tuttiv1.Report) {
+	if call := s.calls[c.id]; call != nil && call.to == c.site {
+		delete(s.calls, c.id)
+		call.done(ctx, report)
 	}
 }
 
@@ -118,7 +163,10 @@ func (s *Session) post(ctx context.Context, mail *tuttiv1.Mail) {
 	s.send(ctx, s.hop(mail.GetTo()), &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Mail{Mail: mail}})
 }
 
-func (s *Session) receiveMail(ctx context.Context, mail *tuttiv1.Mail) {
+func (s *Session) receiveMail(ctx context.Context, from string, mail *tuttiv1.Mail) {
+	if mail.GetHops() <= 1 {
+		mail.From, mail.Hops = from, 1
+	}
 	if mail.GetTo() != s.site {
 		s.post(ctx, mail)
 		return
@@ -135,5 +183,5 @@ func (s *Session) playIfReady(ctx context.Context) {
 	mails := s.mailbox[t.call.GetRound()]
 	delete(s.mailbox, t.call.GetRound())
 	s.turn = nil
-	t.done(s.play(ctx, t.call, mails))
+	t.done(s.play(ctx, t, mails))
 }

@@ -1,0 +1,48 @@
+package model
+
+import (
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// SiteDown is the blocker of a site that can't be reached.
+func SiteDown(site, why string) *tuttiv1.Blocker {
+	return &tuttiv1.Blocker{Kind: tuttiv1.BlockerKind_BLOCKER_KIND_SITE_DOWN, Site: site, Reason: "site " + site + " is not answering: " + why}
+}
+
+// Blocked is an error that carries blockers as its details, or nil where there are none.
+func Blocked(blockers ...*tuttiv1.Blocker) error {
+	if len(blockers) == 0 {
+		return nil
+	}
+	code := codes.FailedPrecondition
+	var reasons []string
+	var details []protoadapt.MessageV1
+	for _, b := range blockers {
+		reasons, details = append(reasons, b.GetReason()), append(details, b)
+		if b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_SITE_DOWN {
+			code = codes.Unavailable
+		}
+	}
+	s, err := status.New(code, strings.Join(reasons, "; ")).WithDetails(details...)
+	if err != nil {
+		return err
+	}
+	return s.Err()
+}
+
+// Blockers returns those among an error's details.
+func Blockers(err error) []*tuttiv1.Blocker {
+	var blockers []*tuttiv1.Blocker
+	for _, detail := range status.Convert(err).Details() {
+		if b, ok := detail.(*tuttiv1.Blocker); ok {
+			blockers = append(blockers, b)
+		}
+	}
+	return blockers
+}

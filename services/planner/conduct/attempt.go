@@ -1,0 +1,224 @@
+package conduct
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/telemetry"
+)
+
+// A change that meets another, or a site that is down, is planned again after these pauses.
+const firstRetry, lastRetry = 50 * time.Millisecond, time.Second
+
+// keepAttempting makes sure that a change which waits for no consent is being attempted.
+func (f *file) keepAttempting() error {
+	if f.inherited {
+		// Whatever the last attempt prepared is void, since its commit isn't on record.
+		err := f.update(func(d *tuttiv1.Dossier) {
+			if d.Change.State = waiting; d.GetRequest().GetNoWait() {
+				end(d, refused, "site "+f.Site+" stopped before it was committed")
+			}
+		})
+		f.inherited = err != nil
+		f.wake()
+		return err
+	}
+	if f.abandon != nil || f.awaitsConsent() {
+		return nil
+	}
+	ctx, abandon := context.WithCancel(telemetry.Extract(f.life, f.dossier.GetTrace()))
+	f.abandon = abandon
+	f.work(func() {
+		defer abandon()
+		for pause := firstRetry; f.attempt(ctx) && f.pause(pause); {
+			pause = min(2*pause, lastRetry)
+		}
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.abandon = nil
+		f.wake()
+	})
+	return nil
+}
+
+// attempt plans the change and offers it to its sites. It reports whether to try again shortly.
+// Between attempts the change holds nothing anywhere, so changes can't deadlock.
+func (f *file) attempt(ctx context.Context) (again bool) {
+	f.mu.Lock()
+	d := f.dossier
+	f.mu.Unlock()
+	if !pending(d.GetChange().GetState()) || ctx.Err() != nil {
+		return false
+	}
+	queued := slices.ContainsFunc(d.GetChange().GetBlockers(), func(b *tuttiv1.Blocker) bool { return b.GetKind() == byChange })
+	terms := &tuttiv1.Terms{Invitations: d.GetInvitations(), Queued: queued, RequestedAt: d.GetChange().GetRequestedAt()}
+	answer, negotiation, err := f.Negotiate(ctx, d.GetRequest(), terms)
+
+	verdict := func(d *tuttiv1.Dossier) { f.judge(d, answer, err) }
+	var told []string
+	if err == nil && answer.GetPlan() != nil && expected(d.GetRequest().GetExpect(), answer.GetPlan()) {
+		if verdict, err = f.offer(ctx, negotiation, answer); err != nil {
+			told = sitesOf(answer.GetPlan())
+		}
+	} else if answer.GetConflict() != nil {
+		told = teamsOf(answer.GetConflict())
+	}
+	if f.life.Err() != nil {
+		return false
+	}
+	// The others hear first, so that by the time a client sees the outcome they hold nothing.
+	if told = slices.DeleteFunc(told, func(site string) bool { return site == f.Site }); len(told) > 0 {
+		f.tell(ctx, negotiation, verdict, told)
+	}
+	return f.conclude(verdict)
+}
+
+// offer has every site prepare, and returns what that makes of the change.
+func (f *file) offer(ctx context.Context, negotiation Negotiation, answer *tuttiv1.PlanResponse) (verdict func(*tuttiv1.Dossier), err error) {
+	d, err := f.begin(answer)
+	var routes []*tuttiv1.Route
+	if err == nil {
+		revisions := map[string]uint64{}
+		for _, part := range d.GetRequest().GetExpect().GetSites() {
+			revisions[part.GetSite()] = part.GetRevision()
+		}
+		routes, err = negotiation.Prepare(ctx, abridged(d), revisions)
+	}
+	if err != nil {
+		return func(d *tuttiv1.Dossier) { f.judge(d, answer, err) }, err
+	}
+	slices.SortFunc(routes, func(a, b *tuttiv1.Route) int { return slices.Compare(a.GetSites(), b.GetSites()) })
+	return func(d *tuttiv1.Dossier) { d.Change.State, d.Change.Blockers, d.Routes = running, nil, routes }, nil
+}
+
+// begin numbers a new attempt, and so makes all earlier ones void.
+func (f *file) begin(answer *tuttiv1.PlanResponse) (*tuttiv1.Dossier, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !pending(f.state()) {
+		return nil, errLate
+	}
+	if err := f.forgetPart(); err != nil {
+		return nil, err
+	}
+	err := f.update(func(d *tuttiv1.Dossier) {
+		d.Attempt++
+		d.Change.State, d.Change.Plan, d.Change.Stats = planning, answer.GetPlan(), answer.GetStats()
+	})
+	return f.dossier, err
+}
+
+// tell does its best. A site that it misses asks by itself, if it has prepared anything.
+func (f *file) tell(ctx context.Context, negotiation Negotiation, verdict func(*tuttiv1.Dossier), sites []string) {
+	f.mu.Lock()
+	outcome := proto.CloneOf(f.dossier)
+	f.mu.Unlock()
+	if pending(outcome.GetChange().GetState()) {
+		verdict(outcome)
+	}
+	ctx, cancel := context.WithTimeout(telemetry.Extract(f.life, telemetry.Inject(ctx)), silence)
+	defer cancel()
+	if err := negotiation.Tell(ctx, abridged(outcome), sites); err != nil {
+		f.Logger.Warn("can't tell every site of an outcome", "site", f.Site, "change", f.id, "error", err)
+	}
+}
+
+// conclude stores the verdict, unless the change was cancelled meanwhile. For one that says
+// running, this write is the commit.
+func (f *file) conclude(verdict func(*tuttiv1.Dossier)) (again bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !pending(f.state()) {
+		return false
+	}
+	if err := f.update(verdict); err != nil {
+		f.own.setTrouble(f, err)
+		return true
+	}
+	f.own.setTrouble(f, f.keepPart())
+	return f.state() == waiting && !f.awaitsConsent()
+}
+
+func (f *file) awaitsConsent() bool {
+	return slices.ContainsFunc(f.dossier.GetChange().GetBlockers(), func(b *tuttiv1.Blocker) bool { return ofConsent(b) && !f.isEvicted(b.GetSite()) })
+}
+
+// judge records why an attempt wasn't committed.
+func (f *file) judge(d *tuttiv1.Dossier, answer *tuttiv1.PlanResponse, err error) {
+	blockers, stale := model.Blockers(err), status.Code(err) == codes.Aborted
+	if len(blockers) == 0 && passing(err) {
+		blockers = append(blockers, model.SiteDown(f.Site, status.Convert(err).Message()))
+	}
+	gone := slices.IndexFunc(blockers, func(b *tuttiv1.Blocker) bool { return f.isEvicted(b.GetSite()) })
+	switch request := d.GetRequest(); {
+	case gone >= 0:
+		end(d, refused, "it needs site "+blockers[gone].GetSite()+", which was evicted")
+	case len(blockers) > 0 && !request.GetNoWait():
+		d.Change.State, d.Change.Blockers = waiting, blockers
+		return
+	case stale && !request.GetNoWait() && request.GetExpect() == nil:
+		d.Change.State, d.Change.Blockers = waiting, []*tuttiv1.Blocker{{Kind: byChange, Site: f.Site, Reason: "another change got there first"}}
+		return
+	case err != nil:
+		end(d, refused, status.Convert(err).Message())
+		d.Change.Blockers = blockers
+	case answer.GetConflict() != nil:
+		end(d, conflict, "")
+		d.Change.Conflict = answer.GetConflict()
+	case answer.GetUndecided() != nil:
+		end(d, undecided, answer.GetUndecided().GetReason())
+	default:
+		end(d, refused, "the state has moved since the plan was made, and the plan is another now")
+	}
+	d.Change.Plan, d.Change.Stats = answer.GetPlan(), answer.GetStats()
+}
+
+// expected compares plans by what they do. Whether their states have moved is for each site to say.
+func expected(expect, plan *tuttiv1.Plan) bool {
+	bare := func(part *tuttiv1.SitePlan) *tuttiv1.SitePlan {
+		return &tuttiv1.SitePlan{Site: part.GetSite(), Components: part.GetComponents(), Order: part.GetOrder(), DroppedGoals: part.GetDroppedGoals()}
+	}
+	return expect == nil || slices.EqualFunc(expect.GetSites(), plan.GetSites(), func(a, b *tuttiv1.SitePlan) bool { return proto.Equal(bare(a), bare(b)) })
+}
+
+// abridged is a dossier as other sites may see it.
+func abridged(d *tuttiv1.Dossier) *tuttiv1.Dossier {
+	c := d.GetChange()
+	return &tuttiv1.Dossier{
+		Revision: d.GetRevision(), Attempt: d.GetAttempt(), Invitations: d.GetInvitations(),
+		Change: &tuttiv1.Change{
+			Id: c.GetId(), Origin: c.GetOrigin(), RequestedBy: c.GetRequestedBy(), RequestedAt: c.GetRequestedAt(), Joins: c.GetJoins(),
+			State: c.GetState(), Reason: c.GetReason(), Blockers: c.GetBlockers(), Conflict: c.GetConflict(),
+		},
+	}
+}
+
+func sitesOf(plan *tuttiv1.Plan) (sites []string) {
+	for _, part := range plan.GetSites() {
+		sites = append(sites, part.GetSite())
+	}
+	return sites
+}
+
+// teamsOf lists the teams whose goals, or permissions, a conflict is about.
+func teamsOf(explanation *tuttiv1.Explanation) (sites []string) {
+	for _, c := range explanation.GetConflicts() {
+		for _, g := range c.GetGoals() {
+			sites = append(sites, model.SiteOf(g.GetComponent()))
+		}
+		for _, p := range c.GetAllow() {
+			sites = append(sites, model.SiteOf(p.GetComponent()))
+		}
+	}
+	for _, repair := range explanation.GetRepairs() {
+		sites = append(sites, repair.GetSites()...)
+	}
+	return sites
+}

@@ -1,0 +1,135 @@
+package conduct
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// following is what a site other than the origin keeps of its exchange with the origin.
+type following struct {
+	// heardAt is when the origin last spoke, or else when the site began to listen.
+	heardAt time.Time
+	// delivered is how much of the site's journal the origin has.
+	delivered int
+	// said is the last standing, without its entries, and saidEntries the length of the journal then.
+	said        *tuttiv1.Standing
+	saidEntries int
+	serial      uint64
+	originDown  bool
+}
+
+func (f *file) stepElsewhere(onBeat bool) error {
+	if f.isEvicted(f.origin()) && pending(f.state()) {
+		return f.update(func(d *tuttiv1.Dossier) { end(d, refused, "site "+f.origin()+", which asked for it, was evicted") })
+	}
+	if down := f.Now().Sub(f.heardAt) > silence && !f.isEvicted(f.origin()); down != f.originDown {
+		f.originDown = down
+		f.changed()
+	}
+	if err := f.closeIfDone(); err != nil {
+		return err
+	}
+	return f.report(f.dossier.GetRoute(), onBeat)
+}
+
+// closeIfDone closes a dossier once the site holds nothing for it.
+func (f *file) closeIfDone() error {
+	if !f.own.released && (!ended(f.state()) || !f.own.forgotten) {
+		return nil
+	}
+	return f.update(func(d *tuttiv1.Dossier) {
+		if d.Open = false; f.own.released {
+			end(d, finished, "")
+		}
+	})
+}
+
+// report tells the origin how the site stands, if that is news or if it must.
+func (f *file) report(route *tuttiv1.Route, must bool) error {
+	standing := &tuttiv1.Standing{Attempt: f.dossier.GetAttempt(), Released: f.state() == finished, Trouble: f.own.breakdown()}
+	switch state := f.state(); {
+	case state == waiting:
+		var err error
+		if standing.Blockers, standing.Refusal, err = f.askConsent(); err != nil {
+			return err
+		}
+	case committed(state):
+		standing.Blockers, standing.Result = f.ownBlockers(), withoutOutput(f.own.result)
+	case ended(state):
+		return nil
+	}
+	if f.state() != planning && f.own.trouble == nil {
+		standing.Heeded = f.dossier.GetRuling()
+	}
+	if !must && proto.Equal(standing, f.said) && f.saidEntries == len(f.own.journal) {
+		return nil
+	}
+	f.said, f.saidEntries = proto.CloneOf(standing), len(f.own.journal)
+	// The clock keeps it rising across a restart.
+	f.serial = max(f.serial+1, uint64(f.Now().UnixNano()))
+	first := min(f.delivered, len(f.own.journal))
+	standing.Serial, standing.First, standing.Entries = f.serial, uint32(first), entriesWithoutOutput(f.own.journal[first:])
+	f.send(route, &tuttiv1.Accord{Body: &tuttiv1.Accord_Standing{Standing: standing}})
+	return nil
+}
+
+func (f *file) hearRuling(back *tuttiv1.Route, ruling *tuttiv1.Ruling) error {
+	if f.dossier == nil || f.atOrigin() || !sameRoute(back, f.dossier.GetRoute()) {
+		return errOutsider
+	}
+	if ended(f.state()) && !f.dossier.GetOpen() {
+		if ruling.GetState() != finished {
+			return f.report(back, true)
+		}
+		return nil
+	}
+	defer f.tend()
+	f.heardAt, f.delivered = f.Now(), int(ruling.GetEntries())
+	f.wake()
+	return f.update(func(d *tuttiv1.Dossier) { heed(d, ruling) })
+}
+
+// withoutOutput leaves out what actions printed, which never leaves their site.
+func withoutOutput(result *tuttiv1.PartResult) *tuttiv1.PartResult {
+	if result == nil {
+		return nil
+	}
+	bare := proto.CloneOf(result)
+	bare.Failures = entriesWithoutOutput(result.GetFailures())
+	return bare
+}
+
+func entriesWithoutOutput(entries []*tuttiv1.JournalEntry) []*tuttiv1.JournalEntry {
+	bare := slices.Clone(entries)
+	for i, entry := range bare {
+		if len(entry.GetOutput()) > 0 {
+			bare[i] = proto.CloneOf(entry)
+			bare[i].Output = nil
+		}
+	}
+	return bare
+}
+
+// markJoined ends this site's copies of the conflicts that a committed change has taken over.
+func (f *file) markJoined() error {
+	for _, invitation := range f.dossier.GetInvitations() {
+		if invitation.GetChangeId() == f.id {
+			continue
+		}
+		err := f.with(invitation.GetChangeId(), func(other *file) error {
+			if other.state() != conflict || other.origin() != model.Destination(invitation.GetRoute()) {
+				return nil
+			}
+			return other.update(func(d *tuttiv1.Dossier) { end(d, joined, "the change "+f.id+" has taken its goals over") })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package conduct
+
+import (
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// Invitations lists the teams that joining a conflict brings in: the one that asked, and those
+// that it had joined itself. With no conflict there are none.
+func (c *Conductor) Invitations(id string) (invitations []*tuttiv1.Invitation, err error) {
+	if id == "" {
+		return nil, nil
+	}
+	_, err = c.withKnown(id, func(f *file) error {
+		if f.atOrigin() {
+			return status.Errorf(codes.FailedPrecondition, "the change %s is this team's own; it is for another team to join", id)
+		}
+		invitations = append(invitations, &tuttiv1.Invitation{ChangeId: id, Route: f.dossier.GetRoute()})
+		for _, earlier := range f.dossier.GetInvitations() {
+			if route := model.Then(c.Site, f.dossier.GetRoute(), earlier.GetRoute()); len(route.GetSites()) > 0 {
+				invitations = append(invitations, &tuttiv1.Invitation{ChangeId: earlier.GetChangeId(), Route: route})
+			}
+		}
+		return f.checkJoinable()
+	})
+	return invitations, err
+}
+
+// Invited returns the goals of this team's own conflict, while it can be joined.
+func (c *Conductor) Invited(id string) (documents []*tuttiv1.GoalDocument, err error) {
+	_, err = c.withKnown(id, func(f *file) error {
+		if !f.atOrigin() {
+			return status.Errorf(codes.FailedPrecondition, "the change %s is not its team's", id)
+		}
+		documents = f.dossier.GetRequest().GetDocuments()
+		return f.checkJoinable()
+	})
+	return documents, err
+}
+
+func (f *file) checkJoinable() error {
+	if f.state() != conflict {
+		return status.Errorf(codes.FailedPrecondition, "the change %s is %s, and only a conflict can be joined", f.id, stateName(f.state()))
+	}
+	return nil
+}

@@ -1,0 +1,213 @@
+package conduct
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// lead is what the origin keeps in memory of a change.
+type lead struct {
+	// inherited says that the dossier was written before this process started, and hasn't been taken up since.
+	inherited bool
+	// abandon is set while the change is being attempted.
+	abandon context.CancelFunc
+	// members holds the other sites of a committed change.
+	members map[string]*member
+	// ruled is the last ruling that went out to all of them.
+	ruled *tuttiv1.Ruling
+}
+
+// member is what the origin has heard from another site.
+type member struct {
+	route    *tuttiv1.Route
+	standing *tuttiv1.Standing
+	heardAt  time.Time
+	entries  int
+}
+
+func (f *file) stepAtOrigin(onBeat bool) error {
+	switch state := f.state(); {
+	case pending(state):
+		return f.keepAttempting()
+	case !committed(state):
+		if f.abandon != nil {
+			f.abandon()
+		}
+		if f.own.trouble != nil {
+			return nil
+		}
+		return f.update(func(d *tuttiv1.Dossier) { d.Open = false })
+	}
+	f.inherited = false
+	if err := f.update(f.advance); err != nil {
+		return err
+	}
+	ruling := f.ruling()
+	ruling.Blockers = f.blockers()
+	news := !proto.Equal(ruling, f.ruled)
+	if news {
+		f.ruled = ruling
+		f.changed()
+	}
+	for _, route := range f.dossier.GetRoutes() {
+		// A site that is heard from gets its rulings as answers.
+		if m := f.member(route); !f.through(m) && (news || onBeat && f.Now().Sub(m.heardAt) > beat) {
+			f.rule(route)
+		}
+	}
+	return nil
+}
+
+func (f *file) member(route *tuttiv1.Route) *member {
+	site := model.Destination(route)
+	if f.members[site] == nil {
+		if f.members == nil {
+			f.members = map[string]*member{}
+		}
+		f.members[site] = &member{route: route, heardAt: f.Now()}
+	}
+	return f.members[site]
+}
+
+// through reports whether the origin has nothing more to expect of a site.
+func (f *file) through(m *member) bool {
+	return m.standing.GetReleased() || f.isEvicted(model.Destination(m.route))
+}
+
+// parts lists how each site's part stands. A result from before the last stop or resumption doesn't count.
+func (f *file) parts() []*tuttiv1.PartStatus {
+	parts := []*tuttiv1.PartStatus{{Site: f.Site, Result: f.own.result}}
+	for _, route := range f.dossier.GetRoutes() {
+		m, part := f.member(route), &tuttiv1.PartStatus{Site: model.Destination(route)}
+		switch result := m.standing.GetResult(); {
+		case f.dossier.GetRelease() || f.through(m):
+			part.Result = &tuttiv1.PartResult{Finished: true}
+		case result.GetFinished() || m.standing.GetHeeded() >= f.dossier.GetSteered():
+			part.Result = result
+		}
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+// advance moves a committed change on, by what its sites have said.
+func (f *file) advance(d *tuttiv1.Dossier) {
+	allFinished, allStill, needsPerson := true, true, d.GetChange().GetStopped()
+	for _, part := range f.parts() {
+		result := part.GetResult()
+		allFinished, allStill = allFinished && result.GetFinished(), allStill && result != nil
+		needsPerson = needsPerson || len(result.GetFailures()) > 0 || slices.ContainsFunc(result.GetHoldups(), func(h *tuttiv1.Holdup) bool {
+			return h.GetObstacle().GetEvictedSite() != ""
+		})
+	}
+	d.Release = d.GetRelease() || allFinished
+	switch {
+	case f.own.released && !slices.ContainsFunc(d.GetRoutes(), func(r *tuttiv1.Route) bool { return !f.through(f.member(r)) }):
+		d.Change.State, d.Change.Stopped, d.Open = finished, false, false
+	case allStill && needsPerson && !d.GetRelease():
+		d.Change.State = stalled
+	default:
+		d.Change.State = running
+	}
+}
+
+// blockers lists what a committed change waits for, at any of its sites.
+func (f *file) blockers() []*tuttiv1.Blocker {
+	blockers := f.ownBlockers()
+	for _, route := range f.dossier.GetRoutes() {
+		switch m := f.member(route); {
+		case f.through(m):
+		case f.Now().Sub(m.heardAt) > silence:
+			blockers = append(blockers, model.SiteDown(model.Destination(route), "nothing has come from it since "+m.heardAt.UTC().Format(time.RFC3339)))
+		default:
+			blockers = append(blockers, m.standing.GetBlockers()...)
+		}
+	}
+	return blockers
+}
+
+func (f *file) ruling() *tuttiv1.Ruling {
+	d, change := f.dossier, f.dossier.GetChange()
+	ruling := &tuttiv1.Ruling{
+		Revision: d.GetRevision(), Attempt: d.GetAttempt(), State: change.GetState(), Reason: change.GetReason(),
+		Blockers: change.GetBlockers(), Stopped: change.GetStopped(), Release: d.GetRelease(),
+	}
+	if committed(change.GetState()) {
+		ruling.Blockers = f.ruled.GetBlockers()
+	}
+	return ruling
+}
+
+func (f *file) rule(route *tuttiv1.Route) {
+	ruling := f.ruling()
+	if m := f.members[model.Destination(route)]; m != nil {
+		ruling.Entries = uint32(m.entries)
+	}
+	f.send(route, &tuttiv1.Accord{Body: &tuttiv1.Accord_Ruling{Ruling: ruling}})
+}
+
+// hearStanding answers whoever asks. With no dossier the answer is no: the origin writes its own first.
+func (f *file) hearStanding(back *tuttiv1.Route, standing *tuttiv1.Standing) error {
+	if f.dossier == nil {
+		ruling := &tuttiv1.Ruling{Revision: ^uint64(0), Attempt: standing.GetAttempt(), State: refused, Reason: "site " + f.Site + " has no record of it"}
+		f.send(back, &tuttiv1.Accord{Body: &tuttiv1.Accord_Ruling{Ruling: ruling}})
+		return nil
+	}
+	if !f.atOrigin() {
+		return errOutsider
+	}
+	defer f.tend()
+	if standing.GetAttempt() == f.dossier.GetAttempt() {
+		if err := f.takeStanding(back, standing); err != nil {
+			return err
+		}
+	}
+	if !standing.GetReleased() {
+		f.rule(back)
+	}
+	return nil
+}
+
+func (f *file) takeStanding(back *tuttiv1.Route, standing *tuttiv1.Standing) error {
+	site := model.Destination(back)
+	if f.state() == waiting && standing.GetHeeded() > 0 {
+		return f.update(func(d *tuttiv1.Dossier) { hearConsent(d, site, standing) })
+	}
+	if !committed(f.state()) {
+		return nil
+	}
+	if !slices.ContainsFunc(f.dossier.GetRoutes(), func(r *tuttiv1.Route) bool { return sameRoute(r, back) }) {
+		return errOutsider
+	}
+	m := f.member(back)
+	m.heardAt = f.Now()
+	f.wake()
+	// Past a gap in its journal, its result would come before its events.
+	if first := int(standing.GetFirst()); standing.GetSerial() > m.standing.GetSerial() && (first <= m.entries || standing.GetReleased()) {
+		fresh := standing.GetEntries()[min(max(m.entries-first, 0), len(standing.GetEntries())):]
+		f.entries, m.entries = append(f.entries, fresh...), m.entries+len(fresh)
+		m.standing, standing.Entries = standing, nil
+		f.changed()
+	}
+	return nil
+}
+
+// hearConsent replaces what a site had the change wait for by what it says now.
+func hearConsent(d *tuttiv1.Dossier, site string, standing *tuttiv1.Standing) {
+	theirs := func(b *tuttiv1.Blocker) bool { return b.GetSite() == site && ofConsent(b) }
+	at := slices.IndexFunc(d.GetChange().GetBlockers(), theirs)
+	switch {
+	case at < 0:
+	case standing.GetRefusal() != "":
+		end(d, refused, "site "+site+": "+standing.GetRefusal())
+	default:
+		now := slices.DeleteFunc(slices.Clone(standing.GetBlockers()), func(b *tuttiv1.Blocker) bool { return !theirs(b) })
+		d.Change.Blockers = slices.Insert(slices.DeleteFunc(d.Change.Blockers, theirs), at, now...)
+	}
+}

@@ -1,0 +1,157 @@
+package conduct
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/telemetry"
+)
+
+// part is how this site's own part of a change stands.
+type part struct {
+	// forgotten says that nothing is prepared, and the other two that the store has been told.
+	forgotten, decided, released bool
+	// unwatch is set while the executor has its orders and is being watched. stopped is what they were.
+	unwatch context.CancelFunc
+	stopped bool
+	// retry is kept for the next start, as a part that is stopped can't take it.
+	retry bool
+
+	journal []*tuttiv1.JournalEntry
+	result  *tuttiv1.PartResult
+	halted  bool
+	// trouble is the last error of the site's own services. It is tried again at the next beat.
+	trouble error
+}
+
+func (p *part) setTrouble(f *file, err error) {
+	if status.Convert(err).Message() != status.Convert(p.trouble).Message() {
+		f.changed()
+	}
+	p.trouble = err
+}
+
+func (p *part) forgetOrders() {
+	if p.unwatch != nil {
+		p.unwatch()
+		p.unwatch = nil
+	}
+}
+
+// keepPart brings the store and the executor in line with the dossier.
+func (f *file) keepPart() error {
+	switch state := f.state(); {
+	case state == planning:
+		return nil
+	case !committed(state):
+		return f.forgetPart()
+	}
+	if !f.own.decided {
+		_, err := f.Store.DecideChange(f.life, &tuttiv1.DecideChangeRequest{ChangeId: f.id, Commit: true})
+		if err = errors.Join(err, f.markJoined()); err != nil {
+			return err
+		}
+		f.own.decided = true
+		f.queue.leave(f.id)
+	}
+	if stopped := f.dossier.GetChange().GetStopped(); !f.own.result.GetFinished() && (f.own.unwatch == nil || f.own.stopped != stopped) {
+		return f.steer()
+	}
+	orphaned := f.isEvicted(f.origin())
+	if f.own.result.GetFinished() && (f.dossier.GetRelease() || orphaned) && !f.own.released {
+		if _, err := f.Store.ReleaseChange(f.life, &tuttiv1.ReleaseChangeRequest{ChangeId: f.id}); err != nil {
+			return err
+		}
+		f.own.released = true
+	}
+	return nil
+}
+
+// forgetPart frees what an attempt that is void has reserved.
+func (f *file) forgetPart() error {
+	if ended(f.state()) {
+		f.queue.leave(f.id)
+	}
+	if f.own.forgotten = f.own.forgotten || f.dossier.GetAttempt() == 0; f.own.forgotten {
+		return nil
+	}
+	_, err := f.Store.DecideChange(f.life, &tuttiv1.DecideChangeRequest{ChangeId: f.id, Fence: f.dossier.GetRevision()})
+	f.own.forgotten = err == nil
+	return err
+}
+
+// steer starts or stops the executor, and watches it afresh, so that no earlier result is mistaken for news.
+func (f *file) steer() (err error) {
+	f.own.forgetOrders()
+	ctx := telemetry.Extract(f.life, f.dossier.GetTrace())
+	if f.own.stopped = f.dossier.GetChange().GetStopped(); f.own.stopped {
+		_, err = f.Executor.Stop(ctx, &tuttiv1.StopRequest{ChangeId: f.id})
+	} else {
+		_, err = f.Executor.Start(ctx, &tuttiv1.StartRequest{ChangeId: f.id, Retry: f.own.retry})
+		f.own.retry = false
+	}
+	if err != nil {
+		return err
+	}
+	ctx, f.own.unwatch = context.WithCancel(ctx)
+	f.own.result = nil
+	request := &tuttiv1.WatchRequest{ChangeId: f.id, Skip: uint32(len(f.own.journal))}
+	f.work(func() { f.watch(ctx, request) })
+	f.changed()
+	return nil
+}
+
+func (f *file) watch(ctx context.Context, request *tuttiv1.WatchRequest) {
+	stream, err := f.Executor.Watch(ctx, request)
+	for err == nil {
+		var response *tuttiv1.WatchResponse
+		if response, err = stream.Recv(); err == nil {
+			f.hearExecutor(ctx, response)
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	f.own.unwatch()
+	if !errors.Is(err, io.EOF) || f.own.result == nil {
+		f.own.unwatch = nil
+		f.own.setTrouble(f, err)
+	}
+}
+
+func (f *file) hearExecutor(ctx context.Context, response *tuttiv1.WatchResponse) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if ctx.Err() == nil {
+		f.own.journal = append(f.own.journal, response.GetEntries()...)
+		f.entries = append(f.entries, response.GetEntries()...)
+		f.own.result, f.own.halted = response.GetResult(), response.GetHalted()
+		f.changed()
+	}
+}
+
+// ownBlockers lists what holds this site's part of a committed change up.
+func (f *file) ownBlockers() (blockers []*tuttiv1.Blocker) {
+	if f.own.halted {
+		blockers = append(blockers, &tuttiv1.Blocker{Kind: byHalt, Site: f.Site, Reason: "site " + f.Site + " is halted"})
+	}
+	if f.own.trouble != nil {
+		blockers = append(blockers, model.SiteDown(f.Site, status.Convert(f.own.trouble).Message()))
+	}
+	return blockers
+}
+
+// breakdown is trouble that won't pass by itself, such as a full disk.
+func (p *part) breakdown() string {
+	if p.trouble == nil || passing(p.trouble) {
+		return ""
+	}
+	return status.Convert(p.trouble).Message()
+}

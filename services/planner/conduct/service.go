@@ -1,0 +1,143 @@
+package conduct
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/telemetry"
+)
+
+// NewID makes up the id of a change.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }
+
+// Apply implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) Apply(ctx context.Context, request *tuttiv1.ApplyRequest) (*tuttiv1.ApplyResponse, error) {
+	request = proto.CloneOf(request)
+	request.ChangeId = cmp.Or(request.GetChangeId(), NewID())
+	// Looked up first, as one change is never locked under another's lock but to mark it joined.
+	invitations, unjoinable := c.Invitations(request.GetJoins())
+	response := &tuttiv1.ApplyResponse{}
+	return response, c.with(request.GetChangeId(), func(f *file) error {
+		switch {
+		case f.dossier != nil && !proto.Equal(f.dossier.GetRequest(), request):
+			return status.Errorf(codes.AlreadyExists, "site %s has another change with the id %s", c.Site, f.id)
+		case f.dossier == nil && unjoinable != nil:
+			return unjoinable
+		case f.dossier == nil:
+			if err := f.open(ctx, request, invitations); err != nil {
+				return err
+			}
+		}
+		f.tend()
+		response.Change = f.view()
+		return nil
+	})
+}
+
+func (f *file) open(ctx context.Context, request *tuttiv1.ApplyRequest, invitations []*tuttiv1.Invitation) error {
+	return f.update(func(d *tuttiv1.Dossier) {
+		d.Open, d.Request, d.Invitations, d.Trace = true, request, invitations, telemetry.Inject(ctx)
+		d.Change = &tuttiv1.Change{
+			Id: f.id, Origin: f.Site, RequestedBy: f.Caller(ctx), RequestedAt: timestamppb.New(f.Now()), State: planning, Joins: request.GetJoins(),
+		}
+	}, f.entry(tuttiv1.AuditKind_AUDIT_KIND_REQUESTED, f.Caller(ctx), summary(f.Site, request)))
+}
+
+// CancelChange implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) CancelChange(ctx context.Context, request *tuttiv1.CancelChangeRequest) (*tuttiv1.CancelChangeResponse, error) {
+	change, err := c.withKnown(request.GetChangeId(), func(f *file) error {
+		if !f.atOrigin() {
+			return status.Errorf(codes.FailedPrecondition, "only site %s can cancel the change %s; this site can reject it, or halt", f.origin(), f.id)
+		}
+		defer f.tend()
+		return f.update(func(d *tuttiv1.Dossier) {
+			switch state := f.state(); {
+			case pending(state) || state == conflict:
+				end(d, cancelled, "")
+			case !ended(state) && !d.GetRelease() && !d.GetChange().GetStopped():
+				d.Change.Stopped, d.Steered = true, d.GetRevision()+1
+			}
+		}, f.entry(tuttiv1.AuditKind_AUDIT_KIND_CANCELLED, c.Caller(ctx), ""))
+	})
+	return &tuttiv1.CancelChangeResponse{Change: change}, err
+}
+
+// ResumeChange implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) ResumeChange(ctx context.Context, request *tuttiv1.ResumeChangeRequest) (*tuttiv1.ResumeChangeResponse, error) {
+	change, err := c.withKnown(request.GetChangeId(), func(f *file) error {
+		defer f.tend()
+		repeated := request.GetRequestId() != "" && request.GetRequestId() == f.dossier.GetRetryId()
+		if repeated || !f.dossier.GetOpen() || !committed(f.state()) || f.dossier.GetRelease() {
+			return nil
+		}
+		detail := ""
+		if request.GetRetry() {
+			detail = "retrying what failed or was cut off"
+		}
+		err := f.update(func(d *tuttiv1.Dossier) {
+			// Away from the origin, Steered only makes the resumption a change to put on record.
+			d.Change.State, d.Steered, d.RetryId = running, d.GetRevision()+1, request.GetRequestId()
+			d.Change.Stopped = d.GetChange().GetStopped() && !f.atOrigin()
+		}, f.entry(tuttiv1.AuditKind_AUDIT_KIND_RESUMED, c.Caller(ctx), detail))
+		if err != nil {
+			return err
+		}
+		f.own.retry = f.own.retry || request.GetRetry()
+		f.own.forgetOrders()
+		f.own.trouble = f.keepPart()
+		return f.own.trouble
+	})
+	return &tuttiv1.ResumeChangeResponse{Change: change}, err
+}
+
+// ReviewChange implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) ReviewChange(ctx context.Context, request *tuttiv1.ReviewChangeRequest) (*tuttiv1.ReviewChangeResponse, error) {
+	change, err := c.withKnown(request.GetChangeId(), func(f *file) error {
+		review, kind := f.dossier.GetChange().GetReview(), tuttiv1.AuditKind_AUDIT_KIND_REJECTED
+		switch {
+		case review != nil && review.GetApproved() == request.GetApprove():
+			return nil
+		case f.atOrigin():
+			return status.Errorf(codes.FailedPrecondition, "the change %s is this team's own; it is for the site that it waits for to answer", f.id)
+		case !pending(f.state()):
+			return status.Errorf(codes.FailedPrecondition, "the change %s is %s, and waits for no answer", f.id, stateName(f.state()))
+		case request.GetApprove():
+			kind = tuttiv1.AuditKind_AUDIT_KIND_APPROVED
+		case f.state() == planning && !f.own.forgotten:
+			return status.Errorf(codes.Unavailable, "site %s has voted for the change %s, and has yet to hear its outcome", c.Site, f.id)
+		}
+		defer f.tend()
+		return f.update(func(d *tuttiv1.Dossier) {
+			d.Change.Review = &tuttiv1.Review{Approved: request.GetApprove(), By: c.Caller(ctx), Comment: request.GetComment(), Time: timestamppb.New(c.Now())}
+		}, f.entry(kind, c.Caller(ctx), request.GetComment()))
+	})
+	return &tuttiv1.ReviewChangeResponse{Change: change}, err
+}
+
+// EvictSite implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) EvictSite(ctx context.Context, request *tuttiv1.EvictSiteRequest) (*tuttiv1.EvictSiteResponse, error) {
+	site := request.GetSite()
+	if site == c.Site {
+		return nil, status.Errorf(codes.InvalidArgument, "site %s can't evict itself", site)
+	}
+	_, err := c.Store.SaveEviction(ctx, &tuttiv1.SaveEvictionRequest{Site: site, Audit: &tuttiv1.AuditEntry{
+		Time: timestamppb.New(c.Now()), Kind: tuttiv1.AuditKind_AUDIT_KIND_EVICTED, Actor: c.Caller(ctx), Detail: withComment(site, request.GetComment()),
+	}})
+	if err != nil {
+		return nil, err
+	}
+	c.noteEvictions(site)
+	if _, err := c.Peer.Forget(ctx, &tuttiv1.PeerServiceForgetRequest{Site: site}); err != nil {
+		return nil, err
+	}
+	_, err = c.Executor.Forget(ctx, &tuttiv1.ForgetRequest{Site: site})
+	return &tuttiv1.EvictSiteResponse{}, err
+}

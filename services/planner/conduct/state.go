@@ -1,0 +1,72 @@
+package conduct
+
+import (
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// The states of a change.
+const (
+	planning  = tuttiv1.ChangeState_CHANGE_STATE_PLANNING
+	waiting   = tuttiv1.ChangeState_CHANGE_STATE_WAITING
+	running   = tuttiv1.ChangeState_CHANGE_STATE_RUNNING
+	stalled   = tuttiv1.ChangeState_CHANGE_STATE_STALLED
+	finished  = tuttiv1.ChangeState_CHANGE_STATE_FINISHED
+	conflict  = tuttiv1.ChangeState_CHANGE_STATE_CONFLICT
+	undecided = tuttiv1.ChangeState_CHANGE_STATE_UNDECIDED
+	refused   = tuttiv1.ChangeState_CHANGE_STATE_REFUSED
+	cancelled = tuttiv1.ChangeState_CHANGE_STATE_CANCELLED
+	joined    = tuttiv1.ChangeState_CHANGE_STATE_JOINED
+)
+
+// The kinds of blocker.
+const (
+	byChange   = tuttiv1.BlockerKind_BLOCKER_KIND_CHANGE
+	bySiteDown = tuttiv1.BlockerKind_BLOCKER_KIND_SITE_DOWN
+	byApproval = tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL
+	byTime     = tuttiv1.BlockerKind_BLOCKER_KIND_TIME
+	byHalt     = tuttiv1.BlockerKind_BLOCKER_KIND_HALT
+)
+
+func pending(s tuttiv1.ChangeState) bool   { return s == planning || s == waiting }
+func committed(s tuttiv1.ChangeState) bool { return s == running || s == stalled || s == finished }
+func ended(s tuttiv1.ChangeState) bool     { return s >= finished }
+
+func stateName(s tuttiv1.ChangeState) string {
+	return strings.ToLower(strings.TrimPrefix(s.String(), "CHANGE_STATE_"))
+}
+
+// ofConsent reports whether a blocker is one that its site says the end of.
+func ofConsent(b *tuttiv1.Blocker) bool { return b.GetKind() == byApproval || b.GetKind() == byTime }
+
+// end ends a change that hasn't run.
+func end(d *tuttiv1.Dossier, state tuttiv1.ChangeState, reason string) {
+	d.Change.State, d.Change.Reason, d.Change.Blockers = state, reason, nil
+}
+
+// heed applies the origin's word to another site's dossier. It ignores a word that is out of date.
+func heed(d *tuttiv1.Dossier, r *tuttiv1.Ruling) {
+	change, theirs := d.GetChange(), r.GetState()
+	switch {
+	case r.GetRevision() < d.GetRuling() || r.GetAttempt() < d.GetAttempt() || ended(change.GetState()):
+		return
+	case committed(change.GetState()) && !committed(theirs):
+		return
+	case r.GetAttempt() == d.GetAttempt() && theirs == planning:
+		return
+	case r.GetAttempt() > d.GetAttempt() && committed(theirs):
+		end(d, cancelled, "it was planned again, and no longer needs this site")
+	case pending(theirs):
+		change.State, change.Blockers = waiting, r.GetBlockers()
+	case committed(theirs):
+		// Here it has finished only once this site has freed its components.
+		change.State, change.Blockers, change.Stopped = min(theirs, stalled), r.GetBlockers(), r.GetStopped()
+		if d.Release = r.GetRelease(); d.GetRelease() {
+			change.State = running
+		}
+	default:
+		end(d, theirs, r.GetReason())
+	}
+	d.Ruling = r.GetRevision()
+}

@@ -1,0 +1,204 @@
+package conduct
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+const (
+	// entriesPerResponse keeps the replay of a long journal within the message size of any client.
+	entriesPerResponse = 1024
+	// goalsOnRecord is how many of a request's goals its audit entry names.
+	goalsOnRecord = 20
+)
+
+// view is the change as clients see it: its dossier, and what its sites have said since.
+func (f *file) view() *tuttiv1.Change {
+	stored := f.dossier.GetChange()
+	change := brief(stored)
+	change.Plan, change.Conflict = stored.GetPlan(), stored.GetConflict()
+	switch {
+	case committed(stored.GetState()) && f.atOrigin():
+		change.Parts, change.Blockers = f.parts(), f.blockers()
+		slices.SortFunc(change.Parts, func(a, b *tuttiv1.PartStatus) int { return cmp.Compare(a.GetSite(), b.GetSite()) })
+	case committed(stored.GetState()):
+		change.Parts = []*tuttiv1.PartStatus{{Site: f.Site, Result: f.own.result}}
+	}
+	if stored.GetState() == finished {
+		change.Blockers = nil
+	} else if f.originDown && !ended(stored.GetState()) {
+		change.Blockers = []*tuttiv1.Blocker{model.SiteDown(f.origin(), "it leads this change, and nothing comes from it")}
+	}
+	return change
+}
+
+// brief is a change without its plan and explanation. One that is being tried again still counts as waiting.
+func brief(c *tuttiv1.Change) *tuttiv1.Change {
+	change := &tuttiv1.Change{
+		Id: c.GetId(), Origin: c.GetOrigin(), RequestedBy: c.GetRequestedBy(), RequestedAt: c.GetRequestedAt(),
+		State: c.GetState(), Reason: c.GetReason(), Blockers: c.GetBlockers(), Stats: c.GetStats(),
+		Stopped: c.GetStopped(), Review: c.GetReview(), Joins: c.GetJoins(),
+	}
+	if pending(c.GetState()) {
+		if change.State = planning; len(c.GetBlockers()) > 0 {
+			change.State = waiting
+		}
+	}
+	return change
+}
+
+// summary is a request in a line.
+func summary(site string, request *tuttiv1.ApplyRequest) string {
+	var words []string
+	for _, document := range request.GetDocuments() {
+		for _, g := range document.GetGoals() {
+			g = proto.CloneOf(g)
+			g.Component = model.FullName(site, cmp.Or(g.GetComponent(), "*"))
+			words = append(words, model.GoalID(g))
+		}
+		for _, p := range document.GetAllow() {
+			words = append(words, "allow "+model.FullName(site, cmp.Or(p.GetComponent(), "*"))+":"+p.GetBehavior())
+		}
+	}
+	for _, id := range request.GetDrop() {
+		words = append(words, "drop "+id)
+	}
+	if len(words) > goalsOnRecord {
+		words = append(words[:goalsOnRecord], fmt.Sprintf("and %d more", len(words)-goalsOnRecord))
+	}
+	if request.GetJoins() != "" {
+		words = append(words, "joining "+request.GetJoins())
+	}
+	return strings.Join(words, ", ")
+}
+
+// ShowChange implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) ShowChange(_ context.Context, request *tuttiv1.ShowChangeRequest) (*tuttiv1.ShowChangeResponse, error) {
+	change, err := c.withKnown(request.GetChangeId(), (*file).readJournal)
+	return &tuttiv1.ShowChangeResponse{Change: change}, err
+}
+
+// readJournal fills in the site's own part from the store, where nothing is following it.
+func (f *file) readJournal() error {
+	if f.tending || f.own.result != nil || !committed(f.state()) {
+		return nil
+	}
+	stored, err := f.Store.GetChange(f.life, &tuttiv1.GetChangeRequest{ChangeId: f.id})
+	if err == nil {
+		f.entries = append(f.entries, stored.GetJournal()[len(f.own.journal):]...)
+		f.own.journal, f.own.result = stored.GetJournal(), stored.GetChange().GetResult()
+	}
+	return err
+}
+
+// ListChanges implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) ListChanges(ctx context.Context, request *tuttiv1.ListChangesRequest) (*tuttiv1.ListChangesResponse, error) {
+	page, err := c.Store.ListDossiers(ctx, &tuttiv1.ListDossiersRequest{
+		PageSize: request.GetPageSize(), PageToken: request.GetPageToken(), OpenOnly: request.GetOpenOnly(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	response := &tuttiv1.ListChangesResponse{NextPageToken: page.GetNextPageToken()}
+	for _, d := range page.GetDossiers() {
+		change := d.GetChange()
+		if d.GetOpen() {
+			if change, err = c.withKnown(change.GetId(), func(*file) error { return nil }); err != nil {
+				return nil, err
+			}
+		}
+		response.Changes = append(response.Changes, brief(change))
+	}
+	return response, nil
+}
+
+// WatchChange implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) WatchChange(request *tuttiv1.WatchChangeRequest, stream tuttiv1.ChangeService_WatchChangeServer) error {
+	f := c.file(request.GetChangeId())
+	f.users.Add(1)
+	defer f.users.Add(-1)
+	for w := (watcher{stream: stream}); ; {
+		var entries []*tuttiv1.JournalEntry
+		var news <-chan struct{}
+		var breakdown error
+		change, err := c.withKnown(f.id, func(f *file) error {
+			err := f.readJournal()
+			entries, news, breakdown = f.entries, f.news, f.breakdown()
+			return err
+		})
+		if err == nil {
+			err = cmp.Or(w.send(change, entries), breakdown)
+		}
+		if err != nil || ended(change.GetState()) {
+			return err
+		}
+		select {
+		case <-news:
+		case <-stream.Context().Done():
+			return status.FromContextError(stream.Context().Err()).Err()
+		case <-c.life.Done():
+			return status.Errorf(codes.Unavailable, "site %s is shutting down", c.Site)
+		}
+	}
+}
+
+// breakdown is an error where a change that mustn't wait has a site that can't go on.
+func (f *file) breakdown() error {
+	if !f.dossier.GetRequest().GetNoWait() {
+		return nil
+	}
+	if trouble := f.own.breakdown(); trouble != "" {
+		return status.Errorf(codes.FailedPrecondition, "site %s: %s", f.Site, trouble)
+	}
+	for _, route := range f.dossier.GetRoutes() {
+		if trouble := f.member(route).standing.GetTrouble(); trouble != "" {
+			return status.Errorf(codes.FailedPrecondition, "site %s: %s", model.Destination(route), trouble)
+		}
+	}
+	return nil
+}
+
+// watcher remembers what one client has been sent.
+type watcher struct {
+	stream  tuttiv1.ChangeService_WatchChangeServer
+	change  *tuttiv1.Change
+	plan    *tuttiv1.Plan
+	entries int
+}
+
+// send puts a change with the last of the entries that led to it.
+func (w *watcher) send(change *tuttiv1.Change, entries []*tuttiv1.JournalEntry) error {
+	plan := change.GetPlan()
+	change.Plan = nil
+	var responses []*tuttiv1.WatchChangeResponse
+	for chunk := range slices.Chunk(entries[w.entries:], entriesPerResponse) {
+		responses = append(responses, &tuttiv1.WatchChangeResponse{Entries: chunk})
+	}
+	if samePlan := plan == w.plan || proto.Equal(plan, w.plan); !samePlan || !proto.Equal(change, w.change) {
+		if len(responses) == 0 {
+			responses = append(responses, &tuttiv1.WatchChangeResponse{})
+		}
+		shown := proto.CloneOf(change)
+		responses[len(responses)-1].Change = shown
+		if !samePlan {
+			shown.Plan = plan
+		}
+	}
+	w.change, w.plan, w.entries = change, plan, len(entries)
+	for _, response := range responses {
+		if err := w.stream.Send(response); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package gossip
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// prepare offers the site its own part of the plan. A variation lets any site ask what would be
+// possible, so here is where one is kept from giving itself permissions or dropping another's goals.
+func (r *round) prepare(ctx context.Context) error {
+	if r.part == nil {
+		return status.Error(codes.Aborted, "it no longer has its part of the plan")
+	}
+	offer, err := r.offerOf(r.stage.GetPrepare().GetDossier())
+	if err != nil {
+		return err
+	}
+	if v := r.variation; v.GetOnly() != nil || len(v.GetWith())+len(v.GetAllow()) > 0 || len(r.without) > 0 && !offer.Asked {
+		return status.Error(codes.PermissionDenied, "only its own team can change its goals and permissions")
+	}
+	offer.Part = proto.CloneOf(r.part)
+	if earlier, ok := r.stage.GetPrepare().GetRevisions()[r.site]; ok {
+		offer.Part.Revision = min(offer.Part.GetRevision(), earlier)
+	}
+	if !r.origin {
+		r.report.Routes = []*tuttiv1.Route{r.call.GetPath()}
+	}
+	return r.host.Prepare(ctx, offer)
+}
+
+func (r *round) tellOutcome(ctx context.Context) error {
+	outcome, err := r.offerOf(r.stage.GetTell().GetDossier())
+	if err != nil {
+		return err
+	}
+	return r.host.Tell(ctx, outcome)
+}
+
+func (r *round) offerOf(dossier *tuttiv1.Dossier) (Offer, error) {
+	origin := dossier.GetChange().GetOrigin()
+	if origin != r.call.GetOrigin() || r.origin != (origin == r.site) {
+		return Offer{}, status.Errorf(codes.PermissionDenied, "site %s can't speak for %s", r.call.GetOrigin(), origin)
+	}
+	return Offer{
+		Dossier: dossier, Back: model.Back(origin, r.call.GetPath()), Terms: r.call.GetTerms(), Asked: r.proposed && !r.invited,
+	}, nil
+}

@@ -1,0 +1,198 @@
+package planner
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/telemetry"
+	"github.com/tutti-mesh/tutti/services/planner/gossip"
+)
+
+const (
+	// tick is how often a session that waits for a message checks that it can still come.
+	tick = time.Second
+	// sendTimeout is how long the site's own peer service may be away.
+	sendTimeout = 30 * time.Second
+)
+
+// negotiation feeds one session its inputs, one at a time, and sends what comes out.
+type negotiation struct {
+	key
+	server *Server
+	// session, deadline and ticking are touched by tasks only.
+	session  *gossip.Session
+	deadline time.Time
+	ticking  bool
+	depth    atomic.Uint32
+
+	mu      sync.Mutex
+	tasks   []task
+	working bool
+}
+
+// key names a negotiation. A change has one for each time that it is planned.
+type key struct {
+	change string
+	number uint64
+}
+
+// task is one input of a session, with its trace and its deadline. With none it has the latest so far.
+type task struct {
+	span     trace.SpanContext
+	deadline time.Time
+	run      func(context.Context)
+}
+
+func (s *Server) newNegotiation(k key) *negotiation {
+	session := gossip.NewSession(s.config.Site, host{s, k.change}, s.config.Cache, s.config.Tracer)
+	session.Life = rand.Uint64()
+	return &negotiation{key: k, server: s, session: session}
+}
+
+// receive takes an envelope. Its budget is a length of time, so sites' clocks needn't agree.
+func (n *negotiation) receive(envelope *tuttiv1.Envelope) {
+	n.submit(task{
+		span:     trace.SpanContextFromContext(telemetry.Extract(context.Background(), envelope.GetTrace())),
+		deadline: time.Now().Add(envelope.GetGossip().GetBudget().AsDuration()),
+		run: func(ctx context.Context) {
+			if why := envelope.GetUndelivered(); why != "" {
+				n.session.Undeliverable(ctx, envelope.GetTo(), envelope.GetGossip(), status.Error(codes.Unavailable, why))
+			} else {
+				n.session.Receive(ctx, envelope.GetFrom(), envelope.GetGossip())
+			}
+		},
+	})
+}
+
+// Lead implements driver.Leader.
+func (n *negotiation) Lead(ctx context.Context, call *tuttiv1.Call) (*tuttiv1.Report, error) {
+	return await(ctx, n, func(ctx context.Context, done func(*tuttiv1.Report)) { n.session.Lead(ctx, call, done) })
+}
+
+func (n *negotiation) do(ctx context.Context, work func(context.Context) error) error {
+	failed, err := await(ctx, n, func(ctx context.Context, done func(error)) { done(work(ctx)) })
+	if err != nil {
+		return err
+	}
+	return failed
+}
+
+// await starts work as a task, and waits for its result, which a later task may give.
+func await[T any](ctx context.Context, n *negotiation, work func(context.Context, func(T))) (result T, err error) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(defaultBudget)
+	}
+	done := make(chan T, 1)
+	n.submit(task{trace.SpanContextFromContext(ctx), deadline, func(ctx context.Context) {
+		work(ctx, func(result T) {
+			n.depth.Store(n.session.Depth())
+			done <- result
+		})
+	}})
+	select {
+	case result = <-done:
+		return result, nil
+	case <-ctx.Done():
+		return result, status.FromContextError(ctx.Err()).Err()
+	case <-n.server.life.Done():
+		return result, status.Error(codes.Unavailable, "the planner is shutting down")
+	}
+}
+
+func (n *negotiation) submit(t task) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.tasks = append(n.tasks, t)
+	if !n.working {
+		n.working = true
+		n.server.spawn(n.work)
+	}
+}
+
+// work runs tasks until there are none, and sends the messages of all that were waiting together.
+func (n *negotiation) work() {
+	for {
+		n.mu.Lock()
+		tasks := n.tasks
+		n.tasks, n.working = nil, len(tasks) > 0
+		n.mu.Unlock()
+		if len(tasks) == 0 {
+			return
+		}
+		var envelopes []*tuttiv1.Envelope
+		for _, t := range tasks {
+			envelopes = append(envelopes, n.run(t)...)
+		}
+		n.send(envelopes)
+	}
+}
+
+func (n *negotiation) run(t task) []*tuttiv1.Envelope {
+	if t.deadline.IsZero() {
+		t.deadline = n.deadline
+	}
+	ctx, cancel := context.WithDeadline(trace.ContextWithRemoteSpanContext(n.server.life, t.span), t.deadline)
+	defer cancel()
+	t.run(ctx)
+	if t.deadline.After(n.deadline) {
+		n.deadline = t.deadline
+	}
+	n.server.metrics.count(ctx, &n.session.Work)
+	if n.session.Waiting() && !n.ticking {
+		n.ticking = true
+		time.AfterFunc(tick, n.tick)
+	}
+	var envelopes []*tuttiv1.Envelope
+	for _, out := range n.session.Drain() {
+		out.Gossip.Negotiation, out.Gossip.Budget = n.number, durationpb.New(time.Until(t.deadline))
+		envelopes = append(envelopes, &tuttiv1.Envelope{
+			To: out.To, ChangeId: n.change, Trace: telemetry.Inject(trace.ContextWithSpanContext(ctx, out.Span)),
+			Body: &tuttiv1.Envelope_Gossip{Gossip: out.Gossip},
+		})
+	}
+	return envelopes
+}
+
+func (n *negotiation) tick() {
+	n.submit(task{run: func(ctx context.Context) {
+		n.ticking = false
+		n.session.Tick(ctx)
+	}})
+}
+
+func (n *negotiation) send(envelopes []*tuttiv1.Envelope) {
+	if len(envelopes) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(n.server.life, sendTimeout)
+	defer cancel()
+	_, err := n.server.config.Peer.Send(ctx, &tuttiv1.SendRequest{Envelopes: envelopes})
+	if err != nil && status.Code(err) != codes.NotFound {
+		err = model.Blocked(model.SiteDown(n.server.config.Site, "its peer service: "+status.Convert(err).Message()))
+	}
+	switch {
+	case err == nil:
+	case len(envelopes) > 1 && status.Code(err) == codes.NotFound:
+		// The peer service refuses all for the sake of one.
+		for i := range envelopes {
+			n.send(envelopes[i : i+1])
+		}
+	default:
+		n.submit(task{run: func(ctx context.Context) {
+			for _, lost := range envelopes {
+				n.session.Undeliverable(ctx, lost.GetTo(), lost.GetGossip(), err)
+			}
+		}})
+	}
+}

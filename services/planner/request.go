@@ -1,0 +1,154 @@
+package planner
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/planner/conduct"
+	"github.com/tutti-mesh/tutti/services/planner/driver"
+)
+
+// request is what this site's own team has asked under one change id.
+type request struct {
+	// proposal holds its goals where another site plans them.
+	proposal atomic.Pointer[tuttiv1.ProposeRequest]
+
+	// planning lets one negotiation run at a time, and guards shown.
+	planning sync.Mutex
+	// shown is the last answer of Plan, until an Apply has tried it.
+	shown *shown
+
+	// driving guards driver, which is the latest negotiation's. The explainer's probes take it
+	// while planning is held.
+	driving sync.Mutex
+	driver  *driver.Driver
+}
+
+type shown struct {
+	question *tuttiv1.PlanRequest
+	answer   *tuttiv1.PlanResponse
+}
+
+func (s *Server) request(change string) *request {
+	return s.requests.open(change, func() *request { return &request{} }, nil)
+}
+
+func (r *request) drive(step func(*driver.Driver) error) error {
+	r.driving.Lock()
+	defer r.driving.Unlock()
+	if r.driver == nil {
+		return errUnplanned
+	}
+	return step(r.driver)
+}
+
+var errUnplanned = status.Error(codes.NotFound, "this site isn't planning a change with that id; plan again")
+
+// Prepare implements conduct.Negotiation.
+func (r *request) Prepare(ctx context.Context, dossier *tuttiv1.Dossier, revisions map[string]uint64) (routes []*tuttiv1.Route, err error) {
+	err = r.drive(func(d *driver.Driver) error {
+		routes, err = d.Prepare(ctx, dossier, revisions)
+		return err
+	})
+	return routes, err
+}
+
+// Tell implements conduct.Negotiation.
+func (r *request) Tell(ctx context.Context, dossier *tuttiv1.Dossier, sites []string) error {
+	return r.drive(func(d *driver.Driver) error { return d.Tell(ctx, dossier, sites) })
+}
+
+// negotiate implements conduct.Negotiate. It takes the plan that was just shown, if there is one:
+// each site checks for itself that it still holds.
+func (s *Server) negotiate(ctx context.Context, apply *tuttiv1.ApplyRequest, terms *tuttiv1.Terms) (*tuttiv1.PlanResponse, conduct.Negotiation, error) {
+	question := &tuttiv1.PlanRequest{
+		ChangeId: apply.GetChangeId(), Documents: apply.GetDocuments(), JoinedSites: apply.GetJoinedSites(),
+		Timeout: apply.GetTimeout(), Drop: apply.GetDrop(), Joins: apply.GetJoins(),
+	}
+	r := s.request(apply.GetChangeId())
+	r.planning.Lock()
+	defer r.planning.Unlock()
+	last := r.shown
+	r.shown = nil
+	if last != nil && last.answer.GetPlan() != nil && proto.Equal(last.question, question) {
+		return last.answer, r, r.drive(func(d *driver.Driver) error {
+			d.Terms = terms
+			return nil
+		})
+	}
+	answer, err := s.plan(ctx, r, question, terms)
+	return answer, r, err
+}
+
+// plan answers a question in a new negotiation.
+func (s *Server) plan(ctx context.Context, r *request, question *tuttiv1.PlanRequest, terms *tuttiv1.Terms) (*tuttiv1.PlanResponse, error) {
+	began := s.config.Now()
+	ctx, span := s.config.Tracer.Start(ctx, "plan", trace.WithAttributes(
+		attribute.String("tutti.site", s.config.Site), attribute.String("tutti.change", question.GetChangeId())))
+	defer span.End()
+	budget := cmp.Or(question.GetTimeout().AsDuration(), defaultBudget)
+	ctx, cancel := context.WithTimeout(ctx, budget)
+	defer cancel()
+
+	n := s.negotiation(key{question.GetChangeId(), rand.Uint64()})
+	d := driver.New(s.config.Site, n)
+	d.Terms = terms
+	r.driving.Lock()
+	r.driver = d
+	r.driving.Unlock()
+
+	response := &tuttiv1.PlanResponse{ChangeId: question.GetChangeId()}
+	switch err := s.answer(ctx, r, n, question, response); {
+	case status.Code(err) == codes.DeadlineExceeded:
+		response.Outcome = undecided("the time budget of " + budget.String() + " ran out")
+	case driver.Undecided(err):
+		response.Outcome = undecided(status.Convert(err).Message())
+	case err != nil:
+		return nil, err
+	}
+	return response, r.drive(func(d *driver.Driver) error {
+		response.Stats = d.Stats()
+		response.Stats.Rounds, response.Stats.Planning = n.depth.Load(), durationpb.New(s.config.Now().Sub(began))
+		return nil
+	})
+}
+
+func undecided(reason string) *tuttiv1.PlanResponse_Undecided {
+	return &tuttiv1.PlanResponse_Undecided{Undecided: &tuttiv1.Undecided{Reason: reason}}
+}
+
+func (s *Server) answer(ctx context.Context, r *request, n *negotiation, question *tuttiv1.PlanRequest, response *tuttiv1.PlanResponse) error {
+	err := n.do(ctx, func(ctx context.Context) error {
+		n.session.Originate(question.GetJoinedSites())
+		return n.session.Propose(ctx, question.GetDocuments())
+	})
+	if err != nil {
+		return err
+	}
+	var answer driver.Answer
+	err = r.drive(func(d *driver.Driver) error {
+		answer, err = d.Plan(ctx, question.GetJoinedSites(), question.GetDrop())
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if answer.Plan != nil {
+		response.Outcome = &tuttiv1.PlanResponse_Plan{Plan: answer.Plan}
+		return nil
+	}
+	explained, err := s.config.Explainer.ExplainConflict(ctx, &tuttiv1.ExplainConflictRequest{ChangeId: question.GetChangeId(), Proof: answer.Proof})
+	response.Outcome = &tuttiv1.PlanResponse_Conflict{Conflict: explained.GetExplanation()}
+	return err
+}
