@@ -1,17 +1,29 @@
 export CGO_ENABLED ?= 0
 
+SEED ?= 1
 TOOLS := bin/tools
 VALIDATE_PROTO := bin/proto/buf/validate/validate.proto
 
-.PHONY: build test generate lint
+.PHONY: build demo test test-all soak generate lint
 
 build:
 	go build -o bin/tutti ./services/cmd/tutti
 
+demo: build
+	sh scripts/demo.sh
+
 test:
 	go test work
 
-# The targets below need buf and golangci-lint, which take minutes to build the first time.
+# The long runs of the seeded tests.
+soak:
+	go test ./services/sim -v -timeout 0 -run 'TestAgreesWithBruteForce|Ignores|IsTraced' -systems 20000 -seed $(SEED) | grep -Ev '^ *(=== |--- PASS: .*/)'
+
+# The targets below need tools that take minutes to build the first time.
+
+# With the race detector, and the tests that need Docker or grpcurl.
+test-all: $(TOOLS)/grpcurl
+	CGO_ENABLED=1 go test -race -tags ci -timeout 40m work
 
 generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc $(VALIDATE_PROTO)
 	$(TOOLS)/buf format --write proto
@@ -19,8 +31,9 @@ generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc $(VALI
 
 lint: $(TOOLS)/buf $(TOOLS)/golangci-lint $(VALIDATE_PROTO)
 	$(TOOLS)/buf lint proto
-	go vet work
-	$(TOOLS)/golangci-lint run ./...
+	go vet -tags ci work
+	$(TOOLS)/golangci-lint run --build-tags ci ./... ./integration/...
+	cd tools && GOWORK=off ../$(TOOLS)/golangci-lint run ./...
 
 # The tools have a module of their own, outside go.work, so that they can't raise the product's versions.
 $(TOOLS)/buf: PACKAGE := github.com/bufbuild/buf/cmd/buf
