@@ -40,7 +40,9 @@ func NewProof(proof *tuttiv1.Proof) Proof {
 }
 
 // Fact returns the fact behind a statement, or nil.
-func (p Proof) Fact(s *tuttiv1.Statement) *tuttiv1.Fact { return p.facts[factID{Sender(s), s.GetFact()}] }
+func (p Proof) Fact(s *tuttiv1.Statement) *tuttiv1.Fact {
+	return p.facts[factID{Sender(s), s.GetFact()}]
+}
 
 // Grounds lists every premise and every fact that a refusal rests on, each once, the nearest first.
 func (p Proof) Grounds(refusal *tuttiv1.Refusal) (premises []*tuttiv1.Premise, facts []*tuttiv1.Fact) {

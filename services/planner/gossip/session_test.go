@@ -1,0 +1,209 @@
+package gossip_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"go.opentelemetry.io/otel/trace/noop"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/spec"
+	"github.com/tutti-mesh/tutti/services/planner/driver"
+	"github.com/tutti-mesh/tutti/services/planner/gossip"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+const system = `
+types:
+  db:
+    places: [absent, up]
+    initial: absent
+    running: up
+    provides: {sql: [up]}
+    behaviors:
+      deploy: {start: {from: absent, to: up}}
+      wipe: {wipe: {from: up, to: absent}}
+  shop:
+    places: [absent, up]
+    initial: absent
+    running: up
+    uses: {sql: [up]}
+    behaviors:
+      deploy: {start: {from: absent, to: up}}
+sites:
+  data: {components: {db: {type: db}}}
+  web: {components: {shop: {type: shop, connect: {sql: data/db.sql}}}}
+`
+
+// site is a host that notes what it is asked to prepare.
+type site struct {
+	gossip.Host
+	snapshot *gossip.Snapshot
+	session  *gossip.Session
+	prepared *tuttiv1.SitePlan
+}
+
+func (s *site) Snapshot(context.Context) (*gossip.Snapshot, error) { return s.snapshot, nil }
+
+func (s *site) Prepare(_ context.Context, offer gossip.Offer) error {
+	s.prepared = offer.Part
+	return nil
+}
+
+func (s *site) start(life uint64) {
+	s.session = gossip.NewSession(s.snapshot.Site.Name, s, &local.Cache{}, noop.Tracer{})
+	s.session.Life = life
+}
+
+// pair is the sites data and web, of which web asks for its shop to run.
+type pair struct {
+	sites  map[string]*site
+	driver *driver.Driver
+	// meddle sees each message on its way to data, and may change it or drop it.
+	meddle func(*tuttiv1.Gossip) (keep bool)
+}
+
+func newPair(t *testing.T) *pair {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "system.yaml")
+	if err := os.WriteFile(file, []byte(system), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	loaded, err := spec.Load([]string{file}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := &pair{sites: map[string]*site{}, meddle: func(*tuttiv1.Gossip) bool { return true }}
+	for _, assembly := range loaded.Assemblies {
+		compiled, err := model.NewSite(assembly)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.sites[compiled.Name] = &site{snapshot: &gossip.Snapshot{Site: compiled}}
+		p.sites[compiled.Name].start(1)
+	}
+	p.driver = driver.New("web", p)
+	web := p.sites["web"].session
+	web.Originate(nil)
+	goal := &tuttiv1.Goal{Component: "shop", Want: &tuttiv1.Goal_Status{Status: "running"}}
+	if err := web.Propose(t.Context(), []*tuttiv1.GoalDocument{{Goals: []*tuttiv1.Goal{goal}}}); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// Lead lets a tick pass whenever no message is on its way.
+func (p *pair) Lead(ctx context.Context, call *tuttiv1.Call) (report *tuttiv1.Report, err error) {
+	p.sites["web"].session.Lead(ctx, call, func(r *tuttiv1.Report) { report = r })
+	for ticks := 0; report == nil; ticks++ {
+		if ticks > 100 {
+			return nil, status.Error(codes.Internal, "the stage hangs")
+		}
+		for _, name := range []string{"web", "data"} {
+			outgoing := p.sites[name].session.Drain()
+			if len(outgoing) == 0 {
+				p.sites[name].session.Tick(ctx)
+			}
+			for _, out := range outgoing {
+				if out.To != "data" || p.meddle(out.Gossip) {
+					p.sites[out.To].session.Receive(ctx, name, out.Gossip)
+				}
+			}
+		}
+	}
+	return report, nil
+}
+
+func (p *pair) commit(ctx context.Context) error {
+	if _, err := p.driver.Plan(ctx, nil, nil); err != nil {
+		return err
+	}
+	_, err := p.driver.Prepare(ctx, &tuttiv1.Dossier{Change: &tuttiv1.Change{Origin: "web"}}, nil)
+	return err
+}
+
+func TestASitePreparesThePartThatItWrote(t *testing.T) {
+	p := newPair(t)
+	if err := p.commit(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	part := p.sites["data"].prepared
+	if len(part.GetComponents()) != 1 || part.GetComponents()[0].GetTo().GetPlace() != "up" || part.GetOrder()[0].GetUser() != "web/shop" {
+		t.Errorf("data prepared %v", part)
+	}
+}
+
+func TestASiteSpeaksOnlyForItself(t *testing.T) {
+	vary := func(v *tuttiv1.Variation) func(*tuttiv1.Gossip) {
+		return func(g *tuttiv1.Gossip) {
+			if call := g.GetCall(); call != nil {
+				call.Trial = &tuttiv1.Trial{Number: call.GetTrial().GetNumber(), Variation: v}
+			}
+		}
+	}
+	standing := &tuttiv1.Goal{Component: "data/db", Id: "data/db:port.sql=active", Want: &tuttiv1.Goal_Port{
+		Port: &tuttiv1.PortGoal{Name: "sql", Status: tuttiv1.PortStatus_PORT_STATUS_ACTIVE},
+	}}
+	for name, forge := range map[string]func(*tuttiv1.Gossip){
+		"allowing another's destructive behavior": vary(&tuttiv1.Variation{Allow: []*tuttiv1.Permission{{Component: "data/db", Behavior: "wipe"}}}),
+		"dropping another's goal":                 vary(&tuttiv1.Variation{Without: []string{standing.GetId()}}),
+		"setting all its goals aside":             vary(&tuttiv1.Variation{Only: &tuttiv1.Variation_Ids{}}),
+		"setting it a goal":                       vary(&tuttiv1.Variation{With: []*tuttiv1.Goal{standing}}),
+		"calling as another origin": func(g *tuttiv1.Gossip) {
+			if call := g.GetCall(); call != nil {
+				call.Origin = "ops"
+			}
+		},
+		"speaking for another's user": func(g *tuttiv1.Gossip) {
+			for _, note := range g.GetMail().GetNotes() {
+				if open := note.GetOpen(); open != nil {
+					open.User.Component = "ops/backup"
+				}
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			p.sites["data"].snapshot.Standing = []*tuttiv1.Goal{standing}
+			p.meddle = func(g *tuttiv1.Gossip) bool { forge(g); return true }
+			if err := p.commit(t.Context()); status.Code(err) != codes.PermissionDenied || p.sites["data"].prepared != nil {
+				t.Errorf("got %v, and data prepared %v", err, p.sites["data"].prepared)
+			}
+		})
+	}
+}
+
+func TestASiteThatLosesTrackIsNamed(t *testing.T) {
+	once := func(when func(*tuttiv1.Gossip) bool, do func(*pair) bool) func(*pair) {
+		return func(p *pair) {
+			p.meddle = func(g *tuttiv1.Gossip) bool {
+				if !when(g) {
+					return true
+				}
+				p.meddle = func(*tuttiv1.Gossip) bool { return true }
+				return do(p)
+			}
+		}
+	}
+	drop := func(*pair) bool { return false }
+	for name, fault := range map[string]func(*pair){
+		"a call is lost": once(func(g *tuttiv1.Gossip) bool { return g.GetCall() != nil }, drop),
+		"a mail is lost": once(func(g *tuttiv1.Gossip) bool { return g.GetMail() != nil }, drop),
+		"it restarts between stages": once(func(g *tuttiv1.Gossip) bool { return g.GetCall().GetStage().GetAssume() != nil },
+			func(p *pair) bool { p.sites["data"].start(2); return true }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			fault(p)
+			err := p.commit(t.Context())
+			if blockers := model.Blockers(err); len(blockers) != 1 || blockers[0].GetSite() != "data" || status.Code(err) != codes.Unavailable {
+				t.Errorf("got %v, with the blockers %v", err, blockers)
+			}
+		})
+	}
+}
