@@ -21,19 +21,6 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first of them")
 )
 
-func plan(t testing.TB, system oracle.System, faults sim.Faults) (*sim.Mesh, *tuttiv1.PlanResponse) {
-	t.Helper()
-	mesh, err := sim.New(system.Assemblies, nil, faults)
-	if err != nil {
-		t.Fatal(err)
-	}
-	response, err := mesh.Plan(t.Context(), system.Goals)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return mesh, response
-}
-
 // forSeeds tries a property on one in every so many of the systems.
 func forSeeds(t *testing.T, every uint64, property func(t *testing.T, seed uint64, system oracle.System)) {
 	t.Helper()

@@ -1,13 +1,46 @@
 package wording
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
+// maxRows is how many rows of a version map are worth quoting. Past it, the source says enough.
+const maxRows = 3
+
+// citations lists the rules that stand in the way, and then the connections that the branches show.
+// It must follow branches.
+func (t *tree) citations() []*tuttiv1.Citation {
+	var citations []*tuttiv1.Citation
+	seen := map[string]bool{}
+	add := func(c *tuttiv1.Citation) {
+		place := fmt.Sprint(c.GetSource().GetFile(), c.GetSource().GetLine(), c.GetSource().GetColumn())
+		if c != nil && !seen[c.GetText()] && (c.GetSource() == nil || !seen[place]) {
+			seen[c.GetText()], seen[place], citations = true, true, append(citations, c)
+		}
+	}
+	for _, n := range t.nodes {
+		add(t.cite(n.premise))
+	}
+	for _, n := range t.shown {
+		if heard := n.premise.GetHeard(); heard.GetDependency() != nil {
+			add(t.citeDependency(n.component(), heard.GetDependency(), heard.GetStatements()[0]))
+		}
+		if d := t.proof.Fact(n.statement).GetDependency(); d != nil {
+			add(t.citeDependency(n.component(), d, n.statement))
+		}
+	}
+	return citations
+}
+
 // cite returns the rule of the files behind a premise, or nil where there is none.
-func cite(p *tuttiv1.Premise) *tuttiv1.Citation {
+func (t *tree) cite(p *tuttiv1.Premise) *tuttiv1.Citation {
 	component := p.GetComponent()
 	switch kind := p.GetKind().(type) {
 	case *tuttiv1.Premise_ProtectedBehavior:
@@ -17,57 +50,136 @@ func cite(p *tuttiv1.Premise) *tuttiv1.Citation {
 		rule := kind.UnconnectedPort
 		return &tuttiv1.Citation{Text: component + " uses the port " + rule.GetName() + ", which is not connected", Source: rule.GetSource()}
 	case *tuttiv1.Premise_Upgrade:
-		return &tuttiv1.Citation{Text: component + " " + upgrading(kind.Upgrade), Source: kind.Upgrade.GetSource()}
+		return &tuttiv1.Citation{Text: component + " " + upgrading(kind.Upgrade, t.presentVersion(component)), Source: kind.Upgrade.GetSource()}
 	case *tuttiv1.Premise_Dependency:
-		return citeDependency(component, kind.Dependency)
-	case *tuttiv1.Premise_Heard:
-		return citeDependency(component, kind.Heard.GetDependency())
+		return t.citeDependency(component, t.trim(component, kind.Dependency), nil)
 	}
 	return nil
 }
 
-// citeDependency points at the version rule where there is one and no quorum, else at the connection.
-func citeDependency(component string, d *tuttiv1.Dependency) *tuttiv1.Citation {
-	if d == nil {
-		return nil
+// trim leaves out of a connection on a cycle the providers that the refusal says nothing of.
+func (t *tree) trim(user string, d *tuttiv1.Dependency) *tuttiv1.Dependency {
+	if isQuorum(d) || !slices.Contains(t.cycle, user) {
+		return d
 	}
-	citation := &tuttiv1.Citation{Text: component + " " + reliance(d, nil), Source: d.GetConnection().GetSource()}
-	if accepts := d.GetPort().GetAccepts(); accepts != nil {
-		citation.Text += " (" + rows(accepts, " accepts ") + ")"
+	involved, trimmed := componentsOf(t.refusal.GetBecause()), proto.CloneOf(d)
+	c := trimmed.GetConnection()
+	c.Providers = slices.DeleteFunc(c.Providers, func(p *tuttiv1.PortRef) bool { return !slices.Contains(involved, p.GetComponent()) })
+	if len(c.GetProviders()) == 0 {
+		return d
 	}
-	if d.GetPort().GetVersion() != nil && !isQuorum(d) {
+	return trimmed
+}
+
+// citeDependency points at the version rule where that is what the statement is about, and else at
+// the connection. A mediator's dependency comes with no statement.
+func (t *tree) citeDependency(user string, d *tuttiv1.Dependency, s *tuttiv1.Statement) *tuttiv1.Citation {
+	citation := &tuttiv1.Citation{Text: user + " needs " + providers(d), Source: d.GetConnection().GetSource()}
+	if s != nil && !isQuorum(d) && model.FromProvider(s.GetClaim()) && len(s.GetClaim().GetVersions()) == 0 {
+		return citation
+	}
+	if versionRule(d) != "" && !isQuorum(d) {
 		citation.Source = d.GetPort().GetSource()
+		if s != nil {
+			citation.Text = user + " needs " + providerOf(s)
+		}
+	}
+	if rows := quote(d.GetPort().GetAccepts(), t.versionsAtStake(user)); rows != "" {
+		citation.Text += ", and " + rows
+	} else {
+		citation.Text += versionRule(d)
 	}
 	return citation
+}
+
+func providers(d *tuttiv1.Dependency) string {
+	var names []string
+	for _, p := range d.GetConnection().GetProviders() {
+		names = append(names, model.PortOf(p).String())
+	}
+	switch {
+	case isQuorum(d):
+		return fmt.Sprintf("at least %d of %s", d.GetConnection().GetAtLeast(), list(names, "and"))
+	case len(names) > 1:
+		return "all of " + list(names, "and")
+	}
+	return list(names, "and")
 }
 
 func isQuorum(d *tuttiv1.Dependency) bool {
 	return int(d.GetConnection().GetAtLeast()) < len(d.GetConnection().GetProviders())
 }
 
-func upgrading(u *tuttiv1.Upgrade) string {
-	if len(u.GetBy()) == 0 {
-		return "has no upgrade: it changes version only by starting again from its initial place"
+// presentVersion is known only for the component that refuses.
+func (t *tree) presentVersion(component string) string {
+	if component != t.refusal.GetComponent() {
+		return ""
 	}
-	text := "upgrades only by " + list(u.GetBy(), "or")
-	if u.GetPaths() == nil {
-		return text + ", and only to a later version"
-	}
-	return text + ", and only along its paths (" + rows(u.GetPaths(), " to ") + ")"
+	return t.refusal.GetState().GetVersion()
 }
 
-func rows(m *tuttiv1.VersionMap, verb string) string {
-	var rows []string
-	for _, entry := range m.GetEntries() {
-		if len(entry.GetTo()) > 0 {
-			rows = append(rows, entry.GetVersion()+verb+list(entry.GetTo(), "or"))
+// versionsAtStake lists the versions that a component is asked to be at, and its present one where
+// it may be stuck there. A mediator's proof doesn't say which matter.
+func (t *tree) versionsAtStake(component string) []string {
+	if t.refusal.GetMediated() {
+		return nil
+	}
+	var premises []*tuttiv1.Premise
+	for _, n := range t.nodes {
+		if n.premise.GetComponent() == component {
+			premises = append(premises, n.premise)
 		}
 	}
-	switch {
-	case len(rows) == 0:
-		return "none"
-	case len(rows) > maxListed:
-		rows = append(rows[:maxListed], "…")
+	b := bindOf(premises)
+	if present := t.presentVersion(component); present != "" && (b.upgrade != nil || len(b.wanted) == 0) {
+		b.wanted = append(b.wanted, present)
+	}
+	slices.Sort(b.wanted)
+	return slices.Compact(b.wanted)
+}
+
+// quote words the rows of some versions, or with none given all of them, if they are few.
+func quote(accepts *tuttiv1.VersionMap, versions []string) string {
+	if len(versions) == 0 {
+		for _, row := range accepts.GetEntries() {
+			versions = append(versions, row.GetVersion())
+		}
+	}
+	if accepts == nil || len(versions) > maxRows {
+		return ""
+	}
+	rows := make([]string, len(versions))
+	for i, version := range versions {
+		rows[i] = "at " + version + " accepts no version"
+		if row := model.Row(accepts, version); len(row) > 0 {
+			rows[i] = "at " + version + " accepts only " + list(row, "or")
+		}
 	}
 	return strings.Join(rows, "; ")
+}
+
+// upgrading says how a component can change version, from its present one if that is known.
+func upgrading(u *tuttiv1.Upgrade, present string) string {
+	if len(u.GetBy()) == 0 {
+		return "has no upgrade, and changes version only by starting again from its initial place"
+	}
+	text := "upgrades only by " + list(u.GetBy(), "or")
+	switch {
+	case u.GetPaths() == nil:
+		return text + ", and only to a later version"
+	case present == "":
+		return text + ", and only along its paths"
+	}
+	reached := []string{present}
+	for i := 0; i < len(reached); i++ {
+		for _, next := range model.Row(u.GetPaths(), reached[i]) {
+			if !slices.Contains(reached, next) {
+				reached = append(reached, next)
+			}
+		}
+	}
+	if len(reached) == 1 {
+		return text + ", and has no path from " + present
+	}
+	return text + ", and from " + present + " its paths lead only to " + list(reached[1:], "and")
 }

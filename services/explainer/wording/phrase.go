@@ -9,6 +9,16 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
+// The kinds of claim.
+const (
+	ends       = tuttiv1.ClaimKind_CLAIM_KIND_ENDS
+	goesOff    = tuttiv1.ClaimKind_CLAIM_KIND_GOES_OFF
+	shows      = tuttiv1.ClaimKind_CLAIM_KIND_SHOWS
+	only       = tuttiv1.ClaimKind_CLAIM_KIND_ONLY
+	needsAtEnd = tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END
+	holds      = tuttiv1.ClaimKind_CLAIM_KIND_HOLDS
+)
+
 // maxListed is how many names a sentence lists.
 const maxListed = 6
 
@@ -23,17 +33,28 @@ func list(words []string, conjunction string) string {
 	return strings.Join(words[:len(words)-1], ", ") + " " + conjunction + " " + words[len(words)-1]
 }
 
+// named lists the versions that a claim is about. It has none where any will do, or the type has none.
+func named(claim *tuttiv1.Claim) []string {
+	if claim.GetAnyVersion() || slices.Contains(claim.GetVersions(), "") {
+		return nil
+	}
+	return claim.GetVersions()
+}
+
 // at is " at v1 or v2", or nothing where versions don't come into it.
 func at(claim *tuttiv1.Claim) string {
-	versions := claim.GetVersions()
-	switch {
-	case claim.GetAnyVersion() || slices.Equal(versions, []string{""}):
+	if len(named(claim)) == 0 {
 		return ""
-	case len(versions) == 0:
-		return ", and accepts no version of it"
 	}
-	return " at " + list(versions, "or")
+	return " at " + list(named(claim), "or")
 }
+
+// acceptsNone reports whether a user's claim is one that no provider could meet.
+func acceptsNone(claim *tuttiv1.Claim) bool {
+	return !claim.GetAnyVersion() && len(claim.GetVersions()) == 0
+}
+
+func providerOf(s *tuttiv1.Statement) string { return model.PortOf(s.GetLink().GetProvider()).String() }
 
 // wish is what a goal asks of its component, to follow "must" or "cannot".
 func wish(g *tuttiv1.Goal) string {
@@ -59,74 +80,101 @@ func wish(g *tuttiv1.Goal) string {
 
 // fate is what a provider says of its port, to follow the port's name.
 func fate(claim *tuttiv1.Claim) string {
-	none, plain := len(claim.GetVersions()) == 0, at(claim) == ""
-	switch kind := claim.GetKind(); {
-	case kind == tuttiv1.ClaimKind_CLAIM_KIND_GOES_OFF:
-		return "goes down at some point"
-	case kind == tuttiv1.ClaimKind_CLAIM_KIND_SHOWS:
-		return "is" + at(claim) + " at some point"
-	case plain:
-		return "has no version"
-	case kind == tuttiv1.ClaimKind_CLAIM_KIND_ENDS && none:
+	switch kind, none := claim.GetKind(), len(claim.GetVersions()) == 0; {
+	case kind == goesOff:
+		return "has to go down"
+	case kind == ends && none:
 		return "ends down"
-	case kind == tuttiv1.ClaimKind_CLAIM_KIND_ENDS:
-		return "ends" + at(claim) + ", or down"
 	case none:
 		return "is never up"
+	case at(claim) == "":
+		return "has no version"
+	case kind == shows:
+		return "has to come up" + at(claim)
+	case kind == ends:
+		return "ends" + at(claim) + " (or down)"
 	}
 	return "is only ever up" + at(claim)
 }
 
 // need is what a user says to its provider, to follow the user's name.
 func need(s *tuttiv1.Statement) string {
-	provider, claim := model.PortOf(s.GetLink().GetProvider()).String(), s.GetClaim()
-	switch claim.GetKind() {
-	case tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END:
-		return "needs " + provider + " in the end" + at(claim)
-	case tuttiv1.ClaimKind_CLAIM_KIND_HOLDS:
-		return "never lets go of " + provider + at(claim)
+	provider, claim := providerOf(s), s.GetClaim()
+	switch kind := claim.GetKind(); {
+	case acceptsNone(claim):
+		return "needs " + provider + ", but accepts no version of it"
+	case kind == holds:
+		return "needs " + provider + at(claim) + " the whole time"
+	case kind == needsAtEnd:
+		return "needs " + provider + at(claim) + " in the end"
 	}
-	return "needs " + provider + " at some point" + at(claim)
+	return "needs " + provider + at(claim) + " along the way"
 }
 
 // service is what a user's claim asks of the provider, to follow "must" or "cannot".
 func service(s *tuttiv1.Statement) string {
-	port, claim := s.GetLink().GetProvider().GetPort(), s.GetClaim()
+	port, claim := "its port "+s.GetLink().GetProvider().GetPort(), s.GetClaim()
 	versions, user := at(claim), s.GetLink().GetUser().GetComponent()
-	if !claim.GetAnyVersion() && len(claim.GetVersions()) == 0 {
-		versions = " at an accepted version"
-	}
-	switch claim.GetKind() {
-	case tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END:
+	switch kind := claim.GetKind(); {
+	case acceptsNone(claim):
+		return "offer a version that " + user + " accepts"
+	case kind == needsAtEnd:
 		return "end with " + port + " up" + versions + " for " + user
-	case tuttiv1.ClaimKind_CLAIM_KIND_HOLDS:
-		return "keep " + port + " up throughout" + versions + " for " + user
+	case kind == holds:
+		return "keep " + port + " up" + versions + " for " + user
 	}
 	return "bring " + port + " up" + versions + " for " + user
 }
 
-// reliance is a dependency, to follow the user's name. Of a plain one it names just the given provider.
-func reliance(d *tuttiv1.Dependency, provider *tuttiv1.PortRef) string {
-	var providers []string
-	for _, p := range d.GetConnection().GetProviders() {
-		providers = append(providers, model.PortOf(p).String())
+// dependence says why a provider's statement matters to a user, to follow the user's name.
+func dependence(d *tuttiv1.Dependency, s *tuttiv1.Statement) string {
+	theirs := named(s.GetClaim())
+	switch {
+	case isQuorum(d):
+		return fmt.Sprintf("needs %d of %s", d.GetConnection().GetAtLeast(), members(d))
+	case len(s.GetClaim().GetVersions()) == 0:
+		return "needs " + providerOf(s)
+	case len(theirs) == 0:
+		return "needs " + providerOf(s) + versionRule(d)
+	case d.GetPort().GetSameVersion():
+		return "needs the same version"
 	}
-	text := "needs " + list(providers, "and")
-	switch atLeast := int(d.GetConnection().GetAtLeast()); {
-	case atLeast < len(providers):
-		text = fmt.Sprintf("needs at least %d of %s", atLeast, list(providers, "and"))
-	case provider != nil:
-		text = "needs " + model.PortOf(provider).String()
-	case len(providers) > 1:
-		text = "needs all of " + list(providers, "and")
+	mine := accepting(d, theirs)
+	if len(mine) == 0 {
+		return "never accepts " + list(theirs, "or")
 	}
+	return "accepts " + list(theirs, "or") + " only when it is at " + list(mine, "or") + " itself"
+}
+
+func members(d *tuttiv1.Dependency) string {
+	return fmt.Sprintf("the %d providers of its port %s", len(d.GetConnection().GetProviders()), d.GetPort().GetName())
+}
+
+// accepting lists the versions at which a user with a version rule accepts any of these.
+func accepting(d *tuttiv1.Dependency, theirs []string) (mine []string) {
+	if d.GetPort().GetSameVersion() {
+		return theirs
+	}
+	for _, row := range d.GetPort().GetAccepts().GetEntries() {
+		if overlap(row.GetTo(), theirs) {
+			mine = append(mine, row.GetVersion())
+		}
+	}
+	return mine
+}
+
+func versionRule(d *tuttiv1.Dependency) string {
 	switch {
 	case d.GetPort().GetSameVersion():
-		return text + " at the same version"
+		return " at the same version"
 	case d.GetPort().GetAccepts() != nil:
-		return text + " at a version that it accepts"
+		return " at a version that it accepts"
 	}
-	return text
+	return ""
+}
+
+func overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(v string) bool { return slices.Contains(b, v) })
 }
 
 // root is the first step of a branch.
@@ -149,19 +197,26 @@ func step(p *tuttiv1.Premise, heard, said *tuttiv1.Statement) string {
 	case p.GetMediated() != nil:
 		cause = p.GetComponent() + " is planned together with " + others(p.GetMediated(), p.GetComponent())
 	case heard != nil && model.FromProvider(heard.GetClaim()):
-		cause = p.GetComponent() + " " + reliance(p.GetHeard().GetDependency(), heard.GetLink().GetProvider())
+		cause = p.GetComponent() + " " + dependence(p.GetHeard().GetDependency(), heard)
 	}
-	switch provider := said.GetLink().GetProvider(); {
+	claim := said.GetClaim()
+	switch {
 	case said == nil:
 		return cause
-	case model.FromProvider(said.GetClaim()) && cause == "":
-		return model.PortOf(provider).String() + " " + fate(said.GetClaim())
-	case model.FromProvider(said.GetClaim()):
-		return cause + ", so its " + provider.GetPort() + " " + fate(said.GetClaim())
-	case cause == "":
+	case !model.FromProvider(claim) && cause == "":
 		return model.Sender(said) + " " + need(said)
+	case !model.FromProvider(claim):
+		return cause + ", so it " + need(said)
+	case claim.GetKind() == ends && slices.Equal(named(claim), []string{p.GetGoal().GetVersion()}):
+		return "" // It would only repeat the goal.
+	case p == nil && claim.GetKind() != only:
+		return providerOf(said) + " " + fate(claim) + ", whatever " + model.Sender(said) + " does"
+	case cause == "":
+		return providerOf(said) + " " + fate(claim)
+	case claim.GetKind() == ends && at(claim) != "":
+		return cause + ", so it " + fate(claim)
 	}
-	return cause + ", so it " + need(said)
+	return cause + ", so its port " + said.GetLink().GetProvider().GetPort() + " " + fate(claim)
 }
 
 func others(m *tuttiv1.Mediated, component string) string {

@@ -1,6 +1,7 @@
 package wording
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,10 +11,18 @@ import (
 
 // bind is the premises of one component, sorted by how a sentence uses them.
 type bind struct {
-	// duties follow "must", circumstances follow "while", and forbidden lists protected behaviors.
+	// duties follow "must", circumstances follow "when", and forbidden lists protected behaviors.
 	duties, circumstances, forbidden []string
-	// endings holds, for each duty that is about the final version, the versions that it leaves.
+	// endings holds, for each premise that is about the final version, the versions that it leaves.
 	endings [][]string
+	// wanted lists the versions that its duties name.
+	wanted []string
+	// providers holds what it heard from its own.
+	providers []*tuttiv1.Heard
+	// upgrade is set where it could do all this if only it started at another version.
+	upgrade *tuttiv1.Upgrade
+	// unacceptable says that a user needs it, and accepts none of its versions.
+	unacceptable bool
 }
 
 func bindOf(premises []*tuttiv1.Premise) (b bind) {
@@ -22,68 +31,117 @@ func bindOf(premises []*tuttiv1.Premise) (b bind) {
 		case *tuttiv1.Premise_Goal:
 			b.duties = append(b.duties, wish(kind.Goal))
 			if version := kind.Goal.GetVersion(); version != "" {
-				b.endings = append(b.endings, []string{version})
+				b.endings, b.wanted = append(b.endings, []string{version}), append(b.wanted, version)
 			}
 		case *tuttiv1.Premise_KeepsRunning:
 			b.duties = append(b.duties, "keep running")
 		case *tuttiv1.Premise_ProtectedBehavior:
 			b.forbidden = append(b.forbidden, kind.ProtectedBehavior.GetName())
 		case *tuttiv1.Premise_UnconnectedPort:
-			b.circumstances = append(b.circumstances, "its port "+kind.UnconnectedPort.GetName()+" is not connected")
+			b.circumstances = append(b.circumstances, "nothing is connected to its port "+kind.UnconnectedPort.GetName())
+		case *tuttiv1.Premise_Upgrade:
+			b.upgrade = kind.Upgrade
 		case *tuttiv1.Premise_Heard:
 			b.hear(kind.Heard)
 		}
 	}
+	// One provider may be heard on two ports.
+	b.circumstances = slices.Compact(b.circumstances)
 	return b
 }
 
 func (b *bind) hear(heard *tuttiv1.Heard) {
-	if connection := heard.GetDependency().GetConnection(); isQuorum(heard.GetDependency()) {
-		b.circumstances = append(b.circumstances, fmt.Sprintf("fewer than %d of the %d providers of its port %s can serve it",
-			connection.GetAtLeast(), len(connection.GetProviders()), heard.GetPort()))
+	d := heard.GetDependency()
+	if d != nil {
+		b.providers = append(b.providers, heard)
+	}
+	if isQuorum(d) {
+		b.circumstances = append(b.circumstances, shortfall(d))
 		return
 	}
 	for _, s := range heard.GetStatements() {
 		claim := s.GetClaim()
 		if model.FromProvider(claim) {
-			b.circumstances = append(b.circumstances, model.PortOf(s.GetLink().GetProvider()).String()+" "+fate(claim))
-			continue
+			b.circumstances = append(b.circumstances, providerOf(s)+" "+fate(claim))
+		} else {
+			b.duties, b.wanted = append(b.duties, service(s)), append(b.wanted, named(claim)...)
+			b.unacceptable = b.unacceptable || acceptsNone(claim)
 		}
-		b.duties = append(b.duties, service(s))
-		if claim.GetKind() == tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END && len(claim.GetVersions()) > 0 && at(claim) != "" {
+		if at(claim) != "" && (claim.GetKind() == needsAtEnd || claim.GetKind() == ends && d.GetPort().GetSameVersion()) {
 			b.endings = append(b.endings, claim.GetVersions())
 		}
 	}
 }
 
-// impossibility says what a component can't do, to follow "which".
-func impossibility(premises []*tuttiv1.Premise) string {
-	b := bindOf(premises)
-	if len(b.endings) == 2 && !slices.ContainsFunc(b.endings[0], func(v string) bool { return slices.Contains(b.endings[1], v) }) {
-		return "cannot be at both " + list(b.endings[0], "or") + " and " + list(b.endings[1], "or")
+func shortfall(d *tuttiv1.Dependency) string {
+	if atLeast := d.GetConnection().GetAtLeast(); atLeast > 1 {
+		return fmt.Sprintf("fewer than %d of %s can serve it", atLeast, members(d))
 	}
-	text := "cannot " + list(b.duties, "and")
+	return "none of " + members(d) + " can serve it"
+}
+
+// impossibility says what a component can't do, to follow "which".
+func impossibility(refusal *tuttiv1.Refusal) string {
+	b, version := bindOf(refusal.GetBecause()), refusal.GetState().GetVersion()
+	mixing := b.mixing(version)
+	text, alone := cmp.Or(mixing, b.dilemma()), len(b.duties) == 1 && len(b.circumstances) == 0
+	switch {
+	case len(b.forbidden) == 1:
+		return text + ", unless it runs " + b.forbidden[0] + ", which is destructive"
+	case len(b.forbidden) > 1:
+		return text + ", unless it runs " + list(b.forbidden, "or") + ", which are destructive"
+	case mixing != "" || b.unacceptable:
+	case b.upgrade != nil && version != "" && alone:
+		return text + ", as no upgrade path leads there from " + version
+	case b.upgrade != nil && version != "":
+		return "is at " + version + " now, and " + text
+	case alone && !refusal.GetMediated():
+		return text + ", as none of its behaviors gets it there"
+	}
+	return text
+}
+
+func (b *bind) dilemma() string {
+	if len(b.endings) == 2 && !overlap(b.endings[0], b.endings[1]) {
+		slices.SortFunc(b.endings, slices.Compare)
+		if first, second := b.endings[0], b.endings[1]; len(first)+len(second) > 2 {
+			return "cannot be at " + list(first, "or") + " and also at " + list(second, "or")
+		}
+		return "cannot be at both " + b.endings[0][0] + " and " + b.endings[1][0]
+	}
+	var text string
 	switch len(b.duties) {
 	case 0:
-		text = "cannot step aside"
+		return b.dependent()
 	case 1:
+		text = "cannot " + b.duties[0]
 	case 2:
 		text = "cannot both " + list(b.duties, "and")
 	default:
 		text = "cannot at once " + list(b.duties, "and")
 	}
 	if len(b.circumstances) > 0 {
-		text += " while " + list(b.circumstances, "and")
-	}
-	switch {
-	case len(b.forbidden) > 0:
-		text += ", short of the destructive " + list(b.forbidden, "or")
-	case slices.ContainsFunc(premises, func(p *tuttiv1.Premise) bool { return p.GetUpgrade() != nil }):
-		text += ", as no upgrade path leads there"
-	case len(b.duties) == 1 && len(b.circumstances) == 0:
-		text += ", as none of its behaviors leads there"
+		text += " when " + list(b.circumstances, "and")
 	}
 	return text
+}
+
+// dependent is the dilemma of a component that is asked for nothing, and only loses what it uses.
+func (b *bind) dependent() string {
+	if len(b.circumstances) == 1 && len(b.providers) == 1 {
+		heard := b.providers[0]
+		s := heard.GetStatements()[0]
+		switch claim := s.GetClaim(); {
+		case isQuorum(heard.GetDependency()):
+		case claim.GetKind() == goesOff:
+			return "cannot stop using " + providerOf(s) + ", even for a moment"
+		case len(claim.GetVersions()) == 0:
+			return "cannot do without " + providerOf(s)
+		case at(claim) != "":
+			return "can neither use " + providerOf(s) + at(claim) + " nor do without it"
+		}
+	}
+	return "has no way to carry on when " + list(b.circumstances, "and")
 }
 
 // motive says why a component can't stay still, to follow "because".
@@ -98,50 +156,4 @@ func motive(component string, premises []*tuttiv1.Premise) string {
 		return list(append([]string{"it must " + list(b.duties, "and")}, b.circumstances...), "and")
 	}
 	return list(b.circumstances, "and")
-}
-
-// knotSummary says what kind of knot a mediator found no way through, and where.
-func knotSummary(refusal *tuttiv1.Refusal) (component, summary string) {
-	var dependencies []*tuttiv1.Premise
-	for _, p := range refusal.GetBecause() {
-		component = p.GetComponent()
-		if p.GetDependency() != nil {
-			dependencies = append(dependencies, p)
-		}
-	}
-	sentences := func(premises []*tuttiv1.Premise) string {
-		var texts []string
-		for _, p := range premises {
-			texts = append(texts, p.GetComponent()+" "+reliance(p.GetDependency(), nil))
-		}
-		return list(texts, "and")
-	}
-	if cycle := onCycles(dependencies); len(cycle) > 0 {
-		return cycle[0].GetComponent(), "A cycle leaves no order in which to move: " + sentences(cycle)
-	}
-	if len(dependencies) == 0 {
-		return component, "In whatever order its branches run, " + component + " " + impossibility(refusal.GetBecause())
-	}
-	return dependencies[0].GetComponent(), "In every order of steps there comes a moment that breaks a rule: " + sentences(dependencies)
-}
-
-// onCycles keeps the dependencies whose providers lead back to their users.
-func onCycles(dependencies []*tuttiv1.Premise) []*tuttiv1.Premise {
-	providers := func(p *tuttiv1.Premise) (names []string) {
-		for _, ref := range p.GetDependency().GetConnection().GetProviders() {
-			names = append(names, ref.GetComponent())
-		}
-		return names
-	}
-	return slices.DeleteFunc(slices.Clone(dependencies), func(start *tuttiv1.Premise) bool {
-		reached := providers(start)
-		for i := 0; i < len(reached); i++ {
-			for _, p := range dependencies {
-				if p.GetComponent() == reached[i] {
-					reached = append(reached, slices.DeleteFunc(providers(p), func(c string) bool { return slices.Contains(reached, c) })...)
-				}
-			}
-		}
-		return !slices.Contains(reached, start.GetComponent())
-	})
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -18,11 +20,14 @@ const (
 
 // tree is the incidence tree of one refusal. Where the proof shares a fact, it has the shortest way.
 type tree struct {
-	proof model.Proof
+	proof   model.Proof
+	refusal *tuttiv1.Refusal
+	// cycle lists the components that need each other, where a mediator refused for that.
+	cycle []string
 	// nodes is in breadth-first order.
 	nodes []*node
-	// shown holds the premises that the branches mention, in order.
-	shown []*tuttiv1.Premise
+	// shown holds the nodes that the branches mention, in order.
+	shown []*node
 }
 
 // node is a premise, on its way to the refusal.
@@ -37,7 +42,7 @@ type node struct {
 }
 
 func grow(proof model.Proof, refusal *tuttiv1.Refusal) *tree {
-	t := &tree{proof: proof}
+	t := &tree{proof: proof, refusal: refusal, cycle: cycleOf(refusal.GetBecause())}
 	add := func(premises []*tuttiv1.Premise, statement *tuttiv1.Statement, parent *node) {
 		for _, p := range premises {
 			leaf := p.GetHeard() == nil && p.GetMediated() == nil && p.GetUpgrade() == nil && p.GetDependency() == nil
@@ -81,7 +86,10 @@ func (t *tree) branches() []*tuttiv1.Branch {
 	slices.SortFunc(main, func(a, b *node) int { return model.CompareGoals(a.premise.GetGoal(), b.premise.GetGoal()) })
 	var branches []*tuttiv1.Branch
 	for _, n := range slices.Concat(main, side) {
-		branches = append(branches, t.branch(n))
+		branch := t.branch(n)
+		if !slices.ContainsFunc(branches, func(b *tuttiv1.Branch) bool { return proto.Equal(b, branch) }) {
+			branches = append(branches, branch)
+		}
 	}
 	return branches
 }
@@ -113,34 +121,9 @@ func (t *tree) branch(leaf *node) *tuttiv1.Branch {
 			from = path[i-1].statement
 		}
 		say(n.component(), step(n.premise, from, n.statement))
-		t.shown = append(t.shown, n.premise)
-		if d := t.proof.Fact(n.statement).GetDependency(); d != nil {
-			t.shown = append(t.shown, &tuttiv1.Premise{Component: n.component(), Kind: &tuttiv1.Premise_Dependency{Dependency: d}})
-		}
+		t.shown = append(t.shown, n)
 	}
 	return branch
 }
 
 func (n *node) component() string { return cmp.Or(n.premise.GetComponent(), model.Sender(n.statement)) }
-
-// citations lists the rules that stand in the way, and then the connections that the branches show.
-// It must follow branches.
-func (t *tree) citations() []*tuttiv1.Citation {
-	var citations []*tuttiv1.Citation
-	seen := map[string]bool{}
-	add := func(c *tuttiv1.Citation) {
-		place := fmt.Sprint(c.GetSource().GetFile(), c.GetSource().GetLine(), c.GetSource().GetColumn())
-		if c != nil && !seen[c.GetText()] && (c.GetSource() == nil || !seen[place]) {
-			seen[c.GetText()], seen[place], citations = true, true, append(citations, c)
-		}
-	}
-	for _, n := range t.nodes {
-		if n.premise.GetHeard() == nil {
-			add(cite(n.premise))
-		}
-	}
-	for _, p := range t.shown {
-		add(cite(p))
-	}
-	return citations
-}

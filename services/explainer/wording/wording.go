@@ -20,7 +20,7 @@ func Conflict(proof model.Proof, refusal *tuttiv1.Refusal) *tuttiv1.Conflict {
 	if len(conflict.GetGoals()) == 1 {
 		opening = "It fails at "
 	}
-	conflict.Summary = opening + refusal.GetComponent() + ", which " + impossibility(refusal.GetBecause())
+	conflict.Summary = opening + refusal.GetComponent() + ", which " + impossibility(refusal)
 	return conflict
 }
 

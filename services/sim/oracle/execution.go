@@ -6,6 +6,9 @@ import (
 	"slices"
 )
 
+// maxScenes is soon passed by a run with many parallel branches.
+const maxScenes = 50_000
+
 // script is every way in which one component can go through its steps. It starts in scene 0.
 type script []scene
 
@@ -19,7 +22,7 @@ type cue struct {
 	event, to int
 }
 
-func newScript(c *component, steps []step, o *order) script {
+func newScript(c *component, steps []step, o *order) (script, error) {
 	type progress struct {
 		state state
 		begun int
@@ -27,6 +30,9 @@ func newScript(c *component, steps []step, o *order) script {
 	points := newNumbering(progress{c.start, 0})
 	var s script
 	for len(s) < len(points.values) {
+		if len(s) > maxScenes {
+			return nil, ErrTooLarge
+		}
 		at := points.values[len(s)]
 		var changes []change
 		switch {
@@ -43,7 +49,7 @@ func newScript(c *component, steps []step, o *order) script {
 		}
 		s = append(s, here)
 	}
-	return s
+	return s, nil
 }
 
 // execution is a depth-first walk through all that the order lets a group of components do.

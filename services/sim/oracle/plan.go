@@ -126,7 +126,10 @@ func (l *lifecycle) checkStated(stated *tuttiv1.State, place, version int) error
 func (p *PlanChecker) checkExecutions(steps [][]step, o *order) (Score, error) {
 	scripts := make([]script, len(p.components))
 	for i, c := range p.components {
-		scripts[i] = newScript(c, steps[i], o)
+		var err error
+		if scripts[i], err = newScript(c, steps[i], o); err != nil {
+			return Score{}, err
+		}
 	}
 	var score Score
 	views := p.components.startViews()
