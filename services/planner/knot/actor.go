@@ -34,6 +34,8 @@ type pose struct {
 	view    view
 	// estimate is the least that finishing can cost, side effects included, if it waits for nobody.
 	estimate local.Score
+	// wants holds the use ports that its cheapest way to finish holds, each with its version then.
+	wants    map[*model.Port]string
 	strides  []stride
 	expanded bool
 }
@@ -88,8 +90,24 @@ func (a *actor) pose(ctx context.Context, m marking) *pose {
 	word, estimate := m.options.Best(ctx, a.tariff, m.moved)
 	estimate.Work += time.Duration(len(word)) * moveCost
 	p := &pose{poseKey: m.poseKey, id: uint32(len(a.poses)), options: m.options, view: m.view, estimate: estimate}
+	if m.move != atRest {
+		word = slices.Concat(local.Word{m.move}, word)
+	}
+	p.wants = a.wants(word)
 	a.poses, a.known[m.poseKey] = append(a.poses, p), p
 	return p
+}
+
+func (a *actor) wants(word local.Word) map[*model.Port]string {
+	wants := map[*model.Port]string{}
+	for _, m := range slices.Backward(word) {
+		for _, p := range a.graph.Type.Ports {
+			if move := &a.graph.Moves[m]; p.Use != nil && move.Hold(p).Held {
+				wants[p] = move.To
+			}
+		}
+	}
+	return wants
 }
 
 // moveCost keeps behaviors that take no time out of a plan that doesn't need them.

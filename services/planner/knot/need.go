@@ -44,6 +44,24 @@ func connect(actors []*actor, index map[string]int, user int, c *tuttiv1.Connect
 	}
 }
 
+// shortfall is how many more ports must come up, its own too, for the user to go its cheapest way.
+func (n *need) shortfall(poses []*pose) int {
+	version, wanted := poses[n.user.actor].wants[n.user.port]
+	if !wanted {
+		return 0
+	}
+	missing := n.atLeast
+	for _, p := range n.providers {
+		if theirs := &poses[p.actor].view; theirs.active.Has(p.port.Index) && n.user.port.Accepts(version, theirs.version) {
+			missing--
+		}
+	}
+	if poses[n.user.actor].view.active.Has(n.user.port.Index) {
+		return max(0, missing)
+	}
+	return max(0, missing) + 1
+}
+
 func (n *need) met(views []*view) bool {
 	mine, port := views[n.user.actor], n.user.port
 	if !mine.active.Has(port.Index) {

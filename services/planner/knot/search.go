@@ -37,14 +37,19 @@ type candidate struct {
 	estimate local.Score
 	work     time.Duration
 	node     int32
-	finished bool
+	// shortfall is the change, since the start, in how many ports the members wait for. It leads a
+	// greedy search to bring up a quorum, whose members have no goal of their own to draw them.
+	shortfall int32
+	finished  bool
 }
 
 const poseBytes = 4
 
 func (s *search) compare(a, b candidate) int {
 	if s.greedy {
-		return cmp.Or(cmp.Compare(a.estimate.Stopped, b.estimate.Stopped), cmp.Compare(a.estimate.Work, b.estimate.Work), deeper(a, b))
+		return cmp.Or(
+			cmp.Compare(a.estimate.Stopped, b.estimate.Stopped), cmp.Compare(a.estimate.Work, b.estimate.Work),
+			cmp.Compare(a.shortfall, b.shortfall), deeper(a, b))
 	}
 	total := func(c candidate) local.Score { return c.estimate.Plus(local.Score{Work: c.work}) }
 	if order := total(a).Compare(total(b)); order != 0 {
@@ -72,7 +77,7 @@ func (s *search) run(ctx context.Context, starts []*pose, limit int) (int32, err
 		key, estimate = binary.LittleEndian.AppendUint32(key, p.id), estimate.Plus(p.estimate)
 	}
 	s.nodes, s.seen, s.todo = nil, map[string]int32{}, queue.New(s.compare)
-	s.visit(key, node{parent: -1}, estimate)
+	s.visit(key, node{parent: -1}, candidate{estimate: estimate})
 	poses, views := make([]*pose, len(starts)), make([]*view, len(starts))
 	for s.todo.Len() > 0 && ctx.Err() == nil {
 		c := s.todo.Pop()
@@ -93,7 +98,7 @@ func (s *search) run(ctx context.Context, starts []*pose, limit int) (int32, err
 		s.finish(c, poses)
 		// The last pushed is the first tried, and the first member should go first.
 		for i := range slices.Backward(s.actors) {
-			s.expand(ctx, c, key, i, poses[i], views)
+			s.expand(ctx, c, key, i, poses, views)
 		}
 	}
 	return 0, cmp.Or(ctx.Err(), ErrImpossible)
@@ -107,13 +112,13 @@ func (s *search) finish(c candidate, poses []*pose) {
 		}
 		effects = effects.Plus(s.actors[i].tariff.Effects(p.state, p.moved))
 	}
-	s.todo.Push(candidate{estimate: effects, work: c.work, node: c.node, finished: true})
+	s.todo.Push(candidate{estimate: effects, work: c.work, node: c.node, shortfall: c.shortfall, finished: true})
 }
 
-// expand tries each stride of one actor. It leaves key and views as it found them.
-func (s *search) expand(ctx context.Context, c candidate, key []byte, actor int, from *pose, views []*view) {
-	a, slot := s.actors[actor], key[actor*poseBytes:]
-	strides := a.stridesFrom(ctx, from)
+// expand tries each stride of one actor. It leaves key, poses and views as it found them.
+func (s *search) expand(ctx context.Context, c candidate, key []byte, actor int, poses []*pose, views []*view) {
+	a, from, slot := s.actors[actor], poses[actor], key[actor*poseBytes:]
+	strides, others := a.stridesFrom(ctx, from), c.shortfall-s.shortfall(a, poses)
 	for i := range slices.Backward(strides) {
 		st := &strides[i]
 		views[actor] = &st.view
@@ -122,20 +127,32 @@ func (s *search) expand(ctx context.Context, c candidate, key []byte, actor int,
 		}
 		binary.LittleEndian.PutUint32(slot, st.next.id)
 		way := node{work: c.work + st.work, parent: c.node, actor: uint16(actor), stride: uint16(i)}
-		s.visit(key, way, c.estimate.Minus(from.estimate).Plus(st.next.estimate))
+		poses[actor] = st.next
+		s.visit(key, way, candidate{estimate: c.estimate.Minus(from.estimate).Plus(st.next.estimate), shortfall: others + s.shortfall(a, poses)})
 	}
-	views[actor] = &from.view
+	poses[actor], views[actor] = from, &from.view
 	binary.LittleEndian.PutUint32(slot, from.id)
 }
 
-func (s *search) visit(key []byte, way node, estimate local.Score) {
+// shortfall adds up that of the connections that an actor is part of.
+func (s *search) shortfall(a *actor, poses []*pose) (total int32) {
+	if s.greedy {
+		for _, n := range a.needs {
+			total += int32(n.shortfall(poses))
+		}
+	}
+	return total
+}
+
+func (s *search) visit(key []byte, way node, c candidate) {
 	if known, ok := s.seen[string(key)]; ok && (s.greedy || s.nodes[known].work <= way.work) {
 		return
 	}
 	way.poses = string(key)
 	index := int32(len(s.nodes))
 	s.nodes, s.seen[way.poses] = append(s.nodes, way), index
-	s.todo.Push(candidate{estimate: estimate, work: way.work, node: index})
+	c.work, c.node = way.work, index
+	s.todo.Push(c)
 }
 
 // choices reads the way to a node back, as each member's word and the ranks of its events.
