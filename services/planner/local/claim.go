@@ -76,7 +76,9 @@ func (s *survey) asProvider(ctx context.Context) []Finding {
 	g, p := s.graph, s.port
 	findings := []Finding{{
 		&tuttiv1.Claim{Kind: Ends, Versions: s.canEnd},
-		g.endIn(func(state model.State) bool { return p.ActiveIn(state.Place) && !slices.Contains(s.canEnd, state.Version) }),
+		g.endIn(func(state model.State) bool {
+			return p.ActiveIn(state.Place) && !slices.Contains(s.canEnd, state.Version)
+		}),
 	}, {
 		&tuttiv1.Claim{Kind: Only, Versions: s.canShow},
 		g.moves(Take, func(m *Move) bool { return m.Hold(p).Held && !slices.Contains(s.canShow, m.To) }),
