@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,15 +9,18 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 type applyFlags struct {
-	changeFlags
-	yes   bool
-	speed float64
+	requestFlags
+	yes, detach bool
+	speed       float64
+	saved, id   string
 }
 
 func (a *app) applyCommand() *cobra.Command {
@@ -25,103 +29,186 @@ func (a *app) applyCommand() *cobra.Command {
 		Use:   "apply PATH...",
 		Short: "Plan a change, and run it",
 		Long: `Plan a change, ask, and run it: every action as early as the plan allows.
-A failed action stops only what depends on it, and 'tutti resume' carries on from there.`,
+A failed action stops only what depends on it, and 'tutti resume' carries on from there.
+
+With --server there is no PATH, and the change goes on when this command is closed.`,
 		Example: `  tutti apply system.yaml --goals goals.yaml
+  tutti apply --server localhost:7400 --goals goals.yaml
   tutti apply deploy/examples/openstack --goals deploy/examples/openstack/upgrade.yaml --simulate 100`,
-		Args: needsPaths(0),
+		Args: flags.pathsUnlessServed(0),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			options := meshOptions{mode: readWrite}
-			if cmd.Flags().Changed("simulate") {
-				if math.IsNaN(flags.speed) || math.IsInf(flags.speed, 0) || flags.speed <= 0 {
-					return usageErrorf("--simulate takes a speed of more than 0, not %v", flags.speed)
-				}
-				options = meshOptions{mode: scratch, simulate: flags.speed}
+			if err := flags.check(cmd); err != nil {
+				return err
 			}
-			return a.withChange(cmd, paths, &flags.changeFlags, options, func(ctx context.Context, c *change) error {
-				return a.apply(ctx, c, &flags, resumeCommandLine(paths, flags.stateDir))
+			options, resume := meshOptions{mode: readWrite}, flags.resumeCommandLine(paths)
+			if flags.speed > 0 {
+				options, resume = meshOptions{mode: scratch, simulate: flags.speed}, ""
+			}
+			return a.withRequest(cmd, paths, &flags.requestFlags, options, func(ctx context.Context, q *request) error {
+				return (&application{app: a, request: q, flags: &flags, resume: resume}).run(ctx)
 			})
 		},
 	}
 	flags.addTo(cmd)
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "don't ask first")
+	cmd.Flags().BoolVar(&flags.detach, "detach", false, "return once the site has taken the request")
+	cmd.Flags().StringVar(&flags.saved, "plan", "", "run the plan saved in `FILE`, or nothing if the state has moved since")
+	cmd.Flags().StringVar(&flags.id, "id", "", "give the change this `ID`, so that the command is safe to repeat")
 	cmd.Flags().Float64Var(&flags.speed, "simulate", 0, "run no command and leave the store alone: sleep each action's estimate divided by `SPEED`")
 	return cmd
 }
 
-func (a *app) apply(ctx context.Context, c *change, flags *applyFlags, resume string) error {
-	planned, err := c.plan(ctx)
-	if err != nil {
-		return c.mesh.suggestResuming(ctx, err, resume)
+func (f *applyFlags) check(cmd *cobra.Command) error {
+	switch {
+	case cmd.Flags().Changed("simulate") && (math.IsNaN(f.speed) || math.IsInf(f.speed, 0) || f.speed <= 0):
+		return usageErrorf("--simulate takes a speed of more than 0, not %v", f.speed)
+	case f.saved != "" && slices.ContainsFunc([]string{"goals", "repair", "join"}, cmd.Flags().Changed):
+		return usageErrorf("a saved plan has its goals, so --plan doesn't go with --goals, --repair or --join")
+	case f.id != "" && f.saved == "" && (!f.yes || f.repair > 0):
+		return usageErrorf("with --id the request is sent before it is planned, so it needs --yes and can't take --repair; to see a plan first, use 'plan --out' and --plan")
 	}
-	if planned.GetPlan() == nil {
-		return a.printAnswer(c, planned)
-	}
-	if err := a.confirm(ctx, c.text(planned), flags); err != nil {
-		return err
-	}
-
-	ctx, unshield := shielded(ctx)
-	defer unshield()
-	var parts []*part
-	actions := 0
-	for _, site := range planned.GetPlan().GetSites() {
-		parts = append(parts, &part{change: planned.GetChangeId(), site: site.GetSite()})
-		actions += actionsOf(site)
-	}
-	progress := a.newProgress(actions)
-	if err := c.commit(context.WithoutCancel(ctx), planned.GetChangeId()); err != nil {
-		return c.mesh.suggestResuming(ctx, err, resume)
-	}
-	run, err := a.follow(ctx, c.mesh, parts, progress)
-	if err != nil {
-		return err
-	}
-	if run.Simulated = flags.speed > 0; run.Simulated {
-		resume = ""
-	}
-	return a.printRun(render.Applied{Answer: c.answer(planned), Change: planned.GetChangeId(), Run: run}, run, flags.text(), resume)
+	return cmp.Or(f.onlyHere(cmd, "simulate"), f.onlyServed(cmd, "detach", "id"))
 }
 
-// confirm shows the plan, and returns nil if it may run. A simulation needs no consent.
-func (a *app) confirm(ctx context.Context, plan string, flags *applyFlags) error {
-	if a.output == textOutput || !flags.yes {
-		fmt.Fprintln(a.commentary(), plan)
+// application is one run of `apply`.
+type application struct {
+	*app
+	*request
+	flags *applyFlags
+	// resume is the command line that carries on after a failure.
+	resume string
+}
+
+func (p *application) run(ctx context.Context) error {
+	if p.flags.saved == "" && p.flags.id == "" {
+		return p.planAndApply(ctx)
 	}
-	switch {
-	case flags.speed > 0:
-		fmt.Fprintf(a.commentary(), "This is a simulation at %v times the speed: no command runs, and the store is left alone.\n", flags.speed)
-	case flags.yes:
-	case !a.canAsk():
-		return usageErrorf("there is no terminal to ask on, so nothing was changed; add --yes to apply this plan")
-	default:
-		if agreed, err := a.ask(ctx, "Apply this plan?"); err != nil {
+	var planned *tuttiv1.PlanResponse
+	if p.flags.saved != "" {
+		plan, err := p.load(p.flags.saved)
+		if err != nil {
 			return err
-		} else if !agreed {
-			return errors.New("not applied; nothing was changed")
+		}
+		planned = &tuttiv1.PlanResponse{Outcome: &tuttiv1.PlanResponse_Plan{Plan: plan}}
+		p.show(planned, false)
+	}
+	if err := p.begin(ctx, cmp.Or(p.flags.id, newID())); err != nil {
+		return err
+	}
+	w, err := p.submit(ctx, planned, planned.GetPlan())
+	if err != nil {
+		return err
+	}
+	return p.conclude(ctx, w, planned)
+}
+
+// planAndApply plans again for as long as the state moves between showing an answer and submitting it.
+func (p *application) planAndApply(ctx context.Context) error {
+	var last *tuttiv1.PlanResponse
+	var refused *watch
+	for {
+		planned, err := p.request.plan(ctx)
+		switch {
+		case refused != nil && (err != nil || proto.Equal(planned.GetPlan(), last.GetPlan())):
+			// It was refused for something else than the state having moved.
+			return p.conclude(ctx, refused, last)
+		case refused != nil:
+			fmt.Fprintln(p.stderr, "The state has moved since that was planned, and nothing has run. This is how it stands now.")
+		}
+		if err == nil && planned.GetPlan() == nil && (p.here != nil || planned.GetConflict() == nil) {
+			return p.printAnswer(p.request, planned)
+		}
+		expect, err := p.expectation(ctx, planned, err)
+		if err != nil {
+			return err
+		}
+		w, err := p.submit(ctx, planned, expect)
+		if err != nil {
+			return err
+		}
+		if expect == nil || w.change.GetState() != tuttiv1.ChangeState_CHANGE_STATE_REFUSED {
+			return p.conclude(ctx, w, planned)
+		}
+		refused, last = w, planned
+	}
+}
+
+// expectation decides what may run after an attempt to plan: one plan, none if that is empty, or any if it is nil.
+func (p *application) expectation(ctx context.Context, planned *tuttiv1.PlanResponse, failed error) (*tuttiv1.Plan, error) {
+	blocked := p.here == nil && len(model.Blockers(failed)) > 0
+	switch {
+	case blocked && p.flags.yes:
+		fmt.Fprintf(p.commentary(), "It can't be planned yet: %s\n", plainMessage(failed))
+		return nil, nil
+	case blocked:
+		return nil, fmt.Errorf("%w\nWith --yes the request is submitted all the same, and waits its turn", failed)
+	case failed != nil:
+		return nil, errors.Join(failed, p.resumeHint(ctx))
+	case planned.GetConflict() != nil:
+		// It is submitted only so that the other teams see it.
+		return &tuttiv1.Plan{}, nil
+	}
+	asks := !p.flags.yes && p.flags.speed == 0
+	if p.show(planned, asks); !asks {
+		return nil, ctx.Err()
+	}
+	return planned.GetPlan(), p.confirm(ctx, "Apply this plan?", "apply this plan")
+}
+
+// show prints a plan ahead of its run. Beside JSON, that is only for a person who is asked about it.
+func (p *application) show(planned *tuttiv1.PlanResponse, asks bool) {
+	if p.output == textOutput || asks {
+		fmt.Fprintln(p.commentary(), p.words(planned))
+	}
+	if p.flags.speed > 0 {
+		fmt.Fprintf(p.commentary(), "This is a simulation at %v times the speed: no command runs, and the store is left alone.\n", p.flags.speed)
+	}
+}
+
+// submit sends the request, and follows the change for as long as that is of use.
+func (p *application) submit(ctx context.Context, planned *tuttiv1.PlanResponse, expect *tuttiv1.Plan) (*watch, error) {
+	ctx, unshield := p.shielded(ctx)
+	defer unshield()
+	progress := p.newProgress()
+	taken, err := p.origin().Apply(context.WithoutCancel(ctx), p.applyRequest(expect))
+	if isOutage(err) {
+		return nil, fmt.Errorf("%w\nThe site may have taken the request: 'tutti changes show %s' tells", err, p.id)
+	} else if err != nil {
+		return nil, err
+	}
+	w := &watch{site: p.origin(), change: taken.GetChange(), shown: planned.GetPlan(), text: p.text}
+	if p.here == nil && planned.GetConflict() == nil {
+		progress.Say("Submitted as the change " + p.id + ".")
+	}
+	if p.flags.detach && planned.GetConflict() == nil {
+		return w, nil
+	}
+	return w, p.follow(ctx, progress, w)
+}
+
+func (p *application) conclude(ctx context.Context, w *watch, planned *tuttiv1.PlanResponse) error {
+	answer := render.AnswerOf(w.change)
+	if answer.GetOutcome() == nil {
+		answer.Outcome = planned.GetOutcome()
+	}
+	answer.Stats = cmp.Or(planned.GetStats(), answer.GetStats())
+	err := p.printChange(w, answer, p.wish.GetDropped(), p.flags.speed > 0, p.resume)
+	if w.change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_REFUSED {
+		if hint := p.resumeHint(ctx); hint != nil {
+			fmt.Fprintln(p.stderr, hint)
 		}
 	}
-	return ctx.Err()
+	return err
 }
 
-func (c *change) commit(ctx context.Context, id string) error {
-	if _, err := c.mesh.planner(c.origin).Commit(ctx, &tuttiv1.CommitRequest{ChangeId: id}); err != nil {
-		return err
+// resumeHint is the way on, if this process's store has an unfinished change.
+func (p *application) resumeHint(ctx context.Context) error {
+	if p.here == nil || p.resume == "" {
+		return nil
 	}
-	return c.mesh.adoptAssemblies(ctx)
-}
-
-// suggestResuming adds the way on to an error, if the store has an unfinished change.
-func (m *mesh) suggestResuming(ctx context.Context, cause error, resume string) error {
-	sites, err := m.readSites(ctx)
-	if err != nil || !slices.ContainsFunc(sites, func(s *tuttiv1.GetSiteResponse) bool { return len(s.GetOpenChanges()) > 0 }) {
-		return cause
+	sites, err := p.statuses(ctx)
+	if err != nil || !slices.ContainsFunc(sites, func(s *tuttiv1.GetStatusResponse) bool { return len(s.GetOpenChanges()) > 0 }) {
+		return nil
 	}
-	return fmt.Errorf("%w\n'tutti status' shows what is unfinished, and this carries it on: %s", cause, resume)
-}
-
-func actionsOf(plan *tuttiv1.SitePlan) (n int) {
-	for _, c := range plan.GetComponents() {
-		n += len(c.GetActivities())
-	}
-	return n
+	return errors.New("'tutti status' shows an unfinished change, and this carries it on: " + p.resume)
 }

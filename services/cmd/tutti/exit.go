@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
 )
 
@@ -43,7 +44,7 @@ func (a *app) report(err error) exitCode {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return code
 	}
-	code, failure := exitFailure, render.Failure{Outcome: render.OutcomeError, Error: plainMessage(err)}
+	code, failure := exitFailure, render.Failure{Outcome: render.OutcomeError, Error: plainMessage(err), Blockers: render.NewBlockers(model.Blockers(err))}
 	text := "tutti: " + failure.Error + "\n"
 	if invalid, ok := errors.AsType[*spec.Error](err); ok {
 		code, failure, text = exitBadInput, render.NewInvalid(invalid.Problems), render.Problems(invalid.Problems)

@@ -2,14 +2,16 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
@@ -18,17 +20,13 @@ import (
 // redrawEvery keeps the clocks of running actions moving on a terminal.
 const redrawEvery = 250 * time.Millisecond
 
-// part is one site's share of a change that this process runs.
-type part struct {
-	change, site string
-	// earlier is the length of its journal before this process took it up.
-	earlier int
-	result  *tuttiv1.PartResult
-}
-
-// shielded returns a context that also ends when the terminal goes away. Until it is cancelled, no
-// signal but SIGKILL ends the process: that would leave actions running with nobody to record them.
-func shielded(ctx context.Context) (context.Context, context.CancelFunc) {
+// shielded is for sites that run here. Its context also ends when the terminal goes away. Until it
+// is cancelled, no signal but SIGKILL ends the process: that would leave actions running with
+// nobody to record them.
+func (r *reach) shielded(ctx context.Context) (context.Context, context.CancelFunc) {
+	if r.here == nil {
+		return context.WithCancel(ctx)
+	}
 	ending := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) {
 		ending = append(ending, syscall.SIGHUP)
@@ -42,108 +40,129 @@ func shielded(ctx context.Context) (context.Context, context.CancelFunc) {
 	}
 }
 
-// follow shows started parts until all have ended, and releases the changes that have finished.
-// When ctx ends, it stops them.
-func (a *app) follow(ctx context.Context, m *mesh, parts []*part, progress *render.Progress) (render.Run, error) {
-	calls := context.WithoutCancel(ctx)
-	ctx, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	news := make(chan []*tuttiv1.JournalEntry, len(parts))
-	var failed error
-	go func() {
-		defer close(news)
-		failed = forAll(parts, func(_ int, p *part) error {
-			stop := func() { _, _ = m.executor(p.site).Stop(calls, &tuttiv1.StopRequest{ChangeId: p.change}) }
-			defer context.AfterFunc(ctx, stop)()
-			err := m.watch(calls, p, news)
-			if err != nil {
-				// The other sites would wait for this one for ever.
-				giveUp()
-			}
-			return err
-		})
-	}()
-	entries := show(news, ctx.Done(), progress)
-	if failed != nil {
-		return render.Run{}, fmt.Errorf("%w\nThe change is unfinished: 'tutti resume' carries it on", failed)
-	}
-	results := make([]*tuttiv1.PartResult, len(parts))
-	for i, p := range parts {
-		results[i] = p.result
-	}
-	return render.NewRun(entries, results, ctx.Err() != nil), m.release(calls, parts)
-}
-
-func (m *mesh) watch(ctx context.Context, p *part, news chan<- []*tuttiv1.JournalEntry) error {
-	stream, err := m.executor(p.site).Watch(ctx, &tuttiv1.WatchRequest{ChangeId: p.change, Skip: uint32(p.earlier)})
-	for err == nil {
-		var response *tuttiv1.WatchResponse
-		if response, err = stream.Recv(); err == nil {
-			p.result = response.GetResult()
-			news <- response.GetEntries()
+// follow shows changes until all have settled. When ctx ends, it leaves those of a served site
+// running, and stops those that run here.
+func (r *reach) follow(ctx context.Context, progress *render.Progress, watches ...*watch) error {
+	feed := make(chan news, 64)
+	var group errgroup.Group
+	for _, w := range watches {
+		if r.here == nil {
+			group.Go(func() error { return followServed(ctx, w, feed) })
+		} else {
+			group.Go(func() error { return r.followHere(ctx, w, feed) })
 		}
 	}
-	switch {
-	case !errors.Is(err, io.EOF):
-		return err
-	case p.result == nil:
-		return fmt.Errorf("site %s isn't running the change %s", p.site, p.change)
-	}
-	return nil
+	go func() {
+		_ = group.Wait()
+		close(feed)
+	}()
+	display(feed, progress)
+	return group.Wait()
 }
 
-// show passes entries on to the display until there are no more, and returns them all.
-func show(news <-chan []*tuttiv1.JournalEntry, stopping <-chan struct{}, progress *render.Progress) []*tuttiv1.JournalEntry {
+func followServed(ctx context.Context, w *watch, feed chan<- news) error {
+	err := w.reconnecting(ctx, func(n news) { feed <- n })
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w, and the change goes on: 'tutti changes watch %[2]s' follows it, and 'tutti changes cancel %[2]s' stops it", errInterrupted, w.change.GetId())
+	}
+	return err
+}
+
+func (r *reach) followHere(ctx context.Context, w *watch, feed chan<- news) error {
+	calls, id := context.WithoutCancel(ctx), w.change.GetId()
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	settled := make(chan struct{})
+	var helpers errgroup.Group
+	helpers.Go(func() error {
+		select {
+		case <-settled:
+		case <-ctx.Done():
+			feed <- news{lines: []string{fmt.Sprintf("Stopping. Actions that are running have %s to end.", stopGrace)}}
+			// It fails only for a change that has ended meanwhile, or with the watch.
+			_, _ = w.site.CancelChange(calls, &tuttiv1.CancelChangeRequest{ChangeId: id})
+		}
+		return nil
+	})
+	err := w.stream(calls, func(n news) {
+		if feed <- n; n.committed {
+			helpers.Go(func() error { return r.adoptAssemblies(calls) })
+		}
+		// Nobody can lift a halt while this process holds the store.
+		if slices.ContainsFunc(w.change.GetBlockers(), isHalt) {
+			giveUp()
+		}
+	})
+	close(settled)
+	if err := helpers.Wait(); err != nil {
+		return err
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nThe change is unfinished: 'tutti resume' carries it on", err)
+	}
+	return r.hearOtherSites(calls, w)
+}
+
+func isHalt(b *tuttiv1.Blocker) bool { return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_HALT }
+
+// hearOtherSites waits until they have recorded the end of a change, or else gets the output of
+// their failed actions, which its origin is never told.
+func (r *reach) hearOtherSites(ctx context.Context, w *watch) error {
+	id := w.change.GetId()
+	if hasEnded(w.change) {
+		return forAll(w.change.GetPlan().GetSites(), func(_ int, part *tuttiv1.SitePlan) error {
+			return awaitEnd(ctx, r.site(part.GetSite()), id)
+		})
+	}
+	return forAll(w.change.GetParts(), func(_ int, part *tuttiv1.PartStatus) error {
+		if len(part.GetResult().GetFailures()) == 0 {
+			return nil
+		}
+		shown, err := r.site(part.GetSite()).ShowChange(ctx, &tuttiv1.ShowChangeRequest{ChangeId: id})
+		for _, own := range shown.GetChange().GetParts() {
+			if own.GetSite() == part.GetSite() && own.GetResult() != nil {
+				part.Result = own.GetResult()
+			}
+		}
+		return err
+	})
+}
+
+// awaitEnd returns once a site has recorded the end of a change, or doesn't know it.
+func awaitEnd(ctx context.Context, site *client, id string) error {
+	stream, err := site.WatchChange(ctx, &tuttiv1.WatchChangeRequest{ChangeId: id})
+	for err == nil {
+		var response *tuttiv1.WatchChangeResponse
+		if response, err = stream.Recv(); hasEnded(response.GetChange()) {
+			return nil
+		}
+	}
+	if status.Code(err) == codes.NotFound {
+		return nil
+	}
+	return err
+}
+
+// display shows news until there is no more.
+func display(feed <-chan news, progress *render.Progress) {
 	defer progress.Close()
 	var redraw <-chan time.Time
 	if progress.Live {
 		redraw = time.Tick(redrawEvery)
 	}
-	var all []*tuttiv1.JournalEntry
 	for {
 		select {
-		case entries, more := <-news:
+		case n, more := <-feed:
 			if !more {
-				return all
+				return
 			}
-			for range len(news) {
-				entries = append(entries, <-news...)
+			for _, line := range n.lines {
+				progress.Say(line)
 			}
-			all = append(all, entries...)
-			progress.Show(entries, time.Now())
+			progress.Actions += n.actions
+			progress.Show(n.entries, time.Now())
 		case now := <-redraw:
 			progress.Show(nil, now)
-		case <-stopping:
-			stopping = nil
-			progress.Say(fmt.Sprintf("Stopping. Actions that are running have %s to end.", stopGrace))
 		}
 	}
-}
-
-// release frees the components of each change whose parts have all finished.
-func (m *mesh) release(ctx context.Context, parts []*part) error {
-	unfinished := map[string]bool{}
-	for _, p := range parts {
-		unfinished[p.change] = unfinished[p.change] || !p.result.GetFinished()
-	}
-	done := slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return unfinished[p.change] })
-	return forAll(done, func(_ int, p *part) error {
-		_, err := m.store(p.site).ReleaseChange(ctx, &tuttiv1.ReleaseChangeRequest{ChangeId: p.change})
-		return err
-	})
-}
-
-// printRun gives the result of apply or resume, with what went wrong on standard error.
-func (a *app) printRun(document any, run render.Run, text render.Text, resume string) error {
-	fmt.Fprint(a.stderr, text.Trouble(run, resume))
-	if err := a.print(document, run.Summary); err != nil {
-		return err
-	}
-	switch run.Result {
-	case render.Finished:
-		return nil
-	case render.Waiting:
-		return exitWaiting
-	}
-	return exitFailure
 }

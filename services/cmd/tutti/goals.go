@@ -26,14 +26,14 @@ func (a *app) goalsCommand() *cobra.Command {
 }
 
 func (a *app) listGoalsCommand() *cobra.Command {
-	options := meshOptions{mode: readOnly}
+	var flags reachFlags
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the goals that bind every request",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withMesh(cmd.Context(), options, func(m *mesh) error {
-				goals, err := m.standingGoals(cmd.Context())
+			return flags.with(cmd.Context(), cmd, meshOptions{mode: readOnly}, func(r *reach) error {
+				goals, err := r.standingGoals(cmd.Context())
 				if err != nil {
 					return err
 				}
@@ -42,56 +42,61 @@ func (a *app) listGoalsCommand() *cobra.Command {
 			})
 		},
 	}
-	addStateFlag(cmd, &options.stateDir)
+	flags.addTo(cmd)
 	return cmd
 }
 
 func (a *app) dropGoalsCommand() *cobra.Command {
-	options := meshOptions{mode: readWrite}
+	var flags reachFlags
 	cmd := &cobra.Command{
 		Use:     "drop ID...",
 		Short:   "Give up standing goals. No component moves",
 		Example: "  tutti goals drop data/db:version=v1",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, ids []string) error {
-			return withMesh(cmd.Context(), options, func(m *mesh) error {
+			return flags.with(cmd.Context(), cmd, meshOptions{mode: readWrite}, func(r *reach) error {
 				dropped := render.DroppedGoals{Dropped: distinct(ids)}
-				if err := m.dropGoals(cmd.Context(), dropped.Dropped); err != nil {
+				if err := r.dropGoals(cmd.Context(), dropped.Dropped); err != nil {
 					return err
 				}
 				return a.print(dropped, dropped.Text)
 			})
 		},
 	}
-	addStateFlag(cmd, &options.stateDir)
+	flags.addTo(cmd)
 	return cmd
 }
 
-func (m *mesh) standingGoals(ctx context.Context) ([]*tuttiv1.Goal, error) {
-	sites, err := m.readSites(ctx)
-	var goals []*tuttiv1.Goal
-	for _, site := range sites {
-		goals = append(goals, site.GetStandingGoals()...)
-	}
-	return goals, err
+func (r *reach) standingGoals(ctx context.Context) ([]*tuttiv1.Goal, error) {
+	return gather(r, func(site *client) ([]*tuttiv1.Goal, error) {
+		return pages(everything, func(token string) ([]*tuttiv1.Goal, string, error) {
+			page, err := site.ListStandingGoals(ctx, &tuttiv1.ListStandingGoalsRequest{PageSize: pageSize, PageToken: token})
+			return page.GetGoals(), page.GetNextPageToken(), err
+		})
+	})
 }
 
 // dropGoals checks every id before it drops any, since they may be at several sites.
-func (m *mesh) dropGoals(ctx context.Context, ids []string) error {
-	standing, err := m.standingGoals(ctx)
+func (r *reach) dropGoals(ctx context.Context, ids []string) error {
+	standing, err := r.standingGoals(ctx)
 	if err != nil {
 		return err
 	}
 	known := render.GoalIDs(standing)
 	bySite := map[string][]string{}
 	for _, id := range ids {
+		if own := r.own(); own != "" && model.SiteOf(id) != own {
+			return usageErrorf("%s is not a goal of site %s: a team drops only its own", id, own)
+		}
 		if !slices.Contains(known, id) {
 			return usageErrorf("no goal %s stands; 'tutti goals list' shows those that do", id)
 		}
 		bySite[model.SiteOf(id)] = append(bySite[model.SiteOf(id)], id)
 	}
 	return forAll(slices.Sorted(maps.Keys(bySite)), func(_ int, site string) error {
-		_, err := m.store(site).DropGoals(ctx, &tuttiv1.DropGoalsRequest{Ids: bySite[site]})
+		_, err := r.site(site).DropStandingGoals(ctx, &tuttiv1.DropStandingGoalsRequest{Ids: bySite[site]})
 		return err
 	})
 }
+
+func distinct(ids []string) []string { return slices.Compact(slices.Sorted(slices.Values(ids))) }

@@ -2,40 +2,62 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
 )
 
+type planFlags struct {
+	requestFlags
+	asProgram bool
+	out       string
+}
+
 func (a *app) planCommand() *cobra.Command {
-	var flags changeFlags
-	var asProgram bool
+	var flags planFlags
 	cmd := &cobra.Command{
 		Use:   "plan PATH...",
 		Short: "Show what it takes to reach the goals, or why they can't be reached",
-		Long:  "Show what it takes to reach the goals, or why they can't be reached.\nIt changes nothing and runs no action.",
+		Long: `Show what it takes to reach the goals, or why they can't be reached.
+It changes nothing and runs no action. With --server there is no PATH.`,
 		Example: `  tutti plan deploy/examples/openstack --goals deploy/examples/openstack/upgrade.yaml
-  tutti plan system.yaml --goals data.yaml --goals web.yaml --output json`,
-		Args: needsPaths(0),
+  tutti plan --server localhost:7400 --goals upgrade.yaml --out upgrade.plan`,
+		Args: flags.pathsUnlessServed(0),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			return a.withChange(cmd, paths, &flags, meshOptions{mode: readOnly}, func(ctx context.Context, c *change) error {
-				response, err := c.plan(ctx)
-				if err != nil {
-					return err
-				}
-				if !asProgram || response.GetPlan() == nil {
-					return a.printAnswer(c, response)
-				}
-				answer := c.answer(response)
-				if answer.Program, err = render.Program(response.GetPlan(), c.system.Assemblies); err != nil {
-					return err
-				}
-				return a.print(answer, func() string { return answer.Program })
+			if err := flags.onlyHere(cmd, "program"); err != nil {
+				return err
+			}
+			return a.withRequest(cmd, paths, &flags.requestFlags, meshOptions{mode: readOnly}, func(ctx context.Context, q *request) error {
+				return a.plan(ctx, q, &flags)
 			})
 		},
 	}
 	flags.addTo(cmd)
-	cmd.Flags().BoolVar(&asProgram, "program", false, "print the plan as each site's Concerto-D program")
+	cmd.Flags().BoolVar(&flags.asProgram, "program", false, "print the plan as each site's Concerto-D program")
+	cmd.Flags().StringVar(&flags.out, "out", "", "save the plan to `FILE`, for 'apply --plan'")
 	return cmd
+}
+
+func (a *app) plan(ctx context.Context, q *request, flags *planFlags) error {
+	response, err := q.plan(ctx)
+	if err != nil {
+		return err
+	}
+	plan := response.GetPlan()
+	if plan != nil && flags.out != "" {
+		if err := q.save(flags.out, plan); err != nil {
+			return err
+		}
+		defer fmt.Fprintf(a.stderr, "Saved. 'tutti apply --plan %s' runs exactly this plan, unless the state moves first.\n", flags.out)
+	}
+	if plan == nil || !flags.asProgram {
+		return a.printAnswer(q, response)
+	}
+	answer := q.answer(response)
+	if answer.Program, err = render.Program(plan, q.system.Assemblies); err != nil {
+		return err
+	}
+	return a.print(answer, func() string { return answer.Program })
 }

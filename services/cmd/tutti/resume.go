@@ -1,35 +1,48 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
-	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
 )
 
+type resumeFlags struct {
+	reachFlags
+	retry  bool
+	change string
+}
+
 func (a *app) resumeCommand() *cobra.Command {
-	options := meshOptions{mode: readWrite}
-	var retry bool
+	var flags resumeFlags
 	cmd := &cobra.Command{
 		Use:   "resume [PATH...]",
 		Short: "Carry on the changes that are unfinished",
 		Long: `Carry on the changes that are unfinished, from their journals. No finished action runs again.
-One that failed or was cut off runs again only with --retry; without it, the exit code is 5.
+One that failed, or whose outcome is unknown, runs again only with --retry; without it, the exit code is 5.
 
-Commands are taken from the files at PATH. With no PATH, they are those last stored.`,
+Commands are taken from the files at PATH. With no PATH, they are those last stored.
+With --server there is no PATH, and only that site's own actions are retried.`,
 		Example: "  tutti resume system.yaml --retry",
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			if err := flags.onlyServed(cmd, "change"); err != nil {
+				return err
+			}
+			options := meshOptions{mode: readWrite}
 			if len(paths) > 0 {
+				if err := flags.pathsUnlessServed(0)(cmd, paths); err != nil {
+					return usageError{err}
+				}
 				system, err := spec.Load(paths, nil)
 				if err != nil {
 					return err
@@ -37,109 +50,161 @@ Commands are taken from the files at PATH. With no PATH, they are those last sto
 				options.assemblies = system.Assemblies
 			}
 			return a.traced(cmd, func(ctx context.Context) error {
-				return withMesh(ctx, options, func(m *mesh) error { return a.resume(ctx, m, paths, options.stateDir, retry) })
+				return flags.with(ctx, cmd, options, func(r *reach) error { return a.resume(ctx, r, &flags, paths) })
 			})
 		},
 	}
-	addStateFlag(cmd, &options.stateDir)
-	cmd.Flags().BoolVar(&retry, "retry", false, "run the actions that failed or were cut off again")
+	flags.addTo(cmd)
+	cmd.Flags().BoolVar(&flags.retry, "retry", false, "run the actions that failed or were cut off again")
+	cmd.Flags().StringVar(&flags.change, "change", "", "resume only the change `ID`")
 	return cmd
 }
 
-func (a *app) resume(ctx context.Context, m *mesh, paths []string, stateDir string, retry bool) error {
-	sites, err := m.readSites(ctx)
+// unfinished is a change, and the sites within reach at which it is open.
+type unfinished struct {
+	id string
+	// leader is the origin, or else the served site.
+	leader *client
+	others []*client
+}
+
+func (a *app) resume(ctx context.Context, r *reach, flags *resumeFlags, paths []string) error {
+	changes, err := r.unfinished(ctx)
 	if err != nil {
 		return err
 	}
-	open, err := m.readOpenParts(ctx, sites)
-	if err != nil {
-		return err
-	}
-	resumed := render.Resumed{Changes: []string{}, Forgotten: []string{}}
-	var parts []*part
-	actions := 0
-	for _, stored := range open {
-		change := stored.GetChange()
-		committed, err := m.settle(ctx, change)
-		if err != nil {
-			return err
+	if flags.change != "" {
+		changes = slices.DeleteFunc(changes, func(u *unfinished) bool { return u.id != flags.change })
+		if len(changes) == 0 {
+			return usageErrorf("site %s has no unfinished part of a change %s", r.own(), flags.change)
 		}
-		if !committed {
-			resumed.Forgotten = append(resumed.Forgotten, change.GetId())
+	}
+	var ids []string
+	for _, u := range changes {
+		ids = append(ids, u.id)
+	}
+	fmt.Fprint(a.commentary(), render.Resuming(ids, r.here != nil && len(paths) == 0))
+
+	ctx, unshield := r.shielded(ctx)
+	defer unshield()
+	calls, progress, began := context.WithoutCancel(ctx), a.newProgress(), time.Now()
+	if r.here != nil {
+		r.here.recover()
+	}
+	watches := make([]*watch, len(changes))
+	if err := forAll(changes, func(i int, u *unfinished) error {
+		watches[i] = &watch{site: u.leader, since: began, text: render.Text{Site: r.own()}}
+		return r.carryOn(calls, u, watches[i], flags.retry)
+	}); err != nil {
+		return err
+	}
+	if err := r.follow(ctx, progress, watches...); err != nil {
+		return err
+	}
+
+	resumed := render.Resumed{Changes: []string{}, Forgotten: []string{}}
+	var committed []*tuttiv1.Change
+	var entries []*tuttiv1.JournalEntry
+	for i, w := range watches {
+		if hasEnded(w.change) {
+			if err := forAll(changes[i].others, func(_ int, site *client) error { return awaitEnd(calls, site, ids[i]) }); err != nil {
+				return err
+			}
+		}
+		if !w.committed {
+			resumed.Forgotten = append(resumed.Forgotten, ids[i])
 			continue
 		}
-		resumed.Changes = append(resumed.Changes, change.GetId())
-		parts = append(parts, &part{change: change.GetId(), site: change.GetPlan().GetSite(), earlier: len(stored.GetJournal())})
-		actions += actionsOf(change.GetPlan()) - endedActions(stored.GetJournal())
+		resumed.Changes, committed, entries = append(resumed.Changes, ids[i]), append(committed, w.change), append(entries, w.entries...)
 	}
-	resumed.Changes, resumed.Forgotten = distinct(resumed.Changes), distinct(resumed.Forgotten)
-	fmt.Fprint(a.commentary(), resumed.Opening(len(paths) == 0))
-
-	ctx, unshield := shielded(ctx)
-	defer unshield()
-	progress := a.newProgress(actions)
-	if err := m.restart(context.WithoutCancel(ctx), parts, retry); err != nil {
-		return err
-	}
-	if resumed.Run, err = a.follow(ctx, m, parts, progress); err != nil {
-		return err
-	}
-	return a.printRun(resumed, resumed.Run, render.Text{}, resumeCommandLine(paths, stateDir))
+	resumed.Run = render.NewRun(committed, entries)
+	return a.printRun(resumed, resumed.Run, resumed.Summary, render.Text{}, flags.resumeCommandLine(paths))
 }
 
-// settle reports whether a site's part is to run. One that was only prepared goes the way of its
-// origin's. No other process holds the store, so an origin that hasn't committed never will.
-func (m *mesh) settle(ctx context.Context, change *tuttiv1.ChangeRecord) (committed bool, err error) {
-	const prepared = tuttiv1.ChangePhase_CHANGE_PHASE_PREPARED
-	if change.GetPhase() != prepared {
-		return true, nil
-	}
-	if m.network.Has(change.GetOrigin()) {
-		origin, err := m.store(change.GetOrigin()).GetChange(ctx, &tuttiv1.GetChangeRequest{ChangeId: change.GetId()})
-		if err != nil && status.Code(err) != codes.NotFound {
-			return false, err
+// unfinished lists, by id, the changes that hold components, and those that died with an earlier process.
+func (r *reach) unfinished(ctx context.Context) ([]*unfinished, error) {
+	type part struct{ id, origin, site string }
+	parts, err := gather(r, func(site *client) (parts []part, err error) {
+		status, err := site.GetStatus(ctx, &tuttiv1.GetStatusRequest{})
+		if err != nil {
+			return nil, err
 		}
-		committed = err == nil && origin.GetChange().GetPhase() != prepared
-	}
-	_, err = m.store(change.GetPlan().GetSite()).DecideChange(ctx, &tuttiv1.DecideChangeRequest{ChangeId: change.GetId(), Commit: committed})
-	return committed, err
-}
-
-// restart also starts the parts that have finished: others may still wait to hear of their events.
-func (m *mesh) restart(ctx context.Context, parts []*part, retry bool) error {
-	if len(parts) == 0 {
-		return nil
-	}
-	if err := m.adoptAssemblies(ctx); err != nil {
-		return err
-	}
-	return forAll(parts, func(_ int, p *part) error {
-		_, err := m.executor(p.site).Start(ctx, &tuttiv1.StartRequest{ChangeId: p.change, Retry: retry})
-		return err
+		for _, open := range status.GetOpenChanges() {
+			parts = append(parts, part{open.GetId(), open.GetOrigin(), site.name})
+		}
+		open, err := site.changes(ctx, everything, true)
+		for _, change := range open {
+			if !hasEnded(change) && (r.here != nil || isCommitted(change)) {
+				parts = append(parts, part{change.GetId(), change.GetOrigin(), site.name})
+			}
+		}
+		return parts, err
 	})
-}
-
-func endedActions(journal []*tuttiv1.JournalEntry) (n int) {
-	for _, entry := range journal {
-		if entry.GetEvent().GetKind() == model.End {
-			n++
+	byID := map[string]*unfinished{}
+	for _, p := range parts {
+		site := r.site(p.site)
+		if byID[p.id] == nil {
+			byID[p.id] = &unfinished{id: p.id, leader: cmp.Or(r.site(p.origin), site)}
+		}
+		if u := byID[p.id]; site != u.leader && !slices.Contains(u.others, site) {
+			u.others = append(u.others, site)
 		}
 	}
-	return n
+	return slices.SortedFunc(maps.Values(byID), func(a, b *unfinished) int { return cmp.Compare(a.id, b.id) }), err
 }
 
-func distinct(ids []string) []string {
-	slices.Sort(ids)
-	return slices.Compact(ids)
+// carryOn resumes the origin last, so that it doesn't take the other sites' old results for new ones.
+func (r *reach) carryOn(ctx context.Context, u *unfinished, w *watch, retry bool) error {
+	if r.here == nil {
+		if err := w.skipPast(ctx, u.id); err != nil {
+			return err
+		}
+	}
+	request := &tuttiv1.ResumeChangeRequest{ChangeId: u.id, Retry: retry, RequestId: newID()}
+	if err := forAll(u.others, func(_ int, site *client) error {
+		_, err := site.ResumeChange(ctx, request)
+		return err
+	}); err != nil {
+		return err
+	}
+	resumed, err := u.leader.ResumeChange(ctx, request)
+	w.change = resumed.GetChange()
+	return err
+}
+
+// skipPast sets `since` by the site's own entries, for its clock may not agree with this one.
+func (w *watch) skipPast(ctx context.Context, id string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := w.site.WatchChange(ctx, &tuttiv1.WatchChangeRequest{ChangeId: id})
+	if err != nil {
+		return err
+	}
+	w.since = time.Unix(0, 0)
+	for {
+		// The change comes with the last of the entries so far.
+		response, err := stream.Recv()
+		for _, entry := range response.GetEntries() {
+			if at := entry.GetTime().AsTime(); at.After(w.since) {
+				w.since = at
+			}
+		}
+		if err != nil || response.GetChange() != nil {
+			return err
+		}
+	}
 }
 
 var safeInShell = regexp.MustCompile(`^[\pL\pN_./-]+$`)
 
 // resumeCommandLine is what to paste into a shell to retry a change.
-func resumeCommandLine(paths []string, stateDir string) string {
+func (f *reachFlags) resumeCommandLine(paths []string) string {
+	if f.served() {
+		return servedResume
+	}
 	words := slices.Concat([]string{"tutti", "resume"}, paths, []string{"--retry"})
-	if stateDir != ".tutti" {
-		words = append(words, "--state", stateDir)
+	if f.stateDir != defaultStateDir {
+		words = append(words, "--state", f.stateDir)
 	}
 	for i, word := range words {
 		if !safeInShell.MatchString(word) {
@@ -148,3 +213,5 @@ func resumeCommandLine(paths []string, stateDir string) string {
 	}
 	return strings.Join(words, " ")
 }
+
+const servedResume = "'tutti resume --retry' at the site of each such action, and 'tutti resume' at the origin of a change that was stopped"

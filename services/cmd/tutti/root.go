@@ -61,6 +61,15 @@ Exit codes: 0 success, 1 failure, 2 bad input or usage, 3 conflict, 4 undecided,
 		a.resumeCommand(),
 		a.statusCommand(),
 		a.goalsCommand(),
+		a.changesCommand(),
+		a.approveCommand(),
+		a.rejectCommand(),
+		a.haltCommand(),
+		a.peersCommand(),
+		a.evictCommand(),
+		a.auditCommand(),
+		a.serveCommand(),
+		a.certsCommand(),
 	)
 	return root
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,15 +23,26 @@ func (a *app) commentary() io.Writer {
 	return a.stdout
 }
 
-func (a *app) newProgress(actions int) *render.Progress {
+func (a *app) newProgress() *render.Progress {
 	file, isFile := a.commentary().(*os.File)
 	live := isFile && isatty.IsTerminal(file.Fd()) && os.Getenv("TERM") != "dumb"
-	return &render.Progress{Out: a.commentary(), Live: live, Actions: actions, Began: time.Now()}
+	return &render.Progress{Out: a.commentary(), Live: live, Began: time.Now()}
 }
 
 func (a *app) canAsk() bool {
 	file, isFile := a.stdin.(*os.File)
 	return isFile && isatty.IsTerminal(file.Fd())
+}
+
+// confirm returns nil if a person agrees. `deed` is what --yes would do.
+func (a *app) confirm(ctx context.Context, question, deed string) error {
+	if !a.canAsk() {
+		return usageErrorf("there is no terminal to ask on, so nothing was changed; add --yes to %s", deed)
+	}
+	if agreed, err := a.ask(ctx, question); err != nil || agreed {
+		return err
+	}
+	return errors.New("declined; nothing was changed")
 }
 
 // ask takes anything but a yes for a no.

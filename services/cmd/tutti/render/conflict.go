@@ -59,17 +59,25 @@ func (t Text) tree(summary string, branches []*tuttiv1.Branch) string {
 	}
 	width := 0
 	for _, b := range branches {
-		width = max(width, len(b.GetSite()))
+		width = max(width, len(t.team(b.GetSite())))
 	}
 	chains := convert(branches, func(b *tuttiv1.Branch) string {
 		steps := convert(b.GetSteps(), (*tuttiv1.Consequence).GetText)
-		team := fmt.Sprintf("%-*s  ", width, b.GetSite())
+		team := fmt.Sprintf("%-*s  ", width, t.team(b.GetSite()))
 		if line := team + strings.Join(steps, " → "); utf8.RuneCountInString(line) <= lineWidth {
 			return line
 		}
 		return team + strings.Join(steps, "\n  "+strings.Repeat(" ", len(team))+"→ ")
 	})
 	return sentence(summary, ":") + table("  ", t.fold(chains, "chain"))
+}
+
+// team marks the reader's own site.
+func (t Text) team(site string) string {
+	if t.Site != "" && site == t.Site {
+		return site + " (you)"
+	}
+	return site
 }
 
 func (t Text) rules(rules []*tuttiv1.Citation) string {
@@ -115,7 +123,11 @@ func (t Text) repairs(repairs []*tuttiv1.Repair) string {
 		fmt.Fprintf(&b, "  %d. %s %s way on %s:\n", i+1, t.names(r.GetSites()), verb, Count(len(r.GetDrop()), "goal"))
 		b.WriteString(table("       ", t.fold(concessions(r), "goal")))
 	}
-	b.WriteString("To take one, run 'tutti apply --repair N' with the same files.\n")
+	if t.Site == "" {
+		b.WriteString("To take one, run 'tutti apply --repair N' with the same files.\n")
+	} else {
+		b.WriteString("A team gives up only its own goals: with 'tutti apply --repair N' if it is the one that asks, or with 'tutti goals drop'.\n")
+	}
 	return b.String()
 }
 

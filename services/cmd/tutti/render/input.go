@@ -12,6 +12,7 @@ type Failure struct {
 	Outcome  Outcome   `json:"outcome"`
 	Error    string    `json:"error"`
 	Problems []problem `json:"problems,omitzero"`
+	Blockers []Blocker `json:"blockers,omitempty"`
 }
 
 type problem struct {

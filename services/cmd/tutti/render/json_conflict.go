@@ -29,6 +29,8 @@ type branch struct {
 	Site  string        `json:"site"`
 	Goal  string        `json:"goal,omitzero"`
 	Steps []consequence `json:"steps"`
+	// Own marks the branches of the reader's site.
+	Own bool `json:"own,omitzero"`
 }
 
 type consequence struct {
@@ -78,8 +80,8 @@ type Reason struct {
 }
 
 // NewReason converts the reason for a component's part in a plan.
-func NewReason(r *tuttiv1.Reason, plan *tuttiv1.Plan) Reason {
-	reason := Reason{OutcomePlan, r.GetComponent(), []step{}, r.GetSummary(), GoalIDs(r.GetGoals()), convert(r.GetBranches(), newBranch)}
+func (t Text) NewReason(r *tuttiv1.Reason, plan *tuttiv1.Plan) Reason {
+	reason := Reason{OutcomePlan, r.GetComponent(), []step{}, r.GetSummary(), GoalIDs(r.GetGoals()), convert(r.GetBranches(), t.newBranch)}
 	for _, site := range plan.GetSites() {
 		for _, c := range site.GetComponents() {
 			if c.GetComponent() == r.GetComponent() {
@@ -90,12 +92,12 @@ func NewReason(r *tuttiv1.Reason, plan *tuttiv1.Plan) Reason {
 	return reason
 }
 
-func newConflictKeys(e *tuttiv1.Explanation) *conflictKeys {
+func (t Text) newConflictKeys(e *tuttiv1.Explanation) *conflictKeys {
 	keys := &conflictKeys{
-		Conflicts:   convert(e.GetConflicts(), newConflict),
+		Conflicts:   convert(e.GetConflicts(), t.newConflict),
 		Repairs:     convert(e.GetRepairs(), newRepair),
 		Goals:       map[string]goal{},
-		Explanation: Text{}.Explanation(e),
+		Explanation: Text{Site: t.Site}.Explanation(e),
 	}
 	if len(keys.Conflicts) > 0 {
 		keys.Conflict = keys.Conflicts[0]
@@ -114,18 +116,18 @@ func newConflictKeys(e *tuttiv1.Explanation) *conflictKeys {
 	return keys
 }
 
-func newConflict(c *tuttiv1.Conflict) conflict {
+func (t Text) newConflict(c *tuttiv1.Conflict) conflict {
 	return conflict{
 		Goals: GoalIDs(c.GetGoals()), Component: c.GetComponent(), Summary: c.GetSummary(),
-		Branches: convert(c.GetBranches(), newBranch),
+		Branches: convert(c.GetBranches(), t.newBranch),
 		Rules:    convert(c.GetRules(), func(r *tuttiv1.Citation) rule { return rule{r.GetText(), newSource(r.GetSource())} }),
 		Allow:    convert(c.GetAllow(), func(p *tuttiv1.Permission) permission { return permission{p.GetComponent(), p.GetBehavior()} }),
 	}
 }
 
-func newBranch(b *tuttiv1.Branch) branch {
+func (t Text) newBranch(b *tuttiv1.Branch) branch {
 	steps := convert(b.GetSteps(), func(s *tuttiv1.Consequence) consequence { return consequence{s.GetComponent(), s.GetText()} })
-	return branch{b.GetSite(), b.GetGoal(), steps}
+	return branch{b.GetSite(), b.GetGoal(), steps, t.Site != "" && b.GetSite() == t.Site}
 }
 
 func newRepair(r *tuttiv1.Repair) repair {

@@ -16,6 +16,7 @@ const (
 	OutcomePlan      Outcome = "plan"
 	OutcomeConflict  Outcome = "conflict"
 	OutcomeUndecided Outcome = "undecided"
+	OutcomeUnplanned Outcome = "unplanned"
 	OutcomeValid     Outcome = "valid"
 	OutcomeInvalid   Outcome = "invalid"
 	OutcomeError     Outcome = "error"
@@ -26,7 +27,7 @@ type Answer struct {
 	Outcome Outcome `json:"outcome"`
 	*planKeys
 	*conflictKeys
-	// Reason says which budget ran out.
+	// Reason says which budget ran out, or why a change was refused.
 	Reason string `json:"reason,omitzero"`
 	// Dropped is the goals of the repair that was taken.
 	Dropped []string `json:"dropped,omitempty"`
@@ -91,7 +92,7 @@ type stats struct {
 }
 
 // NewAnswer converts a response, and the goals that a repair dropped to get it.
-func NewAnswer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) Answer {
+func (t Text) NewAnswer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) Answer {
 	s := response.GetStats()
 	answer := Answer{Dropped: GoalIDs(dropped), Stats: stats{
 		PlanningMS: float64(s.GetPlanning().AsDuration().Round(time.Microsecond)) / float64(time.Millisecond),
@@ -101,9 +102,11 @@ func NewAnswer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) Answer {
 	case *tuttiv1.PlanResponse_Plan:
 		answer.Outcome, answer.planKeys = OutcomePlan, newPlanKeys(outcome.Plan)
 	case *tuttiv1.PlanResponse_Conflict:
-		answer.Outcome, answer.conflictKeys = OutcomeConflict, newConflictKeys(outcome.Conflict)
+		answer.Outcome, answer.conflictKeys = OutcomeConflict, t.newConflictKeys(outcome.Conflict)
+	case *tuttiv1.PlanResponse_Undecided:
+		answer.Outcome, answer.Reason = OutcomeUndecided, outcome.Undecided.GetReason()
 	default:
-		answer.Outcome, answer.Reason = OutcomeUndecided, response.GetUndecided().GetReason()
+		answer.Outcome = OutcomeUnplanned
 	}
 	return answer
 }

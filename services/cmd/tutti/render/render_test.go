@@ -57,7 +57,7 @@ func rendered(t *testing.T, response *tuttiv1.PlanResponse, form string) string 
 	t.Helper()
 	switch form {
 	case "json":
-		document, err := json.MarshalIndent(render.NewAnswer(response, nil), "", "  ")
+		document, err := json.MarshalIndent(render.Text{}.NewAnswer(response, nil), "", "  ")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -16,19 +18,27 @@ const nanosecondTime = "2006-01-02T15:04:05.000000000Z07:00"
 // Ending is how a run has ended.
 type Ending string
 
-// The endings. Waiting means that nothing new went wrong, and an earlier failure is still in the way.
+// The endings, from the best to the worst.
 const (
-	Finished    Ending = "finished"
-	Failed      Ending = "failed"
-	Interrupted Ending = "interrupted"
+	Finished Ending = "finished"
+	// Detached means that the change goes on, and the command didn't stay.
+	Detached Ending = "detached"
+	// Waiting means that nothing new has failed, and that a person or a time is waited for.
 	Waiting     Ending = "waiting"
+	Failed      Ending = "failed"
+	Refused     Ending = "refused"
+	Cancelled   Ending = "cancelled"
+	Interrupted Ending = "interrupted"
 )
 
-// Applied is the document of `apply`.
+var endings = []Ending{Finished, Detached, Waiting, Failed, Refused, Cancelled, Interrupted}
+
+// Applied is the document of `apply` and of `changes watch`.
 type Applied struct {
 	Answer
 	Change string `json:"change"`
-	Run
+	// Run is absent after a conflict, and when planning was undecided.
+	*Run
 }
 
 // Resumed is the document of `resume`.
@@ -39,28 +49,35 @@ type Resumed struct {
 	Run
 }
 
-// Opening says what is about to be resumed.
-func (r Resumed) Opening(storedCommands bool) string {
-	var text string
-	if len(r.Forgotten) > 0 {
-		text = "Forgot what was never committed: " + strings.Join(r.Forgotten, ", ") + ".\n"
-	}
+// Resuming says what is about to be resumed.
+func Resuming(ids []string, storedCommands bool) string {
 	switch {
-	case len(r.Changes) == 0:
-		return text + "No change is unfinished.\n"
+	case len(ids) == 0:
+		return "No change is unfinished.\n"
 	case storedCommands:
-		return text + "Resuming " + strings.Join(r.Changes, ", ") + " with the stored commands. To use others, name their files.\n"
+		return "Resuming " + strings.Join(ids, ", ") + " with the stored commands. To use others, name their files.\n"
 	}
-	return text + "Resuming " + strings.Join(r.Changes, ", ") + ".\n"
+	return "Resuming " + strings.Join(ids, ", ") + ".\n"
 }
 
-// Run is what happened while one process ran changes.
+// Summary is the last lines of a resumption.
+func (r Resumed) Summary() string {
+	if len(r.Forgotten) == 0 {
+		return r.Run.Summary()
+	}
+	return "Forgot what was never committed: " + strings.Join(r.Forgotten, ", ") + ".\n" + r.Run.Summary()
+}
+
+// Run is what happened while a command followed changes.
 type Run struct {
 	Result    Ending     `json:"result"`
 	Simulated bool       `json:"simulated,omitzero"`
 	Events    []runEvent `json:"events"`
 	trouble
+	Blockers []Blocker `json:"blockers,omitempty"`
 
+	// worst is the change that has given the result.
+	worst   *tuttiv1.Change
 	actions int
 	took    time.Duration
 }
@@ -73,15 +90,12 @@ type runEvent struct {
 	Time      string `json:"time"`
 }
 
-// NewRun converts the entries that a process has journalled, and how each part has ended.
-func NewRun(entries []*tuttiv1.JournalEntry, results []*tuttiv1.PartResult, stopped bool) Run {
-	run := Run{Result: Waiting, Events: []runEvent{}}
+// NewRun converts changes as they were last seen, and the entries that a command has shown.
+func NewRun(changes []*tuttiv1.Change, entries []*tuttiv1.JournalEntry) Run {
+	run := Run{Result: Finished, Events: []runEvent{}}
 	entries = byTime(entries)
 	for _, entry := range entries {
 		event := entry.GetEvent()
-		if entry.GetKind() == model.Failed {
-			run.Result = Failed
-		}
 		if entry.GetKind() != model.Happened {
 			continue
 		}
@@ -90,20 +104,65 @@ func NewRun(entries []*tuttiv1.JournalEntry, results []*tuttiv1.PartResult, stop
 		}
 		run.took = entry.GetTime().AsTime().Sub(entries[0].GetTime().AsTime())
 		run.Events = append(run.Events, runEvent{
-			event.GetComponent(), entry.GetBehavior(), model.KindName(event.GetKind()), event.GetName(),
-			entry.GetTime().AsTime().Format(nanosecondTime),
+			event.GetComponent(), entry.GetBehavior(), model.KindName(event.GetKind()), event.GetName(), timeText(entry.GetTime()),
 		})
 	}
-	for _, result := range results {
-		run.add(result)
-	}
-	switch {
-	case !slices.ContainsFunc(results, func(r *tuttiv1.PartResult) bool { return !r.GetFinished() }):
-		run.Result = Finished
-	case stopped:
-		run.Result = Interrupted
+	for _, change := range changes {
+		for _, part := range change.GetParts() {
+			run.add(part.GetResult())
+		}
+		run.Blockers = append(run.Blockers, NewBlockers(change.GetBlockers())...)
+		if ending := endingOf(change, entries); slices.Index(endings, ending) > slices.Index(endings, run.Result) {
+			run.Result, run.worst = ending, change
+		}
 	}
 	return run
+}
+
+func endingOf(change *tuttiv1.Change, shown []*tuttiv1.JournalEntry) Ending {
+	switch change.GetState() {
+	case tuttiv1.ChangeState_CHANGE_STATE_FINISHED:
+		return Finished
+	case tuttiv1.ChangeState_CHANGE_STATE_REFUSED:
+		return Refused
+	case tuttiv1.ChangeState_CHANGE_STATE_CANCELLED, tuttiv1.ChangeState_CHANGE_STATE_JOINED:
+		return Cancelled
+	case tuttiv1.ChangeState_CHANGE_STATE_STALLED:
+		switch {
+		case change.GetStopped():
+			return Interrupted
+		case failsAnew(change, shown):
+			return Failed
+		}
+		return Waiting
+	}
+	if NeedsPatience(change) {
+		return Waiting
+	}
+	return Detached
+}
+
+// failsAnew tells a failure that has just been shown from an earlier one, which waits for a person.
+func failsAnew(change *tuttiv1.Change, shown []*tuttiv1.JournalEntry) bool {
+	failed := map[model.EventID]bool{}
+	for _, entry := range shown {
+		failed[model.EventOf(entry.GetEvent())] = entry.GetKind() == model.Failed
+	}
+	for _, part := range change.GetParts() {
+		for _, failure := range part.GetResult().GetFailures() {
+			if failed[model.EventOf(failure.GetEvent())] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func timeText(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Format(nanosecondTime)
 }
 
 func byTime(entries []*tuttiv1.JournalEntry) []*tuttiv1.JournalEntry {
@@ -125,12 +184,21 @@ func (r Run) Summary() string {
 
 // Trouble says what kept a run from finishing and, unless it is empty, the command that carries on.
 func (t Text) Trouble(r Run, resume string) string {
-	if r.Result == Finished {
+	id, stalled := r.worst.GetId(), r.worst.GetState() == tuttiv1.ChangeState_CHANGE_STATE_STALLED
+	var closing string
+	switch {
+	case r.Result == Finished:
 		return ""
-	}
-	closing := "The change is unfinished.\n"
-	if r.Result == Interrupted {
+	case r.Result == Refused:
+		return "The change " + id + " was refused, and nothing has run: " + sentence(r.worst.GetReason(), ".")
+	case r.Result == Cancelled:
+		return "The change " + id + " was " + StateName(r.worst.GetState()) + ", and nothing has run.\n"
+	case !stalled:
+		return "The change " + id + " goes on by itself. 'tutti changes watch " + id + "' follows it, and 'tutti changes cancel " + id + "' withdraws it.\n"
+	case r.Result == Interrupted:
 		closing = "The change was interrupted.\n"
+	default:
+		closing = "The change is unfinished.\n"
 	}
 	if resume != "" {
 		closing += "To carry on, running again what failed or was cut off: " + resume + "\n"

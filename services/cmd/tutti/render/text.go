@@ -22,6 +22,8 @@ const (
 type Text struct {
 	// Full turns off the folding of long lists.
 	Full bool
+	// Site is the reader's own, if they have one.
+	Site string
 }
 
 // Answer is a plan, a conflict or neither, after the goals that a repair dropped to get it.
@@ -35,8 +37,8 @@ func (t Text) Answer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) st
 		answer = t.Plan(outcome.Plan)
 	case *tuttiv1.PlanResponse_Conflict:
 		answer = t.Explanation(outcome.Conflict)
-	default:
-		answer = "Undecided: " + sentence(response.GetUndecided().GetReason(), ".") +
+	case *tuttiv1.PlanResponse_Undecided:
+		answer = "Undecided: " + sentence(outcome.Undecided.GetReason(), ".") +
 			"This is not a conflict: there may be a plan. A longer --timeout gives the search more time.\n"
 	}
 	return paragraphs(given, answer)

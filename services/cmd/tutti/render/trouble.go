@@ -30,6 +30,8 @@ type wait struct {
 	Awaited string `json:"awaited"`
 	// Cause is the start of the action that has no end.
 	Cause string `json:"cause"`
+	// Evicted is the site of the cause, if it is gone for good.
+	Evicted string `json:"evicted,omitzero"`
 
 	sentence string
 }
@@ -43,7 +45,7 @@ func (t *trouble) add(result *tuttiv1.PartResult) {
 	}
 	for _, holdup := range result.GetHoldups() {
 		// After a stop everything waits, and saying so helps nobody.
-		if holdup.GetObstacle().GetKind() != tuttiv1.EntryKind_ENTRY_KIND_UNSPECIFIED {
+		if obstacle := holdup.GetObstacle(); obstacle.GetKind() != tuttiv1.EntryKind_ENTRY_KIND_UNSPECIFIED || obstacle.GetEvictedSite() != "" {
 			t.Waits = append(t.Waits, newWait(holdup))
 		}
 	}
@@ -51,9 +53,13 @@ func (t *trouble) add(result *tuttiv1.PartResult) {
 
 func newWait(h *tuttiv1.Holdup) wait {
 	event, awaited, cause := model.EventOf(h.GetEvent()), model.EventOf(h.GetAwaited()), model.EventOf(h.GetObstacle().GetEvent())
-	return wait{event.String(), awaited.String(), cause.String(), fmt.Sprintf("%s\twaits for %s to %s %s\tbecause %s %s",
-		event.Component, awaited.Component, model.KindName(awaited.Kind), awaited.Name,
-		actionName(cause.Component, h.GetObstacle().GetBehavior(), cause.Name), fate(h.GetObstacle().GetKind() == model.CutOff))}
+	because := actionName(cause.Component, h.GetObstacle().GetBehavior(), cause.Name) + " " + fate(h.GetObstacle().GetKind() == model.CutOff)
+	evicted := h.GetObstacle().GetEvictedSite()
+	if evicted != "" {
+		because = "site " + evicted + " was evicted"
+	}
+	return wait{event.String(), awaited.String(), cause.String(), evicted, fmt.Sprintf("%s\twaits for %s to %s %s\tbecause %s",
+		event.Component, awaited.Component, model.KindName(awaited.Kind), awaited.Name, because)}
 }
 
 func actionName(component, behavior, transition string) string {

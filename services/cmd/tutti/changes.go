@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+)
+
+func (a *app) changesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "changes",
+		Short: "List, show, watch or cancel changes",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return usageErrorf("choose 'tutti changes list', or 'show', 'watch' or 'cancel' with an ID")
+		},
+	}
+	cmd.AddCommand(a.listChangesCommand(), a.showChangeCommand(), a.watchChangeCommand(), a.cancelChangeCommand())
+	return cmd
+}
+
+func (a *app) listChangesCommand() *cobra.Command {
+	var flags reachFlags
+	var most limit
+	var openOnly bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the changes that a site has started or been reached by, the newest first",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return flags.with(cmd.Context(), cmd, meshOptions{mode: readOnly}, func(r *reach) error {
+				changes, err := gather(r, func(site *client) ([]*tuttiv1.Change, error) {
+					changes, err := site.changes(cmd.Context(), most, openOnly)
+					return slices.DeleteFunc(changes, func(c *tuttiv1.Change) bool { return r.knowsBetter(site, c) }), err
+				})
+				if err != nil {
+					return err
+				}
+				list := render.NewChanges(newest(most, changes, (*tuttiv1.Change).GetRequestedAt))
+				return a.print(list, list.Text)
+			})
+		},
+	}
+	flags.addTo(cmd)
+	most.addTo(cmd)
+	cmd.Flags().BoolVar(&openOnly, "open", false, "leave out those that have ended")
+	return cmd
+}
+
+func (c *client) changes(ctx context.Context, most limit, openOnly bool) ([]*tuttiv1.Change, error) {
+	return pages(most, func(token string) ([]*tuttiv1.Change, string, error) {
+		page, err := c.ListChanges(ctx, &tuttiv1.ListChangesRequest{PageSize: most.pageSize(), PageToken: token, OpenOnly: openOnly})
+		return page.GetChanges(), page.GetNextPageToken(), err
+	})
+}
+
+// knowsBetter reports whether a site's view of a change gives way to that of its origin.
+func (r *reach) knowsBetter(site *client, change *tuttiv1.Change) bool {
+	return change.GetOrigin() != site.name && r.site(change.GetOrigin()) != nil
+}
+
+func (a *app) showChangeCommand() *cobra.Command {
+	var flags reachFlags
+	var text render.Text
+	cmd := &cobra.Command{
+		Use:   "show ID",
+		Short: "Show how a change stands, with its plan or its conflict",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return flags.with(cmd.Context(), cmd, meshOptions{mode: readOnly}, func(r *reach) error {
+				change, err := r.findChange(cmd.Context(), args[0])
+				if err != nil {
+					return err
+				}
+				text.Site = r.own()
+				return a.print(text.NewChange(change), func() string { return text.Change(change) })
+			})
+		},
+	}
+	flags.addTo(cmd)
+	addFullFlag(cmd, &text.Full)
+	return cmd
+}
+
+func (r *reach) findChange(ctx context.Context, id string) (*tuttiv1.Change, error) {
+	found, err := gather(r, func(site *client) ([]*tuttiv1.Change, error) {
+		shown, err := site.ShowChange(ctx, &tuttiv1.ShowChangeRequest{ChangeId: id})
+		if status.Code(err) == codes.NotFound || err == nil && r.knowsBetter(site, shown.GetChange()) {
+			return nil, nil
+		}
+		return []*tuttiv1.Change{shown.GetChange()}, err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, fmt.Errorf("there is no change %s; 'tutti changes list' shows those that there are", id)
+	}
+	return found[0], nil
+}
+
+func (a *app) watchChangeCommand() *cobra.Command {
+	var full bool
+	cmd := servedCommand(&cobra.Command{
+		Use:   "watch ID",
+		Short: "Follow a change from its start, until it ends or needs to be resumed",
+		Args:  cobra.ExactArgs(1),
+	}, func(ctx context.Context, site *client, args []string) error {
+		r := &reach{clients: []*client{site}}
+		change, err := r.findChange(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		w := &watch{site: site, change: change, patient: true, text: render.Text{Full: full, Site: site.name}}
+		progress := a.newProgress()
+		progress.Began = change.GetRequestedAt().AsTime()
+		if err := r.follow(ctx, progress, w); err != nil {
+			return err
+		}
+		return a.printChange(w, render.AnswerOf(w.change), nil, false, servedResume)
+	})
+	addFullFlag(cmd, &full)
+	return cmd
+}
+
+func (a *app) cancelChangeCommand() *cobra.Command {
+	return servedCommand(&cobra.Command{
+		Use:   "cancel ID",
+		Short: "Withdraw a request or a conflict, or stop a change that is running",
+		Args:  cobra.ExactArgs(1),
+	}, func(ctx context.Context, site *client, args []string) error {
+		cancelled, err := site.CancelChange(ctx, &tuttiv1.CancelChangeRequest{ChangeId: args[0]})
+		if err != nil {
+			return err
+		}
+		change := cancelled.GetChange()
+		return a.print(render.Text{Site: site.name}.NewChange(change), func() string { return render.Cancellation(change) })
+	})
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+const defaultStateDir = ".tutti"
+
+// reachFlags say where the sites are: one behind --server, or all in this process.
+type reachFlags struct {
+	clientFlags
+	stateDir string
+}
+
+func (f *reachFlags) addTo(cmd *cobra.Command) {
+	f.clientFlags.addTo(cmd)
+	cmd.Flags().StringVar(&f.stateDir, "state", defaultStateDir, "without --server, the `DIR` of the store")
+}
+
+func (f *reachFlags) served() bool { return f.server != "" }
+
+// onlyServed refuses flags that need --server, and onlyHere those that can't have it.
+func (f *reachFlags) onlyServed(cmd *cobra.Command, flags ...string) error {
+	if i := slices.IndexFunc(flags, cmd.Flags().Changed); i >= 0 && !f.served() {
+		return usageErrorf("--%s needs --server", flags[i])
+	}
+	return nil
+}
+
+func (f *reachFlags) onlyHere(cmd *cobra.Command, flags ...string) error {
+	if i := slices.IndexFunc(flags, cmd.Flags().Changed); i >= 0 && f.served() {
+		return usageErrorf("--%s is for sites that run in this process, and doesn't go with --server", flags[i])
+	}
+	return nil
+}
+
+// client is the public API of one site.
+type client struct {
+	name string
+	tuttiv1.PlannerServiceClient
+	tuttiv1.ChangeServiceClient
+	tuttiv1.SiteServiceClient
+}
+
+func newClient(name string, conn grpc.ClientConnInterface) *client {
+	return &client{name, tuttiv1.NewPlannerServiceClient(conn), tuttiv1.NewChangeServiceClient(conn), tuttiv1.NewSiteServiceClient(conn)}
+}
+
+// reach is the sites that a command can call.
+type reach struct {
+	// clients is sorted by name.
+	clients []*client
+	// here is nil for a served site, whose changes outlive the command.
+	here *mesh
+}
+
+// site returns nil for one that is out of reach.
+func (r *reach) site(name string) *client {
+	if i := slices.IndexFunc(r.clients, func(c *client) bool { return c.name == name }); i >= 0 {
+		return r.clients[i]
+	}
+	return nil
+}
+
+// own is the site of the person who runs the command. One process speaks for all, and has none.
+func (r *reach) own() string {
+	if r.here != nil {
+		return ""
+	}
+	return r.clients[0].name
+}
+
+// with connects to the served site, or else starts every site by the options, for as long as `do` takes.
+func (f *reachFlags) with(ctx context.Context, cmd *cobra.Command, options meshOptions, do func(*reach) error) error {
+	if err := f.onlyHere(cmd, "state"); err != nil {
+		return err
+	}
+	if f.served() {
+		return withServer(ctx, &f.clientFlags, func(site *client) error { return do(&reach{clients: []*client{site}}) })
+	}
+	options.stateDir = f.stateDir
+	m, err := openMesh(ctx, options)
+	if err != nil {
+		return err
+	}
+	r := &reach{here: m}
+	for _, site := range m.sites {
+		r.clients = append(r.clients, newClient(site, m.conn(site)))
+	}
+	failed := do(r)
+	if err := m.Close(); err != nil {
+		// An exit code says that all has been said, which no longer holds.
+		if errors.As(failed, new(exitCode)) {
+			return err
+		}
+		return errors.Join(failed, err)
+	}
+	return failed
+}
+
+func withServer(ctx context.Context, flags *clientFlags, do func(*client) error) error {
+	if flags.server == "" {
+		return usageErrorf("name a running site with --server ADDR")
+	}
+	conn, err := flags.dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	site := newClient("", conn)
+	status, err := site.GetStatus(ctx, &tuttiv1.GetStatusRequest{})
+	if err != nil {
+		return fmt.Errorf("can't use the site at %s: %w", flags.server, err)
+	}
+	site.name = status.GetSite()
+	return do(site)
+}
+
+// adoptAssemblies stores what the files declare, also for the sites that a change doesn't reach.
+// A served site has done so for itself.
+func (r *reach) adoptAssemblies(ctx context.Context) error {
+	if r.here == nil {
+		return nil
+	}
+	return forAll(r.here.sites, func(_ int, site string) error {
+		_, err := tuttiv1.NewStateStoreServiceClient(r.here.conn(site)).AdoptAssembly(ctx, &tuttiv1.AdoptAssemblyRequest{})
+		return err
+	})
+}
+
+// gather asks all sites at once, and joins their answers in the sites' order.
+func gather[T any](r *reach, ask func(*client) ([]T, error)) ([]T, error) {
+	answers := make([][]T, len(r.clients))
+	err := forAll(r.clients, func(i int, site *client) (err error) {
+		answers[i], err = ask(site)
+		return err
+	})
+	return slices.Concat(answers...), err
+}

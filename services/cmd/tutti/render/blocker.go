@@ -1,0 +1,56 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Blocker is one thing that a change waits for.
+type Blocker struct {
+	Kind   string `json:"kind"`
+	Site   string `json:"site"`
+	Reason string `json:"reason"`
+	Change string `json:"change,omitzero"`
+	Until  string `json:"until,omitzero"`
+}
+
+// NewBlockers converts blockers.
+func NewBlockers(blockers []*tuttiv1.Blocker) []Blocker {
+	return convert(blockers, func(b *tuttiv1.Blocker) Blocker {
+		return Blocker{enumName(b.GetKind(), "BLOCKER_KIND_"), b.GetSite(), b.GetReason(), b.GetChangeId(), timeText(b.GetUntil())}
+	})
+}
+
+// NeedsPatience reports whether a change waits for an approval or for a time, which may take days.
+func NeedsPatience(change *tuttiv1.Change) bool {
+	return slices.ContainsFunc(change.GetBlockers(), func(b *tuttiv1.Blocker) bool {
+		return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL || b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_TIME
+	})
+}
+
+// Blockers has a line for each thing that a change waits for, with what ends the wait.
+func Blockers(change *tuttiv1.Change) []string {
+	if change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_REFUSED {
+		// It has refused to wait, and its reason says for what.
+		return nil
+	}
+	return convert(change.GetBlockers(), func(b *tuttiv1.Blocker) string {
+		line := "Waiting: " + strings.TrimRight(cmp.Or(b.GetReason(), "for site "+b.GetSite()), ".") + "."
+		switch b.GetKind() {
+		case tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL:
+			line += fmt.Sprintf(" At %[1]s: 'tutti approve %[2]s' or 'tutti reject %[2]s'.", b.GetSite(), change.GetId())
+		case tuttiv1.BlockerKind_BLOCKER_KIND_HALT:
+			line += fmt.Sprintf(" At %s: 'tutti halt --lift'.", b.GetSite())
+		}
+		return line
+	})
+}
+
+// enumName is a value's name without its prefix, in lower case.
+func enumName(value fmt.Stringer, prefix string) string {
+	return strings.ToLower(strings.TrimPrefix(value.String(), prefix))
+}

@@ -1,0 +1,170 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Change is the document of a change.
+type Change struct {
+	ID          string    `json:"id"`
+	State       string    `json:"state"`
+	Origin      string    `json:"origin"`
+	RequestedBy string    `json:"requested_by,omitzero"`
+	RequestedAt string    `json:"requested_at"`
+	Reason      string    `json:"reason,omitzero"`
+	Blockers    []Blocker `json:"blockers,omitempty"`
+	Stopped     bool      `json:"stopped,omitzero"`
+	Joins       string    `json:"joins,omitzero"`
+	Review      *review   `json:"review,omitzero"`
+	// Answer is absent in a list, and until there is a plan or a conflict.
+	*Answer
+	trouble
+}
+
+type review struct {
+	Approved bool   `json:"approved"`
+	By       string `json:"by,omitzero"`
+	Comment  string `json:"comment,omitzero"`
+	Time     string `json:"time"`
+}
+
+// StateName is a change's state as one word.
+func StateName(state tuttiv1.ChangeState) string { return enumName(state, "CHANGE_STATE_") }
+
+// AnswerOf is what planning a change has come to. It has no outcome while that is nothing.
+func AnswerOf(change *tuttiv1.Change) *tuttiv1.PlanResponse {
+	response := &tuttiv1.PlanResponse{ChangeId: change.GetId(), Stats: change.GetStats()}
+	switch {
+	case change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_UNDECIDED:
+		response.Outcome = &tuttiv1.PlanResponse_Undecided{Undecided: &tuttiv1.Undecided{Reason: change.GetReason()}}
+	case change.GetConflict() != nil:
+		response.Outcome = &tuttiv1.PlanResponse_Conflict{Conflict: change.GetConflict()}
+	case change.GetPlan() != nil:
+		response.Outcome = &tuttiv1.PlanResponse_Plan{Plan: change.GetPlan()}
+	}
+	return response
+}
+
+// NewChange converts a change.
+func (t Text) NewChange(c *tuttiv1.Change) Change {
+	document := Change{
+		ID: c.GetId(), State: StateName(c.GetState()), Origin: c.GetOrigin(),
+		RequestedBy: c.GetRequestedBy(), RequestedAt: timeText(c.GetRequestedAt()),
+		Reason: c.GetReason(), Blockers: NewBlockers(c.GetBlockers()), Stopped: c.GetStopped(), Joins: c.GetJoins(),
+	}
+	if r := c.GetReview(); r != nil {
+		document.Review = &review{r.GetApproved(), r.GetBy(), r.GetComment(), timeText(r.GetTime())}
+	}
+	if c.GetPlan() != nil || c.GetConflict() != nil {
+		document.Answer = new(t.NewAnswer(AnswerOf(c), nil))
+	}
+	for _, part := range c.GetParts() {
+		document.add(part.GetResult())
+	}
+	return document
+}
+
+// Change shows who asked for a change, how it stands, and its plan or its conflict.
+func (t Text) Change(c *tuttiv1.Change) string {
+	rows := []string{"change\t" + c.GetId(), "state\t" + stateText(c), "asked\t" + clock(c.GetRequestedAt()) + " at " + c.GetOrigin() + by(c.GetRequestedBy())}
+	if c.GetReason() != "" {
+		rows = append(rows, "reason\t"+c.GetReason())
+	}
+	if c.GetJoins() != "" {
+		rows = append(rows, "joins\t"+c.GetJoins())
+	}
+	if r := c.GetReview(); r != nil {
+		rows = append(rows, verdict(r.GetApproved())+"\t"+clock(r.GetTime())+by(r.GetBy())+"  "+r.GetComment())
+	}
+	return paragraphs(table("", rows), table("", Blockers(c)), t.Answer(AnswerOf(c), nil), t.trouble(t.NewChange(c).trouble), Invitation(c))
+}
+
+// Invitation says how to join a change that is a conflict, and nothing of any other.
+func Invitation(c *tuttiv1.Change) string {
+	if c.GetState() != tuttiv1.ChangeState_CHANGE_STATE_CONFLICT {
+		return ""
+	}
+	return fmt.Sprintf("The conflict is on record as %[1]s, for every team in it to see. To plan new goals together with\n"+
+		"those of %[2]s, another of them runs this at its own site: tutti apply --join %[1]s --goals FILE\n", c.GetId(), c.GetOrigin())
+}
+
+// Reviewed confirms a person's answer.
+func Reviewed(id string, approved bool) string {
+	return "The change " + id + " is " + verdict(approved) + ".\n"
+}
+
+// Cancellation says what has become of a change that was to be cancelled.
+func Cancellation(c *tuttiv1.Change) string {
+	if c.GetStopped() {
+		return "The change " + c.GetId() + " is stopped: its actions are cut off, and 'tutti resume' carries it on.\n"
+	}
+	return "The change " + c.GetId() + " is " + StateName(c.GetState()) + ".\n"
+}
+
+// Changes is the document of `changes list`.
+type Changes struct {
+	Changes []Change `json:"changes"`
+	// More says that the limit has left older ones out.
+	More bool `json:"more"`
+
+	rows []string
+}
+
+// NewChanges converts a list.
+func NewChanges(changes []*tuttiv1.Change, more bool) Changes {
+	return Changes{convert(changes, Text{}.NewChange), more, convert(changes, func(c *tuttiv1.Change) string {
+		remark := cmp.Or(c.GetReason(), strings.Join(convert(c.GetBlockers(), (*tuttiv1.Blocker).GetReason), "; "))
+		return strings.Join([]string{c.GetId(), stateText(c), clock(c.GetRequestedAt()), c.GetOrigin(), cmp.Or(c.GetRequestedBy(), "-"), remark}, "\t")
+	})}
+}
+
+// Text is the same for a person.
+func (c Changes) Text() string {
+	return listing("CHANGE\tSTATE\tASKED\tAT\tBY", c.rows, c.More, "There are no changes.\n")
+}
+
+func listing(heading string, rows []string, more bool, none string) string {
+	if len(rows) == 0 {
+		return none
+	}
+	text := table("", append([]string{heading}, rows...))
+	if more {
+		text += "There are older ones. --limit 0 lists all.\n"
+	}
+	return text
+}
+
+func stateText(c *tuttiv1.Change) string {
+	if c.GetStopped() {
+		return StateName(c.GetState()) + " (stopped)"
+	}
+	return StateName(c.GetState())
+}
+
+func verdict(approved bool) string {
+	if approved {
+		return "approved"
+	}
+	return "rejected"
+}
+
+func by(person string) string {
+	if person == "" {
+		return ""
+	}
+	return " by " + person
+}
+
+func clock(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return "-"
+	}
+	return t.AsTime().Format(time.RFC3339)
+}

@@ -1,0 +1,116 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Peers is the document of `peers`.
+type Peers struct {
+	Peers []peer `json:"peers"`
+
+	rows []string
+}
+
+type peer struct {
+	Site    string `json:"site"`
+	Address string `json:"address"`
+	// State is up, down or evicted.
+	State     string   `json:"state"`
+	Error     string   `json:"error,omitzero"`
+	LastHeard string   `json:"last_heard,omitzero"`
+	Queued    uint32   `json:"queued"`
+	Problems  []string `json:"problems,omitempty"`
+}
+
+// NewPeers converts a site's neighbours.
+func NewPeers(peers []*tuttiv1.Peer) Peers {
+	list := Peers{Peers: []peer{}}
+	for _, p := range peers {
+		state := "down"
+		if p.GetEvicted() {
+			state = "evicted"
+		} else if p.GetUp() {
+			state = "up"
+		}
+		list.Peers = append(list.Peers, peer{p.GetSite(), p.GetAddress(), state, p.GetError(), timeText(p.GetLastHeard()), p.GetQueued(), p.GetProblems()})
+		list.rows = append(list.rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%d\t%s", p.GetSite(), cmp.Or(p.GetAddress(), "-"), state, clock(p.GetLastHeard()), p.GetQueued(), p.GetError()))
+	}
+	return list
+}
+
+// Text is the same for a person.
+func (p Peers) Text() string {
+	var problems []string
+	for _, peer := range p.Peers {
+		problems = append(problems, peer.Problems...)
+	}
+	return paragraphs(listing("SITE\tADDRESS\tSTATE\tLAST HEARD\tQUEUED", p.rows, false, "This site has no peers.\n"), table("", problems))
+}
+
+// Halt is the document of `halt`.
+type Halt struct {
+	Site   string `json:"site"`
+	Halted bool   `json:"halted"`
+}
+
+// Text is the same for a person.
+func (h Halt) Text() string {
+	if h.Halted {
+		return "Site " + h.Site + " is halted: it starts no actions until 'tutti halt --lift'.\n"
+	}
+	return "Site " + h.Site + " starts actions again.\n"
+}
+
+// Evicted is the document of `evict`.
+type Evicted struct {
+	Evicted string `json:"evicted"`
+}
+
+// Text is the same for a person.
+func (e Evicted) Text() string { return "Site " + e.Evicted + " is evicted.\n" }
+
+// Audit is the document of `audit`.
+type Audit struct {
+	Entries []auditEntry `json:"entries"`
+	// More says that the limit has left older ones out.
+	More bool `json:"more"`
+
+	rows []string
+}
+
+type auditEntry struct {
+	Time   string `json:"time"`
+	Site   string `json:"site"`
+	Kind   string `json:"kind"`
+	Actor  string `json:"actor,omitzero"`
+	Change string `json:"change,omitzero"`
+	Detail string `json:"detail,omitzero"`
+}
+
+// Logged is an entry, and the site whose log has it.
+type Logged struct {
+	Site string
+	*tuttiv1.AuditEntry
+}
+
+// NewAudit converts entries of audit logs.
+func NewAudit(entries []Logged, more bool) Audit {
+	log := Audit{Entries: []auditEntry{}, More: more}
+	for _, e := range entries {
+		kind := enumName(e.GetKind(), "AUDIT_KIND_")
+		log.Entries = append(log.Entries, auditEntry{timeText(e.GetTime()), e.Site, kind, e.GetActor(), e.GetChangeId(), e.GetDetail()})
+		// A comment is anybody's text, and must not pass for a line of its own.
+		detail := strings.Join(strings.Fields(e.GetDetail()), " ")
+		log.rows = append(log.rows, strings.Join([]string{clock(e.GetTime()), e.Site, kind, cmp.Or(e.GetActor(), "-"), cmp.Or(e.GetChangeId(), "-"), detail}, "\t"))
+	}
+	return log
+}
+
+// Text is the same for a person.
+func (a Audit) Text() string {
+	return listing("TIME\tSITE\tWHAT\tWHO\tCHANGE", a.rows, a.More, "The audit log is empty.\n")
+}

@@ -1,0 +1,247 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/spec"
+)
+
+// requestFlags are those of every command that plans.
+type requestFlags struct {
+	reachFlags
+	goalFiles []string
+	timeout   time.Duration
+	repair    uint
+	joins     string
+	full      bool
+}
+
+func (f *requestFlags) addTo(cmd *cobra.Command) {
+	f.reachFlags.addTo(cmd)
+	addGoalsFlag(cmd, &f.goalFiles)
+	addFullFlag(cmd, &f.full)
+	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Minute, "give up planning after this long, as undecided")
+	cmd.Flags().UintVar(&f.repair, "repair", 0, "on a conflict, drop the goals of repair `N`")
+	cmd.Flags().StringVar(&f.joins, "join", "", "plan these goals together with those of another team's conflict `ID`")
+}
+
+func addGoalsFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringArrayVarP(files, "goals", "g", nil, "a goals `FILE`; may be repeated")
+}
+
+func addFullFlag(cmd *cobra.Command, full *bool) {
+	cmd.Flags().BoolVar(full, "full", false, "show long lists whole")
+}
+
+// needsPaths is the check of a command's arguments, where paths follow some fixed ones.
+func needsPaths(fixed int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) <= fixed {
+			return fmt.Errorf("name the system's files or their folder: tutti %s", cmd.Use)
+		}
+		return nil
+	}
+}
+
+// pathsUnlessServed is the same check, for a command that a served site answers from its own files.
+func (f *reachFlags) pathsUnlessServed(fixed int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case !f.served():
+			return needsPaths(fixed)(cmd, args)
+		case len(args) > fixed:
+			return fmt.Errorf("a served site has its own files, so %s doesn't go with --server; name goals with --goals", args[fixed])
+		}
+		return cobra.ExactArgs(fixed)(cmd, args)
+	}
+}
+
+// request is what the teams within reach ask for.
+type request struct {
+	*reach
+	flags *requestFlags
+	text  render.Text
+	// system is nil for a served site.
+	system *spec.System
+	// id is that of the change, as it was last planned.
+	id string
+	// wish is all that is needed to ask again, and what `plan --out` saves.
+	wish *tuttiv1.SavedPlan
+}
+
+// withRequest reads the files, and only then starts the sites, so that bad input never touches the
+// store. All that `do` causes is in one trace.
+func (a *app) withRequest(cmd *cobra.Command, paths []string, flags *requestFlags, options meshOptions,
+	do func(context.Context, *request) error,
+) (err error) {
+	if flags.timeout <= 0 {
+		return usageErrorf("--timeout must be more than 0, not %s", flags.timeout)
+	}
+	if err := flags.onlyServed(cmd, "join"); err != nil {
+		return err
+	}
+	q := &request{flags: flags}
+	if !flags.served() {
+		if q.system, err = spec.Load(paths, flags.goalFiles); err != nil {
+			return err
+		}
+		if options.assemblies = q.system.Assemblies; len(options.assemblies) == 0 {
+			return usageErrorf("there is no site in %s", strings.Join(paths, ", "))
+		}
+		if unused := q.system.UnusedGoalFiles; len(flags.goalFiles) == 0 && len(unused) > 0 && !cmd.Flags().Changed("plan") {
+			fmt.Fprintf(a.stderr, "No goals are asked for. To use those in %s, name the file with --goals.\n", unused[0])
+		}
+	}
+	return a.traced(cmd, func(ctx context.Context) error {
+		return flags.with(ctx, cmd, options, func(r *reach) error {
+			q.reach, q.text = r, render.Text{Full: flags.full, Site: r.own()}
+			goals, err := q.readGoals()
+			if err != nil {
+				return err
+			}
+			q.wish = &tuttiv1.SavedPlan{Goals: map[string]*tuttiv1.SiteGoals{}, Joins: flags.joins}
+			for site, documents := range goals {
+				q.wish.Goals[site] = &tuttiv1.SiteGoals{Documents: documents}
+			}
+			if len(flags.goalFiles) > 0 && len(goals) == 0 {
+				fmt.Fprintf(a.stderr, "There are no goals in %s.\n", strings.Join(flags.goalFiles, ", "))
+			}
+			q.askForStandingGoals()
+			return do(ctx, q)
+		})
+	})
+}
+
+// readGoals returns the documents of each site that asks for something.
+func (q *request) readGoals() (map[string][]*tuttiv1.GoalDocument, error) {
+	if q.system != nil {
+		return q.system.Goals, nil
+	}
+	documents, err := spec.LoadGoals(q.flags.goalFiles, q.own())
+	if len(documents) == 0 {
+		return nil, err
+	}
+	return map[string][]*tuttiv1.GoalDocument{q.own(): documents}, err
+}
+
+// askForStandingGoals has every site ask that its standing goals hold, unless any has new ones.
+func (q *request) askForStandingGoals() {
+	switch {
+	case len(q.wish.GetGoals()) > 0:
+	case q.system == nil:
+		q.wish.Goals[q.own()] = &tuttiv1.SiteGoals{}
+	default:
+		for _, assembly := range q.system.Assemblies {
+			q.wish.Goals[assembly.GetSite()] = &tuttiv1.SiteGoals{}
+		}
+	}
+}
+
+// origin is the site whose planner leads: the first that asks.
+func (q *request) origin() *client {
+	return q.site(slices.Min(slices.Collect(maps.Keys(q.wish.GetGoals()))))
+}
+
+// joinedSites lists the other sites that ask for something, or give something up.
+func (q *request) joinedSites() []string {
+	sites := slices.Collect(maps.Keys(q.wish.GetGoals()))
+	for _, goal := range q.wish.GetDropped() {
+		sites = append(sites, model.SiteOf(goal.GetId()))
+	}
+	origin := q.origin().name
+	return slices.DeleteFunc(distinct(sites), func(site string) bool { return site == origin })
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
+// begin names the change, and has the joined sites propose their goals for it.
+func (q *request) begin(ctx context.Context, id string) error {
+	q.id = id
+	trace.SpanFromContext(ctx).SetAttributes(attribute.String("tutti.change", id), attribute.String("tutti.origin", q.origin().name))
+	for _, site := range q.joinedSites() {
+		if _, err := q.site(site).Propose(ctx, &tuttiv1.ProposeRequest{ChangeId: id, Documents: q.wish.GetGoals()[site].GetDocuments()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plan answers the request. After a conflict, it takes the repair that --repair names.
+func (q *request) plan(ctx context.Context) (*tuttiv1.PlanResponse, error) {
+	response, err := q.planWithout(ctx, nil)
+	repair := q.flags.repair
+	if err != nil || repair == 0 || response.GetConflict() == nil {
+		return response, err
+	}
+	repairs := response.GetConflict().GetRepairs()
+	if repair > uint(len(repairs)) {
+		return nil, usageErrorf("there is no repair %d: this conflict has %d", repair, len(repairs))
+	}
+	dropped := repairs[repair-1].GetDrop()
+	for _, goal := range dropped {
+		if site := model.SiteOf(goal.GetId()); q.site(site) == nil {
+			return nil, usageErrorf("repair %d drops %s, which only site %s can give up", repair, goal.GetId(), site)
+		}
+	}
+	return q.planWithout(ctx, dropped)
+}
+
+// planWithout plans under a new change id, with some goals given up.
+func (q *request) planWithout(ctx context.Context, dropped []*tuttiv1.Goal) (*tuttiv1.PlanResponse, error) {
+	q.wish.Dropped = dropped
+	if err := q.begin(ctx, newID()); err != nil {
+		return nil, err
+	}
+	r := q.applyRequest(nil)
+	return q.origin().Plan(ctx, &tuttiv1.PlanRequest{
+		ChangeId: r.GetChangeId(), Documents: r.GetDocuments(), JoinedSites: r.GetJoinedSites(),
+		Timeout: r.GetTimeout(), Drop: r.GetDrop(), Joins: r.GetJoins(),
+	})
+}
+
+func (q *request) applyRequest(expect *tuttiv1.Plan) *tuttiv1.ApplyRequest {
+	return &tuttiv1.ApplyRequest{
+		ChangeId: q.id, Documents: q.wish.GetGoals()[q.origin().name].GetDocuments(), JoinedSites: q.joinedSites(),
+		Timeout: durationpb.New(q.flags.timeout), Drop: render.GoalIDs(q.wish.GetDropped()), Joins: q.wish.GetJoins(),
+		Expect: expect,
+		// Nothing that one process could wait for would end while it holds the store.
+		NoWait: q.here != nil,
+	}
+}
+
+// answer is a response as a JSON document, and words the same for a person.
+func (q *request) answer(response *tuttiv1.PlanResponse) render.Answer {
+	return q.text.NewAnswer(response, q.wish.GetDropped())
+}
+
+func (q *request) words(response *tuttiv1.PlanResponse) string {
+	return q.text.Answer(response, q.wish.GetDropped())
+}
+
+// printAnswer prints a response, and returns the exit code of any outcome but a plan.
+func (a *app) printAnswer(q *request, response *tuttiv1.PlanResponse) error {
+	if err := a.print(q.answer(response), func() string { return q.words(response) }); err != nil {
+		return err
+	}
+	switch response.GetOutcome().(type) {
+	case *tuttiv1.PlanResponse_Plan:
+		return nil
+	case *tuttiv1.PlanResponse_Conflict:
+		return exitConflict
+	}
+	return exitUndecided
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// save writes the request and its plan to a file.
+func (q *request) save(path string, plan *tuttiv1.Plan) error {
+	saved := proto.CloneOf(q.wish)
+	saved.Plan = plan
+	data, err := protojson.MarshalOptions{Multiline: true, UseProtoNames: true}.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(path, append(data, '\n'), 0o644); err != nil {
+		return fmt.Errorf("can't save the plan: %w", err)
+	}
+	return nil
+}
+
+// load makes a saved request this one, and returns its plan.
+func (q *request) load(path string) (*tuttiv1.Plan, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, usageErrorf("can't read the plan: %w", err)
+	}
+	q.wish = &tuttiv1.SavedPlan{}
+	if protojson.Unmarshal(data, q.wish) != nil || q.wish.GetPlan() == nil || len(q.wish.GetGoals()) == 0 {
+		return nil, usageErrorf("%s is not a plan that 'tutti plan --out' has saved", path)
+	}
+	foreign := func(sites []string) error {
+		if i := slices.IndexFunc(sites, func(site string) bool { return q.site(site) == nil }); i >= 0 {
+			return usageErrorf("%s was planned for site %s, for which this command doesn't speak", path, sites[i])
+		}
+		return nil
+	}
+	if err := foreign(slices.Sorted(maps.Keys(q.wish.GetGoals()))); err != nil {
+		return nil, err
+	}
+	return q.wish.GetPlan(), foreign(q.joinedSites())
+}
