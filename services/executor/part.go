@@ -2,127 +2,145 @@ package executor
 
 import (
 	"context"
-	"strings"
-	"sync"
+	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/game"
-	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/telemetry"
 )
 
-// part is this site's share of one change, while it runs. Only play touches its game.
+// part is this site's share of one change, until it has finished.
 type part struct {
-	Config
+	server *Server
 	change string
-	// retelling is set when the part had already finished, and only has other sites to tell.
-	retelling bool
-	game      *game.Game
-	inbox     *inbox
-	feed      *feed
+	inbox  *inbox
+	feed   *feed
+	crew   crew
 
-	actions  sync.WaitGroup
-	stopping context.Context
-	stop     context.CancelFunc
+	// These are guarded by the server's lock. A part is shown once its feed has a view.
+	shown, broken bool
+
+	// These belong to the goroutine that plays it.
+	game   *game.Game
+	stored view
+	// reported has the attempts whose outcomes the next write stores.
+	reported []game.Action
 }
 
-func newPart(config Config, stored *tuttiv1.GetChangeResponse, g *game.Game, in *inbox) *part {
-	stopping, stop := context.WithCancel(context.Background())
-	return &part{
-		Config: config, change: stored.GetChange().GetId(), retelling: stored.GetChange().GetResult().GetFinished(),
-		game: g, inbox: in, feed: newFeed(stored.GetJournal()), stopping: stopping, stop: stop,
+func newPart(server *Server, change string) *part {
+	p := &part{server: server, change: change, inbox: newInbox(), feed: newFeed()}
+	p.crew.renew()
+	return p
+}
+
+// load returns a context in the change's trace, to which the part belongs even when it is resumed.
+func (p *part) load(ctx context.Context) (context.Context, error) {
+	s := p.server
+	stored, err := persist(ctx, s.closing, s.config.Store.GetChange, &tuttiv1.GetChangeRequest{ChangeId: p.change})
+	if err != nil {
+		return nil, err
 	}
+	change := stored.GetChange()
+	if change.GetPhase() == tuttiv1.ChangePhase_CHANGE_PHASE_PREPARED {
+		return nil, status.Errorf(codes.FailedPrecondition, "the change %s isn't committed at site %s", p.change, s.config.Site)
+	}
+	site, err := persist(ctx, s.closing, s.config.Store.GetSite, &tuttiv1.GetSiteRequest{})
+	if err != nil {
+		return nil, err
+	}
+	if p.game, err = game.New(change, stored.GetJournal(), site.GetAssembly()); err != nil {
+		return nil, status.Errorf(codes.DataLoss, "site %s can't run the change %s: %v", s.config.Site, p.change, err)
+	}
+	p.game.Halt(site.GetHalted())
+	for _, evicted := range site.GetEvicted() {
+		p.game.Evict(evicted)
+	}
+	p.stored = view{journal: stored.GetJournal(), result: change.GetResult()}
+	return telemetry.Extract(ctx, change.GetTrace()), nil
 }
 
-// play runs the part to its end. All that arrives during one write to the journal goes into the next.
-func (p *part) play(ctx context.Context) (*tuttiv1.PartResult, error) {
+// play runs the part until it has finished, or the executor closes. All that arrives during one
+// write to the journal goes into the next.
+func (p *part) play(ctx context.Context) error {
 	// After a breakdown nothing can be recorded, so nothing may go on running.
-	defer p.actions.Wait()
-	defer p.stop()
-	stopped := p.stopping.Done()
+	defer p.crew.Wait()
+	defer p.crew.cutOff(func() {})
+	asking := time.NewTicker(askEvery)
+	defer asking.Stop()
+	closing := p.server.closing.Done()
 	for {
-		for _, input := range p.inbox.take() {
-			input(p.game)
+		inputs := p.inbox.take()
+		for _, in := range inputs {
+			in.apply(p)
 		}
-		if p.stopping.Err() != nil {
-			p.game.Stop()
-			stopped = nil
-		}
-		effects := p.game.Advance(p.Now())
-		if err := p.carryOut(ctx, effects); err != nil {
-			return nil, err
-		}
-		if effects.Result != nil {
-			return effects.Result, nil
+		err := p.advance(ctx)
+		answer(inputs, err)
+		switch result := p.stored.result; {
+		case err != nil:
+			return err
+		case result.GetFinished() && p.server.retire(p):
+			return nil
+		case result != nil && closing == nil:
+			return p.server.errClosing()
 		}
 		select {
 		case <-p.inbox.filled:
-		case <-stopped:
+		case <-asking.C:
+			p.game.Ask()
+		case <-closing:
+			closing = nil
 		}
 	}
 }
 
-func (p *part) carryOut(ctx context.Context, effects game.Effects) error {
-	if err := p.journal(ctx, effects); err != nil {
+// stop cuts the jobs off at once, even while the part waits for its store.
+func (p *part) stop(done chan<- error) {
+	p.crew.cutOff(func() {
+		p.inbox.put(input{done: done, apply: func(p *part) { p.crew.cutOff(p.game.Stop) }})
+	})
+}
+
+func (p *part) advance(ctx context.Context) error {
+	s := p.server
+	effects := p.game.Advance(s.config.Now())
+	changed, err := p.store(ctx, effects)
+	if err != nil {
 		return err
 	}
-	for _, action := range effects.Actions {
-		p.actions.Go(func() {
-			report := p.perform(trace.ContextWithSpanContext(p.stopping, trace.SpanContextFromContext(ctx)), action)
-			p.inbox.put(func(g *game.Game) { g.Report(report) })
-		})
+	for _, action := range p.reported {
+		s.config.Run.Clear(action)
 	}
-	return p.tell(ctx, effects.Messages)
+	p.reported = nil
+	for _, job := range effects.Jobs {
+		p.begin(ctx, job)
+	}
+	if s.closing.Err() != nil {
+		// To the other sites this one is only down, which needs no person.
+		for _, message := range effects.Messages {
+			message.Progress.Blocked = nil
+		}
+	}
+	s.tell(ctx, p.change, effects.Messages)
+	if changed || effects.Halted != p.stored.halted || !p.shown {
+		p.stored.halted = effects.Halted
+		s.show(p, p.stored)
+	}
+	return nil
 }
 
-func (p *part) journal(ctx context.Context, effects game.Effects) error {
-	if p.retelling || len(effects.Entries) == 0 && effects.Result == nil {
-		return nil
+func (p *part) store(ctx context.Context, effects game.Effects) (changed bool, err error) {
+	if len(effects.Entries) == 0 && proto.Equal(effects.Result, p.stored.result) {
+		return false, nil
 	}
-	_, err := p.Store.AppendJournal(ctx, &tuttiv1.AppendJournalRequest{
-		ChangeId: p.change, Position: uint32(len(p.feed.now().journal)), Entries: effects.Entries, Result: effects.Result,
+	_, err = persist(ctx, p.server.closing, p.server.config.Store.AppendJournal, &tuttiv1.AppendJournalRequest{
+		ChangeId: p.change, Position: uint32(len(p.stored.journal)), Entries: effects.Entries, Result: effects.Result,
 	})
 	if err == nil {
-		p.feed.append(effects.Entries)
+		p.stored.journal, p.stored.result = append(p.stored.journal, effects.Entries...), effects.Result
 	}
-	return err
-}
-
-func (p *part) tell(ctx context.Context, messages []game.Message) error {
-	if len(messages) == 0 {
-		return nil
-	}
-	request := &tuttiv1.SendRequest{}
-	for _, message := range messages {
-		request.Envelopes = append(request.Envelopes, &tuttiv1.Envelope{
-			To: message.Site, ChangeId: p.change, Trace: telemetry.Inject(ctx),
-			Body: &tuttiv1.Envelope_Progress{Progress: message.Progress},
-		})
-	}
-	_, err := p.Peer.Send(ctx, request)
-	return err
-}
-
-func (p *part) perform(ctx context.Context, action game.Action) game.Report {
-	ctx, span := p.Tracer.Start(ctx, "action", trace.WithAttributes(
-		attribute.String("tutti.site", p.Site),
-		attribute.String("tutti.change", p.change),
-		attribute.String("tutti.component", action.Start.Component),
-		attribute.String("tutti.behavior", action.Behavior),
-		attribute.String("tutti.transition", action.Start.Name)))
-	defer span.End()
-	output, err := p.Run(ctx, action)
-	if err == nil {
-		return game.Report{Start: action.Start, Kind: model.Succeeded}
-	}
-	report := game.Report{Start: action.Start, Kind: model.Failed, Error: strings.ToValidUTF8(err.Error(), "?"), Output: output}
-	if ctx.Err() != nil {
-		report.Kind, report.Error = model.CutOff, "the change was stopped"
-	}
-	span.SetStatus(codes.Error, report.Error)
-	return report
+	return err == nil, err
 }

@@ -1,24 +1,21 @@
-// Package executor runs a site's part of committed plans. It is the shell around package game:
-// it journals, tells other sites, and runs actions, in that order.
+// Package executor runs a site's part of committed plans. It is the shell around package game: it
+// journals first, and then runs actions and tells other sites.
 package executor
 
 import (
+	"cmp"
 	"context"
-	"slices"
+
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/executor/game"
-	"github.com/tutti-mesh/tutti/services/internal/telemetry"
 )
-
-// entriesPerResponse keeps the replay of a long journal within the message size of any client.
-const entriesPerResponse = 1024
 
 // Config is what a site's executor needs.
 type Config struct {
@@ -27,7 +24,9 @@ type Config struct {
 	Peer   tuttiv1.PeerServiceClient
 	Run    Runner
 	Tracer trace.Tracer
-	Now    func() time.Time
+	// Meter may be nil.
+	Meter metric.Meter
+	Now   func() time.Time
 }
 
 // Server is the executor of one site.
@@ -35,153 +34,108 @@ type Server struct {
 	tuttiv1.UnimplementedExecutorServiceServer
 
 	config  Config
+	metrics metrics
 	playing sync.WaitGroup
+	closing context.Context
+	close   context.CancelFunc
+	// halting has a value while a halt is being set, so that the parts hear of halts in the store's order.
+	halting chan struct{}
 
-	mu     sync.Mutex
-	closed bool
-	// inboxes may be ahead of parts: other sites start on their own.
-	inboxes map[string]*inbox
-	// parts has those that run, and those that broke down, for Watch to say why.
+	mu sync.Mutex
+	// parts has those being played, and those that broke down, for Watch to say why.
 	parts map[string]*part
+	// begun is closed when one more part is shown.
+	begun chan struct{}
 }
 
 // New returns an executor.
 func New(config Config) *Server {
-	return &Server{config: config, inboxes: map[string]*inbox{}, parts: map[string]*part{}}
+	s := &Server{
+		config: config, metrics: newMetrics(config.Site, config.Meter),
+		halting: make(chan struct{}, 1), parts: map[string]*part{}, begun: make(chan struct{}),
+	}
+	s.closing, s.close = context.WithCancel(context.Background())
+	return s
 }
 
 // Start implements the RPC.
-func (s *Server) Start(ctx context.Context, request *tuttiv1.StartRequest) (*tuttiv1.StartResponse, error) {
-	id := request.GetChangeId()
-	stored, err := s.load(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	change := stored.GetChange()
-	g, err := game.New(change, stored.GetJournal(), request.GetRetry())
-	if err != nil {
-		return nil, status.Errorf(codes.FailedPrecondition, "site %s can't run the change %s: %v", s.config.Site, id, err)
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil, status.Errorf(codes.Unavailable, "site %s is shutting down", s.config.Site)
-	}
-	if p := s.parts[id]; p != nil && !p.feed.now().ended() {
-		return &tuttiv1.StartResponse{}, nil
-	}
-	p := newPart(s.config, stored, g, s.inbox(id))
-	s.parts[id] = p
-	// The part outlives this call, and belongs to the change's trace even when it is resumed.
-	life := telemetry.Extract(trace.ContextWithSpanContext(context.Background(), trace.SpanContextFromContext(ctx)), change.GetTrace())
-	s.playing.Go(func() {
-		result, err := p.play(life)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.inboxes, id)
-		if err == nil {
-			delete(s.parts, id)
+func (s *Server) Start(ctx context.Context, request *tuttiv1.StartRequest) (_ *tuttiv1.StartResponse, err error) {
+	var site *tuttiv1.GetSiteResponse
+	if request.GetRetry() {
+		if site, err = persist(ctx, s.closing, s.config.Store.GetSite, &tuttiv1.GetSiteRequest{}); err != nil {
+			return nil, err
 		}
-		p.feed.end(result, err)
+	}
+	return &tuttiv1.StartResponse{}, s.command(ctx, request.GetChangeId(), func(p *part, done chan<- error) {
+		p.inbox.put(input{done: done, apply: func(p *part) {
+			if site != nil {
+				p.game.Refresh(site.GetAssembly())
+			}
+			p.crew.renew()
+			p.game.Resume(request.GetRetry())
+		}})
 	})
-	return &tuttiv1.StartResponse{}, nil
-}
-
-// load returns a committed change, with the commands that the site declares now.
-func (s *Server) load(ctx context.Context, id string) (*tuttiv1.GetChangeResponse, error) {
-	stored, err := s.config.Store.GetChange(ctx, &tuttiv1.GetChangeRequest{ChangeId: id})
-	if err != nil {
-		return nil, err
-	}
-	if stored.GetChange().GetPhase() == tuttiv1.ChangePhase_CHANGE_PHASE_PREPARED {
-		return nil, status.Errorf(codes.FailedPrecondition, "the change %s isn't committed at site %s", id, s.config.Site)
-	}
-	site, err := s.config.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
-	if err != nil {
-		return nil, err
-	}
-	refreshCommands(stored.GetChange().GetAssembly(), site.GetAssembly())
-	return stored, nil
-}
-
-func (s *Server) inbox(change string) *inbox {
-	if s.inboxes[change] == nil {
-		s.inboxes[change] = newInbox()
-	}
-	return s.inboxes[change]
 }
 
 // Stop implements the RPC.
-func (s *Server) Stop(_ context.Context, request *tuttiv1.StopRequest) (*tuttiv1.StopResponse, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p := s.parts[request.GetChangeId()]; p != nil {
-		p.stop()
+func (s *Server) Stop(ctx context.Context, request *tuttiv1.StopRequest) (*tuttiv1.StopResponse, error) {
+	err := s.command(ctx, request.GetChangeId(), (*part).stop)
+	if code := status.Code(err); code == codes.NotFound || code == codes.FailedPrecondition {
+		err = nil
 	}
-	return &tuttiv1.StopResponse{}, nil
+	return &tuttiv1.StopResponse{}, err
 }
 
-// ReceiveProgress implements the RPC.
-func (s *Server) ReceiveProgress(_ context.Context, request *tuttiv1.ReceiveProgressRequest) (*tuttiv1.ReceiveProgressResponse, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, envelope := range request.GetEnvelopes() {
-		s.inbox(envelope.GetChangeId()).put(func(g *game.Game) { g.Hear(envelope.GetFrom(), envelope.GetProgress()) })
+// SetHalt implements the RPC.
+func (s *Server) SetHalt(ctx context.Context, request *tuttiv1.SetHaltRequest) (*tuttiv1.SetHaltResponse, error) {
+	select {
+	case s.halting <- struct{}{}:
+	case <-ctx.Done():
+		return nil, status.FromContextError(ctx.Err()).Err()
 	}
-	return &tuttiv1.ReceiveProgressResponse{}, nil
+	// If the caller could give up, the store might have a halt that the parts never hear of.
+	_, err := persist(context.WithoutCancel(ctx), s.closing, s.config.Store.SaveHalt,
+		&tuttiv1.SaveHaltRequest{Halted: request.GetHalted(), Actor: request.GetActor()})
+	var heard []<-chan error
+	if err == nil {
+		heard = s.broadcast(func(p *part) { p.game.Halt(request.GetHalted()) })
+	}
+	<-s.halting
+	return &tuttiv1.SetHaltResponse{}, cmp.Or(err, awaitAll(ctx, heard))
 }
 
-// Watch implements the RPC.
-func (s *Server) Watch(request *tuttiv1.WatchRequest, stream tuttiv1.ExecutorService_WatchServer) error {
-	s.mu.Lock()
-	p := s.parts[request.GetChangeId()]
-	s.mu.Unlock()
-	sent := int(request.GetSkip())
-	if p == nil {
-		stored, err := s.config.Store.GetChange(stream.Context(), &tuttiv1.GetChangeRequest{ChangeId: request.GetChangeId()})
-		if err != nil {
-			return err
-		}
-		return send(stream, stored.GetJournal(), sent, stored.GetChange().GetResult())
+// Forget implements the RPC.
+func (s *Server) Forget(ctx context.Context, request *tuttiv1.ForgetRequest) (*tuttiv1.ForgetResponse, error) {
+	if request.GetSite() == s.config.Site {
+		return nil, status.Errorf(codes.InvalidArgument, "site %s can't forget itself", s.config.Site)
 	}
-	for {
-		view := p.feed.now()
-		if err := send(stream, view.journal, sent, view.result); err != nil {
-			return err
-		}
-		if view.ended() {
-			return view.err
-		}
-		sent = max(sent, len(view.journal))
+	return &tuttiv1.ForgetResponse{}, awaitAll(ctx, s.broadcast(func(p *part) { p.game.Evict(request.GetSite()) }))
+}
+
+// awaitAll ignores parts that break down, since they read the store when they start again.
+func awaitAll(ctx context.Context, heard []<-chan error) error {
+	for _, done := range heard {
 		select {
-		case <-view.outdated:
-		case <-stream.Context().Done():
-			return status.FromContextError(stream.Context().Err()).Err()
+		case <-done:
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
 		}
 	}
-}
-
-func send(stream tuttiv1.ExecutorService_WatchServer, journal []*tuttiv1.JournalEntry, skip int, result *tuttiv1.PartResult) error {
-	for entries := range slices.Chunk(journal[min(skip, len(journal)):], entriesPerResponse) {
-		if err := stream.Send(&tuttiv1.WatchResponse{Entries: entries}); err != nil {
-			return err
-		}
-	}
-	if result == nil {
-		return nil
-	}
-	return stream.Send(&tuttiv1.WatchResponse{Result: result})
+	return nil
 }
 
 // Close stops every change, and waits until its actions are recorded as cut off. The site's store
-// must still answer.
+// should still answer.
 func (s *Server) Close() {
 	s.mu.Lock()
-	s.closed = true
 	for _, p := range s.parts {
-		p.stop()
+		p.stop(nil)
 	}
+	s.close()
 	s.mu.Unlock()
 	s.playing.Wait()
+}
+
+func (s *Server) errClosing() error {
+	return status.Errorf(codes.Unavailable, "the executor of site %s is shutting down", s.config.Site)
 }

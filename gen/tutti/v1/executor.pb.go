@@ -247,7 +247,8 @@ func (x *WatchRequest) GetSkip() uint32 {
 type WatchResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*JournalEntry        `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// How the part stands now, in every response. Absent while it is running or simply waiting.
+	// How the part stands now, in every response. Absent while it is running or simply waiting. A
+	// finished one comes only with the last entries.
 	Result *PartResult `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
 	// Whether the site's halt keeps an action of this change from starting.
 	Halted        bool `protobuf:"varint,3,opt,name=halted,proto3" json:"halted,omitempty"`

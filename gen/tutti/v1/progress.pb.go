@@ -22,16 +22,23 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Progress is what one executor tells another about the events that it waits for.
+// Progress is what one executor tells another about the events that it waits for. Any may be lost,
+// repeated or late.
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Events that have happened. That stays true, so it may be said again.
 	Happened []*EventRef `protobuf:"bytes,1,rep,name=happened,proto3" json:"happened,omitempty"`
-	// Events that won't happen until a person steps in. That releases nothing: it only lets the
-	// receiver end its part, and say why.
+	// With `complete`: events that won't happen until a person steps in. That releases nothing: it
+	// only lets the receiver say why it can't go on.
 	Blocked []*BlockedEvent `protobuf:"bytes,2,rep,name=blocked,proto3" json:"blocked,omitempty"`
-	// No earlier than any event in `happened`. What they release gets a later time.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// No earlier than any event in `happened`, or any Progress that the sender has heard. What they
+	// release gets a later time.
+	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// It says all that the receiver waits for by this way, and so takes back what those with an
+	// earlier time called blocked.
+	Complete bool `protobuf:"varint,4,opt,name=complete,proto3" json:"complete,omitempty"`
+	// The sender still waits for events of the receiver, and wants to hear how they stand.
+	Asks          bool `protobuf:"varint,5,opt,name=asks,proto3" json:"asks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -85,6 +92,20 @@ func (x *Progress) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *Progress) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
+func (x *Progress) GetAsks() bool {
+	if x != nil {
+		return x.Asks
+	}
+	return false
 }
 
 // BlockedEvent is an event that won't happen, and why.
@@ -144,11 +165,13 @@ var File_tutti_v1_progress_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_progress_proto_rawDesc = "" +
 	"\n" +
-	"\x17tutti/v1/progress.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tutti/v1/journal.proto\x1a\x13tutti/v1/plan.proto\"\x9c\x01\n" +
+	"\x17tutti/v1/progress.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tutti/v1/journal.proto\x1a\x13tutti/v1/plan.proto\"\xcc\x01\n" +
 	"\bProgress\x12.\n" +
 	"\bhappened\x18\x01 \x03(\v2\x12.tutti.v1.EventRefR\bhappened\x120\n" +
 	"\ablocked\x18\x02 \x03(\v2\x16.tutti.v1.BlockedEventR\ablocked\x12.\n" +
-	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"h\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
+	"\bcomplete\x18\x04 \x01(\bR\bcomplete\x12\x12\n" +
+	"\x04asks\x18\x05 \x01(\bR\x04asks\"h\n" +
 	"\fBlockedEvent\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12.\n" +
 	"\bobstacle\x18\x02 \x01(\v2\x12.tutti.v1.ObstacleR\bobstacleB\x90\x01\n" +

@@ -2,29 +2,15 @@ package game
 
 import (
 	"fmt"
-	"slices"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// Action is the work of one transition in a plan.
-type Action struct {
-	// Start is the event that begins it.
-	Start      model.EventID
-	Behavior   string
-	Transition *tuttiv1.Transition
-	// Version is the one that counts during the run.
-	Version string
-	// Directory is where its command starts.
-	Directory string
-}
-
 // node is an event of this site, or one of another site that this one waits for.
 type node struct {
 	id       model.EventID
 	behavior string
-	remote   bool
 	// task is set on a start and on its end.
 	task *task
 	// reaches is set on the enter that ends a run.
@@ -33,8 +19,8 @@ type node struct {
 	// follows comes from the component's life cycle, and awaits from the plan's order.
 	follows, awaits []*node
 	next            []*node
-	// listeners are the other sites that wait for it.
-	listeners []string
+	// listeners lead to the other sites that wait for it.
+	listeners []*channel
 
 	// missing counts what it still needs: earlier events and, for an end, its action's success.
 	missing  int
@@ -47,25 +33,29 @@ func (n *node) precede(later *node) {
 	later.missing++
 }
 
-// task is an action and how it has fared.
-type task struct {
-	Action
-	start, end *node
+func pending(n *node) bool { return !n.happened }
 
-	succeeded bool
-	failure   *tuttiv1.JournalEntry
+// wait is an edge of the plan's order that ends at this site.
+type wait struct {
+	earlier, later *node
 }
 
 // board is the graph of a site's part of a plan.
 type board struct {
-	site string
+	site, change string
 	// local is in the order of the plan's components, and each component's in one that can happen.
 	local []*node
 	tasks []*task
 	byID  map[model.EventID]*node
+	// waits is by the site of the user that they protect.
+	waits map[string][]wait
+
+	channels []*channel
+	byWay    map[Way]*channel
 }
 
-func newBoard(assembly *tuttiv1.Assembly, plan *tuttiv1.SitePlan) (*board, error) {
+func newBoard(change *tuttiv1.ChangeRecord) (*board, error) {
+	assembly, plan := change.GetAssembly(), change.GetPlan()
 	types := map[string]*model.Type{}
 	for _, def := range assembly.GetTypes() {
 		t, err := model.Compile(def)
@@ -78,14 +68,17 @@ func newBoard(assembly *tuttiv1.Assembly, plan *tuttiv1.SitePlan) (*board, error
 	for _, c := range assembly.GetComponents() {
 		typeOf[c.GetName()] = types[c.GetType()]
 	}
-	b := &board{site: plan.GetSite(), byID: map[model.EventID]*node{}}
+	b := &board{
+		site: plan.GetSite(), change: change.GetId(),
+		byID: map[model.EventID]*node{}, waits: map[string][]wait{}, byWay: map[Way]*channel{},
+	}
 	for _, c := range plan.GetComponents() {
 		if err := b.addComponent(c, typeOf[c.GetComponent()]); err != nil {
 			return nil, err
 		}
 	}
 	for _, edge := range plan.GetOrder() {
-		if err := b.addEdge(model.EventOf(edge.GetBefore()), model.EventOf(edge.GetAfter())); err != nil {
+		if err := b.addEdge(edge); err != nil {
 			return nil, err
 		}
 	}
@@ -102,7 +95,7 @@ func (b *board) addComponent(plan *tuttiv1.ComponentPlan, t *model.Type) error {
 	}
 	var previous *node
 	for step, move := range moves {
-		nodes := b.addRun(plan.GetComponent(), step, move, t.Def.GetDirectory())
+		nodes := b.addRun(plan.GetComponent(), step, move, t.Def)
 		if previous != nil {
 			follow(previous, nodes[0])
 		}
@@ -112,7 +105,7 @@ func (b *board) addComponent(plan *tuttiv1.ComponentPlan, t *model.Type) error {
 	return nil
 }
 
-func (b *board) addRun(component string, step int, move model.Move, directory string) []*node {
+func (b *board) addRun(component string, step int, move model.Move, t *tuttiv1.Type) []*node {
 	behavior := move.Run.Behavior.GetName()
 	nodes := make([]*node, len(move.Run.Events))
 	for i, event := range move.Run.Events {
@@ -123,7 +116,9 @@ func (b *board) addRun(component string, step int, move model.Move, directory st
 		}
 		if event.Kind == model.End {
 			start := n.follows[0]
-			n.task = &task{Action: Action{start.id, behavior, event.Transition, move.To, directory}, start: start, end: n}
+			n.task = &task{typeName: t.GetName(), start: start, end: n, Action: Action{
+				Change: b.change, Start: start.id, Behavior: behavior, Transition: event.Transition, Version: move.To, Directory: t.GetDirectory(),
+			}}
 			start.task = n.task
 			n.missing++
 			b.tasks = append(b.tasks, n.task)
@@ -138,28 +133,34 @@ func follow(earlier, later *node) {
 	later.follows = append(later.follows, earlier)
 }
 
-func (b *board) addEdge(before, after model.EventID) error {
+func (b *board) addEdge(edge *tuttiv1.Edge) error {
+	before, after := model.EventOf(edge.GetBefore()), model.EventOf(edge.GetAfter())
 	for _, id := range []model.EventID{before, after} {
 		if model.SiteOf(id.Component) == b.site && b.byID[id] == nil {
 			return fmt.Errorf("the plan orders %s, which none of its behaviors has", id)
 		}
 	}
-	earlier := b.byID[before]
-	if site := model.SiteOf(after.Component); site != b.site {
-		if earlier == nil || earlier.remote {
-			return fmt.Errorf("the order of %s before %s doesn't concern site %s", before, after, b.site)
-		}
-		if !slices.Contains(earlier.listeners, site) {
-			earlier.listeners = append(earlier.listeners, site)
-		}
+	earlier, later := b.byID[before], b.byID[after]
+	switch {
+	case earlier == nil && later == nil:
+		return fmt.Errorf("the order of %s before %s doesn't concern site %s", before, after, b.site)
+	case later == nil:
+		b.channel(wayOf(edge, b.site)).tell(earlier)
 		return nil
+	case earlier == nil:
+		earlier = b.channel(wayOf(edge, b.site)).await(before)
 	}
-	if earlier == nil {
-		earlier = &node{id: before, remote: true}
-		b.byID[before] = earlier
-	}
-	later := b.byID[after]
 	earlier.precede(later)
 	later.awaits = append(later.awaits, earlier)
+	user := model.SiteOf(edge.GetUser())
+	b.waits[user] = append(b.waits[user], wait{earlier, later})
 	return nil
+}
+
+func (b *board) channel(way Way) *channel {
+	if b.byWay[way] == nil {
+		b.byWay[way] = &channel{way: way, byID: map[model.EventID]*node{}}
+		b.channels = append(b.channels, b.byWay[way])
+	}
+	return b.byWay[way]
 }

@@ -1,0 +1,109 @@
+package game
+
+import (
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// findObstacles works out afresh which events can't happen, since any cause may have been taken back.
+func (g *Game) findObstacles() {
+	for _, n := range g.blocked {
+		n.obstacle = nil
+	}
+	g.blocked, g.blockedHere = g.blocked[:0], 0
+	for _, t := range g.troubled {
+		if t.doing == none && (t.due == none || g.stopped) {
+			g.block(t.end, &tuttiv1.Obstacle{Event: t.Start.Proto(), Behavior: t.Behavior, Kind: t.failure.GetKind()})
+		}
+	}
+	for _, c := range g.channels {
+		for _, b := range c.heardBlocked {
+			g.block(c.byID[model.EventOf(b.GetEvent())], b.GetObstacle())
+		}
+	}
+	if g.stopped && g.running == 0 {
+		for _, n := range g.local {
+			g.block(n, &tuttiv1.Obstacle{Event: n.id.Proto(), Behavior: n.behavior})
+		}
+	}
+}
+
+// block puts an obstacle before an event and all that follows it.
+func (g *Game) block(first *node, obstacle *tuttiv1.Obstacle) {
+	for nodes := []*node{first}; len(nodes) > 0; nodes = nodes[1:] {
+		n := nodes[0]
+		if n == nil || n.happened || n.obstacle != nil {
+			continue
+		}
+		n.obstacle = obstacle
+		g.blocked = append(g.blocked, n)
+		if g.byID[n.id] != nil {
+			g.blockedHere++
+		}
+		nodes = append(nodes, n.next...)
+	}
+}
+
+// result returns nil while a job is under way, or an event may yet happen without a person.
+func (g *Game) result() *tuttiv1.PartResult {
+	if g.running > 0 || g.open > g.blockedHere {
+		return nil
+	}
+	result := &tuttiv1.PartResult{Finished: g.open == 0}
+	for _, t := range g.tasks {
+		if t.failure != nil {
+			result.Failures = append(result.Failures, t.failure)
+		}
+	}
+	for _, n := range g.local {
+		if holdup := n.holdup(); holdup != nil {
+			result.Holdups = append(result.Holdups, holdup)
+		}
+	}
+	return result
+}
+
+// holdup returns nil unless only the plan's order keeps the event from happening.
+func (n *node) holdup() *tuttiv1.Holdup {
+	if n.happened || slices.ContainsFunc(n.follows, pending) || n.id.Kind == model.End && !n.task.succeeded {
+		return nil
+	}
+	for _, awaited := range n.awaits {
+		if awaited.obstacle != nil {
+			return &tuttiv1.Holdup{Event: n.id.Proto(), Awaited: awaited.id.Proto(), Obstacle: awaited.obstacle}
+		}
+	}
+	return nil
+}
+
+// Evict gives up a site for good. The order that protects its users is void, and whatever else
+// waits for its events never happens.
+func (g *Game) Evict(site string) {
+	for _, w := range g.waits[site] {
+		if !w.earlier.happened {
+			w.earlier.next, w.later.awaits = removeOne(w.earlier.next, w.later), removeOne(w.later.awaits, w.earlier)
+			g.supply(w.later)
+		}
+	}
+	delete(g.waits, site)
+	for _, c := range g.channels {
+		if c.way.Site != site && c.way.Via != site {
+			continue
+		}
+		c.closed, c.heardBlocked = true, nil
+		for _, n := range c.awaited {
+			if n.wanted() {
+				obstacle := &tuttiv1.Obstacle{Event: n.id.Proto(), EvictedSite: c.way.Site}
+				c.heardBlocked = append(c.heardBlocked, &tuttiv1.BlockedEvent{Event: n.id.Proto(), Obstacle: obstacle})
+			}
+		}
+	}
+}
+
+// removeOne leaves the copies that the edges for other users have added.
+func removeOne(nodes []*node, n *node) []*node {
+	i := slices.Index(nodes, n)
+	return slices.Delete(nodes, i, i+1)
+}

@@ -1,0 +1,128 @@
+package process
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// keptBytes is how much of the end of a command's output is kept.
+	keptBytes = 16 << 10
+	// pipeBytes is the most that a pipe can hold.
+	pipeBytes = 1 << 20
+	readBytes = 4 << 10
+)
+
+// understudy discards what comes down the pipe once descriptor 3 ends, as it does when this process
+// dies. With no reader, an orphan or a daemon would die of SIGPIPE at its next line.
+const understudy = `read -r _ <&3 || exec cat`
+
+// capture reads a process's standard output and error from one pipe, and keeps the end.
+type capture struct {
+	pipe *os.File
+	// cue is the other end of the understudy's descriptor 3.
+	cue    *os.File
+	buffer []byte
+	kept   []byte
+	// ended is closed once reading has stopped: before finish, that means that nobody holds the pipe.
+	ended chan struct{}
+}
+
+func startCapturing(command *exec.Cmd) (*capture, error) {
+	read, write, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer write.Close()
+	cue, err := startUnderstudy(read)
+	if err != nil {
+		return nil, errors.Join(err, read.Close())
+	}
+	command.Stdout = write
+	if err := command.Start(); err != nil {
+		return nil, errors.Join(err, read.Close(), cue.Close())
+	}
+	c := &capture{pipe: read, cue: cue, buffer: make([]byte, readBytes), ended: make(chan struct{})}
+	go c.follow()
+	return c, nil
+}
+
+func startUnderstudy(pipe *os.File) (cue *os.File, err error) {
+	wait, cue, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer wait.Close()
+	sink := exec.Command(shell, "-c", understudy)
+	sink.Stdin, sink.ExtraFiles, sink.Dir, sink.SysProcAttr = pipe, []*os.File{wait}, "/", &syscall.SysProcAttr{Setsid: true}
+	if err := sink.Start(); err != nil {
+		return nil, errors.Join(err, cue.Close())
+	}
+	go func() { _ = sink.Wait() }()
+	return cue, nil
+}
+
+// follow reads until the pipe ends or its deadline passes.
+func (c *capture) follow() {
+	defer close(c.ended)
+	raw, err := c.pipe.SyscallConn()
+	for closed := false; err == nil && !closed; {
+		err = raw.Read(func(fd uintptr) (read bool) {
+			read, closed = c.read(fd)
+			return read || closed
+		})
+	}
+}
+
+// read never blocks, though the pipe must stay a blocking one for the understudy.
+func (c *capture) read(fd uintptr) (read, closed bool) {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	if errors.Is(err, unix.EINTR) {
+		return c.read(fd)
+	}
+	if ready <= 0 {
+		return false, false
+	}
+	n, err := unix.Read(int(fd), c.buffer)
+	if n <= 0 {
+		return false, err == nil
+	}
+	if c.kept = append(c.kept, c.buffer[:n]...); len(c.kept) > 2*keptBytes {
+		c.kept = append(c.kept[:0], c.end()...)
+	}
+	return true, false
+}
+
+func (c *capture) end() []byte { return c.kept[max(0, len(c.kept)-keptBytes):] }
+
+// finish returns what the process printed before it exited, without waiting for any daemon that it
+// has left holding the pipe.
+func (c *capture) finish() []byte {
+	defer c.pipe.Close()
+	defer c.cue.Close()
+	_ = c.pipe.SetReadDeadline(time.Unix(1, 0))
+	<-c.ended
+	if c.drain() {
+		_, _ = c.cue.WriteString("not needed\n")
+	}
+	return c.end()
+}
+
+// drain reads what is in the pipe now, and reports whether its other end is closed.
+func (c *capture) drain() (closed bool) {
+	raw, err := c.pipe.SyscallConn()
+	if err != nil {
+		return false
+	}
+	_ = raw.Control(func(fd uintptr) {
+		for i, read := 0, true; read && i <= pipeBytes/readBytes; i++ {
+			read, closed = c.read(fd)
+		}
+	})
+	return closed
+}
