@@ -38,8 +38,8 @@ func (r *otlpReceiver) Export(_ context.Context, request *collector.ExportTraceS
 // spansByName holds the spans of one trace.
 type spansByName map[string][]*tracepb.Span
 
-// traced runs tutti with a receiver on loopback, and returns all that it exported before it exited.
-func traced(t *testing.T, dir string, wantCode int, args ...string) []*tracepb.Span {
+// newOTLPReceiver listens on loopback, and returns the variable that sends spans there.
+func newOTLPReceiver(t *testing.T) (receiver *otlpReceiver, variable string) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -48,13 +48,24 @@ func traced(t *testing.T, dir string, wantCode int, args ...string) []*tracepb.S
 	server, receiver := grpc.NewServer(), &otlpReceiver{}
 	collector.RegisterTraceServiceServer(server, receiver)
 	go func() { _ = server.Serve(listener) }()
-	defer server.Stop()
+	t.Cleanup(server.Stop)
+	return receiver, "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + listener.Addr().String()
+}
+
+func (r *otlpReceiver) received() []*tracepb.Span {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.spans)
+}
+
+// traced runs tutti, and returns all that it exported before it exited.
+func traced(t *testing.T, dir string, wantCode int, args ...string) []*tracepb.Span {
+	t.Helper()
+	receiver, variable := newOTLPReceiver(t)
 	cmd := command(t, dir, args...)
-	cmd.Env = append(os.Environ(), "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+listener.Addr().String())
+	cmd.Env = append(os.Environ(), variable)
 	run(t, cmd, wantCode)
-	receiver.mu.Lock()
-	defer receiver.mu.Unlock()
-	return receiver.spans
+	return receiver.received()
 }
 
 // oneTree checks that spans make a single trace, under a root of that name.
@@ -126,5 +137,23 @@ func TestAChangeIsOneTraceFromPlanningToItsResumption(t *testing.T) {
 	oneTree(t, append(applied, resumed...), "tutti apply")
 	if components := attributeValues(resumed, "tutti.component"); !slices.Equal(components, []string{"data/db", "web/shop"}) {
 		t.Errorf("resuming ran actions of %v", components)
+	}
+}
+
+func TestAChangeIsOneTraceAcrossProcesses(t *testing.T) {
+	receiver, variable := newOTLPReceiver(t)
+	m, data, web := servedExample(t, plainTCP)
+	m.env = []string{variable}
+	data.split()
+	m.start()
+	web.run(0, "apply", "--goals", "run-shop.yaml", "--yes")
+	for _, p := range slices.Concat(web.processes, data.processes) {
+		p.terminate()
+	}
+	byName := oneTree(t, receiver.received(), "tutti apply")
+	for _, name := range []string{"propagation round", "local solve", "action"} {
+		if sites := attributeValues(byName[name], "tutti.site"); !slices.Equal(sites, []string{"data", "web"}) {
+			t.Errorf("the sites %v have a span %q", sites, name)
+		}
 	}
 }

@@ -1,167 +1,198 @@
 package peer_test
 
 import (
-	"context"
-	"log/slog"
 	"strconv"
-	"strings"
-	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/internal/rpc"
-	"github.com/tutti-mesh/tutti/services/peer"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// receiver stands for the planner and the executor of site b.
-type receiver struct {
-	tuttiv1.UnimplementedPlannerServiceServer
-	tuttiv1.UnimplementedExecutorServiceServer
-
-	got chan string
-	// refusals are the executor's answers, before it starts to take envelopes.
-	refusals chan error
-}
-
-func (r *receiver) ReceiveGossip(_ context.Context, request *tuttiv1.ReceiveGossipRequest) (*tuttiv1.ReceiveGossipResponse, error) {
-	for _, e := range request.GetEnvelopes() {
-		r.got <- "gossip " + e.GetChangeId() + " from " + e.GetFrom()
-	}
-	return &tuttiv1.ReceiveGossipResponse{}, nil
-}
-
-func (r *receiver) ReceiveProgress(_ context.Context, request *tuttiv1.ReceiveProgressRequest) (*tuttiv1.ReceiveProgressResponse, error) {
-	select {
-	case err := <-r.refusals:
-		return nil, err
-	default:
-	}
-	for _, e := range request.GetEnvelopes() {
-		r.got <- "progress " + e.GetChangeId() + " from " + e.GetFrom()
-	}
-	return &tuttiv1.ReceiveProgressResponse{}, nil
-}
-
-func (r *receiver) expect(t *testing.T, want ...string) {
-	t.Helper()
-	for _, w := range want {
-		if got := <-r.got; got != w {
-			t.Fatalf("received %q, want %q", got, w)
-		}
-	}
-}
-
-// lossy loses one request in three, and the answer to another.
-type lossy struct {
-	tuttiv1.PeerServiceClient
-	calls atomic.Int32
-}
-
-func (l *lossy) Deliver(ctx context.Context, request *tuttiv1.DeliverRequest, _ ...grpc.CallOption) (*tuttiv1.DeliverResponse, error) {
-	switch l.calls.Add(1) % 3 {
-	case 0:
-		return l.PeerServiceClient.Deliver(ctx, request)
-	case 1:
-		_, _ = l.PeerServiceClient.Deliver(ctx, request)
-	}
-	return nil, status.Error(codes.Unavailable, "lost")
-}
-
-// twoSites returns the peer service of a, and what b receives.
-func twoSites(t *testing.T, losing bool) (tuttiv1.PeerServiceClient, *receiver) {
-	t.Helper()
-	quiet := slog.New(slog.DiscardHandler)
-	network, err := rpc.NewNetwork([]string{"a", "b"}, quiet)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(network.Close)
-	b := &receiver{got: make(chan string, 10_000), refusals: make(chan error, 1)}
-	tuttiv1.RegisterPlannerServiceServer(network.Server("b"), b)
-	tuttiv1.RegisterExecutorServiceServer(network.Server("b"), b)
-	toB := tuttiv1.NewPeerServiceClient(network.Conn("b"))
-	if losing {
-		toB = &lossy{PeerServiceClient: toB}
-	}
-	for _, site := range []string{"a", "b"} {
-		server := peer.New(peer.Config{
-			Site: site, Logger: quiet,
-			Find:     func(site string) (tuttiv1.PeerServiceClient, bool) { return toB, site == "b" || site == "misrouted" },
-			Planner:  tuttiv1.NewPlannerServiceClient(network.Conn(site)),
-			Executor: tuttiv1.NewExecutorServiceClient(network.Conn(site)),
-		})
-		t.Cleanup(server.Close)
-		tuttiv1.RegisterPeerServiceServer(network.Server(site), server)
-	}
-	network.Serve()
-	return tuttiv1.NewPeerServiceClient(network.Conn("a")), b
-}
-
-func gossip(to, id string) *tuttiv1.Envelope {
-	return &tuttiv1.Envelope{To: to, ChangeId: id, Body: &tuttiv1.Envelope_Gossip{Gossip: &tuttiv1.Gossip{}}}
-}
-
-func progress(to, id string) *tuttiv1.Envelope {
-	return &tuttiv1.Envelope{From: "forged", To: to, ChangeId: id, Body: &tuttiv1.Envelope_Progress{Progress: &tuttiv1.Progress{}}}
-}
-
-func send(t *testing.T, from tuttiv1.PeerServiceClient, envelopes ...*tuttiv1.Envelope) {
-	t.Helper()
-	if _, err := from.Send(t.Context(), &tuttiv1.SendRequest{Envelopes: envelopes}); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestEachEnvelopeArrivesOnceAndInOrderInSpiteOfLosses(t *testing.T) {
-	a, b := twoSites(t, true)
-	var want []string
-	for i := range 1500 {
-		id := strconv.Itoa(i)
-		send(t, a, gossip("b", id))
-		want = append(want, "gossip "+id+" from a")
-		if i%100 == 0 {
-			send(t, a, progress("b", id))
-			want = append(want, "progress "+id+" from a")
+	withChain(t, func(c *chain) {
+		c.b.fail(faults{lossy: true})
+		var want []string
+		for i := range 3000 {
+			c.a.send(accord("b", strconv.Itoa(i)))
+			want = append(want, "planner: "+strconv.Itoa(i)+" from a")
 		}
-	}
-	b.expect(t, want...)
-	send(t, a, gossip("b", "last"))
-	b.expect(t, "gossip last from a")
+		c.b.expect(time.Minute, want...)
+	})
 }
 
-func TestABatchCarriesOnWhereAServiceWasDown(t *testing.T) {
-	a, b := twoSites(t, false)
-	b.refusals <- status.Error(codes.Unavailable, "restarting")
-	send(t, a, gossip("b", "1"), progress("b", "2"), gossip("b", "3"))
-	b.expect(t, "gossip 1 from a", "progress 2 from a", "gossip 3 from a")
+func TestAServiceThatIsAwayHoldsUpNoOther(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.b.fail(faults{planner: errDown})
+		c.a.send(accord("b", "1"), progress("b", "2"), accord("c", "3", "b"))
+		c.b.expect(0, "executor: 2 from a")
+		c.c.expect(0, "planner: 3 from a via [b]")
+
+		c.b.fail(faults{executor: errDown})
+		c.a.send(progress("b", "4"), gossip("b", "5"))
+		c.b.expect(time.Second, "planner: 1 from a", "planner: 5 from a")
+		c.b.fail(faults{})
+		c.b.expect(time.Second, "executor: 4 from a")
+	})
 }
 
 func TestAnEnvelopeThatIsNeverTakenHoldsUpNothing(t *testing.T) {
-	a, b := twoSites(t, false)
-	b.refusals <- status.Error(codes.InvalidArgument, "malformed")
-	send(t, a, progress("b", "1"), gossip("b", "2"))
-	b.expect(t, "gossip 2 from a")
+	withChain(t, func(c *chain) {
+		c.b.fail(faults{executor: status.Error(codes.InvalidArgument, "malformed")})
+		c.a.send(progress("b", "1"), progress("mars", "2", "b"), progress("c", "3", "b"))
+		c.c.expect(0, "executor: 3 from a via [b]")
+		c.b.fail(faults{})
+		c.a.send(progress("b", "4"))
+		c.b.expect(0, "executor: 4 from a")
+	})
 }
 
-func TestASiteThatRefusesHoldsUpNoOther(t *testing.T) {
-	a, b := twoSites(t, false)
-	send(t, a, gossip("misrouted", "1"), gossip("b", "2"))
-	b.expect(t, "gossip 2 from a")
+func TestASendThatFailsQueuesNothing(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.refused(c.a.trySend(gossip("b", "1"), gossip("c", "2")), codes.NotFound, "site a has no peer named c")
+		c.refused(c.a.trySend(gossip("b", "3"), gossip("a", "4", "b")), codes.InvalidArgument, "the way [a b a] passes a site twice")
+		c.b.expect(time.Second)
+	})
 }
 
-func TestAnUnknownSiteIsNamedAndNothingIsQueued(t *testing.T) {
-	a, b := twoSites(t, false)
-	_, err := a.Send(t.Context(), &tuttiv1.SendRequest{Envelopes: []*tuttiv1.Envelope{gossip("b", "1"), gossip("mars", "2")}})
-	if status.Code(err) != codes.NotFound || !strings.Contains(err.Error(), "no site named mars") {
-		t.Fatalf("got %v", err)
+func TestAFullLaneTakesNoMore(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.b.stop()
+		for range 1 << 16 {
+			c.a.send(progress("b", "1"))
+		}
+		c.refused(c.a.trySend(accord("b", "2"), progress("b", "3")), codes.ResourceExhausted, "too many messages wait at site a for site b")
+		c.a.send(accord("b", "4"))
+		if queued := c.a.peer("b").GetQueued(); queued != 1<<16+1 {
+			t.Errorf("%d wait", queued)
+		}
+	})
+}
+
+func TestATopicKeepsOnlyItsLatestEnvelopeAlsoAtARelay(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.c.stop()
+		for _, e := range []*tuttiv1.Envelope{accord("c", "1", "b"), accord("c", "2", "b"), accord("c", "1", "b")} {
+			e.Topic = "standing"
+			c.a.send(e)
+			c.c.expect(time.Second)
+		}
+		own := accord("c", "1")
+		own.Topic = "standing"
+		c.b.send(own)
+		c.c.start()
+		c.c.expect(time.Second, "planner: 2 from a via [b]", "planner: 1 from a via [b]", "planner: 1 from b")
+	})
+}
+
+func TestGossipComesBackFromASiteThatStaysDownAndTheRestWaits(t *testing.T) {
+	for reason, breakDown := range map[string]func(*site){
+		"no answer":                            (*site).stop,
+		"the planner of site b doesn't answer": func(s *site) { s.fail(faults{planner: errDown}) },
+	} {
+		withChain(t, func(c *chain) {
+			breakDown(c.b)
+			c.a.send(gossip("b", "1"), accord("b", "2"))
+			c.a.expect(1900 * time.Millisecond)
+			c.a.expect(time.Second, "planner: 1 from a not for b: "+reason)
+			c.a.send(gossip("b", "3"))
+			c.a.expect(time.Second, "planner: 3 from a not for b: "+reason)
+
+			c.b.stop()
+			c.b.fail(faults{})
+			c.b.start()
+			c.a.send(gossip("b", "4"))
+			c.b.expect(time.Second, "planner: 2 from a", "planner: 4 from a")
+			c.a.expect(0)
+		})
 	}
-	send(t, a, gossip("b", "3"))
-	b.expect(t, "gossip 3 from a")
+}
+
+func TestASilentSiteIsDownUntilItAnswers(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.b.fail(faults{silent: true})
+		c.a.send(gossip("b", "1"))
+		c.a.expect(4100*time.Millisecond, "planner: 1 from a not for b: no answer")
+		if b := c.a.peer("b"); b.GetUp() || b.GetError() != "no answer" {
+			t.Errorf("a sees %v", b)
+		}
+		c.b.fail(faults{})
+		time.Sleep(4 * time.Second)
+		if b := c.a.peer("b"); !b.GetUp() || b.GetError() != "" || b.GetAddress() != "b:1" || time.Since(b.GetLastHeard().AsTime()) > time.Second {
+			t.Errorf("a sees %v", b)
+		}
+	})
+}
+
+func TestARestartedSenderIsHeard(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.a.send(gossip("b", "1"))
+		c.b.expect(0, "planner: 1 from a")
+		c.a.stop()
+		c.a.start()
+		c.a.send(gossip("b", "2"))
+		c.b.expect(0, "planner: 2 from a")
+	})
+}
+
+func TestASiteSpeaksOnlyAsTheHopBefore(t *testing.T) {
+	withChain(t, func(c *chain) {
+		deliver := func(sender, source string, e *tuttiv1.Envelope) error {
+			e.From = source
+			_, err := c.b.server.Deliver(c.t.Context(), &tuttiv1.DeliverRequest{
+				From: sender, Lane: tuttiv1.Lane_LANE_PLANNER, Parcels: []*tuttiv1.Parcel{{Envelope: e}},
+			})
+			return err
+		}
+		returned := gossip("b", "1")
+		returned.Undelivered = "down"
+		c.refused(deliver("a", "a", returned), codes.PermissionDenied, "only a site's own peer service hands gossip back")
+		c.refused(deliver("a", "c", gossip("b", "1")), codes.PermissionDenied, "the way [c b] doesn't lead from site a to site b")
+		c.refused(deliver("a", "a", gossip("b", "1", "c")), codes.PermissionDenied, "the way [a c b] doesn't lead from site a to site b")
+		c.refused(deliver("a", "b", gossip("b", "1", "a")), codes.PermissionDenied, "the way [b a b] doesn't lead from site a to site b")
+		c.refused(deliver("a", "a", gossip("c", "1")), codes.PermissionDenied, "the way [a c] doesn't lead from site a to site b")
+		c.refused(deliver("a", "a", progress("b", "1")), codes.InvalidArgument, "parcel 0 doesn't belong in LANE_PLANNER")
+		c.refused(deliver("mars", "mars", gossip("b", "1")), codes.PermissionDenied, "site b has no peer named mars")
+
+		returned.From = "c"
+		c.a.send(returned)
+		c.b.expect(0, "planner: 1 from a")
+	})
+}
+
+func TestAnEvictedSiteIsRefusedAndItsQueuesAreDropped(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.c.stop()
+		c.b.send(gossip("c", "1"), accord("c", "2"), progress("c", "3"))
+		_, _ = c.b.server.Forget(c.t.Context(), &tuttiv1.PeerServiceForgetRequest{Site: "c"})
+		c.b.expect(0, "planner: 1 from b not for c: site b has evicted site c")
+		c.b.send(gossip("c", "4"), accord("c", "5"))
+		c.b.expect(0, "planner: 4 from b not for c: site b has evicted site c")
+
+		c.c.start()
+		c.c.send(accord("b", "6"))
+		c.c.expect(time.Minute)
+		c.b.expect(0)
+		if here, there := c.b.peer("c"), c.c.peer("b"); !here.GetEvicted() || here.GetQueued() != 0 || there.GetError() != "site b has evicted site c" {
+			t.Errorf("b sees %v, and c sees %v", here, there)
+		}
+	})
+}
+
+func TestAnEvictionOutlivesARestartAndHoldsThroughARelay(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.a.stop()
+		c.a.stored.Evicted = []string{"c"}
+		c.a.start()
+		c.c.send(accord("a", "1", "b"))
+		c.b.send(accord("a", "2"))
+		c.a.expect(time.Second, "planner: 2 from b")
+		c.a.send(accord("c", "3", "b"))
+		c.c.expect(time.Second)
+	})
 }

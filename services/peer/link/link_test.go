@@ -13,6 +13,7 @@ func TestDeliversOnceAndInOrderOverAnyChannel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		outbox, inbox := link.NewOutbox[int](1), link.Inbox[int]{}
 		var sent, received []int
+		withdrawn := map[int]bool{}
 		// Nothing ever leaves these, so any of them may arrive late, again, or never.
 		var batches []link.Batch[int]
 		acks := []link.Ack{{}}
@@ -20,6 +21,12 @@ func TestDeliversOnceAndInOrderOverAnyChannel(t *testing.T) {
 			"push": func(*rapid.T) {
 				outbox.Push(len(sent))
 				sent = append(sent, len(sent))
+			},
+			"withdraw": func(t *rapid.T) {
+				unwanted := rapid.IntRange(0, len(sent)).Draw(t, "message")
+				for _, message := range outbox.Withdraw(func(m int) bool { return m == unwanted }) {
+					withdrawn[message] = true
+				}
 			},
 			"transmit": func(t *rapid.T) {
 				batch, _ := outbox.Pending(rapid.IntRange(1, 4).Draw(t, "limit"))
@@ -37,7 +44,8 @@ func TestDeliversOnceAndInOrderOverAnyChannel(t *testing.T) {
 			received = append(received, inbox.Accept(batch)...)
 			outbox.Acknowledge(inbox.Ack())
 		}
-		if !slices.Equal(received, sent) {
+		lost := func(m int) bool { return withdrawn[m] && !slices.Contains(received, m) }
+		if !slices.Equal(received, slices.DeleteFunc(slices.Clone(sent), lost)) {
 			t.Fatalf("received %v, sent %v", received, sent)
 		}
 	})
@@ -45,7 +53,7 @@ func TestDeliversOnceAndInOrderOverAnyChannel(t *testing.T) {
 
 func TestARestartedSenderIsHeardAndItsEarlierLifeIsNot(t *testing.T) {
 	var inbox link.Inbox[string]
-	inbox.Accept(link.Batch[string]{Epoch: 1, Messages: []string{"a", "b"}})
+	inbox.Accept(batchOf(1, 1, "a"))
 	earlierAck := inbox.Ack()
 
 	outbox := link.NewOutbox[string](2)
@@ -55,15 +63,35 @@ func TestARestartedSenderIsHeardAndItsEarlierLifeIsNot(t *testing.T) {
 	if got := inbox.Accept(batch); !slices.Equal(got, []string{"c"}) {
 		t.Errorf("the new life delivered %v", got)
 	}
-	if got := inbox.Accept(link.Batch[string]{Epoch: 1, First: 2, Messages: []string{"late"}}); len(got) > 0 {
+	if got := inbox.Accept(batchOf(1, 2, "late")); len(got) > 0 {
 		t.Errorf("the earlier life delivered %v", got)
 	}
 }
 
 func TestARestartedReceiverStartsFromWhatIsUnacknowledged(t *testing.T) {
 	var inbox link.Inbox[string]
-	got := inbox.Accept(link.Batch[string]{First: 40, Messages: []string{"a"}})
+	got := inbox.Accept(batchOf(0, 40, "a"))
 	if !slices.Equal(got, []string{"a"}) || inbox.Ack().Next != 41 {
 		t.Errorf("delivered %v, and acknowledged %+v", got, inbox.Ack())
 	}
+}
+
+func TestASenderWhoseClockWasSetBackIsHeard(t *testing.T) {
+	var inbox link.Inbox[string]
+	inbox.Accept(batchOf(9, 5, "earlier"))
+	outbox := link.NewOutbox[string](2)
+	outbox.Push("a")
+	var got []string
+	for range 2 {
+		batch, _ := outbox.Pending(10)
+		got = append(got, inbox.Accept(batch)...)
+		outbox.Acknowledge(inbox.Ack())
+	}
+	if !slices.Equal(got, []string{"a"}) || outbox.Len() != 0 {
+		t.Errorf("delivered %v, and kept %d", got, outbox.Len())
+	}
+}
+
+func batchOf(epoch, number uint64, message string) link.Batch[string] {
+	return link.Batch[string]{Epoch: epoch, Messages: []link.Numbered[string]{{Number: number, Message: message}}}
 }

@@ -1,0 +1,104 @@
+package integration
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+func scrape(client *http.Client, url string) (string, error) {
+	response, err := client.Get(url)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	return string(page), err
+}
+
+// awaitMetric waits until a series has a wanted value, and returns the page.
+func awaitMetric(t *testing.T, address, series string, wanted func(float64) bool) (page string) {
+	t.Helper()
+	eventually(t, series+" has the wanted value", func(context.Context) bool {
+		page, _ = scrape(http.DefaultClient, "http://"+address+"/metrics")
+		_, rest, _ := strings.Cut(page, "\n"+series+" ")
+		number, _, _ := strings.Cut(rest, "\n")
+		value, err := strconv.ParseFloat(number, 64)
+		return err == nil && wanted(value)
+	})
+	return page
+}
+
+func TestMetricsCoverAChangeAndAnOutage(t *testing.T) {
+	m, data, web := servedExample(t, plainTCP)
+	address := reserveAddress(t)
+	web.flags = []string{"--metrics", address}
+	m.start()
+	web.run(0, "apply", "--goals", "run-shop.yaml", "--yes")
+	positive, zero := func(v float64) bool { return v > 0 }, func(v float64) bool { return v == 0 }
+	for _, series := range []string{
+		`tutti_planner_rounds_total{site="web"}`,
+		`tutti_planner_solves_total{site="web"}`,
+		`tutti_executor_actions_total{outcome="succeeded",site="web"}`,
+		`tutti_messages_sent_total{kind="gossip",peer="data",site="web"}`,
+		`tutti_messages_received_total{kind="progress",peer="data",site="web"}`,
+		`tutti_peer_up{peer="data",site="web"}`,
+	} {
+		awaitMetric(t, address, series, positive)
+	}
+	const outbox = `tutti_outbox_messages{peer="data",site="web"}`
+	awaitMetric(t, address, outbox, zero)
+
+	data.kill()
+	awaitMetric(t, address, `tutti_peer_up{peer="data",site="web"}`, zero)
+	sendToDownSite(web, "data")
+	awaitMetric(t, address, outbox, positive)
+	page := awaitMetric(t, address, `tutti_messages_undelivered_total{kind="gossip",peer="data",site="web"}`, positive)
+
+	documented, err := os.ReadFile(filepath.Join(root, "docs", "tracing.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, match := range regexp.MustCompile(`# TYPE (tutti_\w+)`).FindAllStringSubmatch(page, -1) {
+		if !strings.Contains(string(documented), "`"+match[1]+"`") {
+			t.Errorf("the docs lack %s", match[1])
+		}
+	}
+}
+
+// sendToDownSite queues gossip, which is handed back, and progress, which waits.
+func sendToDownSite(from *servedSite, to string) {
+	t := from.mesh.t
+	t.Helper()
+	_, err := tuttiv1.NewPeerServiceClient(from.process("peer").dial(from.name)).Send(t.Context(), &tuttiv1.SendRequest{Envelopes: []*tuttiv1.Envelope{
+		{To: to, ChangeId: "c", Body: &tuttiv1.Envelope_Gossip{Gossip: &tuttiv1.Gossip{}}},
+		{To: to, ChangeId: "c", Body: &tuttiv1.Envelope_Progress{Progress: &tuttiv1.Progress{}}},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestUnderTLSMetricsAreForTheSitesOwnPeople(t *testing.T) {
+	m, data, _ := servedExample(t, mutualTLS)
+	address := reserveAddress(t)
+	data.flags = []string{"--metrics", address}
+	data.start()
+	for holder, allowed := range map[string]bool{"viewer@data": true, "admin@web": false, "web": false} {
+		client := &http.Client{Transport: &http.Transport{TLSClientConfig: clientTLS(t, m.certificate(holder), "data")}}
+		if page, err := scrape(client, "https://"+address+"/metrics"); strings.Contains(page, "tutti_peer_up") != allowed {
+			t.Errorf("%s gets %d bytes: %v", holder, len(page), err)
+		}
+	}
+	if page, _ := scrape(http.DefaultClient, "http://"+address+"/metrics"); strings.Contains(page, "tutti_") {
+		t.Error("they are served without TLS")
+	}
+}

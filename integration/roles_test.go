@@ -1,0 +1,217 @@
+package integration
+
+import (
+	"context"
+	"crypto/tls"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	_ "google.golang.org/grpc/reflection/grpc_reflection_v1alpha" // It is among the served descriptors.
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/dynamicpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// These are the holders of certificates, as site data sees them.
+var (
+	itsServices  = []string{"data"}
+	itsPeers     = []string{"web"}
+	itsAdmins    = []string{"admin@data"}
+	itsOperators = []string{"admin@data", "operator@data"}
+	itsPeople    = []string{"admin@data", "operator@data", "viewer@data"}
+	itsInsiders  = slices.Concat(itsServices, itsPeople)
+	allHolders   = slices.Concat(itsInsiders, itsPeers, []string{"admin@web", "operator@web", "viewer@web"})
+)
+
+// mayCall has every RPC that a site serves, and all who may call it.
+var mayCall = map[string][]string{
+	"grpc.health.v1.Health/Check":                                   itsInsiders,
+	"grpc.health.v1.Health/List":                                    itsInsiders,
+	"grpc.health.v1.Health/Watch":                                   itsInsiders,
+	"grpc.reflection.v1.ServerReflection/ServerReflectionInfo":      itsInsiders,
+	"grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": itsInsiders,
+
+	"tutti.v1.ChangeService/Apply":        itsOperators,
+	"tutti.v1.ChangeService/ShowChange":   itsPeople,
+	"tutti.v1.ChangeService/ListChanges":  itsPeople,
+	"tutti.v1.ChangeService/WatchChange":  itsPeople,
+	"tutti.v1.ChangeService/CancelChange": itsOperators,
+	"tutti.v1.ChangeService/ResumeChange": itsOperators,
+	"tutti.v1.ChangeService/ReviewChange": itsOperators,
+	"tutti.v1.ChangeService/EvictSite":    itsAdmins,
+
+	"tutti.v1.SiteService/GetStatus":         itsPeople,
+	"tutti.v1.SiteService/ListComponents":    itsPeople,
+	"tutti.v1.SiteService/ListStandingGoals": itsPeople,
+	"tutti.v1.SiteService/DropStandingGoals": itsOperators,
+	"tutti.v1.SiteService/ListPeers":         itsPeople,
+	"tutti.v1.SiteService/Halt":              itsOperators,
+	"tutti.v1.SiteService/LiftHalt":          itsOperators,
+	"tutti.v1.SiteService/ListAudit":         itsPeople,
+
+	"tutti.v1.PlannerService/Propose":       itsOperators,
+	"tutti.v1.PlannerService/Plan":          itsOperators,
+	"tutti.v1.PlannerService/Why":           itsOperators,
+	"tutti.v1.PlannerService/Probe":         itsServices,
+	"tutti.v1.PlannerService/ReceiveGossip": itsServices,
+
+	"tutti.v1.PeerService/Send":     itsServices,
+	"tutti.v1.PeerService/Deliver":  itsPeers,
+	"tutti.v1.PeerService/Greet":    itsPeers,
+	"tutti.v1.PeerService/GetPeers": itsServices,
+	"tutti.v1.PeerService/Forget":   itsServices,
+
+	"tutti.v1.ExplainerService/ExplainConflict": itsServices,
+	"tutti.v1.ExplainerService/ExplainMove":     itsServices,
+
+	"tutti.v1.ExecutorService/Start":           itsServices,
+	"tutti.v1.ExecutorService/Stop":            itsServices,
+	"tutti.v1.ExecutorService/Watch":           itsServices,
+	"tutti.v1.ExecutorService/SetHalt":         itsServices,
+	"tutti.v1.ExecutorService/Forget":          itsServices,
+	"tutti.v1.ExecutorService/ReceiveProgress": itsServices,
+
+	"tutti.v1.StateStoreService/GetSite":       itsServices,
+	"tutti.v1.StateStoreService/PrepareChange": itsServices,
+	"tutti.v1.StateStoreService/DecideChange":  itsServices,
+	"tutti.v1.StateStoreService/AppendJournal": itsServices,
+	"tutti.v1.StateStoreService/ReleaseChange": itsServices,
+	"tutti.v1.StateStoreService/GetChange":     itsServices,
+	"tutti.v1.StateStoreService/AdoptAssembly": itsServices,
+	"tutti.v1.StateStoreService/DropGoals":     itsServices,
+	"tutti.v1.StateStoreService/SaveDossier":   itsServices,
+	"tutti.v1.StateStoreService/GetDossier":    itsServices,
+	"tutti.v1.StateStoreService/ListDossiers":  itsServices,
+	"tutti.v1.StateStoreService/ReadAudit":     itsServices,
+	"tutti.v1.StateStoreService/SaveBorder":    itsServices,
+	"tutti.v1.StateStoreService/SaveEviction":  itsServices,
+	"tutti.v1.StateStoreService/SaveHalt":      itsServices,
+}
+
+func TestEveryRPCAgainstEveryRole(t *testing.T) {
+	m, data, _ := servedExample(t, mutualTLS)
+	m.start()
+	methods := servedMethods(t, data.conn())
+	for name := range mayCall {
+		if methods[name] == nil {
+			t.Errorf("the table has %s, which isn't served", name)
+		}
+	}
+	conns, outsiders := map[string]*grpc.ClientConn{}, outsiders(m, data)
+	for _, holder := range allHolders {
+		conns[holder] = data.process("planner").dial(holder)
+	}
+	for _, name := range slices.Sorted(maps.Keys(methods)) {
+		allowed, listed := mayCall[name]
+		if !listed {
+			t.Errorf("the table lacks %s", name)
+		}
+		for _, holder := range allHolders {
+			err := callBlank(t, conns[holder], methods[name], holder)
+			denied := status.Code(err) == codes.PermissionDenied
+			if denied == slices.Contains(allowed, holder) || status.Code(err) == codes.Unavailable || status.Code(err) == codes.Unimplemented {
+				t.Errorf("%s calls %s: %v", holder, name, err)
+			}
+		}
+		for who, conn := range outsiders {
+			if err := callBlank(t, conn, methods[name], "web"); status.Code(err) != codes.Unavailable {
+				t.Errorf("a client with %s calls %s: %v", who, name, err)
+			}
+		}
+	}
+}
+
+// outsiders are the clients that don't get as far as a call.
+func outsiders(m *servedMesh, s *servedSite) map[string]*grpc.ClientConn {
+	t := m.t
+	run(t, command(t, m.dir, "certs", "init", "others", "admin@"+s.name+":admin"), 0)
+	anonymous := clientTLS(t, m.certificate(s.name), s.name)
+	anonymous.Certificates = nil
+	foreign := clientTLS(t, m.dir+"/others/admin@"+s.name, s.name)
+	foreign.RootCAs = anonymous.RootCAs
+	// By itself, Go's client keeps back a certificate whose authority the server doesn't list.
+	foreign.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &foreign.Certificates[0], nil }
+	return map[string]*grpc.ClientConn{
+		"no TLS":                     dialWith(t, s.address(), insecure.NewCredentials()),
+		"no certificate":             dialWith(t, s.address(), credentials.NewTLS(anonymous)),
+		"another mesh's certificate": dialWith(t, s.address(), credentials.NewTLS(foreign)),
+	}
+}
+
+func servedMethods(t *testing.T, conn *grpc.ClientConn) map[string]protoreflect.MethodDescriptor {
+	t.Helper()
+	methods := map[string]protoreflect.MethodDescriptor{}
+	for _, service := range listServices(t, conn) {
+		descriptor, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service))
+		if err != nil {
+			t.Fatalf("%s: %v", service, err)
+		}
+		all := descriptor.(protoreflect.ServiceDescriptor).Methods()
+		for i := range all.Len() {
+			methods[service+"/"+string(all.Get(i).Name())] = all.Get(i)
+		}
+	}
+	return methods
+}
+
+// callBlank sends a request that names at most the holder's site, and waits for the first response.
+func callBlank(t *testing.T, conn *grpc.ClientConn, method protoreflect.MethodDescriptor, holder string) error {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
+	defer cancel()
+	request := dynamicpb.NewMessage(method.Input())
+	if from := method.Input().Fields().ByName("from"); from != nil {
+		request.Set(from, protoreflect.ValueOfString(holder[strings.Index(holder, "@")+1:]))
+	}
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+string(method.Parent().FullName())+"/"+string(method.Name()))
+	if err != nil {
+		return err
+	}
+	_, _ = stream.SendMsg(request), stream.CloseSend() // RecvMsg says why not.
+	return stream.RecvMsg(dynamicpb.NewMessage(method.Output()))
+}
+
+func TestAPeerSpeaksOnlyForItsOwnSite(t *testing.T) {
+	m, data, _ := servedExample(t, mutualTLS)
+	m.add("mail")
+	data.peers = append(data.peers, "mail")
+	data.start()
+	asMail := tuttiv1.NewPeerServiceClient(data.process("peer").dial("mail"))
+	greet := func(from string) error {
+		_, err := asMail.Greet(t.Context(), &tuttiv1.GreetRequest{From: from, To: "data", Protocol: 1})
+		return err
+	}
+	deliver := func(from, source string) error {
+		_, err := asMail.Deliver(t.Context(), &tuttiv1.DeliverRequest{From: from, Lane: tuttiv1.Lane_LANE_EXECUTOR, Parcels: []*tuttiv1.Parcel{{
+			Envelope: &tuttiv1.Envelope{From: source, To: "data", ChangeId: "c", Body: &tuttiv1.Envelope_Progress{Progress: &tuttiv1.Progress{}}},
+		}}})
+		return err
+	}
+	for i, err := range []error{greet("web"), deliver("web", "web"), deliver("mail", "web")} {
+		if status.Code(err) != codes.PermissionDenied {
+			t.Errorf("call %d for another site ends with %v", i, err)
+		}
+	}
+	for i, err := range []error{greet("mail"), deliver("mail", "mail")} {
+		if err != nil {
+			t.Errorf("call %d for its own site ends with %v", i, err)
+		}
+	}
+}
+
+func TestTheCertificateNamesWhoActs(t *testing.T) {
+	_, data, _ := servedExample(t, mutualTLS)
+	data.start()
+	expectText(t, run(t, data.commandBy("viewer@data", "halt"), 1).stderr, "takes the role operator at site data")
+	run(t, data.commandBy("operator@data", "halt"), 0)
+	expectText(t, run(t, data.commandBy("viewer@data", "audit"), 0).stdout, "operator@data")
+}

@@ -1,0 +1,238 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/pki"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
+	"github.com/tutti-mesh/tutti/services/internal/spec"
+	"github.com/tutti-mesh/tutti/services/internal/telemetry"
+	"github.com/tutti-mesh/tutti/services/planner"
+	"github.com/tutti-mesh/tutti/services/statestore"
+)
+
+const (
+	// stopTimeout is how long stopping may wait for the site's other processes, which may be gone.
+	stopTimeout   = stopGrace + 3*time.Second
+	scrapeTimeout = 10 * time.Second
+)
+
+// daemon is one process of a served site.
+type daemon struct {
+	host
+	serveSettings
+
+	// callLogger is quiet unless TUTTI_LOG is set, since peers call every second.
+	callLogger *slog.Logger
+	// keyring is nil without TLS.
+	keyring  *pki.Keyring
+	declared *tuttiv1.Assembly
+	// remotes lead to the site's other processes, and neighbours to other sites.
+	remotes    map[service]*grpc.ClientConn
+	neighbours map[string]*grpc.ClientConn
+}
+
+// serve runs a site's services until ctx ends.
+func serve(ctx context.Context, settings serveSettings) (err error) {
+	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache(), run: commandsIn(settings.stateDir)}}
+	if err := d.readInputs(); err != nil {
+		return err
+	}
+	listener, err := d.listenOn("--listen", d.listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	if d.metricsListen != "" {
+		server, err := d.serveMetrics()
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+	}
+	tracing, err := telemetry.Start(ctx)
+	if err != nil {
+		return err
+	}
+	d.tracer = tracing.Tracer
+	defer func() {
+		if err := tracing.Close(); err != nil {
+			d.logger.Warn("some spans are lost", "error", err)
+		}
+	}()
+	if slices.Contains(d.runs, storeService) {
+		if d.database, err = statestore.Open(d.stateDir, statestore.ReadWrite); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, d.database.Close()) }()
+	}
+	defer d.hangUp()
+	if err := d.dial(); err != nil {
+		return err
+	}
+	return d.runServices(ctx, listener)
+}
+
+func (d *daemon) runServices(ctx context.Context, listener net.Listener) error {
+	// The process's services call each other in memory, as those of a one-process mesh do.
+	inside, err := rpc.NewNetwork([]string{d.site}, d.callLogger)
+	if err != nil {
+		return err
+	}
+	defer inside.Close()
+	door := rpc.NewDoor(d.keyring, d.callLogger.With("site", d.site))
+	defer door.Close()
+	d.start(d.wiring(inside, door))
+	defer d.stopInTime()
+	inside.Serve()
+	if d.database != nil {
+		// This also creates and locks a new store, before anybody is told that the site is up.
+		if err := statestore.New(statestore.Config{Site: d.site, Database: d.database, Declared: d.declared}).Establish(); err != nil {
+			return err
+		}
+	}
+	d.recover()
+
+	failed := make(chan error, 2)
+	go func() { failed <- door.Serve(listener) }()
+	go func() {
+		if err := d.checkPeers(ctx); err != nil {
+			failed <- err
+		}
+	}()
+	d.logger.Info("serving", "site", d.site, "address", listener.Addr(), "services", d.runs, "tls", d.keyring != nil)
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+		d.logger.Info("stopping", "site", d.site)
+	}
+	return err
+}
+
+// checkPeers stops a planner that lacks one of the site's peers, since it wouldn't wait to hear
+// which providers that one uses.
+func (d *daemon) checkPeers(ctx context.Context) error {
+	conn := d.remotes[peerService]
+	if conn == nil || !slices.Contains(d.runs, plannerService) {
+		return nil
+	}
+	for {
+		response, err := tuttiv1.NewPeerServiceClient(conn).GetPeers(ctx, &tuttiv1.GetPeersRequest{})
+		for _, peer := range response.GetPeers() {
+			if peer.GetAddress() != "" && !peer.GetEvicted() && d.peerAddresses[peer.GetSite()] == "" {
+				return usageErrorf("the planner needs the same peers as the peer service: give it --peer %s=%s", peer.GetSite(), peer.GetAddress())
+			}
+		}
+		if status.Code(err) != codes.DeadlineExceeded {
+			return nil
+		}
+	}
+}
+
+// readInputs finds the mistakes in files before anything is started.
+func (d *daemon) readInputs() (err error) {
+	if d.logger, err = newLogger(slog.LevelInfo); err != nil {
+		return err
+	}
+	if d.callLogger, err = newLogger(slog.LevelError); err != nil {
+		return err
+	}
+	if d.tlsDir != "" {
+		if d.keyring, err = pki.OpenKeyring(d.tlsDir, d.logger); err != nil {
+			return usageError{err}
+		}
+		if id := d.keyring.Identity(); id != (pki.Identity{Site: d.site, Role: pki.Site}) {
+			return usageErrorf("the certificate in %s is that of %s, not of site %s", d.tlsDir, id.Describe(), d.site)
+		}
+	}
+	if slices.Contains(d.runs, storeService) {
+		d.declared, err = spec.LoadSite(d.paths, d.site)
+	}
+	return err
+}
+
+func (d *daemon) dial() error {
+	d.remotes, d.neighbours = map[service]*grpc.ClientConn{}, map[string]*grpc.ClientConn{}
+	for name, address := range d.serviceAddresses {
+		conn, err := rpc.DialService(address, d.site, d.keyring)
+		if err != nil {
+			return err
+		}
+		d.remotes[name] = conn
+	}
+	for site, address := range d.peerAddresses {
+		conn, err := rpc.Dial(address, site, d.keyring)
+		if err != nil {
+			return err
+		}
+		d.neighbours[site] = conn
+	}
+	return nil
+}
+
+func (d *daemon) hangUp() {
+	for _, conn := range d.remotes {
+		_ = conn.Close()
+	}
+	for _, conn := range d.neighbours {
+		_ = conn.Close()
+	}
+}
+
+func (d *daemon) wiring(inside *rpc.Network, door *rpc.Door) siteWiring {
+	return siteWiring{
+		name: d.site, declared: d.declared, services: d.runs, peers: d.peerAddresses,
+		server: rpc.Registrars{inside.Server(d.site), door},
+		reach: func(name service) grpc.ClientConnInterface {
+			if conn := d.remotes[name]; conn != nil {
+				return conn
+			}
+			return inside.Conn(d.site)
+		},
+		findPeer: func(site string) (tuttiv1.PeerServiceClient, bool) {
+			conn, known := d.neighbours[site]
+			return tuttiv1.NewPeerServiceClient(conn), known
+		},
+	}
+}
+
+func (d *daemon) stopInTime() {
+	impatience := time.AfterFunc(stopTimeout, d.hangUp)
+	defer impatience.Stop()
+	d.stop()
+}
+
+func (d *daemon) serveMetrics() (*http.Server, error) {
+	server := &http.Server{ReadHeaderTimeout: scrapeTimeout, ErrorLog: slog.NewLogLogger(d.logger.Handler(), slog.LevelDebug)}
+	var err error
+	if d.meter, server.Handler, err = telemetry.NewMetrics(); err != nil {
+		return nil, err
+	}
+	listener, err := d.listenOn("--metrics", d.metricsListen)
+	if err != nil {
+		return nil, err
+	}
+	if d.keyring != nil {
+		// Each scrape shows its certificate anew.
+		server.SetKeepAlivesEnabled(false)
+		listener = tls.NewListener(listener, d.keyring.InsidersConfig())
+	}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			d.logger.Error("metrics are no longer served", "error", err)
+		}
+	}()
+	return server, nil
+}

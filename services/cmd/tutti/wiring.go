@@ -1,0 +1,153 @@
+package main
+
+import (
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"os"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor"
+	"github.com/tutti-mesh/tutti/services/explainer"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
+	"github.com/tutti-mesh/tutti/services/peer"
+	"github.com/tutti-mesh/tutti/services/planner"
+	"github.com/tutti-mesh/tutti/services/planner/site"
+	"github.com/tutti-mesh/tutti/services/statestore"
+)
+
+// stopGrace is how long a command has to end by itself when its change is stopped.
+const stopGrace = 5 * time.Second
+
+// service is a part of a site that can run in a process of its own.
+type service string
+
+const (
+	plannerService   service = "planner"
+	executorService  service = "executor"
+	storeService     service = "statestore"
+	explainerService service = "explainer"
+	peerService      service = "peer"
+)
+
+var allServices = []service{plannerService, executorService, storeService, explainerService, peerService}
+
+// callees lists the services that each one calls.
+var callees = map[service][]service{
+	plannerService:   {executorService, storeService, explainerService, peerService},
+	executorService:  {storeService, peerService},
+	explainerService: {plannerService},
+	peerService:      {plannerService, executorService, storeService},
+}
+
+// host is the services that one process runs, of one site or of many, and what they have in common.
+type host struct {
+	logger *slog.Logger
+	tracer trace.Tracer
+	// meter is nil where nobody reads it.
+	meter    metric.Meter
+	cache    *planner.Cache
+	run      executor.Runner
+	database *statestore.Database
+
+	planners  []*planner.Server
+	executors []*executor.Server
+	peers     []*peer.Server
+}
+
+// siteWiring says which of a site's services to start, and where everything else is.
+type siteWiring struct {
+	name     string
+	declared *tuttiv1.Assembly
+	services []service
+	server   grpc.ServiceRegistrar
+	reach    func(service) grpc.ClientConnInterface
+	findPeer func(site string) (tuttiv1.PeerServiceClient, bool)
+	// peers has the addresses of a served site's neighbours. It is nil where all sites share their files.
+	peers map[string]string
+}
+
+func (h *host) start(w siteWiring) {
+	var (
+		logger     = h.logger.With("site", w.name)
+		toPlanner  = tuttiv1.NewPlannerServiceClient(w.reach(plannerService))
+		toExecutor = tuttiv1.NewExecutorServiceClient(w.reach(executorService))
+		toStore    = tuttiv1.NewStateStoreServiceClient(w.reach(storeService))
+		toPeer     = tuttiv1.NewPeerServiceClient(w.reach(peerService))
+	)
+	for _, name := range w.services {
+		switch name {
+		case plannerService:
+			server := planner.New(planner.Config{
+				Site: w.name, Store: toStore, Peer: toPeer, Executor: toExecutor,
+				Explainer: tuttiv1.NewExplainerServiceClient(w.reach(explainerService)), Peers: slices.Sorted(maps.Keys(w.peers)),
+				Cache: h.cache, Tracer: h.tracer, Meter: h.meter, Logger: logger, Caller: rpc.Caller, Now: time.Now,
+			})
+			h.planners = append(h.planners, server)
+			tuttiv1.RegisterPlannerServiceServer(w.server, server)
+			tuttiv1.RegisterChangeServiceServer(w.server, server.Changes())
+			tuttiv1.RegisterSiteServiceServer(w.server, site.New(site.Config{
+				Site: w.name, Store: toStore, Executor: toExecutor, Peer: toPeer, Caller: rpc.Caller,
+			}))
+		case executorService:
+			server := executor.New(executor.Config{
+				Site: w.name, Store: toStore, Peer: toPeer, Run: h.run, Tracer: h.tracer, Meter: h.meter, Now: time.Now,
+			})
+			h.executors = append(h.executors, server)
+			tuttiv1.RegisterExecutorServiceServer(w.server, server)
+		case storeService:
+			tuttiv1.RegisterStateStoreServiceServer(w.server,
+				statestore.New(statestore.Config{Site: w.name, Database: h.database, Declared: w.declared}))
+		case explainerService:
+			tuttiv1.RegisterExplainerServiceServer(w.server, explainer.New(explainer.Config{Planner: toPlanner}))
+		case peerService:
+			server := peer.New(peer.Config{
+				Site: w.name, Find: w.findPeer, Addresses: w.peers, Store: toStore, Planner: toPlanner, Executor: toExecutor,
+				Logger: logger, Meter: h.meter, Now: time.Now,
+			})
+			h.peers = append(h.peers, server)
+			tuttiv1.RegisterPeerServiceServer(w.server, server)
+		}
+	}
+}
+
+// recover has the planners take up the changes that are open, in the background.
+func (h *host) recover() {
+	for _, p := range h.planners {
+		p.Recover()
+	}
+}
+
+// stop ends the services' own work, while the store still answers. Planners go first, so that none
+// starts a part again.
+func (h *host) stop() {
+	for _, p := range h.planners {
+		p.Close()
+	}
+	_ = forAll(h.executors, func(_ int, e *executor.Server) error {
+		e.Close()
+		return nil
+	})
+	for _, p := range h.peers {
+		p.Close()
+	}
+}
+
+// newLogger logs from a level on, unless TUTTI_LOG names another.
+func newLogger(level slog.Level) (*slog.Logger, error) {
+	if name := os.Getenv("TUTTI_LOG"); name != "" && level.UnmarshalText([]byte(name)) != nil {
+		return nil, usageErrorf("TUTTI_LOG must be debug, info, warn or error, not %q", name)
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
+}
+
+// commandsIn runs real commands, with their run files beside the store.
+func commandsIn(stateDir string) executor.Runner {
+	return executor.Commands(filepath.Join(stateDir, "runs"), stopGrace)
+}

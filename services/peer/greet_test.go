@@ -1,0 +1,118 @@
+package peer_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/spec"
+)
+
+const types = `
+types:
+  part:
+    places: [off, on]
+    initial: off
+    running: on
+    provides: {out: [on]}
+    uses: {in: [on]}
+    behaviors: {deploy: {start: {from: off, to: on}}}
+`
+
+// declare gives the site's store other files.
+func (s *site) declare(components string) {
+	s.t.Helper()
+	path := filepath.Join(s.t.TempDir(), "site.yaml")
+	if err := os.WriteFile(path, []byte(types+"sites: {"+s.name+": {components: {"+components+"}}}"), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+	assembly, err := spec.LoadSite([]string{path}, s.name)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.change(func() { s.stored.Assembly = assembly })
+}
+
+// expectUsers lets the greetings settle, and checks the border that is stored for a neighbour.
+func (s *site) expectUsers(neighbour string, want ...string) {
+	s.t.Helper()
+	time.Sleep(5 * time.Second)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	links, stored := s.borders[neighbour]
+	var users []string
+	for _, link := range links {
+		users = append(users, link.GetUser().GetComponent())
+	}
+	if !stored || !slices.Equal(users, want) {
+		s.t.Fatalf("site %s has stored (%v) the users %v, want %v", s.name, stored, users, want)
+	}
+}
+
+func TestOnlyAdmittedLinksAreStoredAndBothEndsNameTheRest(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.b.declare("open: {type: part}, shut: {type: part, open_to: {out: [c]}}")
+		c.a.declare(`w: {type: part, connect: {in: b/open.out}}, x: {type: part, connect: {in: b/open.nope}},
+ y: {type: part, connect: {in: b/shut.out}}, z: {type: part, connect: {in: mars/rock.out}}`)
+		c.b.expectUsers("a", "a/w")
+		c.b.expectUsers("c")
+		want := []string{
+			"a/x.in is connected to b/open.nope, but b/open has no provide port nope",
+			"a/y.in is connected to b/shut.out, but that port is not open to site a",
+		}
+		if here, there := c.a.peer("b"), c.b.peer("a"); !slices.Equal(here.GetProblems(), want) || !slices.Equal(there.GetProblems(), want) {
+			t.Errorf("a sees %v, and b sees %v", here, there)
+		}
+		if mars := c.a.peer("mars"); !slices.Equal(mars.GetProblems(), []string{"a/z.in is connected to mars/rock.out, but site a has no peer named mars"}) {
+			t.Errorf("a sees %v", mars)
+		}
+
+		c.b.declare("open: {type: part, open_to: {out: [c]}}, shut: {type: part}")
+		c.b.expectUsers("a", "a/y")
+		c.b.change(func() { clear(c.b.borders) })
+		c.b.expectUsers("a", "a/y")
+		c.a.declare("w: {type: part}")
+		c.b.expectUsers("a")
+		if problems := slices.Concat(c.a.peer("b").GetProblems(), c.b.peer("a").GetProblems()); problems != nil {
+			t.Errorf("these are left: %q", problems)
+		}
+	})
+}
+
+func TestASiteIsNotUpUntilItHasStoredTheLinks(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.b.declare("open: {type: part}")
+		c.b.expectUsers("a")
+		c.b.fail(faults{store: errDown})
+		c.a.declare("w: {type: part, connect: {in: b/open.out}}")
+		c.b.expectUsers("a")
+		if b := c.a.peer("b"); b.GetUp() || b.GetError() != "site b can't store the links of site a" {
+			t.Errorf("a sees %v", b)
+		}
+		c.b.fail(faults{})
+		c.b.expectUsers("a", "a/w")
+	})
+}
+
+func TestAGreetingIsForOneSiteInOneProtocolAboutTheSendersLinks(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.b.declare("open: {type: part}")
+		c.b.expectUsers("a")
+		_, err := c.b.server.Greet(c.t.Context(), &tuttiv1.GreetRequest{From: "a", To: "b", Protocol: 2})
+		c.refused(err, codes.FailedPrecondition, "site b speaks protocol 1, and site a speaks 2")
+		_, err = c.b.server.Greet(c.t.Context(), &tuttiv1.GreetRequest{From: "a", To: "c", Protocol: 1})
+		c.refused(err, codes.FailedPrecondition, "this is site b, not c")
+
+		foreign := model.Link{User: model.PortRef{Component: "c/x", Port: "in"}, Provider: model.PortRef{Component: "b/open", Port: "out"}}
+		response, err := c.b.server.Greet(c.t.Context(), &tuttiv1.GreetRequest{From: "a", To: "b", Protocol: 1, Links: []*tuttiv1.Link{foreign.Proto()}})
+		if !slices.Equal(response.GetProblems(), []string{"the link from c/x.in to b/open.out is not one from site a to site b"}) {
+			t.Errorf("got %v, %v", response, err)
+		}
+	})
+}
