@@ -1,10 +1,10 @@
 package peer
 
 import (
-	"sync"
 	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/lock"
 	"github.com/tutti-mesh/tutti/services/peer/link"
 )
 
@@ -29,7 +29,7 @@ type lane struct {
 	hasCourier bool
 
 	// receiving guards the inbox, and keeps a repeated batch behind the original.
-	receiving sync.Mutex
+	receiving lock.Mutex
 	inbox     link.Inbox[*tuttiv1.Envelope]
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -13,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/lock"
 )
 
 // maxStrangers bounds the memory that unknown sites can take.
@@ -32,7 +32,7 @@ type neighbour struct {
 	refusedThere, refusedHere []string
 
 	// admitting keeps its greetings in order while one is being stored.
-	admitting sync.Mutex
+	admitting lock.Mutex
 	// stored is the border that the store is known to have, if any.
 	stored *tuttiv1.SaveBorderRequest
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/lock"
 	"github.com/tutti-mesh/tutti/services/planner/conduct"
 	"github.com/tutti-mesh/tutti/services/planner/driver"
 )
@@ -25,13 +25,13 @@ type request struct {
 	proposal atomic.Pointer[tuttiv1.ProposeRequest]
 
 	// planning lets one negotiation run at a time, and guards shown.
-	planning sync.Mutex
+	planning lock.Mutex
 	// shown is the last answer of Plan, until an Apply has tried it.
 	shown *shown
 
 	// driving guards driver, which is the latest negotiation's. The explainer's probes take it
 	// while planning is held.
-	driving sync.Mutex
+	driving lock.Mutex
 	driver  *driver.Driver
 }
 

@@ -1,7 +1,6 @@
 package conduct
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/lock"
 )
 
 // saveRetry is the pause before a write whose fate is unknown is made again.
@@ -26,7 +26,7 @@ type file struct {
 	users atomic.Int32
 	woken chan struct{}
 
-	mu     sync.Mutex
+	mu     lock.Mutex
 	loaded bool
 	// dossier is never changed in place.
 	dossier *tuttiv1.Dossier
