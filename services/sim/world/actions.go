@@ -1,0 +1,99 @@
+package world
+
+import (
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+type actionID struct {
+	change string
+	start  model.EventID
+}
+
+func idOf(a game.Action) actionID { return actionID{a.Change, a.Start} }
+
+// action compares what the journal says of a transition with what has really run.
+type action struct {
+	// starts and ended are the journal's word.
+	starts int
+	ended  bool
+
+	runs  int
+	alive bool
+	// last is how the last run has ended, and done whether any has had its effect.
+	last tuttiv1.EntryKind
+	done bool
+}
+
+// isNews takes an event from a journal, and reports false for the start of a retry. It needs the lock.
+func (a *auditor) isNews(change string, event model.EventID) bool {
+	id := actionID{change, event}
+	id.start.Kind = model.Start
+	switch event.Kind {
+	case model.Start:
+		if a.actions[id] == nil {
+			a.actions[id] = &action{}
+		}
+		a.actions[id].starts++
+		return a.actions[id].starts == 1
+	case model.End:
+		if act := a.actions[id]; act == nil || act.alive || !act.done {
+			a.object("in %s, %s is journalled, but its action is %+v", change, event, act)
+		} else {
+			act.ended = true
+		}
+	}
+	return true
+}
+
+func (a *auditor) allowRetry(site, id string) {
+	defer a.hold()()
+	if p := a.changes[id].parts[site]; p != nil {
+		p.retried = true
+	}
+}
+
+func (a *auditor) actionBegins(run game.Action) {
+	defer a.hold()()
+	a.logger.Info("run", "change", run.Change, "action", run.Start, "attempt", run.Attempt)
+	act, checked := a.actions[idOf(run)], run.Transition.GetCheck() != nil
+	if act == nil {
+		a.object("in %s, %s runs before it is journalled", run.Change, run.Start)
+		a.actions[idOf(run)] = &action{}
+		return
+	}
+	safe := act.last != model.Failed && (checked || run.Transition.GetIdempotent())
+	var problem string
+	switch {
+	case act.ended || act.runs >= act.starts:
+		problem = "with no start in the journal that is open"
+	case act.alive:
+		problem = "while its first run is alive"
+	case act.last == model.Succeeded || act.done && checked:
+		problem = "although it has finished"
+	case act.runs > 0 && !safe && !a.changes[run.Change].parts[model.SiteOf(run.Start.Component)].retried:
+		problem = "again, with nobody's leave"
+	}
+	if problem != "" {
+		a.object("in %s, %s runs %s", run.Change, run.Start, problem)
+	}
+	act.runs++
+	act.alive = true
+}
+
+func (a *auditor) actionEnds(run game.Action, outcome tuttiv1.EntryKind, done bool) {
+	defer a.hold()()
+	a.logger.Info("ran", "change", run.Change, "action", run.Start, "outcome", outcome, "done", done)
+	act := a.actions[idOf(run)]
+	act.alive, act.last, act.done = false, outcome, act.done || done
+}
+
+func (a *auditor) isDone(run game.Action) bool {
+	defer a.hold()()
+	act := a.actions[idOf(run)]
+	if act.alive {
+		a.object("in %s, %s is checked while it runs", run.Change, run.Start)
+	}
+	return act.done
+}

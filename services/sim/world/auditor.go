@@ -1,0 +1,225 @@
+package world
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/sim/oracle"
+)
+
+const (
+	waiting  = tuttiv1.ChangeState_CHANGE_STATE_WAITING
+	running  = tuttiv1.ChangeState_CHANGE_STATE_RUNNING
+	stalled  = tuttiv1.ChangeState_CHANGE_STATE_STALLED
+	finished = tuttiv1.ChangeState_CHANGE_STATE_FINISHED
+)
+
+// auditor sees each write to a store and each action as it happens. It judges them by the oracle's
+// reading of the rules, and takes nothing from a plan but the versions of its steps.
+type auditor struct {
+	logger *slog.Logger
+
+	mu       sync.Mutex
+	monitor  *oracle.Monitor
+	changes  map[string]*change
+	actions  map[actionID]*action
+	problems []error
+}
+
+// change is what is known of one, by site.
+type change struct {
+	origin   string
+	goals    []*tuttiv1.Goal
+	dossiers map[string]*tuttiv1.Dossier
+	parts    map[string]*part
+	released bool
+}
+
+// part is a site's share of a change, from the time when it is prepared.
+type part struct {
+	plan               *tuttiv1.SitePlan
+	committed, retried bool
+	entries            int
+}
+
+func newAuditor(assemblies []*tuttiv1.Assembly, logger *slog.Logger) (*auditor, error) {
+	monitor, err := oracle.NewMonitor(assemblies)
+	return &auditor{logger: logger, monitor: monitor, changes: map[string]*change{}, actions: map[actionID]*action{}}, err
+}
+
+// hold locks the auditor, and returns what unlocks it.
+func (a *auditor) hold() func() {
+	a.mu.Lock()
+	return a.mu.Unlock
+}
+
+func (a *auditor) fail(format string, args ...any) {
+	defer a.hold()()
+	a.object(format, args...)
+}
+
+// object needs the lock.
+func (a *auditor) object(format string, args ...any) {
+	problem := fmt.Errorf(format, args...)
+	a.logger.Error(problem.Error())
+	a.problems = append(a.problems, problem)
+}
+
+func (a *auditor) verdict() error {
+	defer a.hold()()
+	return errors.Join(a.problems...)
+}
+
+func (a *auditor) expect(id, origin string, document *tuttiv1.GoalDocument) {
+	defer a.hold()()
+	a.changes[id] = &change{origin: origin, goals: document.GetGoals(), dossiers: map[string]*tuttiv1.Dossier{}, parts: map[string]*part{}}
+}
+
+func (c *change) state() tuttiv1.ChangeState { return c.dossiers[c.origin].GetChange().GetState() }
+
+func (c *change) committed() bool { return c.state() >= running && c.state() <= finished }
+
+func (a *auditor) hasEnded(id string) bool {
+	defer a.hold()()
+	return a.changes[id].state() >= finished
+}
+
+// open describes the changes that some site has yet to ask for, end or close.
+func (a *auditor) open() (open []string) {
+	defer a.hold()()
+	for id, c := range a.changes {
+		if c.dossiers[c.origin] == nil {
+			open = append(open, id+" isn't recorded")
+		}
+		for site, d := range c.dossiers {
+			if d.GetOpen() || d.GetChange().GetState() < finished {
+				open = append(open, id+" is "+d.GetChange().GetState().String()+" at "+site)
+			}
+		}
+	}
+	slices.Sort(open)
+	return open
+}
+
+// changesAt lists the changes as a site has them.
+func (a *auditor) changesAt(site string) (changes []*tuttiv1.Change) {
+	defer a.hold()()
+	for _, id := range slices.Sorted(maps.Keys(a.changes)) {
+		if d := a.changes[id].dossiers[site]; d != nil {
+			changes = append(changes, d.GetChange())
+		}
+	}
+	return changes
+}
+
+func (a *auditor) saved(site string, d *tuttiv1.Dossier) {
+	defer a.hold()()
+	id, state := d.GetChange().GetId(), d.GetChange().GetState()
+	c := a.changes[id]
+	before, wasCommitted := c.dossiers[site], c.committed()
+	if d.GetRevision() <= before.GetRevision() {
+		return
+	}
+	a.logger.Info("dossier", "site", site, "change", id, "state", state, "attempt", d.GetAttempt(), "open", d.GetOpen(),
+		"reason", d.GetChange().GetReason(), "blockers", d.GetChange().GetBlockers())
+	c.dossiers[site] = d
+	switch {
+	case wasCommitted && !c.committed():
+		a.object("%s was committed, and is now %v", id, state)
+	case site == c.origin && before.GetChange().GetState() >= finished && state < finished:
+		a.object("%s had ended, and is now %v", id, state)
+	case c.committed() && !wasCommitted:
+		for _, planned := range d.GetChange().GetPlan().GetSites() {
+			if c.parts[planned.GetSite()] == nil {
+				a.object("%s is committed, and not prepared at %s", id, planned.GetSite())
+			}
+		}
+		for _, g := range c.goals {
+			a.monitor.Forget(g.GetComponent())
+		}
+	}
+}
+
+func (a *auditor) prepared(site, id string, plan *tuttiv1.SitePlan) {
+	defer a.hold()()
+	a.logger.Info("prepared", "site", site, "change", id)
+	if c := a.changes[id]; c.parts[site] == nil {
+		c.parts[site] = &part{plan: plan}
+	}
+}
+
+func (c *change) reaches(site string) bool {
+	return slices.ContainsFunc(c.dossiers[c.origin].GetChange().GetPlan().GetSites(), func(p *tuttiv1.SitePlan) bool { return p.GetSite() == site })
+}
+
+func (a *auditor) decided(site, id string, commit bool) {
+	defer a.hold()()
+	a.logger.Info("decided", "site", site, "change", id, "commit", commit)
+	c := a.changes[id]
+	if due := c.committed() && c.reaches(site); commit != due {
+		a.object("site %s decides %v on %s, which is %v at its origin", site, commit, id, c.state())
+	}
+	if commit {
+		c.parts[site].committed = true
+	} else {
+		delete(c.parts, site)
+	}
+}
+
+func (a *auditor) journalled(site string, request *tuttiv1.AppendJournalRequest) {
+	defer a.hold()()
+	id := request.GetChangeId()
+	p := a.changes[id].parts[site]
+	if int(request.GetPosition()) != p.entries {
+		return
+	}
+	p.entries += len(request.GetEntries())
+	for _, entry := range request.GetEntries() {
+		event := model.EventOf(entry.GetEvent())
+		a.logger.Info("journal", "change", id, "event", event, "kind", entry.GetKind())
+		if entry.GetKind() != model.Happened || !a.isNews(id, event) {
+			continue
+		}
+		if err := a.monitor.Observe(entry.GetEvent(), p.step(event)); err != nil {
+			a.object("in %s: %w", id, err)
+		}
+	}
+}
+
+func (p *part) step(event model.EventID) *tuttiv1.Step {
+	for _, c := range p.plan.GetComponents() {
+		if c.GetComponent() == event.Component {
+			return c.GetSteps()[event.Step]
+		}
+	}
+	return nil
+}
+
+// releasing checks a change's goals at the last moment when it holds all its components.
+func (a *auditor) releasing(site, id string) {
+	defer a.hold()()
+	a.logger.Info("released", "site", site, "change", id)
+	c := a.changes[id]
+	if c.released {
+		return
+	}
+	c.released = true
+	for _, g := range c.goals {
+		if err := a.monitor.Check(g); err != nil {
+			a.object("%s is released, but %w", id, err)
+		}
+	}
+	for _, p := range c.parts {
+		for _, moved := range p.plan.GetComponents() {
+			if now := a.monitor.State(moved.GetComponent()); p.committed && model.StateOf(now) != model.StateOf(moved.GetTo()) {
+				a.object("%s is released while %s is in %v", id, moved.GetComponent(), now)
+			}
+		}
+	}
+}

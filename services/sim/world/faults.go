@@ -1,0 +1,117 @@
+package world
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	longestLatency = 2 * time.Millisecond
+	longestDelay   = 3 * time.Second
+	// longestOutage is enough for a site to be named as down, and for a place in a queue to lapse.
+	longestOutage = 8 * time.Second
+)
+
+// Faults says how badly the world behaves. The zero value does nothing wrong.
+type Faults struct {
+	// Stormy is how long new faults arise. Those under way then pass by themselves.
+	Stormy time.Duration
+	// Between and Within are the chances of each mishap for a call between sites, and within one.
+	Between, Within float64
+	// Ambush is the chance of a crash just before, or just after, a write to the store.
+	Ambush float64
+	// Failure is the chance that an action fails.
+	Failure float64
+	// Crashes and Partitions come at random times.
+	Crashes, Partitions int
+}
+
+// fate is what happens to one call.
+type fate struct {
+	// there and back are the times that the request and the reply take.
+	there, back            time.Duration
+	lostRequest, lostReply bool
+	// echo, if it isn't 0, is when the request arrives although its caller has moved on. With
+	// lostRequest that makes it late, and without, repeated.
+	echo time.Duration
+	// crashBefore and crashAfter are services of the callee's site.
+	crashBefore, crashAfter []service
+}
+
+func (w *world) stormy() bool { return time.Since(w.began) < w.Stormy }
+
+func (w *world) fate(c *conn, method, change string) fate {
+	d := w.dice(c.from.site.name, string(c.from.service), c.to.name, method, change)
+	f := fate{there: d.upTo(longestLatency), back: d.upTo(longestLatency)}
+	if !w.stormy() {
+		return f
+	}
+	odds := w.Within
+	if c.remote() {
+		odds = w.Between
+	}
+	befalls := func(mishap string) bool {
+		happens := d.chance(odds)
+		if happens {
+			w.count(mishap)
+			w.Logger.Debug(mishap, "from", c.from.site.name, "service", c.from.service, "to", c.to.name, "method", method, "change", change)
+		}
+		return happens
+	}
+	switch {
+	case befalls("lost request"):
+		f.lostRequest = true
+	case befalls("lost reply"):
+		f.lostReply = true
+	case befalls("slow request"):
+		f.there = d.upTo(longestDelay)
+	case befalls("slow reply"):
+		f.back = d.upTo(longestDelay)
+	case befalls("late request"):
+		f.lostRequest, f.echo = true, d.upTo(longestDelay)
+	// gRPC never repeats a call by itself, so within a site only callers do.
+	case c.remote() && befalls("repeated request"):
+		f.echo = d.upTo(longestDelay)
+	case isWrite(method) && d.chance(w.Ambush):
+		*pick(d, &f.crashBefore, &f.crashAfter) = pick(d, []service{c.from.service}, []service{storeService}, services)
+	}
+	return f
+}
+
+func (w *world) scheduleFaults() {
+	d, names := w.dice("schedule"), slices.Sorted(maps.Keys(w.sites))
+	for range w.Crashes {
+		s, victims := w.sites[pick(d, names...)], pick(d, []service{pick(d, services...)}, services)
+		w.after(d.upTo(w.Stormy), func() { s.crash(victims) })
+	}
+	for range w.Partitions {
+		var links [][2]string
+		a, b, isolated, oneWay := pick(d, names...), pick(d, names...), d.chance(0.5), d.chance(0.25)
+		for _, other := range names {
+			if other == b || isolated {
+				if links = append(links, [2]string{a, other}); !oneWay {
+					links = append(links, [2]string{other, a})
+				}
+			}
+		}
+		length := d.upTo(longestOutage)
+		w.after(d.upTo(w.Stormy), func() { w.cut(links, length) })
+	}
+}
+
+func (w *world) cut(links [][2]string, length time.Duration) {
+	w.Logger.Info("partition", "links", links, "for", length)
+	w.count("partition")
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, link := range links {
+		w.cuts[link] = time.Now().Add(length)
+	}
+}
+
+func (w *world) isCut(from, to *site) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return from != to && time.Now().Before(w.cuts[[2]string{from.name, to.name}])
+}

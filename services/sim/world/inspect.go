@@ -1,0 +1,74 @@
+package world
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// inspect checks the stores once every change has ended, and returns how each did.
+func (a *auditor) inspect(ctx context.Context, stores map[string]tuttiv1.StateStoreServiceServer) (states []tuttiv1.ChangeState) {
+	defer a.hold()()
+	for site, store := range stores {
+		stored, err := store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
+		if err != nil {
+			a.object("site %s: %w", site, err)
+		}
+		a.inspectSite(site, stored)
+		for id, c := range a.changes {
+			record, err := store.GetChange(ctx, &tuttiv1.GetChangeRequest{ChangeId: id})
+			if err != nil && status.Code(err) != codes.NotFound {
+				a.object("site %s: %w", site, err)
+			}
+			a.inspectPart(site, id, c, record.GetChange())
+		}
+	}
+	for id, c := range a.changes {
+		states = append(states, c.state())
+		// Nobody refuses here, and the systems are small. A fault must only make a change wait.
+		if c.state() == tuttiv1.ChangeState_CHANGE_STATE_REFUSED || c.state() == tuttiv1.ChangeState_CHANGE_STATE_UNDECIDED {
+			a.object("%s has ended as %v: %s", id, c.state(), c.dossiers[c.origin].GetChange().GetReason())
+		}
+	}
+	return states
+}
+
+func (a *auditor) inspectSite(site string, stored *tuttiv1.GetSiteResponse) {
+	if len(stored.GetReservations())+len(stored.GetOpenChanges()) > 0 {
+		a.object("site %s still holds %v, for %v", site, stored.GetReservations(), stored.GetOpenChanges())
+	}
+	for _, c := range stored.GetAssembly().GetComponents() {
+		if really := a.monitor.State(c.GetName()); model.StateOf(really) != model.StateOf(c.GetState()) {
+			a.object("the store has %s in %v, and its journals in %v", c.GetName(), c.GetState(), really)
+		}
+	}
+	for _, g := range stored.GetStandingGoals() {
+		if err := a.monitor.Check(g); err != nil {
+			a.object("a goal stands, but %w", err)
+		}
+	}
+}
+
+// inspectPart checks that a change has run on all its sites, by one plan, or on none.
+func (a *auditor) inspectPart(site, id string, c *change, record *tuttiv1.ChangeRecord) {
+	var want *tuttiv1.SitePlan
+	parts := c.dossiers[c.origin].GetChange().GetPlan().GetSites()
+	if i := slices.IndexFunc(parts, func(p *tuttiv1.SitePlan) bool { return p.GetSite() == site }); i >= 0 && c.committed() {
+		want = parts[i]
+	}
+	bare := func(p *tuttiv1.SitePlan) *tuttiv1.SitePlan {
+		return &tuttiv1.SitePlan{Site: p.GetSite(), Components: p.GetComponents(), Order: p.GetOrder()}
+	}
+	if !proto.Equal(bare(record.GetPlan()), bare(want)) || want != nil && record.GetPhase() != tuttiv1.ChangePhase_CHANGE_PHASE_RELEASED {
+		a.object("%s is %v at its origin, and site %s has %v of it instead of %v", id, c.state(), site, record, want)
+	}
+	if state := c.dossiers[site].GetChange().GetState(); (state == finished) != (want != nil) {
+		a.object("%s is %v at its origin, and %v at site %s", id, c.state(), state, site)
+	}
+}

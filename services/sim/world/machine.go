@@ -1,0 +1,129 @@
+package world
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+const longestAction = time.Second
+
+var lost = game.Outcome{Kind: model.CutOff, Error: "nobody knows how it ended"}
+
+// machine is where a site's actions run. They outlive their executor, but not the machine.
+type machine struct {
+	*site
+	// commands holds the attempts that have left a trace. The world's lock guards it.
+	commands map[attempt]*command
+}
+
+type attempt struct {
+	actionID
+	number int
+}
+
+func attemptOf(action game.Action) attempt { return attempt{idOf(action), action.Attempt} }
+
+// command is one run of an action.
+type command struct {
+	kill context.CancelFunc
+	// ended is closed once outcome is set.
+	ended   chan struct{}
+	outcome game.Outcome
+}
+
+func newMachine(s *site) *machine { return &machine{site: s, commands: map[attempt]*command{}} }
+
+func (m *machine) losePower() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.commands {
+		c.kill()
+	}
+}
+
+func (m *machine) launch(action game.Action) *command {
+	d := m.dice("action", fmt.Sprint(attemptOf(action)))
+	length, fails, doneAnyway := d.upTo(longestAction), d.chance(m.Failure) && m.stormy(), d.chance(0.5)
+	life, kill := context.WithCancel(m.life)
+	c := &command{kill: kill, ended: make(chan struct{})}
+	m.mu.Lock()
+	m.commands[attemptOf(action)] = c
+	m.mu.Unlock()
+	m.auditor.actionBegins(action)
+	m.workers.Go(func() {
+		defer close(c.ended)
+		defer kill()
+		switch {
+		case !m.sleep(life, length):
+			c.outcome = lost
+		case fails:
+			c.outcome = game.Outcome{Kind: model.Failed, Error: "exit status 1"}
+		default:
+			c.outcome = game.Outcome{Kind: model.Succeeded}
+		}
+		m.count("action " + c.outcome.Kind.String())
+		m.auditor.actionEnds(action, c.outcome.Kind, c.outcome.Kind == model.Succeeded || c.outcome.Kind == model.CutOff && doneAnyway)
+	})
+	return c
+}
+
+// runner is a machine as one life of its executor sees it. It is an executor.Runner.
+type runner struct {
+	*machine
+	executor *process
+}
+
+func (r runner) Run(ctx context.Context, action game.Action) game.Outcome {
+	if r.executor.dead() {
+		return lost
+	}
+	return r.await(ctx, r.launch(action))
+}
+
+func (r runner) Check(_ context.Context, action game.Action) game.Outcome {
+	if r.executor.dead() {
+		return lost
+	}
+	r.count("check")
+	if r.auditor.isDone(action) {
+		return game.Outcome{Kind: model.Succeeded}
+	}
+	return game.Outcome{Kind: model.Failed}
+}
+
+func (r runner) Rejoin(ctx context.Context, action game.Action) game.Outcome {
+	r.mu.Lock()
+	c := r.commands[attemptOf(action)]
+	r.mu.Unlock()
+	if c == nil {
+		return lost
+	}
+	r.count("rejoin")
+	return r.await(ctx, c)
+}
+
+func (r runner) Clear(action game.Action) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.executor.dead() {
+		delete(r.commands, attemptOf(action))
+	}
+}
+
+// await ends the command when it is told to, unless that is only the executor dying.
+func (r runner) await(ctx context.Context, c *command) game.Outcome {
+	select {
+	case <-c.ended:
+	case <-ctx.Done():
+		if r.executor.dead() {
+			return lost
+		}
+		c.kill()
+		<-c.ended
+	}
+	return c.outcome
+}

@@ -1,0 +1,130 @@
+package world
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/sim/random"
+)
+
+// Scenario is a system, what its teams ask for, and what goes wrong meanwhile.
+type Scenario struct {
+	// Assemblies must have an action on every transition, so that the auditor sees each one run.
+	Assemblies []*tuttiv1.Assembly
+	Requests   []Request
+	Faults
+}
+
+// Request is one change that a team asks for.
+type Request struct {
+	ID, Site string
+	At       time.Duration
+	// Goals names its components in full.
+	Goals *tuttiv1.GoalDocument
+	// CancelAfter, if it isn't 0, is when the team withdraws or stops it. What was stopped is resumed later.
+	CancelAfter time.Duration
+	// Greedy has the team ask for it again and again, until all requests that aren't greedy have ended.
+	Greedy bool
+}
+
+// Draw makes up a scenario. Two in three are on the given system, and the rest on a random one of three sites.
+func Draw(seed uint64, given []*tuttiv1.Assembly) Scenario {
+	d := newDice(seed, 0)
+	if seed%3 == 0 {
+		for given = nil; len(given) < 3; {
+			given = random.System(d.Uint64()).Assemblies
+		}
+	}
+	s := Scenario{Assemblies: equip(d, given), Faults: DrawFaults(seed)}
+	for i := range 2 + d.IntN(3) {
+		assembly := pick(d, s.Assemblies...)
+		r := Request{ID: fmt.Sprint("c", i), Site: assembly.GetSite(), At: d.upTo(s.Stormy / 2), Goals: drawGoals(d, assembly)}
+		if i > 0 && d.chance(0.3) {
+			r.At = s.Requests[i-1].At + d.upTo(10*longestLatency)
+		}
+		if d.chance(0.1) {
+			r.CancelAfter = d.upTo(pick(d, 100*time.Millisecond, 3*time.Second))
+		}
+		s.Requests = append(s.Requests, r)
+	}
+	return s
+}
+
+// DrawFaults leaves some kinds of fault out of each run, so that they don't always hide the others.
+func DrawFaults(seed uint64) Faults {
+	d := newDice(seed, 1)
+	return Faults{
+		Stormy:  2*time.Second + d.upTo(8*time.Second),
+		Between: pick(d, 0, 0.005, 0.03), Within: pick(d, 0, 0.001, 0.01), Ambush: pick(d, 0, 0.02, 0.1), Failure: pick(d, 0, 0, 0.1),
+		Crashes: d.IntN(4), Partitions: d.IntN(3),
+	}
+}
+
+// equip copies a system, with an action on every transition, and here and there a check, a claim to
+// be idempotent, or a site that wants to be asked.
+func equip(d dice, assemblies []*tuttiv1.Assembly) (equipped []*tuttiv1.Assembly) {
+	command := &tuttiv1.Action{Kind: &tuttiv1.Action_Shell{Shell: "true"}}
+	for _, assembly := range assemblies {
+		assembly = proto.CloneOf(assembly)
+		if d.chance(0.1) {
+			assembly.Consent = &tuttiv1.Consent{General: tuttiv1.Stance_STANCE_APPROVE}
+		}
+		for _, t := range assembly.GetTypes() {
+			for _, b := range t.GetBehaviors() {
+				for _, transition := range b.GetTransitions() {
+					transition.Action, transition.Check, transition.Idempotent = command, pick(d, nil, nil, command), d.chance(0.3)
+				}
+			}
+		}
+		equipped = append(equipped, assembly)
+	}
+	return equipped
+}
+
+// drawGoals favours behaviors, since they always move something and leave no goal standing.
+func drawGoals(d dice, assembly *tuttiv1.Assembly) *tuttiv1.GoalDocument {
+	c := pick(d, assembly.GetComponents()...)
+	t := assembly.GetTypes()[slices.IndexFunc(assembly.GetTypes(), func(t *tuttiv1.Type) bool { return t.GetName() == c.GetType() })]
+	goal, document := &tuttiv1.Goal{Component: c.GetName()}, &tuttiv1.GoalDocument{}
+	switch {
+	case len(t.GetVersions()) > 0 && d.chance(0.3):
+		goal.Want = &tuttiv1.Goal_Version{Version: pick(d, t.GetVersions()...)}
+	case len(t.GetProvides()) > 0 && d.chance(0.15):
+		status := pick(d, tuttiv1.PortStatus_PORT_STATUS_INACTIVE, tuttiv1.PortStatus_PORT_STATUS_UNINTERRUPTED)
+		goal.Want = &tuttiv1.Goal_Port{Port: &tuttiv1.PortGoal{Name: pick(d, t.GetProvides()...).GetName(), Status: status}}
+	case len(t.GetBehaviors()) > 0 && d.chance(0.85):
+		goal.Want = &tuttiv1.Goal_Behavior{Behavior: pick(d, t.GetBehaviors()...).GetName()}
+	default:
+		goal.Want = &tuttiv1.Goal_Status{Status: "running"}
+	}
+	goal.Id, document.Goals = model.GoalID(goal), []*tuttiv1.Goal{goal}
+	for _, b := range t.GetBehaviors() {
+		document.Allow = append(document.Allow, &tuttiv1.Permission{Component: c.GetName(), Behavior: b.GetName()})
+	}
+	return document
+}
+
+// Starving draws a scenario in which two teams restart a component each, over and over, while a
+// third needs to restart one that both of theirs use. All three must have the behavior `restart`.
+func Starving(seed uint64, assemblies []*tuttiv1.Assembly, provider string, users ...string) Scenario {
+	d := newDice(seed, 0)
+	s := Scenario{Assemblies: equip(d, assemblies), Faults: DrawFaults(seed)}
+	for i, component := range append([]string{provider}, users...) {
+		goal := &tuttiv1.Goal{Component: component, Want: &tuttiv1.Goal_Behavior{Behavior: "restart"}}
+		r := Request{ID: fmt.Sprint("c", i), Site: model.SiteOf(component), Goals: &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{goal}}, Greedy: i > 0}
+		if r.At = d.upTo(time.Second); !r.Greedy {
+			r.At += time.Second
+		}
+		s.Requests = append(s.Requests, r)
+	}
+	// A change that waits for a person has no place in a queue.
+	for _, assembly := range s.Assemblies {
+		assembly.Consent = nil
+	}
+	return s
+}

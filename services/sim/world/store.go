@@ -1,0 +1,49 @@
+package world
+
+import (
+	"context"
+	"sync"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/statestore"
+)
+
+// auditedStore tells the auditor of each write that has succeeded, in the order of the writes.
+type auditedStore struct {
+	*statestore.Server
+	site    string
+	auditor *auditor
+	writing sync.Mutex
+}
+
+func audited[Request, Response any](
+	ctx context.Context, s *auditedStore, write func(context.Context, Request) (Response, error), request Request, tell func(),
+) (Response, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	response, err := write(ctx, request)
+	if err == nil {
+		tell()
+	}
+	return response, err
+}
+
+func (s *auditedStore) SaveDossier(ctx context.Context, r *tuttiv1.SaveDossierRequest) (*tuttiv1.SaveDossierResponse, error) {
+	return audited(ctx, s, s.Server.SaveDossier, r, func() { s.auditor.saved(s.site, r.GetDossier()) })
+}
+
+func (s *auditedStore) PrepareChange(ctx context.Context, r *tuttiv1.PrepareChangeRequest) (*tuttiv1.PrepareChangeResponse, error) {
+	return audited(ctx, s, s.Server.PrepareChange, r, func() { s.auditor.prepared(s.site, r.GetChangeId(), r.GetPlan()) })
+}
+
+func (s *auditedStore) DecideChange(ctx context.Context, r *tuttiv1.DecideChangeRequest) (*tuttiv1.DecideChangeResponse, error) {
+	return audited(ctx, s, s.Server.DecideChange, r, func() { s.auditor.decided(s.site, r.GetChangeId(), r.GetCommit()) })
+}
+
+func (s *auditedStore) AppendJournal(ctx context.Context, r *tuttiv1.AppendJournalRequest) (*tuttiv1.AppendJournalResponse, error) {
+	return audited(ctx, s, s.Server.AppendJournal, r, func() { s.auditor.journalled(s.site, r) })
+}
+
+func (s *auditedStore) ReleaseChange(ctx context.Context, r *tuttiv1.ReleaseChangeRequest) (*tuttiv1.ReleaseChangeResponse, error) {
+	return audited(ctx, s, s.Server.ReleaseChange, r, func() { s.auditor.releasing(s.site, r.GetChangeId()) })
+}

@@ -1,0 +1,170 @@
+// Package world runs the real services of several sites on virtual time, while teams ask for
+// changes and a seed loses, delays and repeats calls, cuts links and kills processes.
+//
+// Each fault follows from the seed and from what it strikes, and each call takes a time of its own.
+// So goroutines seldom run at the same instant, and a seed mostly replays exactly.
+package world
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/planner"
+	"github.com/tutti-mesh/tutti/services/statestore"
+)
+
+const (
+	// patience is how long changes may take to end once the faults have stopped.
+	patience = 5 * time.Minute
+	// glance is how often people look at their changes.
+	glance = 500 * time.Millisecond
+)
+
+// Config is what a run is made of.
+type Config struct {
+	Seed uint64
+	Scenario
+	// Cache may be shared between runs.
+	Cache *planner.Cache
+	// Logger gets the story of the run, and the services' own logs.
+	Logger *slog.Logger
+}
+
+// Tally counts what has happened, such as each kind of fault and each way in which a change has ended.
+type Tally map[string]int
+
+type world struct {
+	Config
+	began    time.Time
+	life     context.Context
+	workers  sync.WaitGroup
+	database *statestore.Database
+	auditor  *auditor
+	sites    map[string]*site
+
+	// mu guards what follows, and what changes in sites and processes. Nobody waits while holding it.
+	mu    sync.Mutex
+	rolls map[string]uint64
+	tally Tally
+	// cuts holds the time until which calls from one site don't reach another.
+	cuts map[[2]string]time.Time
+}
+
+// Run plays a scenario to its end, and returns all that went wrong. Call it within synctest.Test.
+// The folder stays empty, as the store is in memory.
+func Run(ctx context.Context, folder string, config Config) (Tally, error) {
+	audit, err := newAuditor(config.Assemblies, config.Logger)
+	if err != nil {
+		return nil, err
+	}
+	database, err := statestore.Open(folder, statestore.Scratch)
+	if err != nil {
+		return nil, err
+	}
+	life, end := context.WithCancel(ctx)
+	w := &world{
+		Config: config, began: time.Now(), life: life, database: database, auditor: audit,
+		rolls: map[string]uint64{}, tally: Tally{}, cuts: map[[2]string]time.Time{},
+	}
+	if err = w.build(); err == nil {
+		w.play()
+	}
+	end()
+	w.workers.Wait()
+	return w.tally, errors.Join(err, audit.verdict(), database.Close())
+}
+
+func (w *world) play() {
+	for _, s := range w.sites {
+		for _, name := range services {
+			s.startAfter(name, w.dice("boot", s.name, string(name)).upTo(200*time.Millisecond))
+		}
+		w.workers.Go(s.attend)
+	}
+	w.scheduleFaults()
+	for _, request := range w.Requests {
+		w.auditor.expect(request.ID, request.Site, request.Goals)
+		w.workers.Go(func() { w.sites[request.Site].ask(request) })
+	}
+	for w.sleep(w.life, glance) && w.auditor.verdict() == nil {
+		open := w.auditor.open()
+		switch {
+		case len(open) == 0:
+			// What is still on its way must not bring a change back to life.
+			if w.sleep(w.life, longestDelay); len(w.auditor.open()) == 0 {
+				w.inspect()
+				return
+			}
+		case time.Since(w.began) > w.Stormy+patience:
+			w.auditor.fail("%v after the faults have stopped, these haven't ended: %v", patience, open)
+		}
+	}
+}
+
+// inspect has the auditor look through the stores.
+func (w *world) inspect() {
+	stores := map[string]tuttiv1.StateStoreServiceServer{}
+	for name, s := range w.sites {
+		stores[name] = s.store
+	}
+	for _, state := range w.auditor.inspect(w.life, stores) {
+		w.count(state.String())
+	}
+}
+
+func (w *world) count(what string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.tally[what]++
+}
+
+// sleep reports false if it was cut short.
+func (w *world) sleep(ctx context.Context, length time.Duration) bool {
+	timer := time.NewTimer(length)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// after does something later, unless the run has ended by then.
+func (w *world) after(length time.Duration, do func()) {
+	w.workers.Go(func() {
+		if w.sleep(w.life, length) {
+			do()
+		}
+	})
+}
+
+// dice decide the fate of one thing.
+type dice struct{ *rand.Rand }
+
+func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }
+
+// dice depend only on the seed, on the thing's identity, and on how many before it had the same.
+func (w *world) dice(identity ...string) dice {
+	key, hash := fmt.Sprint(identity), fnv.New64a()
+	w.mu.Lock()
+	w.rolls[key]++
+	_, _ = fmt.Fprint(hash, w.Seed, key, w.rolls[key]) // A hash can't fail.
+	w.mu.Unlock()
+	return newDice(hash.Sum64(), w.Seed)
+}
+
+func (d dice) chance(p float64) bool { return d.Float64() < p }
+
+func (d dice) upTo(longest time.Duration) time.Duration {
+	return 1 + time.Duration(d.Int64N(int64(max(longest, 1))))
+}
+
+func pick[T any](d dice, items ...T) T { return items[d.IntN(len(items))] }
