@@ -65,8 +65,12 @@ func (r *request) Prepare(ctx context.Context, dossier *tuttiv1.Dossier, revisio
 }
 
 // Tell implements conduct.Negotiation.
-func (r *request) Tell(ctx context.Context, dossier *tuttiv1.Dossier, sites []string) error {
-	return r.drive(func(d *driver.Driver) error { return d.Tell(ctx, dossier, sites) })
+func (r *request) Tell(ctx context.Context, dossier *tuttiv1.Dossier, sites []string) (routes []*tuttiv1.Route, err error) {
+	err = r.drive(func(d *driver.Driver) error {
+		routes, err = d.Tell(ctx, dossier, sites)
+		return err
+	})
+	return routes, err
 }
 
 // negotiate implements conduct.Negotiate. It takes the plan that was just shown, if there is one:

@@ -355,7 +355,7 @@ type Dossier struct {
 	RetryId string `protobuf:"bytes,7,opt,name=retry_id,json=retryId,proto3" json:"retry_id,omitempty"`
 	// The W3C trace context of the request.
 	Trace map[string]string `protobuf:"bytes,8,rep,name=trace,proto3" json:"trace,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// At the origin: the request, and the way to each other site of the plan.
+	// At the origin: the request, and the way to each other site of its plan or its conflict.
 	Request *ApplyRequest `protobuf:"bytes,9,opt,name=request,proto3" json:"request,omitempty"`
 	Routes  []*Route      `protobuf:"bytes,10,rep,name=routes,proto3" json:"routes,omitempty"`
 	// At the origin: the revision at which it was last stopped or resumed.

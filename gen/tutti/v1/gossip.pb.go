@@ -1585,7 +1585,7 @@ type Report struct {
 	// Each component that does worse than its facts alone force it to, with its neighbours.
 	Doubts     []*Group     `protobuf:"bytes,16,rep,name=doubts,proto3" json:"doubts,omitempty"`
 	Mediations []*Mediation `protobuf:"bytes,17,rep,name=mediations,proto3" json:"mediations,omitempty"`
-	// The way to each site that was asked to prepare.
+	// The way to each site that was asked to prepare, or was told an outcome.
 	Routes        []*Route `protobuf:"bytes,18,rep,name=routes,proto3" json:"routes,omitempty"`
 	Lives         []*Life  `protobuf:"bytes,19,rep,name=lives,proto3" json:"lives,omitempty"`
 	unknownFields protoimpl.UnknownFields

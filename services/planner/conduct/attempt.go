@@ -75,7 +75,12 @@ func (f *file) attempt(ctx context.Context) (again bool) {
 	}
 	// The others hear first, so that by the time a client sees the outcome they hold nothing.
 	if told = slices.DeleteFunc(told, func(site string) bool { return site == f.Site }); len(told) > 0 {
-		f.tell(ctx, negotiation, verdict, told)
+		routes, judged := f.tell(ctx, negotiation, verdict, told), verdict
+		verdict = func(d *tuttiv1.Dossier) {
+			if judged(d); d.GetChange().GetState() == conflict {
+				d.Routes = routes
+			}
+		}
 	}
 	return f.conclude(verdict)
 }
@@ -116,7 +121,7 @@ func (f *file) begin(answer *tuttiv1.PlanResponse) (*tuttiv1.Dossier, error) {
 }
 
 // tell does its best. A site that it misses asks by itself, if it has prepared anything.
-func (f *file) tell(ctx context.Context, negotiation Negotiation, verdict func(*tuttiv1.Dossier), sites []string) {
+func (f *file) tell(ctx context.Context, negotiation Negotiation, verdict func(*tuttiv1.Dossier), sites []string) []*tuttiv1.Route {
 	f.mu.Lock()
 	outcome := proto.CloneOf(f.dossier)
 	f.mu.Unlock()
@@ -125,9 +130,11 @@ func (f *file) tell(ctx context.Context, negotiation Negotiation, verdict func(*
 	}
 	ctx, cancel := context.WithTimeout(telemetry.Extract(f.life, telemetry.Inject(ctx)), silence)
 	defer cancel()
-	if err := negotiation.Tell(ctx, abridged(outcome), sites); err != nil {
+	routes, err := negotiation.Tell(ctx, abridged(outcome), sites)
+	if err != nil {
 		f.Logger.Warn("can't tell every site of an outcome", "site", f.Site, "change", f.id, "error", err)
 	}
+	return routes
 }
 
 // conclude stores the verdict, unless the change was cancelled meanwhile. For one that says

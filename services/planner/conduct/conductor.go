@@ -31,9 +31,9 @@ const (
 
 // Negotiation is one attempt at a change, among sites that have each taken a snapshot of themselves.
 type Negotiation interface {
-	// Prepare returns the way to each other site of the plan.
+	// Prepare and Tell return the way to each other site that they reach.
 	Prepare(ctx context.Context, dossier *tuttiv1.Dossier, revisions map[string]uint64) ([]*tuttiv1.Route, error)
-	Tell(ctx context.Context, dossier *tuttiv1.Dossier, sites []string) error
+	Tell(ctx context.Context, dossier *tuttiv1.Dossier, sites []string) ([]*tuttiv1.Route, error)
 }
 
 // Negotiate plans a request on the sites' state as it is now.

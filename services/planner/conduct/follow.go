@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 // following is what a site other than the origin keeps of its exchange with the origin.
@@ -82,7 +81,7 @@ func (f *file) hearRuling(back *tuttiv1.Route, ruling *tuttiv1.Ruling) error {
 	if f.dossier == nil || f.atOrigin() || !sameRoute(back, f.dossier.GetRoute()) {
 		return errOutsider
 	}
-	if ended(f.state()) && !f.dossier.GetOpen() {
+	if f.state() == finished {
 		if ruling.GetState() != finished {
 			return f.report(back, true)
 		}
@@ -113,23 +112,4 @@ func entriesWithoutOutput(entries []*tuttiv1.JournalEntry) []*tuttiv1.JournalEnt
 		}
 	}
 	return bare
-}
-
-// markJoined ends this site's copies of the conflicts that a committed change has taken over.
-func (f *file) markJoined() error {
-	for _, invitation := range f.dossier.GetInvitations() {
-		if invitation.GetChangeId() == f.id {
-			continue
-		}
-		err := f.with(invitation.GetChangeId(), func(other *file) error {
-			if other.state() != conflict || other.origin() != model.Destination(invitation.GetRoute()) {
-				return nil
-			}
-			return other.update(func(d *tuttiv1.Dossier) { end(d, joined, "the change "+f.id+" has taken its goals over") })
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

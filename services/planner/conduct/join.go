@@ -47,3 +47,33 @@ func (f *file) checkJoinable() error {
 	}
 	return nil
 }
+
+// markJoined ends this site's copies of the conflicts that a committed change has taken over.
+func (f *file) markJoined() error {
+	for _, invitation := range f.dossier.GetInvitations() {
+		if invitation.GetChangeId() == f.id {
+			continue
+		}
+		err := f.with(invitation.GetChangeId(), func(other *file) error {
+			if other.state() != conflict || other.origin() != model.Destination(invitation.GetRoute()) {
+				return nil
+			}
+			return other.withdraw(joined, "the change "+f.id+" has taken its goals over")
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withdraw ends a conflict. The origin tells the other teams once: one that misses it finds out when it tries to join.
+func (f *file) withdraw(state tuttiv1.ChangeState, reason string, audit ...*tuttiv1.AuditEntry) error {
+	if err := f.update(func(d *tuttiv1.Dossier) { end(d, state, reason) }, audit...); err != nil {
+		return err
+	}
+	for _, route := range f.dossier.GetRoutes() {
+		f.rule(route)
+	}
+	return nil
+}

@@ -25,6 +25,7 @@ func TestHeed(t *testing.T) {
 		"the abort of an earlier attempt": {planning, &tuttiv1.Ruling{Revision: 5, Attempt: 1, State: waiting}, planning},
 		"a late ruling":                   {stalled, &tuttiv1.Ruling{Revision: 4, Attempt: 2, State: running}, stalled},
 		"nothing undoes a commit":         {running, &tuttiv1.Ruling{Revision: 9, Attempt: 2, State: refused}, running},
+		"a conflict is withdrawn":         {conflict, &tuttiv1.Ruling{Revision: 9, Attempt: 2, State: cancelled}, cancelled},
 		"an end is final":                 {refused, &tuttiv1.Ruling{Revision: 9, Attempt: 2, State: running}, refused},
 		"the site has yet to release":     {stalled, &tuttiv1.Ruling{Revision: 9, Attempt: 2, State: finished, Release: true}, running},
 	} {

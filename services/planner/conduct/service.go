@@ -57,15 +57,19 @@ func (c *Conductor) CancelChange(ctx context.Context, request *tuttiv1.CancelCha
 		if !f.atOrigin() {
 			return status.Errorf(codes.FailedPrecondition, "only site %s can cancel the change %s; this site can reject it, or halt", f.origin(), f.id)
 		}
+		audit := f.entry(tuttiv1.AuditKind_AUDIT_KIND_CANCELLED, c.Caller(ctx), "")
+		if f.state() == conflict {
+			return f.withdraw(cancelled, "", audit)
+		}
 		defer f.tend()
 		return f.update(func(d *tuttiv1.Dossier) {
 			switch state := f.state(); {
-			case pending(state) || state == conflict:
+			case pending(state):
 				end(d, cancelled, "")
 			case !ended(state) && !d.GetRelease() && !d.GetChange().GetStopped():
 				d.Change.Stopped, d.Steered = true, d.GetRevision()+1
 			}
-		}, f.entry(tuttiv1.AuditKind_AUDIT_KIND_CANCELLED, c.Caller(ctx), ""))
+		}, audit)
 	})
 	return &tuttiv1.CancelChangeResponse{Change: change}, err
 }

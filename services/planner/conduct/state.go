@@ -49,7 +49,11 @@ func end(d *tuttiv1.Dossier, state tuttiv1.ChangeState, reason string) {
 func heed(d *tuttiv1.Dossier, r *tuttiv1.Ruling) {
 	change, theirs := d.GetChange(), r.GetState()
 	switch {
-	case r.GetRevision() < d.GetRuling() || r.GetAttempt() < d.GetAttempt() || ended(change.GetState()):
+	case r.GetRevision() < d.GetRuling() || r.GetAttempt() < d.GetAttempt():
+		return
+	case change.GetState() == conflict && (theirs == cancelled || theirs == joined):
+		end(d, theirs, r.GetReason())
+	case ended(change.GetState()):
 		return
 	case committed(change.GetState()) && !committed(theirs):
 		return

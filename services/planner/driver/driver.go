@@ -116,11 +116,11 @@ func (d *Driver) Prepare(ctx context.Context, dossier *tuttiv1.Dossier, revision
 	return report.GetRoutes(), err
 }
 
-// Tell gives some sites that the negotiation has reached its outcome.
-func (d *Driver) Tell(ctx context.Context, dossier *tuttiv1.Dossier, sites []string) error {
+// Tell gives some sites that the negotiation has reached its outcome, and returns the way to each.
+func (d *Driver) Tell(ctx context.Context, dossier *tuttiv1.Dossier, sites []string) ([]*tuttiv1.Route, error) {
 	stage := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Tell_{Tell: &tuttiv1.Stage_Tell{Dossier: dossier}}}
-	_, err := d.lead(ctx, &tuttiv1.Trial{Number: d.trials}, stage, sites)
-	return err
+	report, err := d.lead(ctx, &tuttiv1.Trial{Number: d.trials}, stage, sites)
+	return report.GetRoutes(), err
 }
 
 // Stats counts the messages and mediations since Plan was last called.

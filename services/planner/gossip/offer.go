@@ -28,9 +28,6 @@ func (r *round) prepare(ctx context.Context) error {
 	if earlier, ok := r.stage.GetPrepare().GetRevisions()[r.site]; ok {
 		offer.Part.Revision = min(offer.Part.GetRevision(), earlier)
 	}
-	if !r.origin {
-		r.report.Routes = []*tuttiv1.Route{r.call.GetPath()}
-	}
 	return r.host.Prepare(ctx, offer)
 }
 
@@ -46,6 +43,9 @@ func (r *round) offerOf(dossier *tuttiv1.Dossier) (Offer, error) {
 	origin := dossier.GetChange().GetOrigin()
 	if origin != r.call.GetOrigin() || r.origin != (origin == r.site) {
 		return Offer{}, status.Errorf(codes.PermissionDenied, "site %s can't speak for %s", r.call.GetOrigin(), origin)
+	}
+	if !r.origin {
+		r.report.Routes = []*tuttiv1.Route{r.call.GetPath()}
 	}
 	return Offer{
 		Dossier: dossier, Back: model.Back(origin, r.call.GetPath()), Terms: r.call.GetTerms(), Asked: r.proposed && !r.invited,
