@@ -2,12 +2,9 @@ package executor_test
 
 import (
 	"context"
-	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,99 +25,71 @@ func program(arguments ...string) *tuttiv1.Action {
 	return &tuttiv1.Action{Kind: &tuttiv1.Action_Exec{Exec: &tuttiv1.Action_Arguments{Values: arguments}}}
 }
 
-func runIn(ctx context.Context, dir string, grace time.Duration, work *tuttiv1.Action) (string, error) {
-	output, err := executor.Commands(grace)(ctx, game.Action{
-		Start:    model.EventID{Component: "data/db", Kind: model.Start, Name: "install"},
-		Behavior: "deploy", Version: "$(1.10)", Directory: dir, Transition: &tuttiv1.Transition{Action: work},
-	})
-	return string(output), err
-}
-
-// fifos makes named pipes, through which a test and a script wait for each other.
-func fifos(t *testing.T, names ...string) (dir string) {
-	t.Helper()
-	dir = t.TempDir()
-	for _, name := range names {
-		must(t, syscall.Mkfifo(filepath.Join(dir, name), 0o600))
+// actionIn has the same command for its work and its check.
+func actionIn(dir string, work *tuttiv1.Action) game.Action {
+	return game.Action{
+		Start: model.EventID{Component: "data/db", Kind: model.Start, Name: "install"}, Attempt: 1,
+		Behavior: "deploy", Version: "$(1.10)", Directory: dir, Transition: &tuttiv1.Transition{Action: work, Check: work},
 	}
-	return dir
 }
 
 func TestACommandRunsInItsFolderWithItsVariablesAndNoInput(t *testing.T) {
 	dir := t.TempDir()
-	script := "#!/bin/sh\ncat\necho $TUTTI_SITE $TUTTI_COMPONENT $TUTTI_BEHAVIOR $TUTTI_TRANSITION $TUTTI_VERSION\necho \"$1\" >&2"
+	script := "#!/bin/sh\ncat\necho $TUTTI_SITE $TUTTI_COMPONENT $TUTTI_BEHAVIOR $TUTTI_TRANSITION $TUTTI_VERSION\necho \"$1\" >&2\nexit 2"
 	must(t, os.WriteFile(filepath.Join(dir, "db.sh"), []byte(script), 0o700))
-	for argument, work := range map[string]*tuttiv1.Action{"data": shell("./db.sh $TUTTI_SITE"), "$TUTTI_SITE": program("./db.sh", "$TUTTI_SITE")} {
-		output, err := runIn(t.Context(), dir, time.Hour, work)
-		if want := "data db deploy install $(1.10)\n" + argument + "\n"; err != nil || output != want {
-			t.Errorf("got %q, %v; want %q", output, err, want)
+	runner := executor.Commands(t.TempDir(), time.Hour)
+	for argument, work := range map[string]*tuttiv1.Action{"data": shell("./db.sh $TUTTI_SITE"), "$TUTTI_SITE *": program("./db.sh", "$TUTTI_SITE *")} {
+		for _, outcome := range []game.Outcome{runner.Run(t.Context(), actionIn(dir, work)), runner.Check(t.Context(), actionIn(dir, work))} {
+			if want := "data db deploy install $(1.10)\n" + argument + "\n"; string(outcome.Output) != want {
+				t.Errorf("got %q (%s); want %q", outcome.Output, outcome.Error, want)
+			}
 		}
 	}
 }
 
 func TestAFailureSaysWhy(t *testing.T) {
-	for want, c := range map[string]struct {
-		dir  string
-		work *tuttiv1.Action
-	}{
-		"exit status 3":     {t.TempDir(), shell("exit 3")},
-		"signal: killed":    {t.TempDir(), shell("kill -9 $$")},
-		"./missing":         {t.TempDir(), program("./missing")},
-		"folder is missing": {filepath.Join(t.TempDir(), "gone"), shell("true")},
+	for want, action := range map[string]game.Action{
+		"exit status 3":     actionIn(t.TempDir(), shell("exit 3")),
+		"signal: killed":    actionIn(t.TempDir(), shell("kill -9 $$")),
+		"./missing":         actionIn(t.TempDir(), program("./missing")),
+		"not found":         actionIn(t.TempDir(), program("tutti-has-no-such-program")),
+		"folder is missing": actionIn(filepath.Join(t.TempDir(), "gone"), shell("true")),
 	} {
-		if _, err := runIn(t.Context(), c.dir, time.Hour, c.work); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %s", err, want)
+		outcome := executor.Commands(t.TempDir(), time.Hour).Run(t.Context(), action)
+		if outcome.Kind != model.Failed || !strings.Contains(outcome.Error, want) || len(outcome.Output) > 0 {
+			t.Errorf("got %+v, want %s", outcome, want)
 		}
 	}
 }
 
-func TestOnlyTheEndOfMuchOutputIsKept(t *testing.T) {
-	output, err := runIn(t.Context(), t.TempDir(), time.Hour, shell("yes | head -c 5000000; echo the end"))
-	if err != nil || len(output) != 16<<10 || !strings.HasSuffix(output, "y\nthe end\n") {
-		t.Errorf("got %d bytes, %v", len(output), err)
+func TestOnlyZeroAndOneAreAChecksAnswers(t *testing.T) {
+	runs := t.TempDir()
+	for script, want := range map[string]tuttiv1.EntryKind{"exit 0": model.Succeeded, "exit 1": model.Failed, "exit 2": model.CutOff, "kill -9 $$": model.CutOff} {
+		if got := executor.Commands(runs, time.Hour).Check(t.Context(), actionIn("", shell(script))); got.Kind != want {
+			t.Errorf("%s gives %+v", script, got)
+		}
+	}
+	if left, _ := os.ReadDir(runs); len(left) > 0 {
+		t.Errorf("the checks leave %v", left)
 	}
 }
 
-func TestADaemonNeitherHoldsUpItsActionNorDiesOfWriting(t *testing.T) {
-	dir := fifos(t, "go", "alive")
-	daemon := `(exec 3<go 4>alive; read -r _ <&3; yes | head -c 1000000 && echo survived >&4) & echo started`
-	if output, err := runIn(t.Context(), dir, time.Hour, shell(daemon)); err != nil || output != "started\n" {
-		t.Errorf("got %q, %v", output, err)
+func TestTheNextExecutorLearnsHowThatAttemptEnded(t *testing.T) {
+	for script, want := range map[string]tuttiv1.EntryKind{"exit 0": model.Succeeded, "exit 3": model.Failed, "kill -9 $$": model.CutOff} {
+		runs, action := t.TempDir(), actionIn("", shell(script))
+		executor.Commands(runs, time.Hour).Run(t.Context(), action)
+		next, later := executor.Commands(runs, time.Hour), action
+		later.Attempt++
+		if got, other := next.Rejoin(t.Context(), action), next.Rejoin(t.Context(), later); got.Kind != want || other.Kind != model.CutOff {
+			t.Errorf("%s gives %+v, and a later attempt %+v", script, got, other)
+		}
+		next.Clear(action)
+		if left, _ := os.ReadDir(runs); len(left) > 0 {
+			t.Errorf("%s leaves %v", script, left)
+		}
 	}
-	must(t, os.WriteFile(filepath.Join(dir, "go"), nil, 0))
-	if said, err := os.ReadFile(filepath.Join(dir, "alive")); err != nil || string(said) != "survived\n" {
-		t.Errorf("the daemon said %q, %v", said, err)
-	}
-}
-
-func TestAStopEndsTheWholeGroup(t *testing.T) {
-	for name, c := range map[string]struct {
-		child, output string
-		grace         time.Duration
-	}{
-		"politely": {`trap "echo tidied; exit" TERM; exec 3>alive; while :; do sleep 1 & wait; done`, "tidied\n", time.Hour},
-		"by force": {`trap "" TERM; exec 3>alive; sleep 600`, "", time.Millisecond},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir := fifos(t, "alive")
-			ctx, stop := context.WithCancel(t.Context())
-			gone := make(chan error)
-			go func() {
-				// The pipe opens once the child runs, and ends once no process holds it.
-				alive, err := os.Open(filepath.Join(dir, "alive"))
-				stop()
-				if err == nil {
-					_, err = io.ReadAll(alive)
-					err = errors.Join(err, alive.Close())
-				}
-				gone <- err
-			}()
-			output, err := runIn(ctx, dir, c.grace, shell("("+c.child+") & wait"))
-			if !errors.Is(err, context.Canceled) || output != c.output {
-				t.Errorf("got %q, %v", output, err)
-			}
-			must(t, <-gone)
-		})
+	if got := executor.Commands(t.TempDir(), 0).Rejoin(t.Context(), actionIn("", nil)); got.Kind != model.Succeeded {
+		t.Errorf("an action with no command gives %+v", got)
 	}
 }
 
@@ -128,14 +97,14 @@ func TestASimulationSleepsInsteadOfRunning(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		action := game.Action{Transition: &tuttiv1.Transition{Takes: durationpb.New(time.Minute), Action: shell("exit 1")}}
 		began := time.Now()
-		_, err := executor.Simulation(20)(t.Context(), action)
-		if slept := time.Since(began); err != nil || slept != 3*time.Second {
-			t.Errorf("it slept %v: %v", slept, err)
+		outcome := executor.Simulation(20).Run(t.Context(), action)
+		if slept := time.Since(began); outcome.Kind != model.Succeeded || slept != 3*time.Second {
+			t.Errorf("it slept %v: %+v", slept, outcome)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		if _, err := executor.Simulation(1e-300)(ctx, action); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("a stopped simulation returned %v", err)
+		if outcome := executor.Simulation(1e-300).Run(ctx, action); outcome.Kind != model.CutOff {
+			t.Errorf("a stopped simulation gives %+v", outcome)
 		}
 	})
 }

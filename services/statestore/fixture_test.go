@@ -1,6 +1,7 @@
 package statestore_test
 
 import (
+	"errors"
 	"log/slog"
 	"testing"
 
@@ -25,6 +26,7 @@ var (
 func lamps(site string, names ...string) *tuttiv1.Assembly {
 	assembly := &tuttiv1.Assembly{Site: site, Types: []*tuttiv1.Type{{
 		Name: "lamp", Places: []string{"off", "on"}, Initial: "off", Running: "on", Versions: []string{"v1", "v2"},
+		Provides:  []*tuttiv1.ProvidePort{{Name: "light", Places: []string{"on"}}},
 		Behaviors: []*tuttiv1.Behavior{{Name: "deploy", Transitions: []*tuttiv1.Transition{{Name: "light", From: "off", To: "on"}}}},
 	}}}
 	for _, name := range names {
@@ -119,15 +121,16 @@ func (s store) release(id string) error {
 	return err
 }
 
-// light takes a change through all its phases.
+// see takes a change through all its phases.
+func (s store) see(id string, plan *tuttiv1.SitePlan, entries []*tuttiv1.JournalEntry) error {
+	return errors.Join(s.prepare(id, plan), s.decide(id, true), s.append(id, 0, entries, &tuttiv1.PartResult{Finished: true}), s.release(id))
+}
+
 func (s store) light(lamp string) {
 	s.t.Helper()
 	plan := lighting(lamp)
 	plan.Revision = s.site().GetRevision()
-	must(s.t, s.prepare(lamp, plan))
-	must(s.t, s.decide(lamp, true))
-	must(s.t, s.append(lamp, 0, lit(lamp), &tuttiv1.PartResult{Finished: true}))
-	must(s.t, s.release(lamp))
+	must(s.t, s.see(lamp, plan, lit(lamp)))
 }
 
 func must(t *testing.T, err error) {

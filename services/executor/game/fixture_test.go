@@ -1,0 +1,161 @@
+package game_test
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// server deploys by running `fetch` and `configure` side by side, and then `boot`.
+var server = &tuttiv1.Type{
+	Name: "server", Places: []string{"absent", "ready", "up"}, Initial: "absent", Running: "up", Versions: []string{"v1", "v2"},
+	Behaviors: []*tuttiv1.Behavior{
+		{Name: "deploy", Transitions: []*tuttiv1.Transition{
+			{Name: "fetch", From: "absent", To: "ready"},
+			{Name: "configure", From: "absent", To: "ready"},
+			{Name: "boot", From: "ready", To: "up"},
+		}},
+		{Name: "reload", Transitions: []*tuttiv1.Transition{{Name: "signal", From: "up", To: "up"}}},
+	},
+}
+
+// deployment is the events of `deploy`, in an order in which they can happen.
+var deployment = []string{
+	"leave:absent", "start:fetch", "start:configure", "end:fetch", "end:configure",
+	"enter:ready", "leave:ready", "start:boot", "end:boot", "enter:up",
+}
+
+// event reads `COMPONENT KIND:NAME`, in the first step.
+func event(text string) model.EventID {
+	component, rest, _ := strings.Cut(text, " ")
+	kind, name, _ := strings.Cut(rest, ":")
+	return model.EventID{Component: component, Kind: tuttiv1.EventKind(tuttiv1.EventKind_value["EVENT_KIND_"+strings.ToUpper(kind)]), Name: name}
+}
+
+// partOf is a site's part of deploying servers at v2, under edges written `BEFORE < AFTER [for USER]`.
+func partOf(site string, components []string, order ...string) *tuttiv1.ChangeRecord {
+	change := &tuttiv1.ChangeRecord{Assembly: &tuttiv1.Assembly{Types: []*tuttiv1.Type{server}}, Plan: &tuttiv1.SitePlan{Site: site}}
+	for _, name := range components {
+		if model.SiteOf(name) == site {
+			change.Assembly.Components = append(change.Assembly.Components, &tuttiv1.Component{Name: name, Type: "server"})
+			change.Plan.Components = append(change.Plan.Components, &tuttiv1.ComponentPlan{
+				Component: name, From: &tuttiv1.State{Place: "absent", Version: "v1"}, Steps: []*tuttiv1.Step{{Behavior: "deploy", Version: "v2"}},
+			})
+		}
+	}
+	for _, edge := range order {
+		edge, user, _ := strings.Cut(edge, " for ")
+		before, after, _ := strings.Cut(edge, " < ")
+		if model.SiteOf(before) == site || model.SiteOf(after) == site {
+			change.Plan.Order = append(change.Plan.Order, &tuttiv1.Edge{Before: event(before).Proto(), After: event(after).Proto(), User: user})
+		}
+	}
+	return change
+}
+
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// declaring is the files with every transition edited.
+func declaring(edit func(*tuttiv1.Transition)) *tuttiv1.Assembly {
+	edited := proto.CloneOf(server)
+	for _, transition := range edited.GetBehaviors()[0].GetTransitions() {
+		edit(transition)
+	}
+	return &tuttiv1.Assembly{Types: []*tuttiv1.Type{edited}}
+}
+
+func checked(t *tuttiv1.Transition)    { t.Check = &tuttiv1.Action{} }
+func idempotent(t *tuttiv1.Transition) { t.Idempotent = true }
+
+// player is a site's shell, with a clock that stands still.
+type player struct {
+	*game.Game
+	t        failer
+	change   *tuttiv1.ChangeRecord
+	declared *tuttiv1.Assembly
+	clock    time.Time
+
+	journal []*tuttiv1.JournalEntry
+	running []game.Job
+	unsent  []game.Message
+	result  *tuttiv1.PartResult
+	halted  bool
+}
+
+func play(t failer, change *tuttiv1.ChangeRecord, clock time.Time) *player {
+	p := &player{t: t, change: change, clock: clock}
+	p.restart()
+	return p
+}
+
+// restart loses all but the journal.
+func (p *player) restart() {
+	g, err := game.New(p.change, p.journal, p.declared)
+	if err != nil {
+		p.t.Fatalf("%v", err)
+	}
+	p.Game, p.running, p.unsent = g, nil, nil
+	p.advance()
+}
+
+func (p *player) resume(retry bool) {
+	p.Resume(retry)
+	p.advance()
+}
+
+func (p *player) advance() {
+	effects := p.Advance(p.clock)
+	p.journal, p.result, p.halted = append(p.journal, effects.Entries...), effects.Result, effects.Halted
+	p.running, p.unsent = append(p.running, effects.Jobs...), append(p.unsent, effects.Messages...)
+}
+
+func label(job game.Job) string {
+	return map[game.Duty]string{game.Check: "check ", game.Rejoin: "rejoin "}[job.Duty] + job.Start.Component + " " + job.Start.Name
+}
+
+func (p *player) end(kind tuttiv1.EntryKind, jobs ...string) {
+	p.t.Helper()
+	for _, wanted := range jobs {
+		i := slices.IndexFunc(p.running, func(job game.Job) bool { return label(job) == wanted })
+		if i < 0 {
+			p.t.Fatalf("%s isn't under way", wanted)
+		}
+		p.Report(p.running[i], game.Outcome{Kind: kind, Error: "boom in " + wanted})
+		p.running = slices.Delete(p.running, i, i+1)
+		p.advance()
+	}
+}
+
+func (p *player) deliver(message game.Message, to *player) {
+	to.Hear(game.Way{Site: p.change.GetPlan().GetSite(), Via: message.To.Via}, message.Progress)
+	to.advance()
+}
+
+func (p *player) tell(other *player) {
+	for _, message := range p.unsent {
+		p.deliver(message, other)
+	}
+	p.unsent = nil
+}
+
+func (p *player) expectRunning(want ...string) {
+	p.t.Helper()
+	var got []string
+	for _, job := range p.running {
+		got = append(got, label(job))
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		p.t.Fatalf("running %q, want %q", got, want)
+	}
+}
+
+var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)

@@ -1,0 +1,186 @@
+package game_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// randomOrder draws edges that have no cycle, since they all agree with one interleaving.
+func randomOrder(t *rapid.T, components []string) []string {
+	var events, order []string
+	done := map[string]int{}
+	for _, c := range rapid.Permutation(slices.Repeat(components, len(deployment))).Draw(t, "interleaving") {
+		events = append(events, c+" "+deployment[done[c]])
+		done[c]++
+	}
+	for range rapid.IntRange(0, 12).Draw(t, "edges") {
+		before := rapid.IntRange(0, len(events)-2).Draw(t, "before")
+		after := rapid.IntRange(before+1, len(events)-1).Draw(t, "after")
+		order = append(order, events[before]+" < "+events[after]+" for "+rapid.SampledFrom(components).Draw(t, "user"))
+	}
+	return order
+}
+
+// ensemble is several sites, whose messages arrive in any order and may be lost or repeated.
+type ensemble struct {
+	t     *rapid.T
+	sites map[string]*player
+	// done counts how often each action has done its work.
+	done map[string]int
+}
+
+var siteNames = []string{"a", "b", "c"}
+
+// run plays for at most some steps. With faults, sites also crash, stop, halt and retry.
+func (e *ensemble) run(steps int, faults bool) {
+	for range steps {
+		var moves []func()
+		for _, name := range siteNames {
+			moves = append(moves, e.moves(e.sites[name], faults)...)
+		}
+		if faults {
+			moves = append(moves, e.disturb)
+		}
+		if len(moves) == 0 {
+			return
+		}
+		moves[rapid.IntRange(0, len(moves)-1).Draw(e.t, "move")]()
+	}
+}
+
+func (e *ensemble) moves(p *player, faults bool) (moves []func()) {
+	for _, job := range p.running {
+		moves = append(moves, func() { p.end(e.outcome(job, faults), label(job)) })
+	}
+	for i, message := range p.unsent {
+		moves = append(moves, func() {
+			if !faults || rapid.Bool().Draw(e.t, "last copy") {
+				p.unsent = slices.Delete(p.unsent, i, i+1)
+			}
+			if !faults || rapid.Bool().Draw(e.t, "arrives") {
+				p.deliver(message, e.sites[message.To.Site])
+			}
+		})
+	}
+	return moves
+}
+
+// outcome has an action that is cut off do its work or not, and its check tell the truth.
+func (e *ensemble) outcome(job game.Job, faults bool) tuttiv1.EntryKind {
+	action := job.Start.Component + " " + job.Start.Name
+	kind := model.Succeeded
+	switch {
+	case job.Duty == game.Check && e.done[action] > 0:
+		return model.Succeeded
+	case job.Duty == game.Check:
+		return model.Failed
+	case job.Duty == game.Rejoin:
+		kind = model.CutOff
+	case faults:
+		kind = rapid.SampledFrom([]tuttiv1.EntryKind{model.Succeeded, model.Succeeded, model.Failed, model.CutOff}).Draw(e.t, "outcome")
+	}
+	if kind == model.Succeeded || kind == model.CutOff && e.done[action] == 0 && rapid.Bool().Draw(e.t, "worked") {
+		e.done[action]++
+	}
+	return kind
+}
+
+func (e *ensemble) disturb() {
+	p := e.sites[rapid.SampledFrom(siteNames).Draw(e.t, "site")]
+	rapid.SampledFrom([]func(){
+		p.restart, p.Stop, p.Ask, func() { p.Resume(false) }, func() { p.Resume(true) }, func() { p.Halt(true) }, func() { p.Halt(false) },
+	}).Draw(e.t, "fault")()
+	p.advance()
+}
+
+// heal ends the faults, and has every site ask until nothing is left to do.
+func (e *ensemble) heal(retry bool) {
+	for range 2 {
+		for _, name := range siteNames {
+			p := e.sites[name]
+			p.Halt(false)
+			p.Ask()
+			p.resume(retry)
+		}
+		e.run(10000, false)
+	}
+}
+
+// times returns when each event first happened.
+func (e *ensemble) times() map[model.EventID]time.Time {
+	times := map[model.EventID]time.Time{}
+	for _, p := range e.sites {
+		for _, entry := range slices.Backward(p.journal) {
+			if entry.GetKind() == model.Happened {
+				times[model.EventOf(entry.GetEvent())] = entry.GetTime().AsTime()
+			}
+		}
+	}
+	return times
+}
+
+func TestAnyRunKeepsTheOrderThroughFailuresCrashesLossesAndSkewedClocks(t *testing.T) {
+	components := []string{"a/x", "a/y", "b/x", "c/x"}
+	rapid.Check(t, func(t *rapid.T) {
+		order := randomOrder(t, components)
+		e := &ensemble{t: t, sites: map[string]*player{}, done: map[string]int{}}
+		for i, site := range siteNames {
+			e.sites[site] = &player{t: t, change: partOf(site, components, order...), declared: declaring(checked), clock: noon.Add(time.Duration(i) * time.Hour)}
+			e.sites[site].restart()
+		}
+		e.run(rapid.IntRange(0, 200).Draw(t, "steps"), true)
+		e.heal(false)
+		e.checkExplained()
+		e.heal(true)
+		e.checkFinished(components, order)
+	})
+}
+
+// checkExplained wants every part to have a result, and to blame only failures that still stand.
+func (e *ensemble) checkExplained() {
+	for _, site := range siteNames {
+		result := e.sites[site].result
+		if result == nil {
+			e.t.Fatalf("site %s waits for ever", site)
+		}
+		for _, holdup := range result.GetHoldups() {
+			cause := model.EventOf(holdup.GetObstacle().GetEvent())
+			failures := e.sites[model.SiteOf(cause.Component)].result.GetFailures()
+			if !slices.ContainsFunc(failures, func(f *tuttiv1.JournalEntry) bool { return model.EventOf(f.GetEvent()) == cause }) {
+				e.t.Fatalf("site %s blames %s", site, cause)
+			}
+		}
+	}
+}
+
+func (e *ensemble) checkFinished(components, order []string) {
+	for _, site := range siteNames {
+		if !e.sites[site].result.GetFinished() {
+			e.t.Fatalf("site %s ends with %v", site, e.sites[site].result)
+		}
+	}
+	for _, c := range components {
+		for _, action := range []string{"fetch", "configure", "boot"} {
+			if n := e.done[c+" "+action]; n != 1 {
+				e.t.Fatalf("%s %s did its work %d times", c, action, n)
+			}
+		}
+		order = append(order, fmt.Sprintf("%s end:fetch < %[1]s enter:ready", c), fmt.Sprintf("%s enter:ready < %[1]s start:boot", c))
+	}
+	times := e.times()
+	for _, edge := range order {
+		edge, _, _ := strings.Cut(edge, " for ")
+		if before, after, _ := strings.Cut(edge, " < "); !times[event(before)].Before(times[event(after)]) {
+			e.t.Fatalf("the times break %s", edge)
+		}
+	}
+}

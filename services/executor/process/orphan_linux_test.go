@@ -1,0 +1,60 @@
+package process_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tutti-mesh/tutti/services/executor/process"
+)
+
+// unkept starts a process with no keeper, writes a run file for it, and rejoins that with a stop.
+// It returns the signal that the process has then ended by, where SIGUSR1 means that it was spared.
+func unkept(t *testing.T, edit func(stat []string)) syscall.Signal {
+	t.Helper()
+	s, sleeper := newStage(t), exec.CommandContext(t.Context(), "sleep", "600")
+	sleeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	must(t, sleeper.Start())
+	line, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", sleeper.Process.Pid))
+	must(t, err)
+	stat := strings.Fields(string(line))
+	edit(stat)
+	must(t, os.Mkdir(s.path("runs"), 0o700))
+	must(t, os.WriteFile(s.path("runs/file"), fmt.Appendf(nil, "group %s\nstat %s\n", stat[0], strings.Join(stat, " ")), 0o600))
+
+	ctx, stop := context.WithCancel(t.Context())
+	stop()
+	if err := s.rejoin(ctx); !errors.Is(err, process.ErrUnknown) {
+		t.Errorf("got %v", err)
+	}
+	must(t, sleeper.Process.Signal(syscall.SIGUSR1))
+	_ = sleeper.Wait()
+	return sleeper.ProcessState.Sys().(syscall.WaitStatus).Signal()
+}
+
+func TestACommandIsFoundThoughItsKeeperWasKilled(t *testing.T) {
+	if signal := unkept(t, func([]string) {}); signal != syscall.SIGTERM {
+		t.Errorf("it ended by %v", signal)
+	}
+}
+
+func TestALaterProcessWithTheSamePidIsLeftAlone(t *testing.T) {
+	const began = 21
+	if signal := unkept(t, func(stat []string) { stat[began] = "1" }); signal != syscall.SIGUSR1 {
+		t.Errorf("it ended by %v", signal)
+	}
+}
+
+func TestTheKeeperNotesItsCommandsIdentity(t *testing.T) {
+	s := newStage(t)
+	pid, err := s.run(t.Context(), 0, "printf %s $$")
+	must(t, err)
+	if text, err := os.ReadFile(s.path("runs/file")); err != nil || !strings.Contains(string(text), "\nstat "+pid+" (") {
+		t.Errorf("the run file of process %s has %q, %v", pid, text, err)
+	}
+}

@@ -1,0 +1,159 @@
+package process_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tutti-mesh/tutti/services/executor/process"
+)
+
+// stage is a folder with named pipes, through which a test and a script wait for each other.
+type stage struct {
+	t   *testing.T
+	dir string
+}
+
+func newStage(t *testing.T) stage {
+	t.Helper()
+	s := stage{t, t.TempDir()}
+	for _, name := range []string{"go", "alive"} {
+		must(t, syscall.Mkfifo(s.path(name), 0o600))
+	}
+	return s
+}
+
+func (s stage) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s stage) run(ctx context.Context, grace time.Duration, script string) (string, error) {
+	command := exec.Command("sh", "-c", script)
+	command.Dir = s.dir
+	output, err := process.Run(ctx, command, s.path("runs/file"), grace)
+	return string(output), err
+}
+
+// begin runs a script in the background, until it has opened `alive`. That ends once nobody holds it.
+func (s stage) begin(script string) (alive *os.File) {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, _ = s.run(s.t.Context(), 0, script)
+	}()
+	s.t.Cleanup(func() { <-ended })
+	alive, err := os.Open(s.path("alive"))
+	must(s.t, err)
+	s.t.Cleanup(func() { alive.Close() })
+	return alive
+}
+
+func (s stage) rejoin(ctx context.Context) error {
+	return process.Rejoin(ctx, s.path("runs/file"), time.Millisecond)
+}
+
+func (s stage) release() { must(s.t, os.WriteFile(s.path("go"), nil, 0)) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestOnlyTheEndOfMuchOutputIsKept(t *testing.T) {
+	output, err := newStage(t).run(t.Context(), time.Hour, "yes | head -c 5000000; echo the end >&2")
+	if err != nil || len(output) != 16<<10 || !strings.HasSuffix(output, "y\nthe end\n") {
+		t.Errorf("got %d bytes, %v", len(output), err)
+	}
+}
+
+func TestADaemonIsNotTakenForItsCommandAndDoesNotDieOfWriting(t *testing.T) {
+	s := newStage(t)
+	daemon := `(exec 5<go 4>alive; read -r _ <&5; yes | head -c 1000000 && echo survived >&4) & echo started`
+	if output, err := s.run(t.Context(), time.Hour, daemon); err != nil || output != "started\n" {
+		t.Errorf("got %q, %v", output, err)
+	}
+	must(t, s.rejoin(t.Context()))
+	s.release()
+	if said, err := os.ReadFile(s.path("alive")); err != nil || string(said) != "survived\n" {
+		t.Errorf("the daemon said %q, %v", said, err)
+	}
+}
+
+func TestAStopEndsTheWholeGroupAndLeavesTheOutcomeUnknown(t *testing.T) {
+	for name, c := range map[string]struct {
+		child, output string
+		grace         time.Duration
+	}{
+		"politely": {`trap "echo tidied; exit" TERM; exec 3>alive; while :; do sleep 1 & wait; done`, "tidied\n", time.Hour},
+		"by force": {`trap "" TERM; exec 3>alive; sleep 600`, "", time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			ctx, stop := context.WithCancel(t.Context())
+			gone := make(chan error)
+			go func() {
+				alive, err := os.Open(s.path("alive"))
+				stop()
+				if err == nil {
+					_, err = io.ReadAll(alive)
+					err = errors.Join(err, alive.Close())
+				}
+				gone <- err
+			}()
+			output, err := s.run(ctx, c.grace, "trap 'exit 0' TERM; ("+c.child+") & wait")
+			if !errors.Is(err, context.Canceled) || output != c.output {
+				t.Errorf("got %q, %v", output, err)
+			}
+			must(t, <-gone)
+			if err := s.rejoin(t.Context()); !errors.Is(err, process.ErrUnknown) {
+				t.Errorf("its run file says %v", err)
+			}
+		})
+	}
+}
+
+func TestRejoiningWaitsAndLearnsTheStatus(t *testing.T) {
+	for status, want := range map[int]error{0: nil, 3: process.Exit(3)} {
+		s := newStage(t)
+		s.begin(fmt.Sprint("cat 4>alive <go; exit ", status))
+		go s.release()
+		if err := s.rejoin(t.Context()); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
+	}
+}
+
+func TestAStopEndsARejoinedCommand(t *testing.T) {
+	s := newStage(t)
+	alive := s.begin(`trap "" TERM; sleep 600 4>alive`)
+	ctx, stop := context.WithCancel(t.Context())
+	stop()
+	if err := s.rejoin(ctx); !errors.Is(err, process.ErrUnknown) {
+		t.Errorf("got %v", err)
+	}
+	_, err := io.ReadAll(alive)
+	must(t, err)
+}
+
+func TestACommandThatNeverBeganIsNotWaitedFor(t *testing.T) {
+	s := newStage(t)
+	if err := s.rejoin(t.Context()); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("with no run file: %v", err)
+	}
+	must(t, os.Mkdir(s.path("runs"), 0o700))
+	for _, text := range []string{"", "exit 0", "exit \n"} {
+		must(t, os.WriteFile(s.path("runs/file"), []byte(text), 0o600))
+		if err := s.rejoin(t.Context()); !errors.Is(err, process.ErrUnknown) {
+			t.Errorf("with the run file %q: %v", text, err)
+		}
+	}
+}

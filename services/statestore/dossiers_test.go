@@ -1,0 +1,151 @@
+package statestore_test
+
+import (
+	"database/sql"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/statestore"
+)
+
+// save stores a dossier, with an audit entry that has its id.
+func (s store) save(id string, revision uint64, open bool) {
+	s.t.Helper()
+	_, err := s.SaveDossier(s.t.Context(), &tuttiv1.SaveDossierRequest{
+		Dossier: &tuttiv1.Dossier{Change: &tuttiv1.Change{Id: id}, Revision: revision, Open: open},
+		Audit:   []*tuttiv1.AuditEntry{{Kind: tuttiv1.AuditKind_AUDIT_KIND_REQUESTED, ChangeId: id, Detail: id}},
+	})
+	must(s.t, err)
+}
+
+// expectAudit reads the log two entries at a time, and compares it oldest first.
+func (s store) expectAudit(change string, want ...string) {
+	s.t.Helper()
+	var got []string
+	for request := (&tuttiv1.ReadAuditRequest{ChangeId: change, PageSize: 2}); ; {
+		page, err := s.ReadAudit(s.t.Context(), request)
+		must(s.t, err)
+		for _, e := range page.GetEntries() {
+			if e.GetTime() == nil {
+				s.t.Errorf("%v has no time", e)
+			}
+			got = append(got, strings.Join(strings.Fields(strings.TrimPrefix(e.GetKind().String(), "AUDIT_KIND_")+" "+e.GetActor()+" "+e.GetDetail()), " "))
+		}
+		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+			break
+		}
+	}
+	if slices.Reverse(got); !slices.Equal(got, want) {
+		s.t.Errorf("the audit log has %q, want %q", got, want)
+	}
+}
+
+func TestOnlyALaterRevisionReplacesADossier(t *testing.T) {
+	db := open(t, t.TempDir(), statestore.ReadWrite)
+	s := serve(t, db, "a", nil)
+	s.save("c", 2, true)
+	s.save("c", 2, false)
+	s.save("c", 1, false)
+	if got, err := s.GetDossier(t.Context(), &tuttiv1.GetDossierRequest{ChangeId: "c"}); err != nil || !got.GetDossier().GetOpen() {
+		t.Errorf("got %v, %v", got, err)
+	}
+	s.expectAudit("", "REQUESTED c")
+
+	other := serve(t, db, "b", nil)
+	_, err := other.GetDossier(t.Context(), &tuttiv1.GetDossierRequest{ChangeId: "c"})
+	refused(t, err, codes.NotFound)
+	other.expectAudit("")
+}
+
+func TestPagesAreNotShiftedByLaterDossiers(t *testing.T) {
+	s := newStore(t)
+	list := func(request *tuttiv1.ListDossiersRequest) (ids, next string) {
+		page, err := s.ListDossiers(t.Context(), request)
+		must(t, err)
+		for _, dossier := range page.GetDossiers() {
+			ids += dossier.GetChange().GetId()
+		}
+		return ids, page.GetNextPageToken()
+	}
+	for _, id := range []string{"a", "b", "c", "d"} {
+		s.save(id, 1, true)
+	}
+	first, token := list(&tuttiv1.ListDossiersRequest{PageSize: 2})
+	s.save("e", 1, true)
+	s.save("b", 2, false)
+	second, end := list(&tuttiv1.ListDossiersRequest{PageSize: 2, PageToken: token})
+	if open, _ := list(&tuttiv1.ListDossiersRequest{OpenOnly: true}); first != "dc" || second != "ba" || end != "" || open != "edca" {
+		t.Errorf("the pages are %s and %s, with %q to follow, and %s are open", first, second, end, open)
+	}
+	s.expectAudit("b", "REQUESTED b", "REQUESTED b")
+	_, err := s.ListDossiers(t.Context(), &tuttiv1.ListDossiersRequest{PageToken: "next"})
+	refused(t, err, codes.InvalidArgument)
+}
+
+func TestALateCallDoesNotTouchAnotherAttempt(t *testing.T) {
+	s := newStore(t)
+	prepare := func(lamp string, fence uint64) error {
+		_, err := s.PrepareChange(t.Context(), &tuttiv1.PrepareChangeRequest{ChangeId: "c", Origin: "a", Plan: lighting(lamp), Fence: fence})
+		return err
+	}
+	forget := func(fence uint64) error {
+		_, err := s.DecideChange(t.Context(), &tuttiv1.DecideChangeRequest{ChangeId: "c", Fence: fence})
+		return err
+	}
+	s.save("c", 1, true)
+	must(t, prepare("a/x", 1))
+	must(t, forget(1))
+	s.save("c", 2, true)
+	refused(t, prepare("a/x", 1), codes.Aborted)
+	must(t, prepare("a/y", 2))
+	refused(t, forget(1), codes.Aborted)
+	if held := s.site().GetReservations(); len(held) != 1 || held[0].GetComponent() != "a/y" {
+		t.Errorf("it holds %v", held)
+	}
+}
+
+func TestEachEndOfAnActionIsAuditedOnce(t *testing.T) {
+	s := newStore(t)
+	must(t, s.prepare("c", lighting("a/x")))
+	must(t, s.decide("c", true))
+	entry := func(kind tuttiv1.EntryKind, event tuttiv1.EventKind, problem string) *tuttiv1.JournalEntry {
+		return &tuttiv1.JournalEntry{Kind: kind, Event: model.EventID{Component: "a/x", Kind: event, Name: "light"}.Proto(), Behavior: "deploy", Error: problem}
+	}
+	entries := []*tuttiv1.JournalEntry{
+		entry(model.Happened, model.Start, ""), entry(model.Failed, model.Start, "exit status 1"),
+		entry(model.Happened, model.Start, ""), entry(model.CutOff, model.Start, "stopped"), entry(model.Succeeded, model.Start, ""),
+	}
+	must(t, s.append("c", 0, entries, nil))
+	must(t, s.append("c", 0, entries, nil))
+	must(t, s.append("c", 5, []*tuttiv1.JournalEntry{entry(model.Happened, model.End, "")}, nil))
+	s.expectAudit("c", "RAN a/x deploy: light failed: exit status 1", "RAN a/x deploy: light was cut off: stopped", "RAN a/x deploy: light succeeded")
+}
+
+func TestHaltsAndDroppedGoalsAreKeptAndOnARecordThatCannotBeRewritten(t *testing.T) {
+	dir := filled(t, t.TempDir())
+	s := serve(t, open(t, dir, statestore.ReadWrite), "a", nil)
+	for _, halted := range []bool{false, true, true, false} {
+		_, err := s.SaveHalt(t.Context(), &tuttiv1.SaveHaltRequest{Halted: halted, Actor: "ann"})
+		if must(t, err); s.site().GetHalted() != halted {
+			t.Errorf("halted isn't %v", halted)
+		}
+	}
+	_, err := s.DropGoals(t.Context(), &tuttiv1.DropGoalsRequest{Ids: []string{"a/x:status=running"}, Actor: "bob"})
+	must(t, err)
+
+	conn, err := sql.Open("sqlite", filepath.Join(dir, "tutti.db"))
+	must(t, err)
+	defer conn.Close()
+	for _, statement := range []string{`DELETE FROM audit`, `UPDATE audit SET site = 'b'`} {
+		if _, err := conn.Exec(statement); err == nil {
+			t.Errorf("%s succeeds", statement)
+		}
+	}
+	s.expectAudit("", "HALTED ann", "HALT_LIFTED ann", "GOALS_DROPPED bob a/x:status=running")
+}
