@@ -275,6 +275,37 @@ func TestAPlannerThatLacksAPeerStops(t *testing.T) {
 	expectText(t, run(t, command(t, m.dir, data.process("planner").args()...), 2).stderr, "give it --peer web=")
 }
 
+func TestSIGTERMEndsAnActionAndTheChangeGoesOnAfterARestart(t *testing.T) {
+	for _, layout := range []string{"one process", "five processes"} {
+		t.Run(layout, func(t *testing.T) {
+			m, data, web := servedExample(t, plainTCP)
+			if layout == "five processes" {
+				data.split()
+			}
+			m.edit("data.yaml", "run: [sh, db.sh, start]", "idempotent: true, run: [sh, hold.sh]")
+			m.write("hold.sh", `[ -e held ] && exec sh db.sh start; trap 'touch ended; exit 1' TERM; touch held; sleep 90 & wait`)
+			m.start()
+			apply := web.command("apply", "--goals", "run-shop.yaml", "--yes")
+			if err := apply.Start(); err != nil {
+				t.Fatal(err)
+			}
+			exists := func(name string) bool {
+				_, err := os.Stat(filepath.Join(m.dir, name))
+				return err == nil
+			}
+			eventually(t, "the action runs", func(context.Context) bool { return exists("held") })
+			_, _ = apply.Process.Kill(), apply.Wait()
+			for _, p := range data.processes {
+				if code := p.terminate(); code != 0 || p == data.process("executor") && !exists("ended") {
+					t.Errorf("the %v exits %d, or leaves the action running", p.services, code)
+				}
+			}
+			m.start()
+			eventually(t, "the shop serves", func(context.Context) bool { return strings.Contains(web.run(0, "status").stdout, "serving") })
+		})
+	}
+}
+
 func TestAStoreHasOneServer(t *testing.T) {
 	m, data, _ := servedExample(t, plainTCP)
 	data.start()

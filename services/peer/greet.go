@@ -70,7 +70,8 @@ func (s *Server) greet(n *neighbour, request *tuttiv1.GreetRequest) bool {
 }
 
 func (s *Server) noteDown(n *neighbour, attempted time.Time, err error) {
-	if n.outage.since.IsZero() && s.life.Err() == nil {
+	// The messages of one outage can differ each time, in a port number.
+	if status.Code(err) != n.outage.code && s.life.Err() == nil {
 		s.config.Logger.Warn("a peer is down", "peer", n.site, "error", status.Convert(err).Message())
 	}
 	n.greeted = false

@@ -40,6 +40,7 @@ type neighbour struct {
 // outage is an unbroken series of failed calls. Its zero value is none.
 type outage struct {
 	since time.Time
+	code  codes.Code
 	cause string
 }
 
@@ -47,7 +48,7 @@ func (o *outage) extend(attempted time.Time, err error) {
 	if o.since.IsZero() {
 		o.since = attempted
 	}
-	o.cause = status.Convert(err).Message()
+	o.code, o.cause = status.Code(err), status.Convert(err).Message()
 }
 
 // neighbour returns nil for an unknown site. The lock must be held.

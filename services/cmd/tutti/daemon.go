@@ -77,6 +77,10 @@ func serve(ctx context.Context, settings serveSettings) (err error) {
 			return err
 		}
 		defer func() { err = errors.Join(err, d.database.Close()) }()
+		// This also creates and locks a new store, before anybody is told that the site is up.
+		if err := statestore.New(statestore.Config{Site: d.site, Database: d.database, Declared: d.declared}).Establish(); err != nil {
+			return err
+		}
 	}
 	defer d.hangUp()
 	if err := d.dial(); err != nil {
@@ -97,12 +101,6 @@ func (d *daemon) runServices(ctx context.Context, listener net.Listener) error {
 	d.start(d.wiring(inside, door))
 	defer d.stopInTime()
 	inside.Serve()
-	if d.database != nil {
-		// This also creates and locks a new store, before anybody is told that the site is up.
-		if err := statestore.New(statestore.Config{Site: d.site, Database: d.database, Declared: d.declared}).Establish(); err != nil {
-			return err
-		}
-	}
 	d.recover()
 
 	failed := make(chan error, 2)
@@ -150,7 +148,7 @@ func (d *daemon) readInputs() (err error) {
 		return err
 	}
 	if d.tlsDir != "" {
-		if d.keyring, err = pki.OpenKeyring(d.tlsDir, d.logger); err != nil {
+		if d.keyring, err = pki.OpenKeyring(d.tlsDir, time.Now(), d.logger); err != nil {
 			return usageError{err}
 		}
 		if id := d.keyring.Identity(); id != (pki.Identity{Site: d.site, Role: pki.Site}) {

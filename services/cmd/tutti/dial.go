@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
@@ -32,7 +33,7 @@ func (f *clientFlags) dial() (*grpc.ClientConn, error) {
 	if f.tlsDir == "" {
 		return rpc.Dial(f.server, "", nil)
 	}
-	keyring, err := pki.OpenKeyring(f.tlsDir, slog.Default())
+	keyring, err := pki.OpenKeyring(f.tlsDir, time.Now(), slog.Default())
 	if err != nil {
 		return nil, usageError{err}
 	}

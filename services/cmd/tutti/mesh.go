@@ -92,10 +92,6 @@ func (m *mesh) findPeer(site string) (tuttiv1.PeerServiceClient, bool) {
 	return tuttiv1.NewPeerServiceClient(m.conn(site)), true
 }
 
-func (m *mesh) store(site string) tuttiv1.StateStoreServiceClient {
-	return tuttiv1.NewStateStoreServiceClient(m.conn(site))
-}
-
 // Close stops whatever still runs.
 func (m *mesh) Close() error {
 	m.stop()

@@ -3,8 +3,8 @@ package main
 import (
 	"log/slog"
 	"maps"
-	"path/filepath"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 

@@ -33,18 +33,18 @@ func newAuthority(now time.Time) (credential, error) {
 	})
 }
 
-// issue makes a certificate, which can be a server's only for a site.
-func (authority credential) issue(id Identity, now time.Time, life time.Duration) (credential, error) {
+// issue signs a certificate as an authority. It can be a server's only for a site.
+func (c credential) issue(id Identity, now time.Time, life time.Duration) (credential, error) {
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: id.String()}, URIs: []*url.URL{id.uri()},
-		NotBefore: now.Add(-clockSkew), NotAfter: now.Add(min(life, authority.certificate.NotAfter.Sub(now))),
+		NotBefore: now.Add(-clockSkew), NotAfter: now.Add(min(life, c.certificate.NotAfter.Sub(now))),
 		BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
 	if id.Role == Site {
 		template.DNSNames = []string{ServerName(id.Site)}
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
-	return sign(&authority, template)
+	return sign(&c, template)
 }
 
 // sign makes a key and its certificate. With no issuer, the certificate signs itself.

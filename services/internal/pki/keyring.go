@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 )
 
 // The files of a holder's folder have the names that a Kubernetes TLS secret gives them.
@@ -36,8 +37,11 @@ type keys struct {
 }
 
 // OpenKeyring reads a holder's folder.
-func OpenKeyring(dir string, logger *slog.Logger) (*Keyring, error) {
+func OpenKeyring(dir string, now time.Time, logger *slog.Logger) (*Keyring, error) {
 	first, err := readKeys(dir)
+	if err == nil && now.After(first.certificate.Leaf.NotAfter) {
+		err = fmt.Errorf("it expired on %s", first.certificate.Leaf.NotAfter.Format(time.DateOnly))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("can't use the certificate in %s: %w", dir, err)
 	}
