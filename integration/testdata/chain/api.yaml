@@ -1,0 +1,4 @@
+sites:
+  api:
+    components:
+      api: {type: service, state: running, connect: {backend: data/db.sql}}

@@ -1,0 +1,5 @@
+sites:
+  data:
+    components:
+      db: {type: database, state: running}
+      lamp: {type: lamp}

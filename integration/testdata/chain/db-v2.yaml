@@ -1,0 +1,3 @@
+site: data
+components:
+  - {component: db, version: v2}

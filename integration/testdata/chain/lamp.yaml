@@ -1,0 +1,3 @@
+site: data
+components:
+  - {component: lamp, status: running}

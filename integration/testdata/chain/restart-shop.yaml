@@ -1,0 +1,3 @@
+site: web
+behaviors:
+  - {component: shop, behavior: stop}

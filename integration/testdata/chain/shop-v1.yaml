@@ -1,0 +1,3 @@
+site: web
+components:
+  - {component: shop, version: v1}
