@@ -4,13 +4,17 @@ SEED ?= 1
 TOOLS := bin/tools
 VALIDATE_PROTO := bin/proto/buf/validate/validate.proto
 
-.PHONY: build demo test test-all soak generate lint
+.PHONY: build demo compose-demo test test-all soak generate lint
 
 build:
 	go build -o bin/tutti ./services/cmd/tutti
 
 demo: build
 	sh scripts/demo.sh
+
+# It needs Docker, Compose and a static busybox.
+compose-demo: build
+	sh scripts/compose-demo.sh
 
 test:
 	go test work

@@ -1,0 +1,4 @@
+site: master
+components:
+  - forall: running
+  - {component: common, version: v1}

@@ -1,0 +1,4 @@
+site: worker1
+components:
+  - forall: running
+  - {component: nova, version: v2}

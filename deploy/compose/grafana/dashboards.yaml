@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: Tutti, type: file, options: {path: /dashboards}}
