@@ -48,6 +48,7 @@ func TestWhoeverDialsASiteChecksThatItIsThatSite(t *testing.T) {
 	m, data, web := servedExample(t, mutualTLS)
 	data.start()
 	expectText(t, run(t, data.commandBy("admin@web", "status"), 1).stderr, "valid for data.tutti, not web.tutti")
+	expectText(t, run(t, command(t, m.dir, "status", "--server", data.address()), 1).stderr, "with --tls")
 
 	// Site web is told that both mail and Data are at the address of data.
 	web.flags = []string{"--peer", "mail=" + data.address(), "--peer", "Data=" + data.address()}

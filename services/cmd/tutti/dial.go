@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,6 +39,14 @@ func (f *clientFlags) dial() (*grpc.ClientConn, error) {
 		return nil, usageError{err}
 	}
 	return rpc.Dial(f.server, keyring.Identity().Site, keyring)
+}
+
+// hint explains a server that hangs up before it has said anything, as TLS does to a plain client.
+func (f *clientFlags) hint(err error) string {
+	if f.tlsDir == "" && strings.Contains(err.Error(), "server preface") {
+		return "\nIf the site uses TLS, give your certificate's folder with --tls."
+	}
+	return ""
 }
 
 func checkAddress(setting, address string) error {

@@ -118,7 +118,7 @@ func withServer(ctx context.Context, flags *clientFlags, do func(*client) error)
 	site := newClient("", conn)
 	status, err := site.GetStatus(ctx, &tuttiv1.GetStatusRequest{})
 	if err != nil {
-		return fmt.Errorf("can't use the site at %s: %w", flags.server, err)
+		return fmt.Errorf("can't use the site at %s: %w%s", flags.server, err, flags.hint(err))
 	}
 	site.name = status.GetSite()
 	return do(site)
