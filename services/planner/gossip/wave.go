@@ -25,7 +25,7 @@ type waves struct {
 	// calls holds the calls that this site has made and that have no ack yet.
 	calls    map[uint32]*outstanding
 	lastCall uint32
-	// serving holds the calls that it has yet to acknowledge.
+	// serving holds the calls that it has had, with whether it has yet to acknowledge them.
 	serving map[caller]bool
 }
 
@@ -128,6 +128,10 @@ func again(call *tuttiv1.Call, turns []*tuttiv1.Turn) *tuttiv1.Call {
 
 func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Call) {
 	c := caller{from, call.GetId()}
+	// A peer service that misses its planner's answer hands the same messages over again.
+	if _, repeated := s.serving[c]; repeated {
+		return
+	}
 	s.serving[c] = true
 	acknowledge := func(ctx context.Context, report *tuttiv1.Report) {
 		report.Messages += 2 // The call and this ack.
@@ -147,7 +151,7 @@ func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Ca
 }
 
 func (s *Session) acknowledge(ctx context.Context, c caller, report *tuttiv1.Report) {
-	delete(s.serving, c)
+	s.serving[c] = false
 	s.send(ctx, c.site, &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Ack{Ack: &tuttiv1.Ack{Id: c.id, Report: report}}})
 }
 
@@ -169,6 +173,9 @@ func (s *Session) receiveMail(ctx context.Context, from string, mail *tuttiv1.Ma
 	}
 	if mail.GetTo() != s.site {
 		s.post(ctx, mail)
+		return
+	}
+	if slices.ContainsFunc(s.mailbox[mail.GetRound()], func(m *tuttiv1.Mail) bool { return m.GetFrom() == mail.GetFrom() }) {
 		return
 	}
 	s.mailbox[mail.GetRound()] = append(s.mailbox[mail.GetRound()], mail)
