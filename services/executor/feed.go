@@ -19,6 +19,7 @@ type view struct {
 	journal []*tuttiv1.JournalEntry
 	result  *tuttiv1.PartResult
 	halted  bool
+	orders  tuttiv1.Orders
 	// err is why the part has broken down.
 	err error
 }

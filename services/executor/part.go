@@ -27,6 +27,7 @@ type part struct {
 	// These belong to the goroutine that plays it.
 	game   *game.Game
 	stored view
+	orders tuttiv1.Orders
 	// reported has the attempts whose outcomes the next write stores.
 	reported []game.Action
 }
@@ -100,7 +101,10 @@ func (p *part) play(ctx context.Context) error {
 // stop cuts the jobs off at once, even while the part waits for its store.
 func (p *part) stop(done chan<- error) {
 	p.crew.cutOff(func() {
-		p.inbox.put(input{done: done, apply: func(p *part) { p.crew.cutOff(p.game.Stop) }})
+		p.inbox.put(input{done: done, apply: func(p *part) {
+			p.orders = tuttiv1.Orders_ORDERS_STOP
+			p.crew.cutOff(p.game.Stop)
+		}})
 	})
 }
 
@@ -125,8 +129,8 @@ func (p *part) advance(ctx context.Context) error {
 		}
 	}
 	s.tell(ctx, p.change, effects.Messages)
-	if changed || effects.Halted != p.stored.halted || !p.shown {
-		p.stored.halted = effects.Halted
+	if changed || effects.Halted != p.stored.halted || p.orders != p.stored.orders || !p.shown {
+		p.stored.halted, p.stored.orders = effects.Halted, p.orders
 		s.show(p, p.stored)
 	}
 	return nil

@@ -71,6 +71,7 @@ func (s *Server) Start(ctx context.Context, request *tuttiv1.StartRequest) (_ *t
 			if site != nil {
 				p.game.Refresh(site.GetAssembly())
 			}
+			p.orders = tuttiv1.Orders_ORDERS_START
 			p.crew.renew()
 			p.game.Resume(request.GetRetry())
 		}})

@@ -53,7 +53,7 @@ func (s *Server) look(ctx context.Context, change string) (view, <-chan struct{}
 func send(stream tuttiv1.ExecutorService_WatchServer, v view, skip int) error {
 	entries := v.journal[min(skip, len(v.journal)):]
 	for ; len(entries) > entriesPerResponse; entries = entries[entriesPerResponse:] {
-		response := &tuttiv1.WatchResponse{Entries: entries[:entriesPerResponse], Halted: v.halted}
+		response := &tuttiv1.WatchResponse{Entries: entries[:entriesPerResponse], Halted: v.halted, Orders: v.orders}
 		if !v.result.GetFinished() {
 			response.Result = v.result
 		}
@@ -61,5 +61,5 @@ func send(stream tuttiv1.ExecutorService_WatchServer, v view, skip int) error {
 			return err
 		}
 	}
-	return stream.Send(&tuttiv1.WatchResponse{Entries: entries, Result: v.result, Halted: v.halted})
+	return stream.Send(&tuttiv1.WatchResponse{Entries: entries, Result: v.result, Halted: v.halted, Orders: v.orders})
 }

@@ -22,6 +22,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Orders is what an executor was last told to do with a part.
+type Orders int32
+
+const (
+	Orders_ORDERS_UNSPECIFIED Orders = 0
+	Orders_ORDERS_START       Orders = 1
+	Orders_ORDERS_STOP        Orders = 2
+)
+
+// Enum value maps for Orders.
+var (
+	Orders_name = map[int32]string{
+		0: "ORDERS_UNSPECIFIED",
+		1: "ORDERS_START",
+		2: "ORDERS_STOP",
+	}
+	Orders_value = map[string]int32{
+		"ORDERS_UNSPECIFIED": 0,
+		"ORDERS_START":       1,
+		"ORDERS_STOP":        2,
+	}
+)
+
+func (x Orders) Enum() *Orders {
+	p := new(Orders)
+	*p = x
+	return p
+}
+
+func (x Orders) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Orders) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_executor_proto_enumTypes[0].Descriptor()
+}
+
+func (Orders) Type() protoreflect.EnumType {
+	return &file_tutti_v1_executor_proto_enumTypes[0]
+}
+
+func (x Orders) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Orders.Descriptor instead.
+func (Orders) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{0}
+}
+
 type StartRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -251,7 +301,10 @@ type WatchResponse struct {
 	// finished one comes only with the last entries.
 	Result *PartResult `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
 	// Whether the site's halt keeps an action of this change from starting.
-	Halted        bool `protobuf:"varint,3,opt,name=halted,proto3" json:"halted,omitempty"`
+	Halted bool `protobuf:"varint,3,opt,name=halted,proto3" json:"halted,omitempty"`
+	// The last order that this executor has had for the part. A restart forgets it, and a call that
+	// is late can replace it, so whoever gives the orders checks it.
+	Orders        Orders `protobuf:"varint,4,opt,name=orders,proto3,enum=tutti.v1.Orders" json:"orders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +358,13 @@ func (x *WatchResponse) GetHalted() bool {
 		return x.Halted
 	}
 	return false
+}
+
+func (x *WatchResponse) GetOrders() Orders {
+	if x != nil {
+		return x.Orders
+	}
+	return Orders_ORDERS_UNSPECIFIED
 }
 
 type SetHaltRequest struct {
@@ -570,11 +630,12 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\fStopResponse\"H\n" +
 	"\fWatchRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x12\n" +
-	"\x04skip\x18\x02 \x01(\rR\x04skip\"\x87\x01\n" +
+	"\x04skip\x18\x02 \x01(\rR\x04skip\"\xb1\x01\n" +
 	"\rWatchResponse\x120\n" +
 	"\aentries\x18\x01 \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12,\n" +
 	"\x06result\x18\x02 \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12\x16\n" +
-	"\x06halted\x18\x03 \x01(\bR\x06halted\">\n" +
+	"\x06halted\x18\x03 \x01(\bR\x06halted\x12(\n" +
+	"\x06orders\x18\x04 \x01(\x0e2\x10.tutti.v1.OrdersR\x06orders\">\n" +
 	"\x0eSetHaltRequest\x12\x16\n" +
 	"\x06halted\x18\x01 \x01(\bR\x06halted\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\"\x11\n" +
@@ -584,7 +645,11 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\x0eForgetResponse\"J\n" +
 	"\x16ReceiveProgressRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x19\n" +
-	"\x17ReceiveProgressResponse2\x93\x03\n" +
+	"\x17ReceiveProgressResponse*C\n" +
+	"\x06Orders\x12\x16\n" +
+	"\x12ORDERS_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fORDERS_START\x10\x01\x12\x0f\n" +
+	"\vORDERS_STOP\x10\x022\x93\x03\n" +
 	"\x0fExecutorService\x128\n" +
 	"\x05Start\x12\x16.tutti.v1.StartRequest\x1a\x17.tutti.v1.StartResponse\x125\n" +
 	"\x04Stop\x12\x15.tutti.v1.StopRequest\x1a\x16.tutti.v1.StopResponse\x12:\n" +
@@ -606,45 +671,48 @@ func file_tutti_v1_executor_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_executor_proto_rawDescData
 }
 
+var file_tutti_v1_executor_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_tutti_v1_executor_proto_goTypes = []any{
-	(*StartRequest)(nil),            // 0: tutti.v1.StartRequest
-	(*StartResponse)(nil),           // 1: tutti.v1.StartResponse
-	(*StopRequest)(nil),             // 2: tutti.v1.StopRequest
-	(*StopResponse)(nil),            // 3: tutti.v1.StopResponse
-	(*WatchRequest)(nil),            // 4: tutti.v1.WatchRequest
-	(*WatchResponse)(nil),           // 5: tutti.v1.WatchResponse
-	(*SetHaltRequest)(nil),          // 6: tutti.v1.SetHaltRequest
-	(*SetHaltResponse)(nil),         // 7: tutti.v1.SetHaltResponse
-	(*ForgetRequest)(nil),           // 8: tutti.v1.ForgetRequest
-	(*ForgetResponse)(nil),          // 9: tutti.v1.ForgetResponse
-	(*ReceiveProgressRequest)(nil),  // 10: tutti.v1.ReceiveProgressRequest
-	(*ReceiveProgressResponse)(nil), // 11: tutti.v1.ReceiveProgressResponse
-	(*JournalEntry)(nil),            // 12: tutti.v1.JournalEntry
-	(*PartResult)(nil),              // 13: tutti.v1.PartResult
-	(*Envelope)(nil),                // 14: tutti.v1.Envelope
+	(Orders)(0),                     // 0: tutti.v1.Orders
+	(*StartRequest)(nil),            // 1: tutti.v1.StartRequest
+	(*StartResponse)(nil),           // 2: tutti.v1.StartResponse
+	(*StopRequest)(nil),             // 3: tutti.v1.StopRequest
+	(*StopResponse)(nil),            // 4: tutti.v1.StopResponse
+	(*WatchRequest)(nil),            // 5: tutti.v1.WatchRequest
+	(*WatchResponse)(nil),           // 6: tutti.v1.WatchResponse
+	(*SetHaltRequest)(nil),          // 7: tutti.v1.SetHaltRequest
+	(*SetHaltResponse)(nil),         // 8: tutti.v1.SetHaltResponse
+	(*ForgetRequest)(nil),           // 9: tutti.v1.ForgetRequest
+	(*ForgetResponse)(nil),          // 10: tutti.v1.ForgetResponse
+	(*ReceiveProgressRequest)(nil),  // 11: tutti.v1.ReceiveProgressRequest
+	(*ReceiveProgressResponse)(nil), // 12: tutti.v1.ReceiveProgressResponse
+	(*JournalEntry)(nil),            // 13: tutti.v1.JournalEntry
+	(*PartResult)(nil),              // 14: tutti.v1.PartResult
+	(*Envelope)(nil),                // 15: tutti.v1.Envelope
 }
 var file_tutti_v1_executor_proto_depIdxs = []int32{
-	12, // 0: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
-	13, // 1: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
-	14, // 2: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
-	0,  // 3: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
-	2,  // 4: tutti.v1.ExecutorService.Stop:input_type -> tutti.v1.StopRequest
-	4,  // 5: tutti.v1.ExecutorService.Watch:input_type -> tutti.v1.WatchRequest
-	6,  // 6: tutti.v1.ExecutorService.SetHalt:input_type -> tutti.v1.SetHaltRequest
-	8,  // 7: tutti.v1.ExecutorService.Forget:input_type -> tutti.v1.ForgetRequest
-	10, // 8: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
-	1,  // 9: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
-	3,  // 10: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
-	5,  // 11: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
-	7,  // 12: tutti.v1.ExecutorService.SetHalt:output_type -> tutti.v1.SetHaltResponse
-	9,  // 13: tutti.v1.ExecutorService.Forget:output_type -> tutti.v1.ForgetResponse
-	11, // 14: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
-	9,  // [9:15] is the sub-list for method output_type
-	3,  // [3:9] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	13, // 0: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
+	14, // 1: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
+	0,  // 2: tutti.v1.WatchResponse.orders:type_name -> tutti.v1.Orders
+	15, // 3: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
+	1,  // 4: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
+	3,  // 5: tutti.v1.ExecutorService.Stop:input_type -> tutti.v1.StopRequest
+	5,  // 6: tutti.v1.ExecutorService.Watch:input_type -> tutti.v1.WatchRequest
+	7,  // 7: tutti.v1.ExecutorService.SetHalt:input_type -> tutti.v1.SetHaltRequest
+	9,  // 8: tutti.v1.ExecutorService.Forget:input_type -> tutti.v1.ForgetRequest
+	11, // 9: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
+	2,  // 10: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
+	4,  // 11: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
+	6,  // 12: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
+	8,  // 13: tutti.v1.ExecutorService.SetHalt:output_type -> tutti.v1.SetHaltResponse
+	10, // 14: tutti.v1.ExecutorService.Forget:output_type -> tutti.v1.ForgetResponse
+	12, // 15: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
+	10, // [10:16] is the sub-list for method output_type
+	4,  // [4:10] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_executor_proto_init() }
@@ -659,13 +727,14 @@ func file_tutti_v1_executor_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_executor_proto_rawDesc), len(file_tutti_v1_executor_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_tutti_v1_executor_proto_goTypes,
 		DependencyIndexes: file_tutti_v1_executor_proto_depIdxs,
+		EnumInfos:         file_tutti_v1_executor_proto_enumTypes,
 		MessageInfos:      file_tutti_v1_executor_proto_msgTypes,
 	}.Build()
 	File_tutti_v1_executor_proto = out.File

@@ -129,12 +129,25 @@ func (f *file) watch(ctx context.Context, request *tuttiv1.WatchRequest) {
 func (f *file) hearExecutor(ctx context.Context, response *tuttiv1.WatchResponse) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if ctx.Err() == nil {
-		f.own.journal = append(f.own.journal, response.GetEntries()...)
-		f.entries = append(f.entries, response.GetEntries()...)
-		f.own.result, f.own.halted = response.GetResult(), response.GetHalted()
-		f.changed()
+	if ctx.Err() != nil {
+		return
 	}
+	f.own.journal = append(f.own.journal, response.GetEntries()...)
+	f.entries = append(f.entries, response.GetEntries()...)
+	f.own.result, f.own.halted = response.GetResult(), response.GetHalted()
+	if !f.own.result.GetFinished() && response.GetOrders() != f.own.orders() {
+		// The executor has restarted since it was told, or an older order has reached it late.
+		f.own.result = nil
+		f.own.forgetOrders()
+	}
+	f.changed()
+}
+
+func (p *part) orders() tuttiv1.Orders {
+	if p.stopped {
+		return tuttiv1.Orders_ORDERS_STOP
+	}
+	return tuttiv1.Orders_ORDERS_START
 }
 
 // ownBlockers lists what holds this site's part of a committed change up.
