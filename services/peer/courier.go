@@ -30,8 +30,8 @@ var errNothingTaken = errors.New("it acknowledged nothing")
 // needs no timer.
 func (s *Server) carry(n *neighbour, l *lane) {
 	var failures outage
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = firstRetry, lastRetry
+	// With no jitter, a simulation replays. A site has too few neighbours to stampede one.
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstRetry, Multiplier: 2, MaxInterval: lastRetry}
 	pauses.Reset()
 	s.mu.Lock()
 	defer s.mu.Unlock()
