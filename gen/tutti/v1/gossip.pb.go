@@ -94,7 +94,11 @@ type Gossip struct {
 	//	*Gossip_Ping
 	Body isGossip_Body `protobuf_oneof:"body"`
 	// Tells the negotiations of one change apart. Each starts from the sites' state as it is then.
-	Negotiation   uint64 `protobuf:"fixed64,7,opt,name=negotiation,proto3" json:"negotiation,omitempty"`
+	Negotiation uint64 `protobuf:"fixed64,7,opt,name=negotiation,proto3" json:"negotiation,omitempty"`
+	// The sender's life, and a number that rises within it. A peer service that restarts may deliver
+	// a message a second time.
+	Life          uint64 `protobuf:"fixed64,8,opt,name=life,proto3" json:"life,omitempty"`
+	Serial        uint32 `protobuf:"varint,9,opt,name=serial,proto3" json:"serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +193,20 @@ func (x *Gossip) GetPing() uint32 {
 func (x *Gossip) GetNegotiation() uint64 {
 	if x != nil {
 		return x.Negotiation
+	}
+	return 0
+}
+
+func (x *Gossip) GetLife() uint64 {
+	if x != nil {
+		return x.Life
+	}
+	return 0
+}
+
+func (x *Gossip) GetSerial() uint32 {
+	if x != nil {
+		return x.Serial
 	}
 	return 0
 }
@@ -2396,7 +2414,7 @@ var File_tutti_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/gossip.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/change.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\"\x80\x02\n" +
+	"\x15tutti/v1/gossip.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/change.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\"\xac\x02\n" +
 	"\x06Gossip\x12\x14\n" +
 	"\x05depth\x18\x01 \x01(\rR\x05depth\x121\n" +
 	"\x06budget\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06budget\x12$\n" +
@@ -2404,7 +2422,9 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04call\x18\x04 \x01(\v2\x0e.tutti.v1.CallH\x00R\x04call\x12!\n" +
 	"\x03ack\x18\x05 \x01(\v2\r.tutti.v1.AckH\x00R\x03ack\x12\x14\n" +
 	"\x04ping\x18\x06 \x01(\rH\x00R\x04ping\x12 \n" +
-	"\vnegotiation\x18\a \x01(\x06R\vnegotiationB\x06\n" +
+	"\vnegotiation\x18\a \x01(\x06R\vnegotiation\x12\x12\n" +
+	"\x04life\x18\b \x01(\x06R\x04life\x12\x16\n" +
+	"\x06serial\x18\t \x01(\rR\x06serialB\x06\n" +
 	"\x04body\"z\n" +
 	"\x04Mail\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +

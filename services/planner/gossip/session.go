@@ -89,14 +89,21 @@ type Session struct {
 	graphs  map[*model.Type]*local.Graph
 	trial   *trial
 
-	depth  uint32
+	depth, serial uint32
+	// heard holds the serial of the last message from each sender.
+	heard  map[sender]uint32
 	outbox []Outgoing
+}
+
+type sender struct {
+	site string
+	life uint64
 }
 
 // NewSession returns a session that has heard nothing yet.
 func NewSession(site string, host Host, cache *local.Cache, tracer trace.Tracer) *Session {
 	return &Session{
-		site: site, host: host, cache: cache, tracer: tracer, graphs: map[*model.Type]*local.Graph{},
+		site: site, host: host, cache: cache, tracer: tracer, graphs: map[*model.Type]*local.Graph{}, heard: map[sender]uint32{},
 		router: router{routes: map[string]string{site: site}},
 		waves:  waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]*outstanding{}, serving: map[caller]bool{}},
 	}
@@ -166,6 +173,11 @@ func (s *Session) bind(request model.Request) {
 
 // Receive takes a message that a neighbouring site has sent.
 func (s *Session) Receive(ctx context.Context, from string, message *tuttiv1.Gossip) {
+	who := sender{from, message.GetLife()}
+	if message.GetSerial() <= s.heard[who] {
+		return
+	}
+	s.heard[who] = message.GetSerial()
 	s.heardFrom(from)
 	s.depth = max(s.depth, message.GetDepth())
 	switch body := message.GetBody().(type) {
@@ -192,6 +204,7 @@ func (s *Session) Drain() []Outgoing {
 func (s *Session) Depth() uint32 { return s.depth }
 
 func (s *Session) send(ctx context.Context, to string, message *tuttiv1.Gossip) {
-	message.Depth = s.depth + 1
+	s.serial++
+	message.Depth, message.Life, message.Serial = s.depth+1, s.Life, s.serial
 	s.outbox = append(s.outbox, Outgoing{to, message, trace.SpanContextFromContext(ctx)})
 }

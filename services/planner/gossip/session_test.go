@@ -2,6 +2,7 @@ package gossip_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -135,6 +137,20 @@ func TestASitePreparesThePartThatItWrote(t *testing.T) {
 	part := p.sites["data"].prepared
 	if len(part.GetComponents()) != 1 || part.GetComponents()[0].GetTo().GetPlace() != "up" || part.GetOrder()[0].GetUser() != "web/shop" {
 		t.Errorf("data prepared %v", part)
+	}
+}
+
+func TestAMessageThatComesTwiceIsReadOnce(t *testing.T) {
+	clean, repeating := newPair(t), newPair(t)
+	repeating.meddle = func(g *tuttiv1.Gossip) bool {
+		repeating.sites["data"].session.Receive(t.Context(), "web", proto.CloneOf(g))
+		return true
+	}
+	if err := errors.Join(clean.commit(t.Context()), repeating.commit(t.Context())); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := repeating.sites["data"].session.Work, clean.sites["data"].session.Work; got != want {
+		t.Errorf("data did %+v, and %+v with no repeats", got, want)
 	}
 }
 
