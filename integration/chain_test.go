@@ -188,18 +188,16 @@ func (c *chain) report(s *servedSite, wantCode int, args ...string) changeReport
 	return decode[changeReport](c.t, c.begin(s.command(append(args, "--output", "json")...)).end(wantCode))
 }
 
-func (c *chain) awaitState(s *servedSite, id, state string) (change changeReport) {
+func (c *chain) awaitState(s *servedSite, id, state string) {
 	c.t.Helper()
 	eventually(c.t, "the change "+id+" is "+state+" at "+s.name, func(context.Context) bool {
-		change = c.report(s, 0, "changes", "show", id)
-		return change.State == state
+		return c.report(s, 0, "changes", "show", id).State == state
 	})
-	return change
 }
 
-func (c *chain) wantBlocker(change changeReport, kind, site string) {
+func (c *chain) wantWebBlocks(change changeReport, kind string) {
 	c.t.Helper()
-	if b := change.Blockers; len(b) != 1 || b[0].Kind != kind || b[0].Site != site {
-		c.t.Fatalf("the blockers are %+v, want %s at %s", b, kind, site)
+	if b := change.Blockers; len(b) != 1 || b[0].Kind != kind || b[0].Site != "web" {
+		c.t.Fatalf("the blockers are %+v, want %s at web", b, kind)
 	}
 }

@@ -52,6 +52,7 @@ func TestAServedSiteNamesMistakes(t *testing.T) {
 	c.write("typo.yaml", "components:\n  - {component: bd, status: running}\n")
 	c.says(c.data.run(2, "apply", "--goals", "typo.yaml", "--yes"), "typo.yaml:2", "bd")
 	c.says(c.data.run(2, "plan", "--goals", "sign.yaml"), "sign.yaml:1")
+	c.says(c.data.run(2, "why", "bd"), "has no component bd")
 	c.says(c.data.run(2, "plan", "data.yaml"), "has its own files")
 	c.says(c.data.run(2, "status", "--state", "elsewhere"), "doesn't go with --server")
 	c.says(c.data.run(2, "apply", "--simulate", "10"), "doesn't go with --server")

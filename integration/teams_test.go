@@ -84,7 +84,7 @@ func askWeb(t *testing.T, consent string, wantCode int) (*chain, changeReport) {
 func TestAnApprovalLetsAChangeGoOnAndIsOnRecord(t *testing.T) {
 	c, waiting := askWeb(t, "approve", 5)
 	id := waiting.Change
-	c.wantBlocker(waiting, "approval", "web")
+	c.wantWebBlocks(waiting, "approval")
 	c.says(c.web.run(0, "changes", "show", id), "state waiting", "by admin@data", "shop serving v1 → serving v2", "tutti approve "+id)
 	c.data.run(1, "approve", id)
 	// It holds nothing while it waits, and the site's own changes need no approval.
@@ -127,7 +127,7 @@ func TestASiteMayRefuseOtherTeamsChanges(t *testing.T) {
 
 func TestAFreezeHoldsAChangeUntilItIsOver(t *testing.T) {
 	c, waiting := askWeb(t, "{freezes: [{until: 2999-01-04, reason: stocktaking}]}", 5)
-	if c.wantBlocker(waiting, "time", "web"); !strings.HasPrefix(waiting.Blockers[0].Until, "2999-01-04T00:00:00") {
+	if c.wantWebBlocks(waiting, "time"); !strings.HasPrefix(waiting.Blockers[0].Until, "2999-01-04T00:00:00") {
 		t.Errorf("it waits until %s", waiting.Blockers[0].Until)
 	}
 	c.says(c.data.run(0, "changes", "list", "--open"), "stocktaking")
@@ -141,7 +141,7 @@ func TestAFreezeHoldsAChangeUntilItIsOver(t *testing.T) {
 func TestOutsideItsWindowAChangeWaitsAndCanBeWithdrawn(t *testing.T) {
 	opens := time.Now().UTC().AddDate(0, 0, 3)
 	c, waiting := askWeb(t, fmt.Sprintf("{windows: [{days: %s}]}", strings.ToLower(opens.Format("Mon"))), 5)
-	if c.wantBlocker(waiting, "time", "web"); !strings.HasPrefix(waiting.Blockers[0].Until, opens.Format(time.DateOnly)) {
+	if c.wantWebBlocks(waiting, "time"); !strings.HasPrefix(waiting.Blockers[0].Until, opens.Format(time.DateOnly)) {
 		t.Errorf("it waits until %s, want %s", waiting.Blockers[0].Until, opens)
 	}
 	c.data.run(0, "changes", "cancel", waiting.Change)
@@ -211,7 +211,7 @@ func TestASiteThatIsDownBlocksOnlyWhatNeedsIt(t *testing.T) {
 	c := startChain(t, plainTCP)
 	c.web.kill()
 	c.data.run(0, "apply", "--goals", "lamp.yaml", "--yes")
-	c.wantBlocker(c.report(c.data, 1, "plan", "--goals", "db-v2.yaml"), "site_down", "web")
+	c.wantWebBlocks(c.report(c.data, 1, "plan", "--goals", "db-v2.yaml"), "site_down")
 	client := c.begin(c.data.command("apply", "--goals", "db-v2.yaml", "--yes"))
 	client.await("Waiting: site web")
 	c.says(c.api.run(0, "peers"), "web "+c.web.address()+" down")
@@ -252,6 +252,7 @@ func TestEvictingASiteFreesWhatWaitsForItAndIsOnRecord(t *testing.T) {
 		c.says(site.run(0, "audit"), "evicted admin@"+site.name, "the team has left")
 	}
 	client.end(0)
+	c.says(c.data.run(2, "evict", "wbe"), "no neighbour wbe")
 	c.says(c.api.run(0, "peers", "--output", "json"), `"state": "evicted"`)
 
 	c.write("update-db.yaml", "behaviors: [{component: db, behavior: update}]\n")

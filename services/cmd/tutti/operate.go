@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -29,15 +31,19 @@ func (a *app) peersCommand() *cobra.Command {
 		Short: "Show how a site's neighbours are doing",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, site *client, _ []string) error {
-		peers, err := pages(everything, func(token string) ([]*tuttiv1.Peer, string, error) {
-			page, err := site.ListPeers(ctx, &tuttiv1.ListPeersRequest{PageSize: pageSize, PageToken: token})
-			return page.GetPeers(), page.GetNextPageToken(), err
-		})
+		peers, err := site.peers(ctx)
 		if err != nil {
 			return err
 		}
 		list := render.NewPeers(peers)
 		return a.print(list, list.Text)
+	})
+}
+
+func (c *client) peers(ctx context.Context) ([]*tuttiv1.Peer, error) {
+	return pages(everything, func(token string) ([]*tuttiv1.Peer, string, error) {
+		page, err := c.ListPeers(ctx, &tuttiv1.ListPeersRequest{PageSize: pageSize, PageToken: token})
+		return page.GetPeers(), page.GetNextPageToken(), err
 	})
 }
 
@@ -94,6 +100,13 @@ func (a *app) evictCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 	}, func(ctx context.Context, site *client, args []string) error {
 		evicted := render.Evicted{Evicted: args[0]}
+		peers, err := site.peers(ctx)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(peers, func(p *tuttiv1.Peer) bool { return p.GetSite() == args[0] }) {
+			fmt.Fprintf(a.stderr, "Site %s has no neighbour %s, so it can't check that name.\n", site.name, args[0])
+		}
 		if !yes {
 			if err := a.confirm(ctx, "Evict site "+args[0]+" from "+site.name+"? It can't be undone.", "evict it"); err != nil {
 				return err

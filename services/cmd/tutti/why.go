@@ -2,11 +2,12 @@ package main
 
 import (
 	"context"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 func (a *app) whyCommand() *cobra.Command {
@@ -27,9 +28,9 @@ func (a *app) whyCommand() *cobra.Command {
 }
 
 func (a *app) why(ctx context.Context, q *request, name string) error {
-	component, err := q.fullName(name)
+	component, err := q.fullName(ctx, name)
 	if err != nil {
-		return usageError{err}
+		return err
 	}
 	planned, err := q.plan(ctx)
 	if err != nil {
@@ -46,13 +47,22 @@ func (a *app) why(ctx context.Context, q *request, name string) error {
 	return a.print(q.text.NewReason(reason, planned.GetPlan()), func() string { return q.text.Reason(reason) })
 }
 
-// fullName takes a short name at a served site for one of its own.
-func (q *request) fullName(name string) (string, error) {
-	switch {
-	case q.system != nil:
-		return q.system.FullName(name)
-	case strings.Contains(name, "/"):
-		return name, nil
+// fullName takes a short name at a served site for one of its own. Other sites' names can't be checked there.
+func (q *request) fullName(ctx context.Context, name string) (string, error) {
+	if q.system != nil {
+		full, err := q.system.FullName(name)
+		if err != nil {
+			return "", usageError{err}
+		}
+		return full, nil
 	}
-	return q.own() + "/" + name, nil
+	full := model.FullName(q.own(), name)
+	if model.SiteOf(full) != q.own() {
+		return full, nil
+	}
+	own, err := q.components(ctx)
+	if err == nil && !slices.ContainsFunc(own, func(c *tuttiv1.ComponentStatus) bool { return c.GetName() == full }) {
+		err = usageErrorf("site %s has no component %s; write another site's as SITE/NAME", q.own(), name)
+	}
+	return full, err
 }

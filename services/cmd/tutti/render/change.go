@@ -120,14 +120,14 @@ type Changes struct {
 // NewChanges converts a list.
 func NewChanges(changes []*tuttiv1.Change, more bool) Changes {
 	return Changes{convert(changes, Text{}.NewChange), more, convert(changes, func(c *tuttiv1.Change) string {
-		remark := cmp.Or(c.GetReason(), strings.Join(convert(c.GetBlockers(), (*tuttiv1.Blocker).GetReason), "; "))
+		remark := cmp.Or(c.GetReason(), strings.Join(convert(c.GetBlockers(), (*tuttiv1.Blocker).GetReason), "; "), "-")
 		return strings.Join([]string{c.GetId(), stateText(c), clock(c.GetRequestedAt()), c.GetOrigin(), cmp.Or(c.GetRequestedBy(), "-"), remark}, "\t")
 	})}
 }
 
 // Text is the same for a person.
 func (c Changes) Text() string {
-	return listing("CHANGE\tSTATE\tASKED\tAT\tBY", c.rows, c.More, "There are no changes.\n")
+	return listing("CHANGE\tSTATE\tASKED\tAT\tBY\tREASON", c.rows, c.More, "There are no changes.\n")
 }
 
 func listing(heading string, rows []string, more bool, none string) string {

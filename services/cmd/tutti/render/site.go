@@ -37,7 +37,7 @@ func NewPeers(peers []*tuttiv1.Peer) Peers {
 			state = "up"
 		}
 		list.Peers = append(list.Peers, peer{p.GetSite(), p.GetAddress(), state, p.GetError(), timeText(p.GetLastHeard()), p.GetQueued(), p.GetProblems()})
-		list.rows = append(list.rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%d\t%s", p.GetSite(), cmp.Or(p.GetAddress(), "-"), state, clock(p.GetLastHeard()), p.GetQueued(), p.GetError()))
+		list.rows = append(list.rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%d\t%s", p.GetSite(), cmp.Or(p.GetAddress(), "-"), state, clock(p.GetLastHeard()), p.GetQueued(), cmp.Or(p.GetError(), "-")))
 	}
 	return list
 }
@@ -48,7 +48,7 @@ func (p Peers) Text() string {
 	for _, peer := range p.Peers {
 		problems = append(problems, peer.Problems...)
 	}
-	return paragraphs(listing("SITE\tADDRESS\tSTATE\tLAST HEARD\tQUEUED", p.rows, false, "This site has no peers.\n"), table("", problems))
+	return paragraphs(listing("SITE\tADDRESS\tSTATE\tLAST HEARD\tQUEUED\tERROR", p.rows, false, "This site has no peers.\n"), table("", problems))
 }
 
 // Halt is the document of `halt`.
@@ -105,12 +105,12 @@ func NewAudit(entries []Logged, more bool) Audit {
 		log.Entries = append(log.Entries, auditEntry{timeText(e.GetTime()), e.Site, kind, e.GetActor(), e.GetChangeId(), e.GetDetail()})
 		// A comment is anybody's text, and must not pass for a line of its own.
 		detail := strings.Join(strings.Fields(e.GetDetail()), " ")
-		log.rows = append(log.rows, strings.Join([]string{clock(e.GetTime()), e.Site, kind, cmp.Or(e.GetActor(), "-"), cmp.Or(e.GetChangeId(), "-"), detail}, "\t"))
+		log.rows = append(log.rows, strings.Join([]string{clock(e.GetTime()), e.Site, kind, cmp.Or(e.GetActor(), "-"), cmp.Or(e.GetChangeId(), "-"), cmp.Or(detail, "-")}, "\t"))
 	}
 	return log
 }
 
 // Text is the same for a person.
 func (a Audit) Text() string {
-	return listing("TIME\tSITE\tWHAT\tWHO\tCHANGE", a.rows, a.More, "The audit log is empty.\n")
+	return listing("TIME\tSITE\tWHAT\tWHO\tCHANGE\tDETAIL", a.rows, a.More, "The audit log is empty.\n")
 }
