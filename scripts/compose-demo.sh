@@ -32,7 +32,7 @@ clean_up() {
 		mesh compose logs --no-color --tail 20 >&2
 	fi
 	quietly mesh down || code=1
-	[ "$code" -eq 0 ] || echo "THE DEMO HAS FAILED." >&2
+	[ "$code" -ne 1 ] || echo "THE DEMO HAS FAILED." >&2
 	exit "$code"
 }
 
