@@ -142,7 +142,7 @@ func (d *Driver) lead(ctx context.Context, trial *tuttiv1.Trial, stage *tuttiv1.
 	d.round = max(call.GetRound(), report.GetRound())
 	d.count(report)
 	if err := cmp.Or(d.checkLives(report), failure(report.GetFailures())); err != nil {
-		d.round++ // Mail may be waiting for the round that was never called.
+		d.round += abandonedRounds // A site that was leading may have got further than its report.
 		return nil, err
 	}
 	return report, nil

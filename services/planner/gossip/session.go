@@ -105,7 +105,7 @@ func NewSession(site string, host Host, cache *local.Cache, tracer trace.Tracer)
 	return &Session{
 		site: site, host: host, cache: cache, tracer: tracer, graphs: map[*model.Type]*local.Graph{}, heard: map[sender]uint32{},
 		router: router{routes: map[string]string{site: site}},
-		waves:  waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]*outstanding{}, serving: map[caller]bool{}},
+		waves:  waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]*outstanding{}, serving: map[caller]bool{}, passed: map[passage]bool{}},
 	}
 }
 

@@ -27,6 +27,21 @@ type waves struct {
 	lastCall uint32
 	// serving holds the calls that it has had, with whether it has yet to acknowledge them.
 	serving map[caller]bool
+	// passed holds the mail and the turns that have come by. One that comes again is a repeat, or is
+	// going round in a circle because a site has lost its routes in a restart.
+	passed map[passage]bool
+}
+
+// passage is a round's mail from one site to another or, with no sender, a site's turn.
+type passage struct {
+	round    uint32
+	from, to string
+}
+
+func (w *waves) firstTime(p passage) bool {
+	first := !w.passed[p]
+	w.passed[p] = true
+	return first
 }
 
 // caller names a call by the site at its other end.
@@ -143,6 +158,8 @@ func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Ca
 	switch {
 	case call.GetFirst() && (len(back) == 0 || back[0] != from || slices.Contains(back, s.site)):
 		acknowledge(ctx, failed(s.site, status.Errorf(codes.PermissionDenied, "site %s can't speak for %s", from, call.GetOrigin())))
+	case slices.ContainsFunc(call.GetTurns(), func(t *tuttiv1.Turn) bool { return !s.firstTime(passage{round: call.GetRound(), to: t.GetSite()}) }):
+		acknowledge(ctx, failed(from, orUnavailable(ctx, "it, or a site beyond it, was restarted during planning")))
 	case call.GetLead():
 		s.lead(ctx, call, &tuttiv1.Report{}, acknowledge)
 	default:
@@ -171,11 +188,11 @@ func (s *Session) receiveMail(ctx context.Context, from string, mail *tuttiv1.Ma
 	if mail.GetHops() <= 1 {
 		mail.From, mail.Hops = from, 1
 	}
-	if mail.GetTo() != s.site {
-		s.post(ctx, mail)
+	if !s.firstTime(passage{mail.GetRound(), mail.GetFrom(), mail.GetTo()}) {
 		return
 	}
-	if slices.ContainsFunc(s.mailbox[mail.GetRound()], func(m *tuttiv1.Mail) bool { return m.GetFrom() == mail.GetFrom() }) {
+	if mail.GetTo() != s.site {
+		s.post(ctx, mail)
 		return
 	}
 	s.mailbox[mail.GetRound()] = append(s.mailbox[mail.GetRound()], mail)
