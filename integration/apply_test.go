@@ -107,14 +107,6 @@ func TestASignalEndsTheActionsAndRecordsThemAsCutOff(t *testing.T) {
 	}
 }
 
-func TestAKilledApplyResumesFromItsJournal(t *testing.T) {
-	h := holdApply(t, nil)
-	_ = h.cmd.Process.Kill()
-	h.exitCode()
-	h.hold.Close()
-	h.resumeCutOff(t)
-}
-
 func TestOthersMayReadAStoreInUseButNotWrite(t *testing.T) {
 	h := holdApply(t, nil)
 	second := run(t, command(t, h.dir, "apply", "system.yaml", "--goals", "deploy.yaml", "--yes"), 1)

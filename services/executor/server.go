@@ -113,11 +113,10 @@ func (s *Server) Forget(ctx context.Context, request *tuttiv1.ForgetRequest) (*t
 	return &tuttiv1.ForgetResponse{}, awaitAll(ctx, s.broadcast(func(p *part) { p.game.Evict(request.GetSite()) }))
 }
 
-// awaitAll ignores parts that break down, since they read the store when they start again.
 func awaitAll(ctx context.Context, heard []<-chan error) error {
 	for _, done := range heard {
 		select {
-		case <-done:
+		case <-done: //nolint:errcheck // A part that breaks down reads the store when it starts again.
 		case <-ctx.Done():
 			return status.FromContextError(ctx.Err()).Err()
 		}

@@ -20,11 +20,12 @@ const (
 
 // understudy discards what comes down the pipe once descriptor 3 ends, as it does when this process
 // dies. With no reader, an orphan or a daemon would die of SIGPIPE at its next line.
-const understudy = `read -r _ <&3 || exec cat`
+const understudyScript = `read -r _ <&3 || exec cat`
 
 // capture reads a process's standard output and error from one pipe, and keeps the end.
 type capture struct {
-	pipe *os.File
+	pipe       *os.File
+	understudy *exec.Cmd
 	// cue is the other end of the understudy's descriptor 3.
 	cue    *os.File
 	buffer []byte
@@ -39,32 +40,37 @@ func startCapturing(command *exec.Cmd) (*capture, error) {
 		return nil, err
 	}
 	defer write.Close()
-	cue, err := startUnderstudy(read)
-	if err != nil {
+	c := &capture{pipe: read, buffer: make([]byte, readBytes), ended: make(chan struct{})}
+	if err := c.startUnderstudy(); err != nil {
 		return nil, errors.Join(err, read.Close())
 	}
 	command.Stdout = write
 	if err := command.Start(); err != nil {
-		return nil, errors.Join(err, read.Close(), cue.Close())
+		c.handOver()
+		return nil, err
 	}
-	c := &capture{pipe: read, cue: cue, buffer: make([]byte, readBytes), ended: make(chan struct{})}
 	go c.follow()
 	return c, nil
 }
 
-func startUnderstudy(pipe *os.File) (cue *os.File, err error) {
+func (c *capture) startUnderstudy() error {
 	wait, cue, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer wait.Close()
-	sink := exec.Command(shell, "-c", understudy)
-	sink.Stdin, sink.ExtraFiles, sink.Dir, sink.SysProcAttr = pipe, []*os.File{wait}, "/", &syscall.SysProcAttr{Setsid: true}
-	if err := sink.Start(); err != nil {
-		return nil, errors.Join(err, cue.Close())
+	c.understudy, c.cue = exec.Command(shell, "-c", understudyScript), cue
+	c.understudy.Stdin, c.understudy.ExtraFiles = c.pipe, []*os.File{wait}
+	c.understudy.Dir, c.understudy.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
+	if err := c.understudy.Start(); err != nil {
+		return errors.Join(err, cue.Close())
 	}
-	go func() { _ = sink.Wait() }()
-	return cue, nil
+	return nil
+}
+
+func (c *capture) handOver() {
+	_, _ = c.pipe.Close(), c.cue.Close()
+	go func() { _ = c.understudy.Wait() }()
 }
 
 // follow reads until the pipe ends or its deadline passes.
@@ -103,8 +109,7 @@ func (c *capture) end() []byte { return c.kept[max(0, len(c.kept)-keptBytes):] }
 // finish returns what the process printed before it exited, without waiting for any daemon that it
 // has left holding the pipe.
 func (c *capture) finish() []byte {
-	defer c.pipe.Close()
-	defer c.cue.Close()
+	defer c.handOver()
 	_ = c.pipe.SetReadDeadline(time.Unix(1, 0))
 	<-c.ended
 	if c.drain() {

@@ -1,0 +1,4 @@
+sites:
+  data:
+    components:
+      db: {type: database, state: running}

@@ -1,0 +1,2 @@
+site: data
+behaviors: [{component: db, behavior: update}]
