@@ -38,6 +38,7 @@ type change struct {
 	goals    []*tuttiv1.Goal
 	dossiers map[string]*tuttiv1.Dossier
 	parts    map[string]*part
+	joins    *change
 	released bool
 }
 
@@ -79,6 +80,19 @@ func (a *auditor) verdict() error {
 func (a *auditor) expect(id, origin string, document *tuttiv1.GoalDocument) {
 	defer a.hold()()
 	a.changes[id] = &change{origin: origin, goals: document.GetGoals(), dossiers: map[string]*tuttiv1.Dossier{}, parts: map[string]*part{}}
+}
+
+// join has a change answer for a conflict's goals too. Where its team doesn't know of the conflict,
+// the change is no longer expected.
+func (a *auditor) join(id, other string) bool {
+	defer a.hold()()
+	c, theirs := a.changes[id], a.changes[other]
+	if theirs.dossiers[c.origin].GetChange().GetState() != tuttiv1.ChangeState_CHANGE_STATE_CONFLICT {
+		delete(a.changes, id)
+		return false
+	}
+	c.joins, c.goals = theirs, slices.Concat(c.goals, theirs.goals)
+	return true
 }
 
 func (c *change) state() tuttiv1.ChangeState { return c.dossiers[c.origin].GetChange().GetState() }

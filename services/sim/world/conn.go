@@ -60,6 +60,7 @@ func (c *conn) Invoke(ctx context.Context, method string, request, reply any, op
 	if err != nil {
 		return err
 	}
+	c.count("call")
 	f, answered := c.fate(c, method, changeOf(request)), make(chan answer, 1)
 	if f.echo > 0 {
 		c.after(f.echo, func() { callee.handle(c.life, method, encoded) })

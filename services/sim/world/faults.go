@@ -19,7 +19,8 @@ type Faults struct {
 	Stormy time.Duration
 	// Between and Within are the chances of each mishap for a call between sites, and within one.
 	Between, Within float64
-	// Ambush is the chance of a crash just before, or just after, a write to the store.
+	// Ambush is the chance of a crash just before, or just after, a write to the store. It is
+	// twice that in the midst of an action.
 	Ambush float64
 	// Failure is the chance that an action fails.
 	Failure float64

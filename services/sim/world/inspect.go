@@ -31,6 +31,9 @@ func (a *auditor) inspect(ctx context.Context, stores map[string]tuttiv1.StateSt
 	}
 	for id, c := range a.changes {
 		states = append(states, c.state())
+		if c.joins != nil && (c.state() != finished || c.joins.state() != tuttiv1.ChangeState_CHANGE_STATE_JOINED) {
+			a.object("the joint change %s is %v, and the conflict %v", id, c.state(), c.joins.state())
+		}
 		// Nobody refuses here, and the systems are small. A fault must only make a change wait.
 		if c.state() == tuttiv1.ChangeState_CHANGE_STATE_REFUSED || c.state() == tuttiv1.ChangeState_CHANGE_STATE_UNDECIDED {
 			a.object("%s has ended as %v: %s", id, c.state(), c.dossiers[c.origin].GetChange().GetReason())

@@ -54,6 +54,10 @@ func (m *machine) launch(action game.Action) *command {
 	m.commands[attemptOf(action)] = c
 	m.mu.Unlock()
 	m.auditor.actionBegins(action)
+	if m.stormy() && d.chance(2*m.Ambush) {
+		victims := pick(d, []service{executorService}, services)
+		m.after(d.upTo(length), func() { m.crash(victims) })
+	}
 	m.workers.Go(func() {
 		defer close(c.ended)
 		defer kill()

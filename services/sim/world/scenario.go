@@ -9,7 +9,6 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
-	"github.com/tutti-mesh/tutti/services/sim/random"
 )
 
 // Scenario is a system, what its teams ask for, and what goes wrong meanwhile.
@@ -26,21 +25,20 @@ type Request struct {
 	At       time.Duration
 	// Goals names its components in full.
 	Goals *tuttiv1.GoalDocument
+	// After, if it is set, is a change that must have ended before At begins to count. With Joins, the
+	// team joins that change, or gives up if it hasn't been told that it is a conflict.
+	After string
+	Joins bool
 	// CancelAfter, if it isn't 0, is when the team withdraws or stops it. What was stopped is resumed later.
 	CancelAfter time.Duration
 	// Greedy has the team ask for it again and again, until all requests that aren't greedy have ended.
 	Greedy bool
 }
 
-// Draw makes up a scenario. Two in three are on the given system, and the rest on a random one of three sites.
-func Draw(seed uint64, given []*tuttiv1.Assembly) Scenario {
+// Draw makes up requests and faults for a system.
+func Draw(seed uint64, assemblies []*tuttiv1.Assembly) Scenario {
 	d := newDice(seed, 0)
-	if seed%3 == 0 {
-		for given = nil; len(given) < 3; {
-			given = random.System(d.Uint64()).Assemblies
-		}
-	}
-	s := Scenario{Assemblies: equip(d, given), Faults: DrawFaults(seed)}
+	s := Scenario{Assemblies: equip(d, assemblies), Faults: drawFaults(seed)}
 	for i := range 2 + d.IntN(3) {
 		assembly := pick(d, s.Assemblies...)
 		r := Request{ID: fmt.Sprint("c", i), Site: assembly.GetSite(), At: d.upTo(s.Stormy / 2), Goals: drawGoals(d, assembly)}
@@ -55,8 +53,8 @@ func Draw(seed uint64, given []*tuttiv1.Assembly) Scenario {
 	return s
 }
 
-// DrawFaults leaves some kinds of fault out of each run, so that they don't always hide the others.
-func DrawFaults(seed uint64) Faults {
+// drawFaults leaves some kinds of fault out of each run, so that they don't always hide the others.
+func drawFaults(seed uint64) Faults {
 	d := newDice(seed, 1)
 	return Faults{
 		Stormy:  2*time.Second + d.upTo(8*time.Second),
@@ -109,22 +107,14 @@ func drawGoals(d dice, assembly *tuttiv1.Assembly) *tuttiv1.GoalDocument {
 	return document
 }
 
-// Starving draws a scenario in which two teams restart a component each, over and over, while a
-// third needs to restart one that both of theirs use. All three must have the behavior `restart`.
-func Starving(seed uint64, assemblies []*tuttiv1.Assembly, provider string, users ...string) Scenario {
-	d := newDice(seed, 0)
-	s := Scenario{Assemblies: equip(d, assemblies), Faults: DrawFaults(seed)}
-	for i, component := range append([]string{provider}, users...) {
-		goal := &tuttiv1.Goal{Component: component, Want: &tuttiv1.Goal_Behavior{Behavior: "restart"}}
-		r := Request{ID: fmt.Sprint("c", i), Site: model.SiteOf(component), Goals: &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{goal}}, Greedy: i > 0}
-		if r.At = d.upTo(time.Second); !r.Greedy {
-			r.At += time.Second
+// Script draws only the faults and the equipment, for requests that are given.
+func Script(seed uint64, assemblies []*tuttiv1.Assembly, requests ...Request) Scenario {
+	s := Scenario{Assemblies: equip(newDice(seed, 0), assemblies), Requests: requests, Faults: drawFaults(seed)}
+	// A change that waits for a person has no place in a queue, so greedy teams could pass it for ever.
+	if slices.ContainsFunc(requests, func(r Request) bool { return r.Greedy }) {
+		for _, assembly := range s.Assemblies {
+			assembly.Consent = nil
 		}
-		s.Requests = append(s.Requests, r)
-	}
-	// A change that waits for a person has no place in a queue.
-	for _, assembly := range s.Assemblies {
-		assembly.Consent = nil
 	}
 	return s
 }

@@ -29,15 +29,22 @@ func (s *site) insist(call func(context.Context) error) {
 // ask makes a request at its time, and does what the team does next.
 func (s *site) ask(r Request) {
 	client := s.client()
+	joins := ""
 	apply := func(id string) {
 		s.Logger.Info("apply", "site", s.name, "change", id, "goals", r.Goals)
 		s.insist(func(ctx context.Context) error {
-			_, err := client.Apply(ctx, &tuttiv1.ApplyRequest{ChangeId: id, Documents: []*tuttiv1.GoalDocument{r.Goals}})
+			_, err := client.Apply(ctx, &tuttiv1.ApplyRequest{ChangeId: id, Joins: joins, Documents: []*tuttiv1.GoalDocument{r.Goals}})
 			return err
 		})
 	}
-	if !s.sleep(s.life, r.At) {
+	if r.After != "" && !s.awaitEnd(r.After) || !s.sleep(s.life, r.At) {
 		return
+	}
+	if r.Joins {
+		if joins = r.After; !s.auditor.join(r.ID, joins) {
+			s.count("conflict that the other team never saw")
+			return
+		}
 	}
 	apply(r.ID)
 	if r.CancelAfter > 0 && s.sleep(s.life, r.CancelAfter) {
@@ -52,13 +59,19 @@ func (s *site) ask(r Request) {
 		id := fmt.Sprintf("%s-%d", r.ID, n)
 		s.auditor.expect(id, s.name, r.Goals)
 		apply(id)
-		for !s.auditor.hasEnded(previous) {
-			if !s.sleep(s.life, glance/5) {
-				return
-			}
-		}
+		s.awaitEnd(previous)
 		previous = id
 	}
+}
+
+// awaitEnd reports false if the run is over first.
+func (w *world) awaitEnd(id string) bool {
+	for !w.auditor.hasEnded(id) {
+		if !w.sleep(w.life, glance/5) {
+			return false
+		}
+	}
+	return true
 }
 
 func (w *world) othersWait() bool {

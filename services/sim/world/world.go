@@ -77,7 +77,9 @@ func Run(ctx context.Context, folder string, config Config) (Tally, error) {
 		w.play()
 	}
 	end()
+	lasted := time.Since(w.began)
 	w.workers.Wait()
+	w.tally["second"] = int(lasted.Seconds())
 	return w.tally, errors.Join(err, audit.verdict(), database.Close())
 }
 

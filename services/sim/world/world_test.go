@@ -5,14 +5,20 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
 	"github.com/tutti-mesh/tutti/services/planner"
+	"github.com/tutti-mesh/tutti/services/sim/random"
 	"github.com/tutti-mesh/tutti/services/sim/world"
 )
 
@@ -39,33 +45,81 @@ func logger(t *testing.T) *slog.Logger {
 	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
 }
 
+// randomSystems are shared between seeds, since drawing one costs more than a run.
+var randomSystems = func() (systems [100]func() []*tuttiv1.Assembly) {
+	for i := range systems {
+		systems[i] = sync.OnceValue(func() (assemblies []*tuttiv1.Assembly) {
+			for seed := uint64(i); len(assemblies) < 3; seed += uint64(len(systems)) {
+				assemblies = random.System(seed).Assemblies
+			}
+			return assemblies
+		})
+	}
+	return systems
+}()
+
+func restart(component string) *tuttiv1.GoalDocument {
+	return &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{{Component: component, Want: &tuttiv1.Goal_Behavior{Behavior: "restart"}}}}
+}
+
+func shop(status tuttiv1.PortStatus) *tuttiv1.GoalDocument {
+	port := &tuttiv1.Goal_Port{Port: &tuttiv1.PortGoal{Name: "http", Status: status}}
+	return &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{{Component: "web/shop", Want: port}}}
+}
+
+func scenario(seed uint64, fourSites []*tuttiv1.Assembly) world.Scenario {
+	switch {
+	case seed%100 == 0:
+		// At any time one of the databases is restarting, and the disk needs both.
+		return world.Script(seed, fourSites,
+			world.Request{ID: "east", Site: "east", Goals: restart("east/db"), At: time.Millisecond, Greedy: true},
+			world.Request{ID: "west", Site: "west", Goals: restart("west/db"), At: time.Second / 2, Greedy: true},
+			world.Request{ID: "disk", Site: "ground", Goals: restart("ground/disk"), At: time.Second})
+	case seed%20 == 0:
+		return world.Script(seed, fourSites,
+			world.Request{ID: "pin", Site: "web", Goals: shop(tuttiv1.PortStatus_PORT_STATUS_UNINTERRUPTED)},
+			world.Request{ID: "disk", Site: "ground", Goals: restart("ground/disk"), After: "pin"},
+			world.Request{ID: "joint", Site: "web", Goals: shop(tuttiv1.PortStatus_PORT_STATUS_ACTIVE), After: "disk", Joins: true})
+	case seed%3 == 0:
+		return world.Draw(seed, randomSystems[seed/3%uint64(len(randomSystems))]())
+	}
+	return world.Draw(seed, fourSites)
+}
+
 func TestConcurrentChanges(t *testing.T) {
 	var (
 		system, cache, folder = fourSites(t), planner.NewCache(), t.TempDir()
+		runs                  errgroup.Group
 		mu                    sync.Mutex
 		total                 = world.Tally{}
 	)
-	t.Cleanup(func() { checkCoverage(t, total) })
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			scenario := world.Draw(seed, system)
-			if seed%20 == 0 {
-				scenario = world.Starving(seed, system, "ground/disk", "east/db", "west/db")
+	run := func(t *testing.T, seed uint64) {
+		t.Helper()
+		config := world.Config{Seed: seed, Scenario: scenario(seed, system), Cache: cache, Logger: logger(t)}
+		synctest.Test(t, func(t *testing.T) {
+			tally, err := world.Run(t.Context(), folder, config)
+			if err != nil {
+				t.Errorf("%v\nTo see it happen: go test ./services/sim/world -v -run Concurrent -seeds 1 -seed %d -story", err, seed)
 			}
-			synctest.Test(t, func(t *testing.T) {
-				tally, err := world.Run(t.Context(), folder, world.Config{Seed: seed, Scenario: scenario, Cache: cache, Logger: logger(t)})
-				if err != nil {
-					t.Errorf("%v\nTo see it happen: go test ./services/sim/world -v -seeds 1 -seed %d -story", err, seed)
-				}
-				mu.Lock()
-				defer mu.Unlock()
-				for what, n := range tally {
-					total[what] += n
-				}
-			})
+			t.Log(tally["call"], "calls in", tally["second"], "s")
+			mu.Lock()
+			defer mu.Unlock()
+			for what, n := range tally {
+				total[what] += n
+			}
 		})
 	}
+	// A run keeps little, so by default the collector would run all the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	runs.SetLimit(runtime.GOMAXPROCS(0))
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		runs.Go(func() error {
+			t.Run(fmt.Sprint(seed), func(t *testing.T) { run(t, seed) })
+			return nil
+		})
+	}
+	_ = runs.Wait() // Each reports to its own test.
+	checkCoverage(t, total)
 }
 
 // checkCoverage fails a run that has become too tame to prove anything.
@@ -75,7 +129,7 @@ func checkCoverage(t *testing.T, total world.Tally) {
 		t.Logf("%8d %s", total[what], what)
 	}
 	for _, what := range []string{
-		"CHANGE_STATE_FINISHED", "CHANGE_STATE_CONFLICT", "lost request", "lost reply", "late request", "repeated request", "partition",
+		"CHANGE_STATE_FINISHED", "CHANGE_STATE_CONFLICT", "CHANGE_STATE_JOINED", "lost request", "lost reply", "late request", "repeated request", "partition",
 		"crash of the planner", "crash of the statestore", "rejoin", "check", "retry",
 	} {
 		if total[what] == 0 && *seeds >= 100 {
