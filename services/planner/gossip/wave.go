@@ -155,10 +155,11 @@ func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Ca
 	}
 	s.follow(call.GetTerms().GetInvitations())
 	back := model.Back(call.GetOrigin(), call.GetPath()).GetSites()
+	returning := func(t *tuttiv1.Turn) bool { return !s.firstTime(passage{round: call.GetRound(), to: t.GetSite()}) }
 	switch {
-	case call.GetFirst() && (len(back) == 0 || back[0] != from || slices.Contains(back, s.site)):
+	case call.GetFirst() && (len(back) == 0 || back[0] != from):
 		acknowledge(ctx, failed(s.site, status.Errorf(codes.PermissionDenied, "site %s can't speak for %s", from, call.GetOrigin())))
-	case slices.ContainsFunc(call.GetTurns(), func(t *tuttiv1.Turn) bool { return !s.firstTime(passage{round: call.GetRound(), to: t.GetSite()}) }):
+	case call.GetFirst() && slices.Contains(back, s.site), slices.ContainsFunc(call.GetTurns(), returning):
 		acknowledge(ctx, failed(from, orUnavailable(ctx, "it, or a site beyond it, was restarted during planning")))
 	case call.GetLead():
 		s.lead(ctx, call, &tuttiv1.Report{}, acknowledge)
