@@ -160,6 +160,7 @@ func display(feed <-chan news, progress *render.Progress) {
 				progress.Say(line)
 			}
 			progress.Actions += n.actions
+			progress.Recall(n.earlier)
 			progress.Show(n.entries, time.Now())
 		case now := <-redraw:
 			progress.Show(nil, now)

@@ -47,9 +47,10 @@ type watch struct {
 // news is what a watch has for the display.
 type news struct {
 	lines []string
-	// actions is how many more there are to run, or fewer.
+	// actions is how many the change has, once it is committed.
 	actions int
-	entries []*tuttiv1.JournalEntry
+	// earlier is the entries from before the command, and entries the others.
+	earlier, entries []*tuttiv1.JournalEntry
 	// committed is set once, when the change is first known to be.
 	committed bool
 }
@@ -133,8 +134,8 @@ func (w *watch) take(response *tuttiv1.WatchChangeResponse, streamed map[string]
 		w.known[site]++
 		if entry.GetTime().AsTime().After(w.since) {
 			n.entries = append(n.entries, entry)
-		} else if entry.GetEvent().GetKind() == model.End {
-			n.actions--
+		} else {
+			n.earlier = append(n.earlier, entry)
 		}
 	}
 	w.entries = append(w.entries, n.entries...)

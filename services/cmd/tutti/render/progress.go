@@ -36,9 +36,6 @@ type Progress struct {
 
 // Show takes new entries, or none to move the clocks on.
 func (p *Progress) Show(entries []*tuttiv1.JournalEntry, now time.Time) {
-	if p.running == nil {
-		p.running = map[model.EventID]*tuttiv1.JournalEntry{}
-	}
 	var b strings.Builder
 	b.WriteString(p.erase())
 	for _, entry := range byTime(entries) {
@@ -52,6 +49,18 @@ func (p *Progress) Show(entries []*tuttiv1.JournalEntry, now time.Time) {
 		b.WriteString(wrapOff + strings.Join(rows, "\n") + "\n" + wrapOn)
 	}
 	fmt.Fprint(p.Out, b.String())
+}
+
+// Recall takes entries from before the command began, and mentions only the actions that they leave running.
+func (p *Progress) Recall(entries []*tuttiv1.JournalEntry) {
+	for _, entry := range entries {
+		p.note(entry)
+	}
+	for _, entry := range entries {
+		if start := model.EventOf(entry.GetEvent()); p.running[start] == entry && !p.Live {
+			p.Say(fmt.Sprintf("%7.1fs  %-7s  %s", 0.0, "rejoin", actionName(start.Component, entry.GetBehavior(), start.Name)))
+		}
+	}
 }
 
 // Say puts a line among those that scroll by.
@@ -70,6 +79,9 @@ func (p *Progress) erase() string {
 
 // note keeps track of what is running, and words the entry if it deserves a line.
 func (p *Progress) note(entry *tuttiv1.JournalEntry) (verb, detail string) {
+	if p.running == nil {
+		p.running = map[model.EventID]*tuttiv1.JournalEntry{}
+	}
 	start := model.EventOf(entry.GetEvent())
 	kind := start.Kind
 	start.Kind = model.Start
@@ -87,7 +99,7 @@ func (p *Progress) note(entry *tuttiv1.JournalEntry) (verb, detail string) {
 	}
 	began := p.running[start]
 	if began == nil {
-		// Its success has had a line, or it started in an earlier process.
+		// Its success has had a line.
 		return "", ""
 	}
 	delete(p.running, start)

@@ -11,16 +11,17 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
+func at(second int) time.Time { return time.Date(2026, 1, 1, 12, 0, second, 0, time.UTC) }
+
+func entry(second int, kind tuttiv1.EntryKind, event tuttiv1.EventKind, name string) *tuttiv1.JournalEntry {
+	id := model.EventID{Component: "data/db", Kind: event, Name: name}
+	return &tuttiv1.JournalEntry{Kind: kind, Event: id.Proto(), Behavior: "deploy", Time: timestamppb.New(at(second))}
+}
+
 // showProgress plays two actions, of which one succeeds before its end may happen and one fails.
 func showProgress(live bool) string {
 	var out strings.Builder
-	began := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
-	at := func(second int) time.Time { return began.Add(time.Duration(second) * time.Second) }
-	entry := func(second int, kind tuttiv1.EntryKind, event tuttiv1.EventKind, name string) *tuttiv1.JournalEntry {
-		id := model.EventID{Component: "data/db", Kind: event, Name: name}
-		return &tuttiv1.JournalEntry{Kind: kind, Event: id.Proto(), Behavior: "deploy", Time: timestamppb.New(at(second))}
-	}
-	p := &Progress{Out: &out, Live: live, Actions: 3, Began: began}
+	p := &Progress{Out: &out, Live: live, Actions: 3, Began: at(0)}
 	p.Show([]*tuttiv1.JournalEntry{entry(1, model.Happened, model.Start, "mount"), entry(0, model.Happened, model.Start, "fetch")}, at(2))
 	p.Show([]*tuttiv1.JournalEntry{
 		entry(3, model.Succeeded, model.Start, "fetch"), entry(4, model.Happened, model.End, "fetch"), entry(5, model.Failed, model.Start, "mount"),
@@ -51,6 +52,21 @@ func TestProgressOnATerminalErasesWhatItRedraws(t *testing.T) {
 <erase 1>
 `
 	if got := showProgress(true); got != want {
+		t.Errorf("got:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func TestProgressMentionsOnlyWhatAnEarlierCommandLeftRunning(t *testing.T) {
+	var out strings.Builder
+	p := &Progress{Out: &out, Began: at(10)}
+	p.Recall([]*tuttiv1.JournalEntry{
+		entry(0, model.Happened, model.Start, "fetch"), entry(1, model.Happened, model.Start, "mount"), entry(2, model.Happened, model.End, "fetch"),
+	})
+	p.Show([]*tuttiv1.JournalEntry{entry(12, model.Happened, model.End, "mount")}, at(12))
+	want := `    0.0s  rejoin   data/db deploy: mount
+    2.0s  done     data/db deploy: mount (11s)
+`
+	if got := out.String(); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
