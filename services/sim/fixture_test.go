@@ -17,7 +17,7 @@ import (
 const cases = "../../testdata/cases"
 
 // load reads the system.yaml and goals.yaml of a folder.
-func load(t testing.TB, folder string) oracle.System {
+func load(t *testing.T, folder string) oracle.System {
 	t.Helper()
 	system, err := spec.Load([]string{filepath.Join(folder, "system.yaml")}, []string{filepath.Join(folder, "goals.yaml")})
 	if err != nil {
@@ -26,7 +26,7 @@ func load(t testing.TB, folder string) oracle.System {
 	return oracle.System{Assemblies: system.Assemblies, Goals: system.Goals}
 }
 
-func parse(t testing.TB, system, goals string) oracle.System {
+func parse(t *testing.T, system, goals string) oracle.System {
 	t.Helper()
 	folder := t.TempDir()
 	write(t, filepath.Join(folder, "system.yaml"), []byte(system))
@@ -34,7 +34,7 @@ func parse(t testing.TB, system, goals string) oracle.System {
 	return load(t, folder)
 }
 
-func read(t testing.TB, path string) []byte {
+func read(t *testing.T, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
 	if err != nil {
@@ -43,7 +43,7 @@ func read(t testing.TB, path string) []byte {
 	return content
 }
 
-func write(t testing.TB, path string, content []byte) {
+func write(t *testing.T, path string, content []byte) {
 	t.Helper()
 	if err := os.WriteFile(path, content, 0o644); err != nil {
 		t.Fatal(err)
@@ -51,7 +51,7 @@ func write(t testing.TB, path string, content []byte) {
 }
 
 // typesOf returns the `types` of a known case, as text.
-func typesOf(t testing.TB, name string) string {
+func typesOf(t *testing.T, name string) string {
 	t.Helper()
 	types, _, _ := strings.Cut(string(read(t, filepath.Join(cases, name, "system.yaml"))), "sites:\n")
 	return types
@@ -66,7 +66,7 @@ func repeat(n int, format string) string {
 	return b.String()
 }
 
-func newMesh(t testing.TB, system oracle.System, standing []*tuttiv1.Goal, faults sim.Faults) *sim.Mesh {
+func newMesh(t *testing.T, system oracle.System, standing []*tuttiv1.Goal, faults sim.Faults) *sim.Mesh {
 	t.Helper()
 	mesh, err := sim.New(system.Assemblies, standing, faults)
 	if err != nil {
@@ -75,7 +75,7 @@ func newMesh(t testing.TB, system oracle.System, standing []*tuttiv1.Goal, fault
 	return mesh
 }
 
-func ask(t testing.TB, mesh *sim.Mesh, system oracle.System) *tuttiv1.PlanResponse {
+func ask(t *testing.T, mesh *sim.Mesh, system oracle.System) *tuttiv1.PlanResponse {
 	t.Helper()
 	response, err := mesh.Plan(t.Context(), system.Goals)
 	if err != nil {
@@ -84,13 +84,13 @@ func ask(t testing.TB, mesh *sim.Mesh, system oracle.System) *tuttiv1.PlanRespon
 	return response
 }
 
-func plan(t testing.TB, system oracle.System, faults sim.Faults) (*sim.Mesh, *tuttiv1.PlanResponse) {
+func plan(t *testing.T, system oracle.System, faults sim.Faults) (*sim.Mesh, *tuttiv1.PlanResponse) {
 	t.Helper()
 	mesh := newMesh(t, system, nil, faults)
 	return mesh, ask(t, mesh, system)
 }
 
-func newChecker(t testing.TB, system oracle.System) *oracle.PlanChecker {
+func newChecker(t *testing.T, system oracle.System) *oracle.PlanChecker {
 	t.Helper()
 	checker, err := oracle.NewPlanChecker(system)
 	if err != nil {
@@ -100,7 +100,7 @@ func newChecker(t testing.TB, system oracle.System) *oracle.PlanChecker {
 }
 
 // checkPlan has the oracle follow every execution of a plan if it can, and reports whether it could.
-func checkPlan(t testing.TB, system oracle.System, response *tuttiv1.PlanResponse) (exhaustive bool) {
+func checkPlan(t *testing.T, system oracle.System, response *tuttiv1.PlanResponse) (exhaustive bool) {
 	t.Helper()
 	samplePlan(t, system, response)
 	_, err := newChecker(t, system).CheckPlan(response.GetPlan())
@@ -110,7 +110,7 @@ func checkPlan(t testing.TB, system oracle.System, response *tuttiv1.PlanRespons
 	return err == nil
 }
 
-func samplePlan(t testing.TB, system oracle.System, response *tuttiv1.PlanResponse) {
+func samplePlan(t *testing.T, system oracle.System, response *tuttiv1.PlanResponse) {
 	t.Helper()
 	if response.GetPlan() == nil {
 		t.Fatalf("there is no plan: %v", response)

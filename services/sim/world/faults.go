@@ -42,6 +42,11 @@ type fate struct {
 
 func (w *world) stormy() bool { return time.Since(w.began) < w.Stormy }
 
+// settled reports whether every outage has passed, and every wait that one has caused.
+func (w *world) settled() bool {
+	return w.Stormy == 0 || time.Since(w.began) > w.Stormy+longestOutage+defaultDeadline
+}
+
 func (w *world) fate(c *conn, method, change string) fate {
 	d := w.dice(c.from.site.name, string(c.from.service), c.to.name, method, change)
 	f := fate{there: d.upTo(longestLatency), back: d.upTo(longestLatency)}

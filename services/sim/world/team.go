@@ -10,6 +10,10 @@ import (
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
+// fairTurns is how often a greedy team may get ahead of another change. That queues for its
+// components one by one, as it finds them busy, so some do pass it.
+const fairTurns = 8
+
 // client is a person's command line. It doesn't crash.
 func (s *site) client() tuttiv1.ChangeServiceClient {
 	return tuttiv1.NewChangeServiceClient(newProcess(s, "client").dial(plannerService))
@@ -54,8 +58,14 @@ func (s *site) ask(r Request) {
 			return err
 		})
 	}
-	// A greedy team always has one change running and the next waiting, so it leaves no gap.
-	for n, previous := 1, r.ID; r.Greedy && s.othersWait(); n++ {
+	// A greedy team always has one change running and the next waiting, so it leaves few gaps.
+	for n, previous, turns := 1, r.ID, 0; r.Greedy && s.othersWait(); n++ {
+		if s.settled() {
+			turns++
+		}
+		if turns > fairTurns {
+			s.auditor.fail("a change starves: %s has had %d turns while it waited", r.ID, turns)
+		}
 		id := fmt.Sprintf("%s-%d", r.ID, n)
 		s.auditor.expect(id, s.name, r.Goals)
 		apply(id)

@@ -58,8 +58,21 @@ var randomSystems = func() (systems [100]func() []*tuttiv1.Assembly) {
 	return systems
 }()
 
-func restart(component string) *tuttiv1.GoalDocument {
-	return &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{{Component: component, Want: &tuttiv1.Goal_Behavior{Behavior: "restart"}}}}
+func restart(components ...string) *tuttiv1.GoalDocument {
+	document := &tuttiv1.GoalDocument{}
+	for _, c := range components {
+		document.Goals = append(document.Goals, &tuttiv1.Goal{Component: c, Want: &tuttiv1.Goal_Behavior{Behavior: "restart"}})
+	}
+	return document
+}
+
+// starving has a change that needs three components, of which some are nearly always busy.
+func starving(seed uint64, fourSites []*tuttiv1.Assembly) world.Scenario {
+	return world.Script(seed, fourSites,
+		world.Request{ID: "db", Site: "east", Goals: restart("east/db"), At: time.Millisecond, Greedy: true},
+		world.Request{ID: "tape", Site: "ground", Goals: restart("ground/tape"), At: time.Second / 3, Greedy: true},
+		world.Request{ID: "fan", Site: "ground", Goals: restart("ground/fan"), At: time.Second / 2, Greedy: true},
+		world.Request{ID: "all", Site: "ground", Goals: restart("ground/disk", "ground/tape", "ground/fan"), At: time.Second})
 }
 
 func shop(status tuttiv1.PortStatus) *tuttiv1.GoalDocument {
@@ -70,11 +83,7 @@ func shop(status tuttiv1.PortStatus) *tuttiv1.GoalDocument {
 func scenario(seed uint64, fourSites []*tuttiv1.Assembly) world.Scenario {
 	switch {
 	case seed%100 == 0:
-		// At any time one of the databases is restarting, and the disk needs both.
-		return world.Script(seed, fourSites,
-			world.Request{ID: "east", Site: "east", Goals: restart("east/db"), At: time.Millisecond, Greedy: true},
-			world.Request{ID: "west", Site: "west", Goals: restart("west/db"), At: time.Second / 2, Greedy: true},
-			world.Request{ID: "disk", Site: "ground", Goals: restart("ground/disk"), At: time.Second})
+		return starving(seed, fourSites)
 	case seed%20 == 0:
 		return world.Script(seed, fourSites,
 			world.Request{ID: "pin", Site: "web", Goals: shop(tuttiv1.PortStatus_PORT_STATUS_UNINTERRUPTED)},
@@ -120,6 +129,19 @@ func TestConcurrentChanges(t *testing.T) {
 	}
 	_ = runs.Wait() // Each reports to its own test.
 	checkCoverage(t, total)
+}
+
+// With no faults to excuse a wait, it shows at once.
+func TestNobodyStarves(t *testing.T) {
+	for seed := range uint64(3) {
+		config := world.Config{Seed: seed, Scenario: starving(seed, fourSites(t)), Cache: planner.NewCache(), Logger: logger(t)}
+		config.Faults = world.Faults{}
+		synctest.Test(t, func(t *testing.T) {
+			if _, err := world.Run(t.Context(), t.TempDir(), config); err != nil {
+				t.Errorf("seed %d: %v", seed, err)
+			}
+		})
+	}
 }
 
 // checkCoverage fails a run that has become too tame to prove anything.

@@ -44,6 +44,7 @@ sites:
     components:
       disk: {type: disk, state: running}
       tape: {type: disk}
+      fan: {type: disk, state: running}
   east:
     components:
       db: {type: database, state: running, connect: {disk: ground/disk.api}}
