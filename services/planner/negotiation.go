@@ -111,6 +111,8 @@ func await[T any](ctx context.Context, n *negotiation, work func(context.Context
 }
 
 func (n *negotiation) submit(t task) {
+	// One that is at work isn't idle, or a straggler from an earlier one would make the site forget it.
+	n.server.negotiations.open(n.key, func() *negotiation { return n }, nil)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.tasks = append(n.tasks, t)

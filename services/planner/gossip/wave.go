@@ -124,9 +124,11 @@ func (s *Session) split(turns []*tuttiv1.Turn) map[string][]*tuttiv1.Turn {
 
 func (s *Session) call(ctx context.Context, to string, of *tuttiv1.Call, turns []*tuttiv1.Turn, lead bool, done answer) {
 	s.lastCall++
-	s.calls[s.lastCall] = &outstanding{to: to, done: done}
+	// Ids start somewhere else in each life, so that a call after a restart isn't taken for a repeat.
+	id := uint32(s.Life>>33) + s.lastCall
+	s.calls[id] = &outstanding{to: to, done: done}
 	call := again(of, turns)
-	call.Id, call.Lead = s.lastCall, lead
+	call.Id, call.Lead = id, lead
 	if call.GetFirst() {
 		call.Path = &tuttiv1.Route{Sites: append(slices.Clip(of.GetPath().GetSites()), to)}
 	}
