@@ -103,7 +103,7 @@ func (s *site) wire(p *process) {
 			Site: s.name, Peers: slices.Sorted(maps.Keys(s.neighbours)), Store: toStore, Peer: toPeer, Executor: toExecutor,
 			Explainer: tuttiv1.NewExplainerServiceClient(p.dial(explainerService)), Cache: s.Cache, Tracer: noop.Tracer{}, Logger: logger, Now: time.Now,
 		})
-		tuttiv1.RegisterPlannerServiceServer(p, server)
+		tuttiv1.RegisterPlannerServiceServer(p, overheard{server, logger})
 		tuttiv1.RegisterChangeServiceServer(p, server.Changes())
 		server.Recover()
 		p.close = server.Close
