@@ -89,7 +89,7 @@ func (f *file) hearRuling(back *tuttiv1.Route, ruling *tuttiv1.Ruling) error {
 	}
 	defer f.tend()
 	f.heardAt, f.delivered = f.Now(), int(ruling.GetEntries())
-	f.wake()
+	f.changed()
 	return f.update(func(d *tuttiv1.Dossier) { heed(d, ruling) })
 }
 

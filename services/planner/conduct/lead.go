@@ -45,7 +45,7 @@ func (f *file) stepAtOrigin(onBeat bool) error {
 		return f.update(func(d *tuttiv1.Dossier) { d.Open = false })
 	}
 	f.inherited = false
-	if err := f.update(f.advance); err != nil {
+	if err := f.advance(); err != nil {
 		return err
 	}
 	ruling := f.ruling()
@@ -97,8 +97,8 @@ func (f *file) parts() []*tuttiv1.PartStatus {
 }
 
 // advance moves a committed change on, by what its sites have said.
-func (f *file) advance(d *tuttiv1.Dossier) {
-	allFinished, allStill, needsPerson := true, true, d.GetChange().GetStopped()
+func (f *file) advance() error {
+	allFinished, allStill, needsPerson := true, true, f.dossier.GetChange().GetStopped()
 	for _, part := range f.parts() {
 		result := part.GetResult()
 		allFinished, allStill = allFinished && result.GetFinished(), allStill && result != nil
@@ -106,15 +106,22 @@ func (f *file) advance(d *tuttiv1.Dossier) {
 			return h.GetObstacle().GetEvictedSite() != ""
 		})
 	}
-	d.Release = d.GetRelease() || allFinished
+	state, release := running, f.dossier.GetRelease() || allFinished
 	switch {
-	case f.own.released && !slices.ContainsFunc(d.GetRoutes(), func(r *tuttiv1.Route) bool { return !f.through(f.member(r)) }):
-		d.Change.State, d.Change.Stopped, d.Open = finished, false, false
-	case allStill && needsPerson && !d.GetRelease():
-		d.Change.State = stalled
-	default:
-		d.Change.State = running
+	case f.own.released && !slices.ContainsFunc(f.dossier.GetRoutes(), func(r *tuttiv1.Route) bool { return !f.through(f.member(r)) }):
+		state = finished
+	case allStill && needsPerson && !release:
+		state = stalled
 	}
+	// Most news changes nothing, and then spares a copy of the plan.
+	if f.state() == finished || state == f.state() && release == f.dossier.GetRelease() {
+		return nil
+	}
+	return f.update(func(d *tuttiv1.Dossier) {
+		if d.Change.State, d.Release = state, release; state == finished {
+			d.Change.Stopped, d.Open = false, false
+		}
+	})
 }
 
 // blockers lists what a committed change waits for, at any of its sites.
@@ -195,7 +202,8 @@ func (f *file) takeStanding(back *tuttiv1.Route, standing *tuttiv1.Standing) err
 		m.standing, standing.Entries = standing, nil
 		f.changed()
 	}
-	return nil
+	// The answer says how much the origin has heard, so its state must reflect all of that.
+	return f.advance()
 }
 
 // hearConsent replaces what a site had the change wait for by what it says now.

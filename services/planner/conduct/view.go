@@ -33,8 +33,8 @@ func (f *file) view() *tuttiv1.Change {
 		slices.SortFunc(change.Parts, func(a, b *tuttiv1.PartStatus) int { return cmp.Compare(a.GetSite(), b.GetSite()) })
 	case committed(stored.GetState()):
 		change.Parts = []*tuttiv1.PartStatus{{Site: f.Site, Result: f.own.result}}
-		// The origin's word lags behind a retry here.
-		if change.GetState() == stalled && f.own.result == nil {
+		// The origin's word lags behind a retry here, until it has all of the site's journal.
+		if change.GetState() == stalled && (f.own.result == nil || f.tending && f.delivered < len(f.own.journal)) {
 			change.State = running
 		}
 	}
