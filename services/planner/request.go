@@ -15,6 +15,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/lock"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/conduct"
 	"github.com/tutti-mesh/tutti/services/planner/driver"
 )
@@ -113,7 +114,11 @@ func (s *Server) plan(ctx context.Context, r *request, question *tuttiv1.PlanReq
 	r.driving.Unlock()
 
 	response := &tuttiv1.PlanResponse{ChangeId: question.GetChangeId()}
-	switch err := s.answer(ctx, r, n, question, response); {
+	err := s.answer(ctx, r, n, question, response)
+	if response.GetConflict() != nil || status.Code(err) == codes.FailedPrecondition && len(model.Blockers(err)) == 0 {
+		err = cmp.Or(r.drive(func(d *driver.Driver) error { return d.Confirm(ctx) }), err)
+	}
+	switch {
 	case status.Code(err) == codes.DeadlineExceeded:
 		response.Outcome = undecided("the time budget of " + budget.String() + " ran out")
 	case driver.Undecided(err):
@@ -153,6 +158,9 @@ func (s *Server) answer(ctx context.Context, r *request, n *negotiation, questio
 		return nil
 	}
 	explained, err := s.config.Explainer.ExplainConflict(ctx, &tuttiv1.ExplainConflictRequest{ChangeId: question.GetChangeId(), Proof: answer.Proof})
+	if err != nil {
+		return err
+	}
 	response.Outcome = &tuttiv1.PlanResponse_Conflict{Conflict: explained.GetExplanation()}
-	return err
+	return nil
 }

@@ -1323,6 +1323,7 @@ type Stage struct {
 	//	*Stage_Collect_
 	//	*Stage_Prepare_
 	//	*Stage_Tell_
+	//	*Stage_Confirm_
 	Kind          isStage_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1455,6 +1456,15 @@ func (x *Stage) GetTell() *Stage_Tell {
 	return nil
 }
 
+func (x *Stage) GetConfirm() *Stage_Confirm {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Confirm_); ok {
+			return x.Confirm
+		}
+	}
+	return nil
+}
+
 type isStage_Kind interface {
 	isStage_Kind()
 }
@@ -1499,6 +1509,10 @@ type Stage_Tell_ struct {
 	Tell *Stage_Tell `protobuf:"bytes,10,opt,name=tell,proto3,oneof"`
 }
 
+type Stage_Confirm_ struct {
+	Confirm *Stage_Confirm `protobuf:"bytes,11,opt,name=confirm,proto3,oneof"`
+}
+
 func (*Stage_Propagate_) isStage_Kind() {}
 
 func (*Stage_Mediate_) isStage_Kind() {}
@@ -1518,6 +1532,8 @@ func (*Stage_Collect_) isStage_Kind() {}
 func (*Stage_Prepare_) isStage_Kind() {}
 
 func (*Stage_Tell_) isStage_Kind() {}
+
+func (*Stage_Confirm_) isStage_Kind() {}
 
 // Ack answers a call.
 type Ack struct {
@@ -2309,6 +2325,43 @@ func (x *Stage_Collect) GetDoubts() bool {
 	return false
 }
 
+// Confirm asks whether what the negotiation has read of each site still holds.
+type Stage_Confirm struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Confirm) Reset() {
+	*x = Stage_Confirm{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Confirm) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Confirm) ProtoMessage() {}
+
+func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Confirm.ProtoReflect.Descriptor instead.
+func (*Stage_Confirm) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 8}
+}
+
 // Prepare has each site consent to its part, and store it.
 type Stage_Prepare struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2322,7 +2375,7 @@ type Stage_Prepare struct {
 
 func (x *Stage_Prepare) Reset() {
 	*x = Stage_Prepare{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2334,7 +2387,7 @@ func (x *Stage_Prepare) String() string {
 func (*Stage_Prepare) ProtoMessage() {}
 
 func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,7 +2400,7 @@ func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
 func (*Stage_Prepare) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 9}
 }
 
 func (x *Stage_Prepare) GetDossier() *Dossier {
@@ -2375,7 +2428,7 @@ type Stage_Tell struct {
 
 func (x *Stage_Tell) Reset() {
 	*x = Stage_Tell{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2387,7 +2440,7 @@ func (x *Stage_Tell) String() string {
 func (*Stage_Tell) ProtoMessage() {}
 
 func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2400,7 +2453,7 @@ func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Tell.ProtoReflect.Descriptor instead.
 func (*Stage_Tell) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 10}
 }
 
 func (x *Stage_Tell) GetDossier() *Dossier {
@@ -2502,7 +2555,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\xb5\b\n" +
+	"components\"\xf5\b\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -2514,7 +2567,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\acollect\x18\b \x01(\v2\x17.tutti.v1.Stage.CollectH\x00R\acollect\x123\n" +
 	"\aprepare\x18\t \x01(\v2\x17.tutti.v1.Stage.PrepareH\x00R\aprepare\x12*\n" +
 	"\x04tell\x18\n" +
-	" \x01(\v2\x14.tutti.v1.Stage.TellH\x00R\x04tell\x1a\v\n" +
+	" \x01(\v2\x14.tutti.v1.Stage.TellH\x00R\x04tell\x123\n" +
+	"\aconfirm\x18\v \x01(\v2\x17.tutti.v1.Stage.ConfirmH\x00R\aconfirm\x1a\v\n" +
 	"\tPropagate\x1aH\n" +
 	"\aMediate\x12%\n" +
 	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
@@ -2531,7 +2585,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\n" +
 	"\bDiagnose\x1a!\n" +
 	"\aCollect\x12\x16\n" +
-	"\x06doubts\x18\x01 \x01(\bR\x06doubts\x1a\xba\x01\n" +
+	"\x06doubts\x18\x01 \x01(\bR\x06doubts\x1a\t\n" +
+	"\aConfirm\x1a\xba\x01\n" +
 	"\aPrepare\x12+\n" +
 	"\adossier\x18\x01 \x01(\v2\x11.tutti.v1.DossierR\adossier\x12D\n" +
 	"\trevisions\x18\x02 \x03(\v2&.tutti.v1.Stage.Prepare.RevisionsEntryR\trevisions\x1a<\n" +
@@ -2598,7 +2653,7 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_tutti_v1_gossip_proto_goTypes = []any{
 	(Matching)(0),                 // 0: tutti.v1.Matching
 	(*Gossip)(nil),                // 1: tutti.v1.Gossip
@@ -2630,66 +2685,67 @@ var file_tutti_v1_gossip_proto_goTypes = []any{
 	(*Stage_Rehearse)(nil),        // 27: tutti.v1.Stage.Rehearse
 	(*Stage_Diagnose)(nil),        // 28: tutti.v1.Stage.Diagnose
 	(*Stage_Collect)(nil),         // 29: tutti.v1.Stage.Collect
-	(*Stage_Prepare)(nil),         // 30: tutti.v1.Stage.Prepare
-	(*Stage_Tell)(nil),            // 31: tutti.v1.Stage.Tell
-	nil,                           // 32: tutti.v1.Stage.Prepare.RevisionsEntry
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*Link)(nil),                  // 34: tutti.v1.Link
-	(*Statement)(nil),             // 35: tutti.v1.Statement
-	(*EventRef)(nil),              // 36: tutti.v1.EventRef
-	(*Edge)(nil),                  // 37: tutti.v1.Edge
-	(*State)(nil),                 // 38: tutti.v1.State
-	(*Type)(nil),                  // 39: tutti.v1.Type
-	(*Premise)(nil),               // 40: tutti.v1.Premise
-	(*Step)(nil),                  // 41: tutti.v1.Step
-	(*Mediated)(nil),              // 42: tutti.v1.Mediated
-	(*Route)(nil),                 // 43: tutti.v1.Route
-	(*Invitation)(nil),            // 44: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 45: google.protobuf.Timestamp
-	(*Variation)(nil),             // 46: tutti.v1.Variation
-	(*Proof)(nil),                 // 47: tutti.v1.Proof
-	(*SitePlan)(nil),              // 48: tutti.v1.SitePlan
-	(*Score)(nil),                 // 49: tutti.v1.Score
-	(*Blocker)(nil),               // 50: tutti.v1.Blocker
-	(*Dossier)(nil),               // 51: tutti.v1.Dossier
+	(*Stage_Confirm)(nil),         // 30: tutti.v1.Stage.Confirm
+	(*Stage_Prepare)(nil),         // 31: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 32: tutti.v1.Stage.Tell
+	nil,                           // 33: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*Link)(nil),                  // 35: tutti.v1.Link
+	(*Statement)(nil),             // 36: tutti.v1.Statement
+	(*EventRef)(nil),              // 37: tutti.v1.EventRef
+	(*Edge)(nil),                  // 38: tutti.v1.Edge
+	(*State)(nil),                 // 39: tutti.v1.State
+	(*Type)(nil),                  // 40: tutti.v1.Type
+	(*Premise)(nil),               // 41: tutti.v1.Premise
+	(*Step)(nil),                  // 42: tutti.v1.Step
+	(*Mediated)(nil),              // 43: tutti.v1.Mediated
+	(*Route)(nil),                 // 44: tutti.v1.Route
+	(*Invitation)(nil),            // 45: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
+	(*Variation)(nil),             // 47: tutti.v1.Variation
+	(*Proof)(nil),                 // 48: tutti.v1.Proof
+	(*SitePlan)(nil),              // 49: tutti.v1.SitePlan
+	(*Score)(nil),                 // 50: tutti.v1.Score
+	(*Blocker)(nil),               // 51: tutti.v1.Blocker
+	(*Dossier)(nil),               // 52: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	33, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	34, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
 	2,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
 	11, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
 	17, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
 	3,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
-	34, // 5: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	35, // 6: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	35, // 7: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	35, // 5: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	36, // 6: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	36, // 7: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
 	6,  // 8: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
 	7,  // 9: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
 	8,  // 10: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
 	9,  // 11: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
 	10, // 12: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	36, // 13: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	33, // 14: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	37, // 13: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	34, // 14: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
 	4,  // 15: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
 	4,  // 16: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	34, // 17: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	35, // 17: tutti.v1.Offer.link:type_name -> tutti.v1.Link
 	5,  // 18: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	37, // 19: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	37, // 20: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	33, // 21: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	36, // 22: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	38, // 23: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	39, // 24: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	40, // 25: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	41, // 26: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	42, // 27: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	38, // 19: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	38, // 20: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	34, // 21: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	37, // 22: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	39, // 23: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	40, // 24: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	41, // 25: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	42, // 26: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	43, // 27: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
 	13, // 28: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
 	14, // 29: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
 	16, // 30: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	43, // 31: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	44, // 31: tutti.v1.Call.path:type_name -> tutti.v1.Route
 	12, // 32: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	44, // 33: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	45, // 34: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	46, // 35: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	45, // 33: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	46, // 34: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	47, // 35: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
 	22, // 36: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
 	23, // 37: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
 	24, // 38: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
@@ -2698,32 +2754,33 @@ var file_tutti_v1_gossip_proto_depIdxs = []int32{
 	27, // 41: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
 	28, // 42: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
 	29, // 43: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
-	30, // 44: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	31, // 45: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	18, // 46: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	13, // 47: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	21, // 48: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	47, // 49: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	15, // 50: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	33, // 51: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	15, // 52: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	48, // 53: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	49, // 54: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	15, // 55: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	20, // 56: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	43, // 57: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	19, // 58: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	50, // 59: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	15, // 60: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 61: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	51, // 62: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	32, // 63: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	51, // 64: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	65, // [65:65] is the sub-list for method output_type
-	65, // [65:65] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	31, // 44: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	32, // 45: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	30, // 46: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	18, // 47: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	13, // 48: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	21, // 49: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	48, // 50: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	15, // 51: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	34, // 52: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	15, // 53: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	49, // 54: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	50, // 55: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	15, // 56: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	20, // 57: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	44, // 58: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	19, // 59: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	51, // 60: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	15, // 61: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 62: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	52, // 63: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	33, // 64: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	52, // 65: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	66, // [66:66] is the sub-list for method output_type
+	66, // [66:66] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -2763,6 +2820,7 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Stage_Collect_)(nil),
 		(*Stage_Prepare_)(nil),
 		(*Stage_Tell_)(nil),
+		(*Stage_Confirm_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2770,7 +2828,7 @@ func file_tutti_v1_gossip_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -5,6 +5,7 @@ package driver
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -103,6 +104,15 @@ func (d *Driver) Why(ctx context.Context, component string) (*tuttiv1.Proof, err
 		return nil, err
 	}
 	return proof, nil
+}
+
+// Confirm fails with a blocker if another change has moved anything that the sites have gone by.
+// They took their snapshots at different times, so without it a refusal might rest on a state that
+// never was. A plan needs none: each site checks its part when it prepares.
+func (d *Driver) Confirm(ctx context.Context) error {
+	stage := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Confirm_{Confirm: &tuttiv1.Stage_Confirm{}}}
+	_, err := d.lead(ctx, &tuttiv1.Trial{Number: d.trials}, stage, slices.Collect(maps.Keys(d.lives)))
+	return err
 }
 
 // Prepare has every site of the plan consent to its part and store it. It returns the way to each

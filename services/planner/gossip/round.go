@@ -129,6 +129,8 @@ func describe(stage *tuttiv1.Stage) (name string, begin func(*round, context.Con
 		return "diagnose", (*round).diagnose
 	case *tuttiv1.Stage_Collect_:
 		return "collect", (*round).collect
+	case *tuttiv1.Stage_Confirm_:
+		return "confirm", (*round).confirm
 	case *tuttiv1.Stage_Prepare_:
 		return "prepare", (*round).prepare
 	case *tuttiv1.Stage_Tell_:

@@ -28,7 +28,7 @@ type Snapshot struct {
 
 // Host is what a session needs from the rest of its site.
 type Host interface {
-	// Snapshot is called once, when the site first has to play.
+	// Snapshot is called when the site first has to play, and again to confirm a refusal.
 	Snapshot(ctx context.Context) (*Snapshot, error)
 	// Proposed returns the goals that this site's team has put in for another site to plan.
 	Proposed() ([]*tuttiv1.GoalDocument, error)
@@ -88,6 +88,8 @@ type Session struct {
 	binding map[string][]*tuttiv1.Goal
 	graphs  map[*model.Type]*local.Graph
 	trial   *trial
+	// consulted holds the components that any trial has reached.
+	consulted map[string]bool
 
 	depth, serial uint32
 	// heard holds the serial of the last message from each sender.
@@ -103,7 +105,7 @@ type sender struct {
 // NewSession returns a session that has heard nothing yet.
 func NewSession(site string, host Host, cache *local.Cache, tracer trace.Tracer) *Session {
 	return &Session{
-		site: site, host: host, cache: cache, tracer: tracer, graphs: map[*model.Type]*local.Graph{}, heard: map[sender]uint32{},
+		site: site, host: host, cache: cache, tracer: tracer, graphs: map[*model.Type]*local.Graph{}, heard: map[sender]uint32{}, consulted: map[string]bool{},
 		router: router{routes: map[string]string{site: site}},
 		waves:  waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]*outstanding{}, serving: map[caller]bool{}, passed: map[passage]bool{}},
 	}

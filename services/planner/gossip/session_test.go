@@ -194,6 +194,32 @@ func TestASiteSpeaksOnlyForItself(t *testing.T) {
 	}
 }
 
+func TestWhatMovedDuringPlanningIsNoticed(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*gossip.Snapshot)
+		moved  bool
+	}{
+		"its state": {func(s *gossip.Snapshot) { s.Site.Component("db").State.Place = "up" }, true},
+		"its goals": {func(s *gossip.Snapshot) {
+			s.Standing = []*tuttiv1.Goal{{Component: "data/db", Id: "data/db:status=up"}}
+		}, true},
+		"it is being moved": {func(s *gossip.Snapshot) { s.Moving = map[string]string{"data/db": "other"} }, true},
+		"something else":    {func(s *gossip.Snapshot) { s.Revision, s.Moving = 7, map[string]string{"data/cache": "other"} }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			if _, err := p.driver.Plan(t.Context(), nil, nil); err != nil {
+				t.Fatal(err)
+			}
+			p.sites["data"].snapshot = newPair(t).sites["data"].snapshot
+			c.change(p.sites["data"].snapshot)
+			if err := p.driver.Confirm(t.Context()); (err != nil) != c.moved || c.moved && len(model.Blockers(err)) != 1 {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
 func TestASiteThatLosesTrackIsNamed(t *testing.T) {
 	once := func(when func(*tuttiv1.Gossip) bool, do func(*pair) bool) func(*pair) {
 		return func(p *pair) {

@@ -107,7 +107,7 @@ func (r *round) wake(ctx context.Context, name string) (*agent, error) {
 	}
 	a := newAgent(c, graph, r.premisesOf(c))
 	a.late = r.stage.GetAssume() != nil
-	r.agents[name], r.unsettled[name] = a, a
+	r.agents[name], r.unsettled[name], r.consulted[name] = a, a, true
 	return a, nil
 }
 

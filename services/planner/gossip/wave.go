@@ -25,10 +25,10 @@ type waves struct {
 	// calls holds the calls that this site has made and that have no ack yet.
 	calls    map[uint32]*outstanding
 	lastCall uint32
-	// serving holds the calls that it has had, with whether it has yet to acknowledge them.
+	// serving holds the calls that it has yet to acknowledge.
 	serving map[caller]bool
-	// passed holds the mail and the turns that have come by. One that comes again is a repeat, or is
-	// going round in a circle because a site has lost its routes in a restart.
+	// passed holds the mail and the turns that have come by. One that comes again is going round in
+	// a circle, because a site has lost its routes in a restart.
 	passed map[passage]bool
 }
 
@@ -124,7 +124,7 @@ func (s *Session) split(turns []*tuttiv1.Turn) map[string][]*tuttiv1.Turn {
 
 func (s *Session) call(ctx context.Context, to string, of *tuttiv1.Call, turns []*tuttiv1.Turn, lead bool, done answer) {
 	s.lastCall++
-	// Ids start somewhere else in each life, so that a call after a restart isn't taken for a repeat.
+	// Ids start somewhere else in each life, so that an ack from before a restart answers no call after it.
 	id := uint32(s.Life>>33) + s.lastCall
 	s.calls[id] = &outstanding{to: to, done: done}
 	call := again(of, turns)
@@ -145,10 +145,6 @@ func again(call *tuttiv1.Call, turns []*tuttiv1.Turn) *tuttiv1.Call {
 
 func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Call) {
 	c := caller{from, call.GetId()}
-	// A peer service that misses its planner's answer hands the same messages over again.
-	if _, repeated := s.serving[c]; repeated {
-		return
-	}
 	s.serving[c] = true
 	acknowledge := func(ctx context.Context, report *tuttiv1.Report) {
 		report.Messages += 2 // The call and this ack.
@@ -171,7 +167,7 @@ func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Ca
 }
 
 func (s *Session) acknowledge(ctx context.Context, c caller, report *tuttiv1.Report) {
-	s.serving[c] = false
+	delete(s.serving, c)
 	s.send(ctx, c.site, &tuttiv1.Gossip{Body: &tuttiv1.Gossip_Ack{Ack: &tuttiv1.Ack{Id: c.id, Report: report}}})
 }
 
