@@ -66,7 +66,10 @@ func (s *Site) Expand(documents []*tuttiv1.GoalDocument) (Request, error) {
 			problems = append(problems, s.allow(request.Allow, permission))
 		}
 	}
-	slices.SortStableFunc(request.Goals, CompareGoals)
+	// A goal that is asked for twice counts once, at its highest priority.
+	slices.SortStableFunc(request.Goals, func(a, b *tuttiv1.Goal) int {
+		return cmp.Or(CompareGoals(a, b), cmp.Compare(b.GetPriority(), a.GetPriority()))
+	})
 	request.Goals = slices.CompactFunc(request.Goals, func(a, b *tuttiv1.Goal) bool { return a.GetId() == b.GetId() })
 	return request, errors.Join(problems...)
 }

@@ -167,6 +167,15 @@ func TestForallGivesWayWithinItsDocument(t *testing.T) {
 	}
 }
 
+func TestAGoalAskedForTwiceHasItsHigherPriority(t *testing.T) {
+	const all, one = `goals {behavior: "update" priority: 4}`, `goals {component: "a" behavior: "update" priority: 1}`
+	for _, documents := range [][]string{{all + one}, {one, all}, {all, one}} {
+		if goals := expandText(t, twoDatabases(t), documents...); len(goals) != 2 || goals[0].GetPriority() != 4 {
+			t.Errorf("%q gives %v", documents, goals)
+		}
+	}
+}
+
 func TestExpandReportsEveryUnknownName(t *testing.T) {
 	_, err := twoDatabases(t).Expand([]*tuttiv1.GoalDocument{fromText(t, &tuttiv1.GoalDocument{},
 		`goals {component: "other/a" status: "up"} goals {component: "a" version: "v9"} allow {component: "b" behavior: "wipe"}`)})
