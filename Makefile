@@ -21,7 +21,8 @@ test:
 
 # The long runs of the seeded tests.
 soak:
-	go test ./services/sim -v -timeout 0 -run 'TestAgreesWithBruteForce|Ignores|IsTraced' -systems 20000 -seed $(SEED) | grep -Ev '^ *(=== |--- PASS: .*/)'
+	go test ./services/sim -timeout 0 -run 'TestAgreesWithBruteForce|Ignores|IsTraced' -systems 20000 -seed $(SEED)
+	go test ./services/sim/world -timeout 0 -run Concurrent -seeds 10000 -seed $(SEED)
 
 # The targets below need tools that take minutes to build the first time.
 

@@ -75,11 +75,9 @@ func (f *file) attempt(ctx context.Context) (again bool) {
 	}
 	// The others hear first, so that by the time a client sees the outcome they hold nothing.
 	if told = slices.DeleteFunc(told, func(site string) bool { return site == f.Site }); len(told) > 0 {
-		routes, judged := f.tell(ctx, negotiation, verdict, told), verdict
-		verdict = func(d *tuttiv1.Dossier) {
-			if judged(d); d.GetChange().GetState() == conflict {
-				d.Routes = routes
-			}
+		routes, missed := f.tell(ctx, negotiation, verdict, told)
+		if answer.GetConflict() != nil {
+			verdict = func(d *tuttiv1.Dossier) { f.judgeConflict(d, answer, routes, missed) }
 		}
 	}
 	return f.conclude(verdict)
@@ -120,8 +118,8 @@ func (f *file) begin(answer *tuttiv1.PlanResponse) (*tuttiv1.Dossier, error) {
 	return f.dossier, err
 }
 
-// tell does its best. A site that it misses asks by itself, if it has prepared anything.
-func (f *file) tell(ctx context.Context, negotiation Negotiation, verdict func(*tuttiv1.Dossier), sites []string) []*tuttiv1.Route {
+// tell gives sites the verdict. One that it misses asks by itself, if it has prepared anything.
+func (f *file) tell(ctx context.Context, negotiation Negotiation, verdict func(*tuttiv1.Dossier), sites []string) ([]*tuttiv1.Route, error) {
 	f.mu.Lock()
 	outcome := proto.CloneOf(f.dossier)
 	f.mu.Unlock()
@@ -134,7 +132,7 @@ func (f *file) tell(ctx context.Context, negotiation Negotiation, verdict func(*
 	if err != nil {
 		f.Logger.Warn("can't tell every site of an outcome", "site", f.Site, "change", f.id, "error", err)
 	}
-	return routes
+	return routes, err
 }
 
 // conclude stores the verdict, unless the change was cancelled meanwhile. For one that says
@@ -185,6 +183,16 @@ func (f *file) judge(d *tuttiv1.Dossier, answer *tuttiv1.PlanResponse, err error
 		end(d, refused, "the state has moved since the plan was made, and the plan is another now")
 	}
 	d.Change.Plan, d.Change.Stats = answer.GetPlan(), answer.GetStats()
+}
+
+// judgeConflict ends a change as a conflict only once its teams have heard, as they can't ask.
+func (f *file) judgeConflict(d *tuttiv1.Dossier, answer *tuttiv1.PlanResponse, routes []*tuttiv1.Route, missed error) {
+	if passing(missed) && !d.GetRequest().GetNoWait() {
+		f.judge(d, nil, missed)
+		return
+	}
+	f.judge(d, answer, nil)
+	d.Routes = routes
 }
 
 // expected compares plans by what they do. Whether their states have moved is for each site to say.

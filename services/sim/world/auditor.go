@@ -82,12 +82,12 @@ func (a *auditor) expect(id, origin string, document *tuttiv1.GoalDocument) {
 	a.changes[id] = &change{origin: origin, goals: document.GetGoals(), dossiers: map[string]*tuttiv1.Dossier{}, parts: map[string]*part{}}
 }
 
-// join has a change answer for a conflict's goals too. Where its team doesn't know of the conflict,
-// the change is no longer expected.
+// join has a change answer for a conflict's goals too. Its team must have been told of the conflict.
 func (a *auditor) join(id, other string) bool {
 	defer a.hold()()
 	c, theirs := a.changes[id], a.changes[other]
 	if theirs.dossiers[c.origin].GetChange().GetState() != tuttiv1.ChangeState_CHANGE_STATE_CONFLICT {
+		a.object("site %s was never told that %s is a conflict", c.origin, other)
 		delete(a.changes, id)
 		return false
 	}

@@ -26,7 +26,7 @@ type Request struct {
 	// Goals names its components in full.
 	Goals *tuttiv1.GoalDocument
 	// After, if it is set, is a change that must have ended before At begins to count. With Joins, the
-	// team joins that change, or gives up if it hasn't been told that it is a conflict.
+	// team joins that change, which must be a conflict that it has been told of.
 	After string
 	Joins bool
 	// CancelAfter, if it isn't 0, is when the team withdraws or stops it. What was stopped is resumed later.

@@ -46,7 +46,6 @@ func (s *site) ask(r Request) {
 	}
 	if r.Joins {
 		if joins = r.After; !s.auditor.join(r.ID, joins) {
-			s.count("conflict that the other team never saw")
 			return
 		}
 	}
