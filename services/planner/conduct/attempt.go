@@ -98,7 +98,12 @@ func (f *file) offer(ctx context.Context, negotiation Negotiation, answer *tutti
 		return func(d *tuttiv1.Dossier) { f.judge(d, answer, err) }, err
 	}
 	slices.SortFunc(routes, func(a, b *tuttiv1.Route) int { return slices.Compare(a.GetSites(), b.GetSites()) })
-	return func(d *tuttiv1.Dossier) { d.Change.State, d.Change.Blockers, d.Routes = running, nil, routes }, nil
+	return func(d *tuttiv1.Dossier) {
+		// In any other state the sites may have been told that this attempt is void.
+		if d.GetChange().GetState() == planning {
+			d.Change.State, d.Change.Blockers, d.Routes = running, nil, routes
+		}
+	}, nil
 }
 
 // begin numbers a new attempt, and so makes all earlier ones void.
