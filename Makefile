@@ -17,7 +17,7 @@ compose-demo: build
 	sh scripts/compose-demo.sh
 
 test:
-	go test work
+	go test -count 1 -timeout 30m work
 
 # The long runs of the seeded tests.
 soak:
@@ -28,7 +28,7 @@ soak:
 
 # With the race detector, and the tests that need Docker or grpcurl.
 test-all: $(TOOLS)/grpcurl
-	CGO_ENABLED=1 go test -race -tags ci -timeout 40m work
+	CGO_ENABLED=1 go test -count 1 -timeout 40m -race -tags ci work
 
 generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc $(VALIDATE_PROTO)
 	$(TOOLS)/buf format --write proto
