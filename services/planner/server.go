@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/conduct"
 	"github.com/tutti-mesh/tutti/services/planner/driver"
 	"github.com/tutti-mesh/tutti/services/planner/local"
@@ -127,7 +128,7 @@ func (s *Server) Propose(_ context.Context, proposal *tuttiv1.ProposeRequest) (*
 func (s *Server) Plan(ctx context.Context, question *tuttiv1.PlanRequest) (*tuttiv1.PlanResponse, error) {
 	if question.GetChangeId() == "" {
 		question = proto.CloneOf(question)
-		question.ChangeId = conduct.NewID()
+		question.ChangeId = model.NewID()
 	}
 	invitations, err := s.conductor.Invitations(question.GetJoins())
 	if err != nil {

@@ -92,7 +92,7 @@ func (p *application) run(ctx context.Context) error {
 		planned = &tuttiv1.PlanResponse{Outcome: &tuttiv1.PlanResponse_Plan{Plan: plan}}
 		p.show(planned, false)
 	}
-	if err := p.begin(ctx, cmp.Or(p.flags.id, newID())); err != nil {
+	if err := p.begin(ctx, cmp.Or(p.flags.id, model.NewID())); err != nil {
 		return err
 	}
 	w, err := p.submit(ctx, planned, planned.GetPlan())

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -166,8 +165,6 @@ func (q *request) joinedSites() []string {
 	return slices.DeleteFunc(distinct(sites), func(site string) bool { return site == origin })
 }
 
-func newID() string { return strings.ToLower(rand.Text()[:12]) }
-
 // begin names the change, and has the joined sites propose their goals for it.
 func (q *request) begin(ctx context.Context, id string) error {
 	q.id = id
@@ -203,7 +200,7 @@ func (q *request) plan(ctx context.Context) (*tuttiv1.PlanResponse, error) {
 // planWithout plans under a new change id, with some goals given up.
 func (q *request) planWithout(ctx context.Context, dropped []*tuttiv1.Goal) (*tuttiv1.PlanResponse, error) {
 	q.wish.Dropped = dropped
-	if err := q.begin(ctx, newID()); err != nil {
+	if err := q.begin(ctx, model.NewID()); err != nil {
 		return nil, err
 	}
 	r := q.applyRequest(nil)

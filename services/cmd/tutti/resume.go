@@ -14,6 +14,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
 )
 
@@ -160,7 +161,7 @@ func (r *reach) carryOn(ctx context.Context, u *unfinished, w *watch, retry bool
 			return err
 		}
 	}
-	request := &tuttiv1.ResumeChangeRequest{ChangeId: u.id, Retry: retry, RequestId: newID()}
+	request := &tuttiv1.ResumeChangeRequest{ChangeId: u.id, Retry: retry, RequestId: model.NewID()}
 	if err := forAll(u.others, func(_ int, site *client) error {
 		_, err := site.ResumeChange(ctx, request)
 		return err

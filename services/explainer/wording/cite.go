@@ -106,9 +106,7 @@ func providers(d *tuttiv1.Dependency) string {
 	return list(names, "and")
 }
 
-func isQuorum(d *tuttiv1.Dependency) bool {
-	return int(d.GetConnection().GetAtLeast()) < len(d.GetConnection().GetProviders())
-}
+func isQuorum(d *tuttiv1.Dependency) bool { return model.Spare(d.GetConnection()) > 0 }
 
 // presentVersion is known only for the component that refuses.
 func (t *tree) presentVersion(component string) string {

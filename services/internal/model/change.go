@@ -1,6 +1,7 @@
 package model
 
 import (
+	"crypto/rand"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -9,6 +10,9 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
+
+// NewID makes up the id of a change or of a request.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }
 
 // SiteDown is the blocker of a site that can't be reached.
 func SiteDown(site, why string) *tuttiv1.Blocker {

@@ -126,6 +126,9 @@ func (c *Component) Providers() []Link {
 	return links
 }
 
+// Spare is how many of a connection's providers its user can do without.
+func Spare(c *tuttiv1.Connection) int { return len(c.GetProviders()) - int(c.GetAtLeast()) }
+
 // FullName puts a site before a short name, and leaves a full name as it is.
 func FullName(site, component string) string {
 	if strings.Contains(component, "/") {

@@ -3,8 +3,6 @@ package conduct
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -12,16 +10,14 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/telemetry"
 )
-
-// NewID makes up the id of a change.
-func NewID() string { return strings.ToLower(rand.Text()[:12]) }
 
 // Apply implements tuttiv1.ChangeServiceServer.
 func (c *Conductor) Apply(ctx context.Context, request *tuttiv1.ApplyRequest) (*tuttiv1.ApplyResponse, error) {
 	request = proto.CloneOf(request)
-	request.ChangeId = cmp.Or(request.GetChangeId(), NewID())
+	request.ChangeId = cmp.Or(request.GetChangeId(), model.NewID())
 	// Looked up first, as one change is never locked under another's lock but to mark it joined.
 	invitations, unjoinable := c.Invitations(request.GetJoins())
 	response := &tuttiv1.ApplyResponse{}

@@ -122,7 +122,7 @@ func (p *port) attach(l model.Link, neighbour string) {
 }
 
 // quorum reports whether the port can do without some of its providers.
-func (p *port) quorum() bool { return local.Spare(p.dependency.GetConnection()) > 0 }
+func (p *port) quorum() bool { return model.Spare(p.dependency.GetConnection()) > 0 }
 
 func (a *agent) port(name string) *port {
 	if p := a.graph.Type.Port(name); p != nil {

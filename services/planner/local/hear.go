@@ -7,9 +7,6 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// Spare is how many of a connection's providers its user can do without.
-func Spare(c *tuttiv1.Connection) int { return len(c.GetProviders()) - int(c.GetAtLeast()) }
-
 // heard turns neighbours' claims about one port into constraints.
 func (g *Graph) heard(start model.State, heard *tuttiv1.Heard) []Constraint {
 	p := g.Type.Port(heard.GetPort())
@@ -24,7 +21,7 @@ func (g *Graph) heard(start model.State, heard *tuttiv1.Heard) []Constraint {
 	for _, statement := range heard.GetStatements() {
 		constraints = append(constraints, hear(start, p, statement.GetClaim()))
 	}
-	if spare := Spare(heard.GetDependency().GetConnection()); spare > 0 {
+	if spare := model.Spare(heard.GetDependency().GetConnection()); spare > 0 {
 		return []Constraint{outvote(constraints, Shun, len(g.States), spare), outvote(constraints, Avoid, len(g.Moves), spare)}
 	}
 	return constraints
