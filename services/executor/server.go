@@ -19,10 +19,12 @@ import (
 
 // Config is what a site's executor needs.
 type Config struct {
-	Site   string
-	Store  tuttiv1.StateStoreServiceClient
-	Peer   tuttiv1.PeerServiceClient
-	Run    Runner
+	Site  string
+	Store tuttiv1.StateStoreServiceClient
+	Peer  tuttiv1.PeerServiceClient
+	Run   Runner
+	// Slots limits the actions that run at once. Executors may share it, and nil is no limit.
+	Slots  *Slots
 	Tracer trace.Tracer
 	// Meter may be nil.
 	Meter metric.Meter

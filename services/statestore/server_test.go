@@ -106,7 +106,7 @@ func TestTheStoreWinsOverTheFiles(t *testing.T) {
 	if s := serve(t, db, "a", edited); s.state("a/x") != off || s.state("a/new") != on {
 		t.Errorf("it serves %v", s.site().GetAssembly().GetComponents())
 	}
-	if other := serve(t, db, "b", nil).site(); len(other.GetAssembly().GetComponents())+len(other.GetUndeclared()) > 0 {
+	if other := serve(t, db, "b", nil).site(); len(other.GetAssembly().GetComponents()) > 0 {
 		t.Errorf("another site sees %v", other)
 	}
 }
@@ -116,7 +116,7 @@ func TestAComponentThatLeavesTheFilesIsKeptUnlessAbsent(t *testing.T) {
 	serve(t, db, "a", lamps("a", "x", "y", "z")).light("a/x")
 	s := serve(t, db, "a", lamps("a", "z"))
 	must(t, s.adopt())
-	if got := s.site().GetUndeclared(); len(got) != 1 || got[0].GetName() != "a/x" {
+	if got := s.site().GetAssembly().GetComponents(); len(got) != 1 || got[0].GetName() != "a/x" {
 		t.Errorf("it keeps %v", got)
 	}
 }

@@ -15,7 +15,7 @@ import (
 func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.GetSiteResponse, error) {
 	site := &tuttiv1.GetSiteResponse{Assembly: cmp.Or(s.declared, &tuttiv1.Assembly{Site: s.site})}
 	err := s.read(func(tx *sql.Tx) (err error) {
-		if site.Assembly, site.Undeclared, err = s.currentAssembly(tx); err != nil {
+		if site.Assembly, _, err = s.currentAssembly(tx); err != nil {
 			return err
 		}
 		if site.StandingGoals, err = s.standingGoals(tx); err != nil {

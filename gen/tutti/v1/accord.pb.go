@@ -126,7 +126,9 @@ type Standing struct {
 	First   uint32          `protobuf:"varint,8,opt,name=first,proto3" json:"first,omitempty"`
 	Entries []*JournalEntry `protobuf:"bytes,9,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The site has freed the change's components.
-	Released      bool `protobuf:"varint,10,opt,name=released,proto3" json:"released,omitempty"`
+	Released bool `protobuf:"varint,10,opt,name=released,proto3" json:"released,omitempty"`
+	// Why the site won't go on with its part, if a person there has said so.
+	GivesUp       string `protobuf:"bytes,11,opt,name=gives_up,json=givesUp,proto3" json:"gives_up,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,6 +233,13 @@ func (x *Standing) GetReleased() bool {
 	return false
 }
 
+func (x *Standing) GetGivesUp() string {
+	if x != nil {
+		return x.GivesUp
+	}
+	return ""
+}
+
 // Ruling is the origin's word. It answers each Standing, and goes out with any news.
 type Ruling struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -246,7 +255,9 @@ type Ruling struct {
 	// Every site's part has finished.
 	Release bool `protobuf:"varint,7,opt,name=release,proto3" json:"release,omitempty"`
 	// How many entries of the site's journal the origin has.
-	Entries       uint32 `protobuf:"varint,8,opt,name=entries,proto3" json:"entries,omitempty"`
+	Entries uint32 `protobuf:"varint,8,opt,name=entries,proto3" json:"entries,omitempty"`
+	// Each site is to end its part where it is.
+	Abandon       bool `protobuf:"varint,9,opt,name=abandon,proto3" json:"abandon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,6 +348,13 @@ func (x *Ruling) GetEntries() uint32 {
 	return 0
 }
 
+func (x *Ruling) GetAbandon() bool {
+	if x != nil {
+		return x.Abandon
+	}
+	return false
+}
+
 // Dossier is all that a planner stores about a change.
 type Dossier struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -361,8 +379,13 @@ type Dossier struct {
 	// At the origin: the revision at which it was last stopped or resumed.
 	Steered uint64 `protobuf:"varint,11,opt,name=steered,proto3" json:"steered,omitempty"`
 	// Elsewhere: the way to the origin, and the revision of its latest ruling.
-	Route         *Route `protobuf:"bytes,12,opt,name=route,proto3" json:"route,omitempty"`
-	Ruling        uint64 `protobuf:"varint,13,opt,name=ruling,proto3" json:"ruling,omitempty"`
+	Route  *Route `protobuf:"bytes,12,opt,name=route,proto3" json:"route,omitempty"`
+	Ruling uint64 `protobuf:"varint,13,opt,name=ruling,proto3" json:"ruling,omitempty"`
+	// Why this site won't go on with its part, and where its people have found components to be.
+	GivesUp   string      `protobuf:"bytes,14,opt,name=gives_up,json=givesUp,proto3" json:"gives_up,omitempty"`
+	Sightings []*Sighting `protobuf:"bytes,15,rep,name=sightings,proto3" json:"sightings,omitempty"`
+	// Each site is to end its part where it is.
+	Abandon       bool `protobuf:"varint,16,opt,name=abandon,proto3" json:"abandon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -488,6 +511,80 @@ func (x *Dossier) GetRuling() uint64 {
 	return 0
 }
 
+func (x *Dossier) GetGivesUp() string {
+	if x != nil {
+		return x.GivesUp
+	}
+	return ""
+}
+
+func (x *Dossier) GetSightings() []*Sighting {
+	if x != nil {
+		return x.Sightings
+	}
+	return nil
+}
+
+func (x *Dossier) GetAbandon() bool {
+	if x != nil {
+		return x.Abandon
+	}
+	return false
+}
+
+// Sighting is a person's word on where a component is.
+type Sighting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Component     string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	State         *State                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sighting) Reset() {
+	*x = Sighting{}
+	mi := &file_tutti_v1_accord_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sighting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sighting) ProtoMessage() {}
+
+func (x *Sighting) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_accord_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
+func (*Sighting) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_accord_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Sighting) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *Sighting) GetState() *State {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
 // Invitation brings the goals of a team's conflict into a joint change.
 type Invitation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -501,7 +598,7 @@ type Invitation struct {
 
 func (x *Invitation) Reset() {
 	*x = Invitation{}
-	mi := &file_tutti_v1_accord_proto_msgTypes[4]
+	mi := &file_tutti_v1_accord_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +610,7 @@ func (x *Invitation) String() string {
 func (*Invitation) ProtoMessage() {}
 
 func (x *Invitation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_accord_proto_msgTypes[4]
+	mi := &file_tutti_v1_accord_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +623,7 @@ func (x *Invitation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invitation.ProtoReflect.Descriptor instead.
 func (*Invitation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_accord_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_accord_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Invitation) GetChangeId() string {
@@ -547,11 +644,11 @@ var File_tutti_v1_accord_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/accord.proto\x12\btutti.v1\x1a\x15tutti/v1/change.proto\x1a\x16tutti/v1/journal.proto\x1a\x13tutti/v1/plan.proto\"n\n" +
+	"\x15tutti/v1/accord.proto\x12\btutti.v1\x1a\x15tutti/v1/change.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"n\n" +
 	"\x06Accord\x120\n" +
 	"\bstanding\x18\x01 \x01(\v2\x12.tutti.v1.StandingH\x00R\bstanding\x12*\n" +
 	"\x06ruling\x18\x02 \x01(\v2\x10.tutti.v1.RulingH\x00R\x06rulingB\x06\n" +
-	"\x04body\"\xc9\x02\n" +
+	"\x04body\"\xe4\x02\n" +
 	"\bStanding\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x16\n" +
@@ -563,7 +660,8 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\x05first\x18\b \x01(\rR\x05first\x120\n" +
 	"\aentries\x18\t \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12\x1a\n" +
 	"\breleased\x18\n" +
-	" \x01(\bR\breleased\"\x80\x02\n" +
+	" \x01(\bR\breleased\x12\x19\n" +
+	"\bgives_up\x18\v \x01(\tR\agivesUp\"\x9a\x02\n" +
 	"\x06Ruling\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12+\n" +
@@ -572,7 +670,8 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\bblockers\x18\x05 \x03(\v2\x11.tutti.v1.BlockerR\bblockers\x12\x18\n" +
 	"\astopped\x18\x06 \x01(\bR\astopped\x12\x18\n" +
 	"\arelease\x18\a \x01(\bR\arelease\x12\x18\n" +
-	"\aentries\x18\b \x01(\rR\aentries\"\x8c\x04\n" +
+	"\aentries\x18\b \x01(\rR\aentries\x12\x18\n" +
+	"\aabandon\x18\t \x01(\bR\aabandon\"\xf3\x04\n" +
 	"\aDossier\x12(\n" +
 	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x12\n" +
@@ -587,11 +686,17 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	" \x03(\v2\x0f.tutti.v1.RouteR\x06routes\x12\x18\n" +
 	"\asteered\x18\v \x01(\x04R\asteered\x12%\n" +
 	"\x05route\x18\f \x01(\v2\x0f.tutti.v1.RouteR\x05route\x12\x16\n" +
-	"\x06ruling\x18\r \x01(\x04R\x06ruling\x1a8\n" +
+	"\x06ruling\x18\r \x01(\x04R\x06ruling\x12\x19\n" +
+	"\bgives_up\x18\x0e \x01(\tR\agivesUp\x120\n" +
+	"\tsightings\x18\x0f \x03(\v2\x12.tutti.v1.SightingR\tsightings\x12\x18\n" +
+	"\aabandon\x18\x10 \x01(\bR\aabandon\x1a8\n" +
 	"\n" +
 	"TraceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"P\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"O\n" +
+	"\bSighting\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12%\n" +
+	"\x05state\x18\x02 \x01(\v2\x0f.tutti.v1.StateR\x05state\"P\n" +
 	"\n" +
 	"Invitation\x12\x1b\n" +
 	"\tchange_id\x18\x01 \x01(\tR\bchangeId\x12%\n" +
@@ -610,42 +715,46 @@ func file_tutti_v1_accord_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_accord_proto_rawDescData
 }
 
-var file_tutti_v1_accord_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_tutti_v1_accord_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_tutti_v1_accord_proto_goTypes = []any{
 	(*Accord)(nil),       // 0: tutti.v1.Accord
 	(*Standing)(nil),     // 1: tutti.v1.Standing
 	(*Ruling)(nil),       // 2: tutti.v1.Ruling
 	(*Dossier)(nil),      // 3: tutti.v1.Dossier
-	(*Invitation)(nil),   // 4: tutti.v1.Invitation
-	nil,                  // 5: tutti.v1.Dossier.TraceEntry
-	(*Blocker)(nil),      // 6: tutti.v1.Blocker
-	(*PartResult)(nil),   // 7: tutti.v1.PartResult
-	(*JournalEntry)(nil), // 8: tutti.v1.JournalEntry
-	(ChangeState)(0),     // 9: tutti.v1.ChangeState
-	(*Change)(nil),       // 10: tutti.v1.Change
-	(*ApplyRequest)(nil), // 11: tutti.v1.ApplyRequest
-	(*Route)(nil),        // 12: tutti.v1.Route
+	(*Sighting)(nil),     // 4: tutti.v1.Sighting
+	(*Invitation)(nil),   // 5: tutti.v1.Invitation
+	nil,                  // 6: tutti.v1.Dossier.TraceEntry
+	(*Blocker)(nil),      // 7: tutti.v1.Blocker
+	(*PartResult)(nil),   // 8: tutti.v1.PartResult
+	(*JournalEntry)(nil), // 9: tutti.v1.JournalEntry
+	(ChangeState)(0),     // 10: tutti.v1.ChangeState
+	(*Change)(nil),       // 11: tutti.v1.Change
+	(*ApplyRequest)(nil), // 12: tutti.v1.ApplyRequest
+	(*Route)(nil),        // 13: tutti.v1.Route
+	(*State)(nil),        // 14: tutti.v1.State
 }
 var file_tutti_v1_accord_proto_depIdxs = []int32{
 	1,  // 0: tutti.v1.Accord.standing:type_name -> tutti.v1.Standing
 	2,  // 1: tutti.v1.Accord.ruling:type_name -> tutti.v1.Ruling
-	6,  // 2: tutti.v1.Standing.blockers:type_name -> tutti.v1.Blocker
-	7,  // 3: tutti.v1.Standing.result:type_name -> tutti.v1.PartResult
-	8,  // 4: tutti.v1.Standing.entries:type_name -> tutti.v1.JournalEntry
-	9,  // 5: tutti.v1.Ruling.state:type_name -> tutti.v1.ChangeState
-	6,  // 6: tutti.v1.Ruling.blockers:type_name -> tutti.v1.Blocker
-	10, // 7: tutti.v1.Dossier.change:type_name -> tutti.v1.Change
-	4,  // 8: tutti.v1.Dossier.invitations:type_name -> tutti.v1.Invitation
-	5,  // 9: tutti.v1.Dossier.trace:type_name -> tutti.v1.Dossier.TraceEntry
-	11, // 10: tutti.v1.Dossier.request:type_name -> tutti.v1.ApplyRequest
-	12, // 11: tutti.v1.Dossier.routes:type_name -> tutti.v1.Route
-	12, // 12: tutti.v1.Dossier.route:type_name -> tutti.v1.Route
-	12, // 13: tutti.v1.Invitation.route:type_name -> tutti.v1.Route
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	7,  // 2: tutti.v1.Standing.blockers:type_name -> tutti.v1.Blocker
+	8,  // 3: tutti.v1.Standing.result:type_name -> tutti.v1.PartResult
+	9,  // 4: tutti.v1.Standing.entries:type_name -> tutti.v1.JournalEntry
+	10, // 5: tutti.v1.Ruling.state:type_name -> tutti.v1.ChangeState
+	7,  // 6: tutti.v1.Ruling.blockers:type_name -> tutti.v1.Blocker
+	11, // 7: tutti.v1.Dossier.change:type_name -> tutti.v1.Change
+	5,  // 8: tutti.v1.Dossier.invitations:type_name -> tutti.v1.Invitation
+	6,  // 9: tutti.v1.Dossier.trace:type_name -> tutti.v1.Dossier.TraceEntry
+	12, // 10: tutti.v1.Dossier.request:type_name -> tutti.v1.ApplyRequest
+	13, // 11: tutti.v1.Dossier.routes:type_name -> tutti.v1.Route
+	13, // 12: tutti.v1.Dossier.route:type_name -> tutti.v1.Route
+	4,  // 13: tutti.v1.Dossier.sightings:type_name -> tutti.v1.Sighting
+	14, // 14: tutti.v1.Sighting.state:type_name -> tutti.v1.State
+	13, // 15: tutti.v1.Invitation.route:type_name -> tutti.v1.Route
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_accord_proto_init() }
@@ -655,6 +764,7 @@ func file_tutti_v1_accord_proto_init() {
 	}
 	file_tutti_v1_change_proto_init()
 	file_tutti_v1_journal_proto_init()
+	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
 	file_tutti_v1_accord_proto_msgTypes[0].OneofWrappers = []any{
 		(*Accord_Standing)(nil),
@@ -666,7 +776,7 @@ func file_tutti_v1_accord_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_accord_proto_rawDesc), len(file_tutti_v1_accord_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -41,6 +41,9 @@ const (
 	AuditKind_AUDIT_KIND_HALT_LIFTED   AuditKind = 10
 	AuditKind_AUDIT_KIND_GOALS_DROPPED AuditKind = 11
 	AuditKind_AUDIT_KIND_EVICTED       AuditKind = 12
+	// A person has settled an action, or said where a component is.
+	AuditKind_AUDIT_KIND_RESOLVED  AuditKind = 13
+	AuditKind_AUDIT_KIND_ABANDONED AuditKind = 14
 )
 
 // Enum value maps for AuditKind.
@@ -59,6 +62,8 @@ var (
 		10: "AUDIT_KIND_HALT_LIFTED",
 		11: "AUDIT_KIND_GOALS_DROPPED",
 		12: "AUDIT_KIND_EVICTED",
+		13: "AUDIT_KIND_RESOLVED",
+		14: "AUDIT_KIND_ABANDONED",
 	}
 	AuditKind_value = map[string]int32{
 		"AUDIT_KIND_UNSPECIFIED":   0,
@@ -74,6 +79,8 @@ var (
 		"AUDIT_KIND_HALT_LIFTED":   10,
 		"AUDIT_KIND_GOALS_DROPPED": 11,
 		"AUDIT_KIND_EVICTED":       12,
+		"AUDIT_KIND_RESOLVED":      13,
+		"AUDIT_KIND_ABANDONED":     14,
 	}
 )
 
@@ -193,7 +200,7 @@ const file_tutti_v1_audit_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.tutti.v1.AuditKindR\x04kind\x12\x14\n" +
 	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x1b\n" +
 	"\tchange_id\x18\x04 \x01(\tR\bchangeId\x12\x16\n" +
-	"\x06detail\x18\x05 \x01(\tR\x06detail*\xd2\x02\n" +
+	"\x06detail\x18\x05 \x01(\tR\x06detail*\x85\x03\n" +
 	"\tAuditKind\x12\x1a\n" +
 	"\x16AUDIT_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14AUDIT_KIND_REQUESTED\x10\x01\x12\x17\n" +
@@ -208,7 +215,9 @@ const file_tutti_v1_audit_proto_rawDesc = "" +
 	"\x16AUDIT_KIND_HALT_LIFTED\x10\n" +
 	"\x12\x1c\n" +
 	"\x18AUDIT_KIND_GOALS_DROPPED\x10\v\x12\x16\n" +
-	"\x12AUDIT_KIND_EVICTED\x10\fB\x8d\x01\n" +
+	"\x12AUDIT_KIND_EVICTED\x10\f\x12\x17\n" +
+	"\x13AUDIT_KIND_RESOLVED\x10\r\x12\x18\n" +
+	"\x14AUDIT_KIND_ABANDONED\x10\x0eB\x8d\x01\n" +
 	"\fcom.tutti.v1B\n" +
 	"AuditProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 

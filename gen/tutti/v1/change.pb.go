@@ -38,7 +38,7 @@ const (
 	// It is committed, and nothing more happens until a person resumes it: an action has failed, or
 	// was cut off, or the change was stopped.
 	ChangeState_CHANGE_STATE_STALLED ChangeState = 4
-	// It has ended, and its goals hold. In all the states after this one it has ended, and nothing has run.
+	// It has ended, and its goals hold. It has ended in all the states after this one too.
 	ChangeState_CHANGE_STATE_FINISHED ChangeState = 5
 	// It has no plan. Until it is cancelled, a team that it collides with can join it.
 	ChangeState_CHANGE_STATE_CONFLICT ChangeState = 6
@@ -50,6 +50,8 @@ const (
 	ChangeState_CHANGE_STATE_CANCELLED ChangeState = 9
 	// It was a conflict, and a joint change has taken its goals over.
 	ChangeState_CHANGE_STATE_JOINED ChangeState = 10
+	// It was given up part of the way. Of the states after finished, only this one has run anything.
+	ChangeState_CHANGE_STATE_ABANDONED ChangeState = 11
 )
 
 // Enum value maps for ChangeState.
@@ -66,6 +68,7 @@ var (
 		8:  "CHANGE_STATE_REFUSED",
 		9:  "CHANGE_STATE_CANCELLED",
 		10: "CHANGE_STATE_JOINED",
+		11: "CHANGE_STATE_ABANDONED",
 	}
 	ChangeState_value = map[string]int32{
 		"CHANGE_STATE_UNSPECIFIED": 0,
@@ -79,6 +82,7 @@ var (
 		"CHANGE_STATE_REFUSED":     8,
 		"CHANGE_STATE_CANCELLED":   9,
 		"CHANGE_STATE_JOINED":      10,
+		"CHANGE_STATE_ABANDONED":   11,
 	}
 )
 
@@ -386,7 +390,7 @@ type Change struct {
 	RequestedBy string                 `protobuf:"bytes,3,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
 	RequestedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=requested_at,json=requestedAt,proto3" json:"requested_at,omitempty"`
 	State       ChangeState            `protobuf:"varint,5,opt,name=state,proto3,enum=tutti.v1.ChangeState" json:"state,omitempty"`
-	// Why it is undecided or was refused, or which change has joined it.
+	// Why it is undecided, or was refused or abandoned, or which change has joined it.
 	Reason   string     `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	Blockers []*Blocker `protobuf:"bytes,7,rep,name=blockers,proto3" json:"blockers,omitempty"`
 	// The last one made. Away from the origin it has that site's part only.
@@ -1179,6 +1183,277 @@ func (x *ResumeChangeResponse) GetChange() *Change {
 	return nil
 }
 
+type ResolveComponentRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A full name, or a short one.
+	Component string `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	// Types that are valid to be assigned to Word:
+	//
+	//	*ResolveComponentRequest_Retry
+	//	*ResolveComponentRequest_Done
+	//	*ResolveComponentRequest_At
+	Word isResolveComponentRequest_Word `protobuf_oneof:"word"`
+	// With retry or done: only the action of this transition.
+	Transition string `protobuf:"bytes,5,opt,name=transition,proto3" json:"transition,omitempty"`
+	// With done: what the action would have published. Only `port.port` and `values` are read.
+	Values []*Publication `protobuf:"bytes,6,rep,name=values,proto3" json:"values,omitempty"`
+	// A call with the same id as the last one retries nothing.
+	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveComponentRequest) Reset() {
+	*x = ResolveComponentRequest{}
+	mi := &file_tutti_v1_change_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveComponentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveComponentRequest) ProtoMessage() {}
+
+func (x *ResolveComponentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_change_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveComponentRequest.ProtoReflect.Descriptor instead.
+func (*ResolveComponentRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ResolveComponentRequest) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *ResolveComponentRequest) GetWord() isResolveComponentRequest_Word {
+	if x != nil {
+		return x.Word
+	}
+	return nil
+}
+
+func (x *ResolveComponentRequest) GetRetry() bool {
+	if x != nil {
+		if x, ok := x.Word.(*ResolveComponentRequest_Retry); ok {
+			return x.Retry
+		}
+	}
+	return false
+}
+
+func (x *ResolveComponentRequest) GetDone() bool {
+	if x != nil {
+		if x, ok := x.Word.(*ResolveComponentRequest_Done); ok {
+			return x.Done
+		}
+	}
+	return false
+}
+
+func (x *ResolveComponentRequest) GetAt() *State {
+	if x != nil {
+		if x, ok := x.Word.(*ResolveComponentRequest_At); ok {
+			return x.At
+		}
+	}
+	return nil
+}
+
+func (x *ResolveComponentRequest) GetTransition() string {
+	if x != nil {
+		return x.Transition
+	}
+	return ""
+}
+
+func (x *ResolveComponentRequest) GetValues() []*Publication {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *ResolveComponentRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+type isResolveComponentRequest_Word interface {
+	isResolveComponentRequest_Word()
+}
+
+type ResolveComponentRequest_Retry struct {
+	// Its actions that failed or were cut off run again.
+	Retry bool `protobuf:"varint,2,opt,name=retry,proto3,oneof"`
+}
+
+type ResolveComponentRequest_Done struct {
+	// They count as done.
+	Done bool `protobuf:"varint,3,opt,name=done,proto3,oneof"`
+}
+
+type ResolveComponentRequest_At struct {
+	// It is in this place (`running` and `initial` name the type's own) and, unless that is empty,
+	// at this version. A change that was moving it is abandoned.
+	At *State `protobuf:"bytes,4,opt,name=at,proto3,oneof"`
+}
+
+func (*ResolveComponentRequest_Retry) isResolveComponentRequest_Word() {}
+
+func (*ResolveComponentRequest_Done) isResolveComponentRequest_Word() {}
+
+func (*ResolveComponentRequest_At) isResolveComponentRequest_Word() {}
+
+type ResolveComponentResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The change that was moving it, if any.
+	Change        *Change `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveComponentResponse) Reset() {
+	*x = ResolveComponentResponse{}
+	mi := &file_tutti_v1_change_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveComponentResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveComponentResponse) ProtoMessage() {}
+
+func (x *ResolveComponentResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_change_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveComponentResponse.ProtoReflect.Descriptor instead.
+func (*ResolveComponentResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ResolveComponentResponse) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+type AbandonChangeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AbandonChangeRequest) Reset() {
+	*x = AbandonChangeRequest{}
+	mi := &file_tutti_v1_change_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AbandonChangeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AbandonChangeRequest) ProtoMessage() {}
+
+func (x *AbandonChangeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_change_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AbandonChangeRequest.ProtoReflect.Descriptor instead.
+func (*AbandonChangeRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *AbandonChangeRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+type AbandonChangeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AbandonChangeResponse) Reset() {
+	*x = AbandonChangeResponse{}
+	mi := &file_tutti_v1_change_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AbandonChangeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AbandonChangeResponse) ProtoMessage() {}
+
+func (x *AbandonChangeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_change_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AbandonChangeResponse.ProtoReflect.Descriptor instead.
+func (*AbandonChangeResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *AbandonChangeResponse) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
 type ReviewChangeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -1190,7 +1465,7 @@ type ReviewChangeRequest struct {
 
 func (x *ReviewChangeRequest) Reset() {
 	*x = ReviewChangeRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[16]
+	mi := &file_tutti_v1_change_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1477,7 @@ func (x *ReviewChangeRequest) String() string {
 func (*ReviewChangeRequest) ProtoMessage() {}
 
 func (x *ReviewChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[16]
+	mi := &file_tutti_v1_change_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1490,7 @@ func (x *ReviewChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewChangeRequest.ProtoReflect.Descriptor instead.
 func (*ReviewChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReviewChangeRequest) GetChangeId() string {
@@ -1248,7 +1523,7 @@ type ReviewChangeResponse struct {
 
 func (x *ReviewChangeResponse) Reset() {
 	*x = ReviewChangeResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[17]
+	mi := &file_tutti_v1_change_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1535,7 @@ func (x *ReviewChangeResponse) String() string {
 func (*ReviewChangeResponse) ProtoMessage() {}
 
 func (x *ReviewChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[17]
+	mi := &file_tutti_v1_change_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1548,7 @@ func (x *ReviewChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewChangeResponse.ProtoReflect.Descriptor instead.
 func (*ReviewChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReviewChangeResponse) GetChange() *Change {
@@ -1293,7 +1568,7 @@ type EvictSiteRequest struct {
 
 func (x *EvictSiteRequest) Reset() {
 	*x = EvictSiteRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[18]
+	mi := &file_tutti_v1_change_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1580,7 @@ func (x *EvictSiteRequest) String() string {
 func (*EvictSiteRequest) ProtoMessage() {}
 
 func (x *EvictSiteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[18]
+	mi := &file_tutti_v1_change_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1593,7 @@ func (x *EvictSiteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictSiteRequest.ProtoReflect.Descriptor instead.
 func (*EvictSiteRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EvictSiteRequest) GetSite() string {
@@ -1343,7 +1618,7 @@ type EvictSiteResponse struct {
 
 func (x *EvictSiteResponse) Reset() {
 	*x = EvictSiteResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[19]
+	mi := &file_tutti_v1_change_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1630,7 @@ func (x *EvictSiteResponse) String() string {
 func (*EvictSiteResponse) ProtoMessage() {}
 
 func (x *EvictSiteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[19]
+	mi := &file_tutti_v1_change_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1643,7 @@ func (x *EvictSiteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictSiteResponse.ProtoReflect.Descriptor instead.
 func (*EvictSiteResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{23}
 }
 
 var File_tutti_v1_change_proto protoreflect.FileDescriptor
@@ -1445,6 +1720,24 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tB\a\xbaH\x04r\x02\x18@R\trequestId\"@\n" +
 	"\x14ResumeChangeResponse\x12(\n" +
+	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"\xa9\x02\n" +
+	"\x17ResolveComponentRequest\x12%\n" +
+	"\tcomponent\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\tcomponent\x12\x1f\n" +
+	"\x05retry\x18\x02 \x01(\bB\a\xbaH\x04j\x02\b\x01H\x00R\x05retry\x12\x1d\n" +
+	"\x04done\x18\x03 \x01(\bB\a\xbaH\x04j\x02\b\x01H\x00R\x04done\x12!\n" +
+	"\x02at\x18\x04 \x01(\v2\x0f.tutti.v1.StateH\x00R\x02at\x12\x1e\n" +
+	"\n" +
+	"transition\x18\x05 \x01(\tR\n" +
+	"transition\x12-\n" +
+	"\x06values\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\x06values\x12&\n" +
+	"\n" +
+	"request_id\x18\a \x01(\tB\a\xbaH\x04r\x02\x18@R\trequestIdB\r\n" +
+	"\x04word\x12\x05\xbaH\x02\b\x01\"D\n" +
+	"\x18ResolveComponentResponse\x12(\n" +
+	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"<\n" +
+	"\x14AbandonChangeRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"A\n" +
+	"\x15AbandonChangeResponse\x12(\n" +
 	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"y\n" +
 	"\x13ReviewChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x18\n" +
@@ -1455,7 +1748,7 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x10EvictSiteRequest\x12+\n" +
 	"\x04site\x18\x01 \x01(\tB\x17\xbaH\x14r\x122\x10^[A-Za-z0-9_-]+$R\x04site\x12\"\n" +
 	"\acomment\x18\x02 \x01(\tB\b\xbaH\x05r\x03\x18\xe8\aR\acomment\"\x13\n" +
-	"\x11EvictSiteResponse*\xb5\x02\n" +
+	"\x11EvictSiteResponse*\xd1\x02\n" +
 	"\vChangeState\x12\x1c\n" +
 	"\x18CHANGE_STATE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15CHANGE_STATE_PLANNING\x10\x01\x12\x18\n" +
@@ -1468,14 +1761,15 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x14CHANGE_STATE_REFUSED\x10\b\x12\x1a\n" +
 	"\x16CHANGE_STATE_CANCELLED\x10\t\x12\x17\n" +
 	"\x13CHANGE_STATE_JOINED\x10\n" +
-	"*\xa9\x01\n" +
+	"\x12\x1a\n" +
+	"\x16CHANGE_STATE_ABANDONED\x10\v*\xa9\x01\n" +
 	"\vBlockerKind\x12\x1c\n" +
 	"\x18BLOCKER_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BLOCKER_KIND_CHANGE\x10\x01\x12\x1a\n" +
 	"\x16BLOCKER_KIND_SITE_DOWN\x10\x02\x12\x19\n" +
 	"\x15BLOCKER_KIND_APPROVAL\x10\x03\x12\x15\n" +
 	"\x11BLOCKER_KIND_TIME\x10\x04\x12\x15\n" +
-	"\x11BLOCKER_KIND_HALT\x10\x052\xdf\x04\n" +
+	"\x11BLOCKER_KIND_HALT\x10\x052\x8c\x06\n" +
 	"\rChangeService\x128\n" +
 	"\x05Apply\x12\x16.tutti.v1.ApplyRequest\x1a\x17.tutti.v1.ApplyResponse\x12G\n" +
 	"\n" +
@@ -1483,7 +1777,9 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\vListChanges\x12\x1c.tutti.v1.ListChangesRequest\x1a\x1d.tutti.v1.ListChangesResponse\x12L\n" +
 	"\vWatchChange\x12\x1c.tutti.v1.WatchChangeRequest\x1a\x1d.tutti.v1.WatchChangeResponse0\x01\x12M\n" +
 	"\fCancelChange\x12\x1d.tutti.v1.CancelChangeRequest\x1a\x1e.tutti.v1.CancelChangeResponse\x12M\n" +
-	"\fResumeChange\x12\x1d.tutti.v1.ResumeChangeRequest\x1a\x1e.tutti.v1.ResumeChangeResponse\x12M\n" +
+	"\fResumeChange\x12\x1d.tutti.v1.ResumeChangeRequest\x1a\x1e.tutti.v1.ResumeChangeResponse\x12Y\n" +
+	"\x10ResolveComponent\x12!.tutti.v1.ResolveComponentRequest\x1a\".tutti.v1.ResolveComponentResponse\x12P\n" +
+	"\rAbandonChange\x12\x1e.tutti.v1.AbandonChangeRequest\x1a\x1f.tutti.v1.AbandonChangeResponse\x12M\n" +
 	"\fReviewChange\x12\x1d.tutti.v1.ReviewChangeRequest\x1a\x1e.tutti.v1.ReviewChangeResponse\x12D\n" +
 	"\tEvictSite\x12\x1a.tutti.v1.EvictSiteRequest\x1a\x1b.tutti.v1.EvictSiteResponseB\x8e\x01\n" +
 	"\fcom.tutti.v1B\vChangeProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
@@ -1501,84 +1797,98 @@ func file_tutti_v1_change_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_change_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tutti_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_tutti_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_tutti_v1_change_proto_goTypes = []any{
-	(ChangeState)(0),              // 0: tutti.v1.ChangeState
-	(BlockerKind)(0),              // 1: tutti.v1.BlockerKind
-	(*Blocker)(nil),               // 2: tutti.v1.Blocker
-	(*PartStatus)(nil),            // 3: tutti.v1.PartStatus
-	(*Review)(nil),                // 4: tutti.v1.Review
-	(*Change)(nil),                // 5: tutti.v1.Change
-	(*ApplyRequest)(nil),          // 6: tutti.v1.ApplyRequest
-	(*ApplyResponse)(nil),         // 7: tutti.v1.ApplyResponse
-	(*ShowChangeRequest)(nil),     // 8: tutti.v1.ShowChangeRequest
-	(*ShowChangeResponse)(nil),    // 9: tutti.v1.ShowChangeResponse
-	(*ListChangesRequest)(nil),    // 10: tutti.v1.ListChangesRequest
-	(*ListChangesResponse)(nil),   // 11: tutti.v1.ListChangesResponse
-	(*WatchChangeRequest)(nil),    // 12: tutti.v1.WatchChangeRequest
-	(*WatchChangeResponse)(nil),   // 13: tutti.v1.WatchChangeResponse
-	(*CancelChangeRequest)(nil),   // 14: tutti.v1.CancelChangeRequest
-	(*CancelChangeResponse)(nil),  // 15: tutti.v1.CancelChangeResponse
-	(*ResumeChangeRequest)(nil),   // 16: tutti.v1.ResumeChangeRequest
-	(*ResumeChangeResponse)(nil),  // 17: tutti.v1.ResumeChangeResponse
-	(*ReviewChangeRequest)(nil),   // 18: tutti.v1.ReviewChangeRequest
-	(*ReviewChangeResponse)(nil),  // 19: tutti.v1.ReviewChangeResponse
-	(*EvictSiteRequest)(nil),      // 20: tutti.v1.EvictSiteRequest
-	(*EvictSiteResponse)(nil),     // 21: tutti.v1.EvictSiteResponse
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*PartResult)(nil),            // 23: tutti.v1.PartResult
-	(*Plan)(nil),                  // 24: tutti.v1.Plan
-	(*Explanation)(nil),           // 25: tutti.v1.Explanation
-	(*Stats)(nil),                 // 26: tutti.v1.Stats
-	(*GoalDocument)(nil),          // 27: tutti.v1.GoalDocument
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*JournalEntry)(nil),          // 29: tutti.v1.JournalEntry
+	(ChangeState)(0),                 // 0: tutti.v1.ChangeState
+	(BlockerKind)(0),                 // 1: tutti.v1.BlockerKind
+	(*Blocker)(nil),                  // 2: tutti.v1.Blocker
+	(*PartStatus)(nil),               // 3: tutti.v1.PartStatus
+	(*Review)(nil),                   // 4: tutti.v1.Review
+	(*Change)(nil),                   // 5: tutti.v1.Change
+	(*ApplyRequest)(nil),             // 6: tutti.v1.ApplyRequest
+	(*ApplyResponse)(nil),            // 7: tutti.v1.ApplyResponse
+	(*ShowChangeRequest)(nil),        // 8: tutti.v1.ShowChangeRequest
+	(*ShowChangeResponse)(nil),       // 9: tutti.v1.ShowChangeResponse
+	(*ListChangesRequest)(nil),       // 10: tutti.v1.ListChangesRequest
+	(*ListChangesResponse)(nil),      // 11: tutti.v1.ListChangesResponse
+	(*WatchChangeRequest)(nil),       // 12: tutti.v1.WatchChangeRequest
+	(*WatchChangeResponse)(nil),      // 13: tutti.v1.WatchChangeResponse
+	(*CancelChangeRequest)(nil),      // 14: tutti.v1.CancelChangeRequest
+	(*CancelChangeResponse)(nil),     // 15: tutti.v1.CancelChangeResponse
+	(*ResumeChangeRequest)(nil),      // 16: tutti.v1.ResumeChangeRequest
+	(*ResumeChangeResponse)(nil),     // 17: tutti.v1.ResumeChangeResponse
+	(*ResolveComponentRequest)(nil),  // 18: tutti.v1.ResolveComponentRequest
+	(*ResolveComponentResponse)(nil), // 19: tutti.v1.ResolveComponentResponse
+	(*AbandonChangeRequest)(nil),     // 20: tutti.v1.AbandonChangeRequest
+	(*AbandonChangeResponse)(nil),    // 21: tutti.v1.AbandonChangeResponse
+	(*ReviewChangeRequest)(nil),      // 22: tutti.v1.ReviewChangeRequest
+	(*ReviewChangeResponse)(nil),     // 23: tutti.v1.ReviewChangeResponse
+	(*EvictSiteRequest)(nil),         // 24: tutti.v1.EvictSiteRequest
+	(*EvictSiteResponse)(nil),        // 25: tutti.v1.EvictSiteResponse
+	(*timestamppb.Timestamp)(nil),    // 26: google.protobuf.Timestamp
+	(*PartResult)(nil),               // 27: tutti.v1.PartResult
+	(*Plan)(nil),                     // 28: tutti.v1.Plan
+	(*Explanation)(nil),              // 29: tutti.v1.Explanation
+	(*Stats)(nil),                    // 30: tutti.v1.Stats
+	(*GoalDocument)(nil),             // 31: tutti.v1.GoalDocument
+	(*durationpb.Duration)(nil),      // 32: google.protobuf.Duration
+	(*JournalEntry)(nil),             // 33: tutti.v1.JournalEntry
+	(*State)(nil),                    // 34: tutti.v1.State
+	(*Publication)(nil),              // 35: tutti.v1.Publication
 }
 var file_tutti_v1_change_proto_depIdxs = []int32{
 	1,  // 0: tutti.v1.Blocker.kind:type_name -> tutti.v1.BlockerKind
-	22, // 1: tutti.v1.Blocker.until:type_name -> google.protobuf.Timestamp
-	23, // 2: tutti.v1.PartStatus.result:type_name -> tutti.v1.PartResult
-	22, // 3: tutti.v1.Review.time:type_name -> google.protobuf.Timestamp
-	22, // 4: tutti.v1.Change.requested_at:type_name -> google.protobuf.Timestamp
+	26, // 1: tutti.v1.Blocker.until:type_name -> google.protobuf.Timestamp
+	27, // 2: tutti.v1.PartStatus.result:type_name -> tutti.v1.PartResult
+	26, // 3: tutti.v1.Review.time:type_name -> google.protobuf.Timestamp
+	26, // 4: tutti.v1.Change.requested_at:type_name -> google.protobuf.Timestamp
 	0,  // 5: tutti.v1.Change.state:type_name -> tutti.v1.ChangeState
 	2,  // 6: tutti.v1.Change.blockers:type_name -> tutti.v1.Blocker
-	24, // 7: tutti.v1.Change.plan:type_name -> tutti.v1.Plan
-	25, // 8: tutti.v1.Change.conflict:type_name -> tutti.v1.Explanation
-	26, // 9: tutti.v1.Change.stats:type_name -> tutti.v1.Stats
+	28, // 7: tutti.v1.Change.plan:type_name -> tutti.v1.Plan
+	29, // 8: tutti.v1.Change.conflict:type_name -> tutti.v1.Explanation
+	30, // 9: tutti.v1.Change.stats:type_name -> tutti.v1.Stats
 	3,  // 10: tutti.v1.Change.parts:type_name -> tutti.v1.PartStatus
 	4,  // 11: tutti.v1.Change.review:type_name -> tutti.v1.Review
-	27, // 12: tutti.v1.ApplyRequest.documents:type_name -> tutti.v1.GoalDocument
-	28, // 13: tutti.v1.ApplyRequest.timeout:type_name -> google.protobuf.Duration
-	24, // 14: tutti.v1.ApplyRequest.expect:type_name -> tutti.v1.Plan
+	31, // 12: tutti.v1.ApplyRequest.documents:type_name -> tutti.v1.GoalDocument
+	32, // 13: tutti.v1.ApplyRequest.timeout:type_name -> google.protobuf.Duration
+	28, // 14: tutti.v1.ApplyRequest.expect:type_name -> tutti.v1.Plan
 	5,  // 15: tutti.v1.ApplyResponse.change:type_name -> tutti.v1.Change
 	5,  // 16: tutti.v1.ShowChangeResponse.change:type_name -> tutti.v1.Change
 	5,  // 17: tutti.v1.ListChangesResponse.changes:type_name -> tutti.v1.Change
 	5,  // 18: tutti.v1.WatchChangeResponse.change:type_name -> tutti.v1.Change
-	29, // 19: tutti.v1.WatchChangeResponse.entries:type_name -> tutti.v1.JournalEntry
+	33, // 19: tutti.v1.WatchChangeResponse.entries:type_name -> tutti.v1.JournalEntry
 	5,  // 20: tutti.v1.CancelChangeResponse.change:type_name -> tutti.v1.Change
 	5,  // 21: tutti.v1.ResumeChangeResponse.change:type_name -> tutti.v1.Change
-	5,  // 22: tutti.v1.ReviewChangeResponse.change:type_name -> tutti.v1.Change
-	6,  // 23: tutti.v1.ChangeService.Apply:input_type -> tutti.v1.ApplyRequest
-	8,  // 24: tutti.v1.ChangeService.ShowChange:input_type -> tutti.v1.ShowChangeRequest
-	10, // 25: tutti.v1.ChangeService.ListChanges:input_type -> tutti.v1.ListChangesRequest
-	12, // 26: tutti.v1.ChangeService.WatchChange:input_type -> tutti.v1.WatchChangeRequest
-	14, // 27: tutti.v1.ChangeService.CancelChange:input_type -> tutti.v1.CancelChangeRequest
-	16, // 28: tutti.v1.ChangeService.ResumeChange:input_type -> tutti.v1.ResumeChangeRequest
-	18, // 29: tutti.v1.ChangeService.ReviewChange:input_type -> tutti.v1.ReviewChangeRequest
-	20, // 30: tutti.v1.ChangeService.EvictSite:input_type -> tutti.v1.EvictSiteRequest
-	7,  // 31: tutti.v1.ChangeService.Apply:output_type -> tutti.v1.ApplyResponse
-	9,  // 32: tutti.v1.ChangeService.ShowChange:output_type -> tutti.v1.ShowChangeResponse
-	11, // 33: tutti.v1.ChangeService.ListChanges:output_type -> tutti.v1.ListChangesResponse
-	13, // 34: tutti.v1.ChangeService.WatchChange:output_type -> tutti.v1.WatchChangeResponse
-	15, // 35: tutti.v1.ChangeService.CancelChange:output_type -> tutti.v1.CancelChangeResponse
-	17, // 36: tutti.v1.ChangeService.ResumeChange:output_type -> tutti.v1.ResumeChangeResponse
-	19, // 37: tutti.v1.ChangeService.ReviewChange:output_type -> tutti.v1.ReviewChangeResponse
-	21, // 38: tutti.v1.ChangeService.EvictSite:output_type -> tutti.v1.EvictSiteResponse
-	31, // [31:39] is the sub-list for method output_type
-	23, // [23:31] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	34, // 22: tutti.v1.ResolveComponentRequest.at:type_name -> tutti.v1.State
+	35, // 23: tutti.v1.ResolveComponentRequest.values:type_name -> tutti.v1.Publication
+	5,  // 24: tutti.v1.ResolveComponentResponse.change:type_name -> tutti.v1.Change
+	5,  // 25: tutti.v1.AbandonChangeResponse.change:type_name -> tutti.v1.Change
+	5,  // 26: tutti.v1.ReviewChangeResponse.change:type_name -> tutti.v1.Change
+	6,  // 27: tutti.v1.ChangeService.Apply:input_type -> tutti.v1.ApplyRequest
+	8,  // 28: tutti.v1.ChangeService.ShowChange:input_type -> tutti.v1.ShowChangeRequest
+	10, // 29: tutti.v1.ChangeService.ListChanges:input_type -> tutti.v1.ListChangesRequest
+	12, // 30: tutti.v1.ChangeService.WatchChange:input_type -> tutti.v1.WatchChangeRequest
+	14, // 31: tutti.v1.ChangeService.CancelChange:input_type -> tutti.v1.CancelChangeRequest
+	16, // 32: tutti.v1.ChangeService.ResumeChange:input_type -> tutti.v1.ResumeChangeRequest
+	18, // 33: tutti.v1.ChangeService.ResolveComponent:input_type -> tutti.v1.ResolveComponentRequest
+	20, // 34: tutti.v1.ChangeService.AbandonChange:input_type -> tutti.v1.AbandonChangeRequest
+	22, // 35: tutti.v1.ChangeService.ReviewChange:input_type -> tutti.v1.ReviewChangeRequest
+	24, // 36: tutti.v1.ChangeService.EvictSite:input_type -> tutti.v1.EvictSiteRequest
+	7,  // 37: tutti.v1.ChangeService.Apply:output_type -> tutti.v1.ApplyResponse
+	9,  // 38: tutti.v1.ChangeService.ShowChange:output_type -> tutti.v1.ShowChangeResponse
+	11, // 39: tutti.v1.ChangeService.ListChanges:output_type -> tutti.v1.ListChangesResponse
+	13, // 40: tutti.v1.ChangeService.WatchChange:output_type -> tutti.v1.WatchChangeResponse
+	15, // 41: tutti.v1.ChangeService.CancelChange:output_type -> tutti.v1.CancelChangeResponse
+	17, // 42: tutti.v1.ChangeService.ResumeChange:output_type -> tutti.v1.ResumeChangeResponse
+	19, // 43: tutti.v1.ChangeService.ResolveComponent:output_type -> tutti.v1.ResolveComponentResponse
+	21, // 44: tutti.v1.ChangeService.AbandonChange:output_type -> tutti.v1.AbandonChangeResponse
+	23, // 45: tutti.v1.ChangeService.ReviewChange:output_type -> tutti.v1.ReviewChangeResponse
+	25, // 46: tutti.v1.ChangeService.EvictSite:output_type -> tutti.v1.EvictSiteResponse
+	37, // [37:47] is the sub-list for method output_type
+	27, // [27:37] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_change_proto_init() }
@@ -1590,13 +1900,18 @@ func file_tutti_v1_change_proto_init() {
 	file_tutti_v1_journal_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
+	file_tutti_v1_change_proto_msgTypes[16].OneofWrappers = []any{
+		(*ResolveComponentRequest_Retry)(nil),
+		(*ResolveComponentRequest_Done)(nil),
+		(*ResolveComponentRequest_At)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_change_proto_rawDesc), len(file_tutti_v1_change_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   20,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

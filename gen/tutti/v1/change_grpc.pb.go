@@ -19,14 +19,16 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ChangeService_Apply_FullMethodName        = "/tutti.v1.ChangeService/Apply"
-	ChangeService_ShowChange_FullMethodName   = "/tutti.v1.ChangeService/ShowChange"
-	ChangeService_ListChanges_FullMethodName  = "/tutti.v1.ChangeService/ListChanges"
-	ChangeService_WatchChange_FullMethodName  = "/tutti.v1.ChangeService/WatchChange"
-	ChangeService_CancelChange_FullMethodName = "/tutti.v1.ChangeService/CancelChange"
-	ChangeService_ResumeChange_FullMethodName = "/tutti.v1.ChangeService/ResumeChange"
-	ChangeService_ReviewChange_FullMethodName = "/tutti.v1.ChangeService/ReviewChange"
-	ChangeService_EvictSite_FullMethodName    = "/tutti.v1.ChangeService/EvictSite"
+	ChangeService_Apply_FullMethodName            = "/tutti.v1.ChangeService/Apply"
+	ChangeService_ShowChange_FullMethodName       = "/tutti.v1.ChangeService/ShowChange"
+	ChangeService_ListChanges_FullMethodName      = "/tutti.v1.ChangeService/ListChanges"
+	ChangeService_WatchChange_FullMethodName      = "/tutti.v1.ChangeService/WatchChange"
+	ChangeService_CancelChange_FullMethodName     = "/tutti.v1.ChangeService/CancelChange"
+	ChangeService_ResumeChange_FullMethodName     = "/tutti.v1.ChangeService/ResumeChange"
+	ChangeService_ResolveComponent_FullMethodName = "/tutti.v1.ChangeService/ResolveComponent"
+	ChangeService_AbandonChange_FullMethodName    = "/tutti.v1.ChangeService/AbandonChange"
+	ChangeService_ReviewChange_FullMethodName     = "/tutti.v1.ChangeService/ReviewChange"
+	ChangeService_EvictSite_FullMethodName        = "/tutti.v1.ChangeService/EvictSite"
 )
 
 // ChangeServiceClient is the client API for ChangeService service.
@@ -49,6 +51,12 @@ type ChangeServiceClient interface {
 	CancelChange(ctx context.Context, in *CancelChangeRequest, opts ...grpc.CallOption) (*CancelChangeResponse, error)
 	// ResumeChange carries on this site's part of a change and, at the origin, undoes a stop.
 	ResumeChange(ctx context.Context, in *ResumeChangeRequest, opts ...grpc.CallOption) (*ResumeChangeResponse, error)
+	// ResolveComponent is a person's word on a component whose action failed or was cut off, or that
+	// isn't where the store has it.
+	ResolveComponent(ctx context.Context, in *ResolveComponentRequest, opts ...grpc.CallOption) (*ResolveComponentResponse, error)
+	// AbandonChange gives a committed change up, at its origin or at a site whose action has failed.
+	// Once all that can still run has run, it ends where it is, and frees its components.
+	AbandonChange(ctx context.Context, in *AbandonChangeRequest, opts ...grpc.CallOption) (*AbandonChangeResponse, error)
 	// ReviewChange approves or rejects what another team's change would do at this site.
 	ReviewChange(ctx context.Context, in *ReviewChangeRequest, opts ...grpc.CallOption) (*ReviewChangeResponse, error)
 	// EvictSite gives up a site that is gone for good. It is on record, and can't be undone.
@@ -132,6 +140,26 @@ func (c *changeServiceClient) ResumeChange(ctx context.Context, in *ResumeChange
 	return out, nil
 }
 
+func (c *changeServiceClient) ResolveComponent(ctx context.Context, in *ResolveComponentRequest, opts ...grpc.CallOption) (*ResolveComponentResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResolveComponentResponse)
+	err := c.cc.Invoke(ctx, ChangeService_ResolveComponent_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *changeServiceClient) AbandonChange(ctx context.Context, in *AbandonChangeRequest, opts ...grpc.CallOption) (*AbandonChangeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AbandonChangeResponse)
+	err := c.cc.Invoke(ctx, ChangeService_AbandonChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *changeServiceClient) ReviewChange(ctx context.Context, in *ReviewChangeRequest, opts ...grpc.CallOption) (*ReviewChangeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReviewChangeResponse)
@@ -172,6 +200,12 @@ type ChangeServiceServer interface {
 	CancelChange(context.Context, *CancelChangeRequest) (*CancelChangeResponse, error)
 	// ResumeChange carries on this site's part of a change and, at the origin, undoes a stop.
 	ResumeChange(context.Context, *ResumeChangeRequest) (*ResumeChangeResponse, error)
+	// ResolveComponent is a person's word on a component whose action failed or was cut off, or that
+	// isn't where the store has it.
+	ResolveComponent(context.Context, *ResolveComponentRequest) (*ResolveComponentResponse, error)
+	// AbandonChange gives a committed change up, at its origin or at a site whose action has failed.
+	// Once all that can still run has run, it ends where it is, and frees its components.
+	AbandonChange(context.Context, *AbandonChangeRequest) (*AbandonChangeResponse, error)
 	// ReviewChange approves or rejects what another team's change would do at this site.
 	ReviewChange(context.Context, *ReviewChangeRequest) (*ReviewChangeResponse, error)
 	// EvictSite gives up a site that is gone for good. It is on record, and can't be undone.
@@ -203,6 +237,12 @@ func (UnimplementedChangeServiceServer) CancelChange(context.Context, *CancelCha
 }
 func (UnimplementedChangeServiceServer) ResumeChange(context.Context, *ResumeChangeRequest) (*ResumeChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ResumeChange not implemented")
+}
+func (UnimplementedChangeServiceServer) ResolveComponent(context.Context, *ResolveComponentRequest) (*ResolveComponentResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResolveComponent not implemented")
+}
+func (UnimplementedChangeServiceServer) AbandonChange(context.Context, *AbandonChangeRequest) (*AbandonChangeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AbandonChange not implemented")
 }
 func (UnimplementedChangeServiceServer) ReviewChange(context.Context, *ReviewChangeRequest) (*ReviewChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReviewChange not implemented")
@@ -332,6 +372,42 @@ func _ChangeService_ResumeChange_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ChangeService_ResolveComponent_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResolveComponentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ChangeServiceServer).ResolveComponent(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ChangeService_ResolveComponent_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ChangeServiceServer).ResolveComponent(ctx, req.(*ResolveComponentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ChangeService_AbandonChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AbandonChangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ChangeServiceServer).AbandonChange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ChangeService_AbandonChange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ChangeServiceServer).AbandonChange(ctx, req.(*AbandonChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ChangeService_ReviewChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReviewChangeRequest)
 	if err := dec(in); err != nil {
@@ -394,6 +470,14 @@ var ChangeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ResumeChange",
 			Handler:    _ChangeService_ResumeChange_Handler,
+		},
+		{
+			MethodName: "ResolveComponent",
+			Handler:    _ChangeService_ResolveComponent_Handler,
+		},
+		{
+			MethodName: "AbandonChange",
+			Handler:    _ChangeService_AbandonChange_Handler,
 		},
 		{
 			MethodName: "ReviewChange",

@@ -161,6 +161,121 @@ func (*StartResponse) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{1}
 }
 
+type SettleRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId  string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Component string                 `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
+	// When set, only the action of that transition.
+	Transition string `protobuf:"bytes,3,opt,name=transition,proto3" json:"transition,omitempty"`
+	// They count as done. Otherwise they run again.
+	Done bool `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
+	// With done: what they would have published. Only `port.port` and `values` are read.
+	Values        []*Publication `protobuf:"bytes,5,rep,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettleRequest) Reset() {
+	*x = SettleRequest{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettleRequest) ProtoMessage() {}
+
+func (x *SettleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettleRequest.ProtoReflect.Descriptor instead.
+func (*SettleRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SettleRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *SettleRequest) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *SettleRequest) GetTransition() string {
+	if x != nil {
+		return x.Transition
+	}
+	return ""
+}
+
+func (x *SettleRequest) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+func (x *SettleRequest) GetValues() []*Publication {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+type SettleResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettleResponse) Reset() {
+	*x = SettleResponse{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettleResponse) ProtoMessage() {}
+
+func (x *SettleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettleResponse.ProtoReflect.Descriptor instead.
+func (*SettleResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{3}
+}
+
 type StopRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -170,7 +285,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[2]
+	mi := &file_tutti_v1_executor_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -182,7 +297,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[2]
+	mi := &file_tutti_v1_executor_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -195,7 +310,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{2}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StopRequest) GetChangeId() string {
@@ -213,7 +328,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[3]
+	mi := &file_tutti_v1_executor_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -225,7 +340,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[3]
+	mi := &file_tutti_v1_executor_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -238,7 +353,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{5}
 }
 
 type WatchRequest struct {
@@ -252,7 +367,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[4]
+	mi := &file_tutti_v1_executor_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -264,7 +379,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[4]
+	mi := &file_tutti_v1_executor_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -277,7 +392,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WatchRequest) GetChangeId() string {
@@ -311,7 +426,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[5]
+	mi := &file_tutti_v1_executor_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -323,7 +438,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[5]
+	mi := &file_tutti_v1_executor_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -336,7 +451,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WatchResponse) GetEntries() []*JournalEntry {
@@ -378,7 +493,7 @@ type SetHaltRequest struct {
 
 func (x *SetHaltRequest) Reset() {
 	*x = SetHaltRequest{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[6]
+	mi := &file_tutti_v1_executor_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -390,7 +505,7 @@ func (x *SetHaltRequest) String() string {
 func (*SetHaltRequest) ProtoMessage() {}
 
 func (x *SetHaltRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[6]
+	mi := &file_tutti_v1_executor_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -403,7 +518,7 @@ func (x *SetHaltRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetHaltRequest.ProtoReflect.Descriptor instead.
 func (*SetHaltRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetHaltRequest) GetHalted() bool {
@@ -428,7 +543,7 @@ type SetHaltResponse struct {
 
 func (x *SetHaltResponse) Reset() {
 	*x = SetHaltResponse{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[7]
+	mi := &file_tutti_v1_executor_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -440,7 +555,7 @@ func (x *SetHaltResponse) String() string {
 func (*SetHaltResponse) ProtoMessage() {}
 
 func (x *SetHaltResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[7]
+	mi := &file_tutti_v1_executor_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -453,7 +568,7 @@ func (x *SetHaltResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetHaltResponse.ProtoReflect.Descriptor instead.
 func (*SetHaltResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{9}
 }
 
 type ForgetRequest struct {
@@ -465,7 +580,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[8]
+	mi := &file_tutti_v1_executor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +592,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[8]
+	mi := &file_tutti_v1_executor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +605,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ForgetRequest) GetSite() string {
@@ -508,7 +623,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[9]
+	mi := &file_tutti_v1_executor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +635,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[9]
+	mi := &file_tutti_v1_executor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +648,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{11}
 }
 
 type ReceiveProgressRequest struct {
@@ -545,7 +660,7 @@ type ReceiveProgressRequest struct {
 
 func (x *ReceiveProgressRequest) Reset() {
 	*x = ReceiveProgressRequest{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[10]
+	mi := &file_tutti_v1_executor_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +672,7 @@ func (x *ReceiveProgressRequest) String() string {
 func (*ReceiveProgressRequest) ProtoMessage() {}
 
 func (x *ReceiveProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[10]
+	mi := &file_tutti_v1_executor_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +685,7 @@ func (x *ReceiveProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveProgressRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveProgressRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReceiveProgressRequest) GetEnvelopes() []*Envelope {
@@ -588,7 +703,7 @@ type ReceiveProgressResponse struct {
 
 func (x *ReceiveProgressResponse) Reset() {
 	*x = ReceiveProgressResponse{}
-	mi := &file_tutti_v1_executor_proto_msgTypes[11]
+	mi := &file_tutti_v1_executor_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +715,7 @@ func (x *ReceiveProgressResponse) String() string {
 func (*ReceiveProgressResponse) ProtoMessage() {}
 
 func (x *ReceiveProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_executor_proto_msgTypes[11]
+	mi := &file_tutti_v1_executor_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,18 +728,27 @@ func (x *ReceiveProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveProgressResponse.ProtoReflect.Descriptor instead.
 func (*ReceiveProgressResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{13}
 }
 
 var File_tutti_v1_executor_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\n" +
-	"\x17tutti/v1/executor.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16tutti/v1/journal.proto\x1a\x13tutti/v1/peer.proto\"J\n" +
+	"\x17tutti/v1/executor.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\"J\n" +
 	"\fStartRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x14\n" +
 	"\x05retry\x18\x02 \x01(\bR\x05retry\"\x0f\n" +
-	"\rStartResponse\"3\n" +
+	"\rStartResponse\"\xbf\x01\n" +
+	"\rSettleRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12%\n" +
+	"\tcomponent\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\tcomponent\x12\x1e\n" +
+	"\n" +
+	"transition\x18\x03 \x01(\tR\n" +
+	"transition\x12\x12\n" +
+	"\x04done\x18\x04 \x01(\bR\x04done\x12-\n" +
+	"\x06values\x18\x05 \x03(\v2\x15.tutti.v1.PublicationR\x06values\"\x10\n" +
+	"\x0eSettleResponse\"3\n" +
 	"\vStopRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"\x0e\n" +
 	"\fStopResponse\"H\n" +
@@ -649,10 +773,11 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\x06Orders\x12\x16\n" +
 	"\x12ORDERS_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fORDERS_START\x10\x01\x12\x0f\n" +
-	"\vORDERS_STOP\x10\x022\x93\x03\n" +
+	"\vORDERS_STOP\x10\x022\xd0\x03\n" +
 	"\x0fExecutorService\x128\n" +
 	"\x05Start\x12\x16.tutti.v1.StartRequest\x1a\x17.tutti.v1.StartResponse\x125\n" +
-	"\x04Stop\x12\x15.tutti.v1.StopRequest\x1a\x16.tutti.v1.StopResponse\x12:\n" +
+	"\x04Stop\x12\x15.tutti.v1.StopRequest\x1a\x16.tutti.v1.StopResponse\x12;\n" +
+	"\x06Settle\x12\x17.tutti.v1.SettleRequest\x1a\x18.tutti.v1.SettleResponse\x12:\n" +
 	"\x05Watch\x12\x16.tutti.v1.WatchRequest\x1a\x17.tutti.v1.WatchResponse0\x01\x12>\n" +
 	"\aSetHalt\x12\x18.tutti.v1.SetHaltRequest\x1a\x19.tutti.v1.SetHaltResponse\x12;\n" +
 	"\x06Forget\x12\x17.tutti.v1.ForgetRequest\x1a\x18.tutti.v1.ForgetResponse\x12V\n" +
@@ -672,47 +797,53 @@ func file_tutti_v1_executor_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_executor_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_tutti_v1_executor_proto_goTypes = []any{
 	(Orders)(0),                     // 0: tutti.v1.Orders
 	(*StartRequest)(nil),            // 1: tutti.v1.StartRequest
 	(*StartResponse)(nil),           // 2: tutti.v1.StartResponse
-	(*StopRequest)(nil),             // 3: tutti.v1.StopRequest
-	(*StopResponse)(nil),            // 4: tutti.v1.StopResponse
-	(*WatchRequest)(nil),            // 5: tutti.v1.WatchRequest
-	(*WatchResponse)(nil),           // 6: tutti.v1.WatchResponse
-	(*SetHaltRequest)(nil),          // 7: tutti.v1.SetHaltRequest
-	(*SetHaltResponse)(nil),         // 8: tutti.v1.SetHaltResponse
-	(*ForgetRequest)(nil),           // 9: tutti.v1.ForgetRequest
-	(*ForgetResponse)(nil),          // 10: tutti.v1.ForgetResponse
-	(*ReceiveProgressRequest)(nil),  // 11: tutti.v1.ReceiveProgressRequest
-	(*ReceiveProgressResponse)(nil), // 12: tutti.v1.ReceiveProgressResponse
-	(*JournalEntry)(nil),            // 13: tutti.v1.JournalEntry
-	(*PartResult)(nil),              // 14: tutti.v1.PartResult
-	(*Envelope)(nil),                // 15: tutti.v1.Envelope
+	(*SettleRequest)(nil),           // 3: tutti.v1.SettleRequest
+	(*SettleResponse)(nil),          // 4: tutti.v1.SettleResponse
+	(*StopRequest)(nil),             // 5: tutti.v1.StopRequest
+	(*StopResponse)(nil),            // 6: tutti.v1.StopResponse
+	(*WatchRequest)(nil),            // 7: tutti.v1.WatchRequest
+	(*WatchResponse)(nil),           // 8: tutti.v1.WatchResponse
+	(*SetHaltRequest)(nil),          // 9: tutti.v1.SetHaltRequest
+	(*SetHaltResponse)(nil),         // 10: tutti.v1.SetHaltResponse
+	(*ForgetRequest)(nil),           // 11: tutti.v1.ForgetRequest
+	(*ForgetResponse)(nil),          // 12: tutti.v1.ForgetResponse
+	(*ReceiveProgressRequest)(nil),  // 13: tutti.v1.ReceiveProgressRequest
+	(*ReceiveProgressResponse)(nil), // 14: tutti.v1.ReceiveProgressResponse
+	(*Publication)(nil),             // 15: tutti.v1.Publication
+	(*JournalEntry)(nil),            // 16: tutti.v1.JournalEntry
+	(*PartResult)(nil),              // 17: tutti.v1.PartResult
+	(*Envelope)(nil),                // 18: tutti.v1.Envelope
 }
 var file_tutti_v1_executor_proto_depIdxs = []int32{
-	13, // 0: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
-	14, // 1: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
-	0,  // 2: tutti.v1.WatchResponse.orders:type_name -> tutti.v1.Orders
-	15, // 3: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
-	1,  // 4: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
-	3,  // 5: tutti.v1.ExecutorService.Stop:input_type -> tutti.v1.StopRequest
-	5,  // 6: tutti.v1.ExecutorService.Watch:input_type -> tutti.v1.WatchRequest
-	7,  // 7: tutti.v1.ExecutorService.SetHalt:input_type -> tutti.v1.SetHaltRequest
-	9,  // 8: tutti.v1.ExecutorService.Forget:input_type -> tutti.v1.ForgetRequest
-	11, // 9: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
-	2,  // 10: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
-	4,  // 11: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
-	6,  // 12: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
-	8,  // 13: tutti.v1.ExecutorService.SetHalt:output_type -> tutti.v1.SetHaltResponse
-	10, // 14: tutti.v1.ExecutorService.Forget:output_type -> tutti.v1.ForgetResponse
-	12, // 15: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
-	10, // [10:16] is the sub-list for method output_type
-	4,  // [4:10] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	15, // 0: tutti.v1.SettleRequest.values:type_name -> tutti.v1.Publication
+	16, // 1: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
+	17, // 2: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
+	0,  // 3: tutti.v1.WatchResponse.orders:type_name -> tutti.v1.Orders
+	18, // 4: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
+	1,  // 5: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
+	5,  // 6: tutti.v1.ExecutorService.Stop:input_type -> tutti.v1.StopRequest
+	3,  // 7: tutti.v1.ExecutorService.Settle:input_type -> tutti.v1.SettleRequest
+	7,  // 8: tutti.v1.ExecutorService.Watch:input_type -> tutti.v1.WatchRequest
+	9,  // 9: tutti.v1.ExecutorService.SetHalt:input_type -> tutti.v1.SetHaltRequest
+	11, // 10: tutti.v1.ExecutorService.Forget:input_type -> tutti.v1.ForgetRequest
+	13, // 11: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
+	2,  // 12: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
+	6,  // 13: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
+	4,  // 14: tutti.v1.ExecutorService.Settle:output_type -> tutti.v1.SettleResponse
+	8,  // 15: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
+	10, // 16: tutti.v1.ExecutorService.SetHalt:output_type -> tutti.v1.SetHaltResponse
+	12, // 17: tutti.v1.ExecutorService.Forget:output_type -> tutti.v1.ForgetResponse
+	14, // 18: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
+	12, // [12:19] is the sub-list for method output_type
+	5,  // [5:12] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_executor_proto_init() }
@@ -721,6 +852,7 @@ func file_tutti_v1_executor_proto_init() {
 		return
 	}
 	file_tutti_v1_journal_proto_init()
+	file_tutti_v1_model_proto_init()
 	file_tutti_v1_peer_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -728,7 +860,7 @@ func file_tutti_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_executor_proto_rawDesc), len(file_tutti_v1_executor_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

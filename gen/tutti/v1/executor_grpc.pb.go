@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ExecutorService_Start_FullMethodName           = "/tutti.v1.ExecutorService/Start"
 	ExecutorService_Stop_FullMethodName            = "/tutti.v1.ExecutorService/Stop"
+	ExecutorService_Settle_FullMethodName          = "/tutti.v1.ExecutorService/Settle"
 	ExecutorService_Watch_FullMethodName           = "/tutti.v1.ExecutorService/Watch"
 	ExecutorService_SetHalt_FullMethodName         = "/tutti.v1.ExecutorService/SetHalt"
 	ExecutorService_Forget_FullMethodName          = "/tutti.v1.ExecutorService/Forget"
@@ -40,6 +41,10 @@ type ExecutorServiceClient interface {
 	// for them: Watch shows a result once they have ended. It does nothing to a change that isn't
 	// committed here.
 	Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error)
+	// Settle is a person's word on the actions of one component that failed or were cut off: they run
+	// again, or count as done. It fails with FAILED_PRECONDITION if there is none, and otherwise does
+	// what Start does.
+	Settle(ctx context.Context, in *SettleRequest, opts ...grpc.CallOption) (*SettleResponse, error)
 	// Watch replays a change's journal, always sends a first response, and then follows the journal
 	// until this site's part has finished. It fails if the executor closes or breaks down.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
@@ -75,6 +80,16 @@ func (c *executorServiceClient) Stop(ctx context.Context, in *StopRequest, opts 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StopResponse)
 	err := c.cc.Invoke(ctx, ExecutorService_Stop_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *executorServiceClient) Settle(ctx context.Context, in *SettleRequest, opts ...grpc.CallOption) (*SettleResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SettleResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_Settle_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -143,6 +158,10 @@ type ExecutorServiceServer interface {
 	// for them: Watch shows a result once they have ended. It does nothing to a change that isn't
 	// committed here.
 	Stop(context.Context, *StopRequest) (*StopResponse, error)
+	// Settle is a person's word on the actions of one component that failed or were cut off: they run
+	// again, or count as done. It fails with FAILED_PRECONDITION if there is none, and otherwise does
+	// what Start does.
+	Settle(context.Context, *SettleRequest) (*SettleResponse, error)
 	// Watch replays a change's journal, always sends a first response, and then follows the journal
 	// until this site's part has finished. It fails if the executor closes or breaks down.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
@@ -169,6 +188,9 @@ func (UnimplementedExecutorServiceServer) Start(context.Context, *StartRequest) 
 }
 func (UnimplementedExecutorServiceServer) Stop(context.Context, *StopRequest) (*StopResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Stop not implemented")
+}
+func (UnimplementedExecutorServiceServer) Settle(context.Context, *SettleRequest) (*SettleResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Settle not implemented")
 }
 func (UnimplementedExecutorServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
 	return status.Error(codes.Unimplemented, "method Watch not implemented")
@@ -235,6 +257,24 @@ func _ExecutorService_Stop_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ExecutorServiceServer).Stop(ctx, req.(*StopRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExecutorService_Settle_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SettleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).Settle(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_Settle_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).Settle(ctx, req.(*SettleRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -318,6 +358,10 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Stop",
 			Handler:    _ExecutorService_Stop_Handler,
+		},
+		{
+			MethodName: "Settle",
+			Handler:    _ExecutorService_Settle_Handler,
 		},
 		{
 			MethodName: "SetHalt",

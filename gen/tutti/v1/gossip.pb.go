@@ -332,6 +332,8 @@ type Note struct {
 	//	*Note_Timing
 	//	*Note_LifeCycle
 	//	*Note_Verdict
+	//	*Note_Publication
+	//	*Note_Missed
 	Body isNote_Body `protobuf_oneof:"body"`
 	// The component that it is for.
 	To            string `protobuf:"bytes,15,opt,name=to,proto3" json:"to,omitempty"`
@@ -448,6 +450,24 @@ func (x *Note) GetVerdict() *Verdict {
 	return nil
 }
 
+func (x *Note) GetPublication() *Publication {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Publication); ok {
+			return x.Publication
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetMissed() *Link {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Missed); ok {
+			return x.Missed
+		}
+	}
+	return nil
+}
+
 func (x *Note) GetTo() string {
 	if x != nil {
 		return x.To
@@ -493,6 +513,16 @@ type Note_Verdict struct {
 	Verdict *Verdict `protobuf:"bytes,8,opt,name=verdict,proto3,oneof"`
 }
 
+type Note_Publication struct {
+	// A provider's values as they are before the change.
+	Publication *Publication `protobuf:"bytes,9,opt,name=publication,proto3,oneof"`
+}
+
+type Note_Missed struct {
+	// The plan leaves this link's user without the values that its provider publishes.
+	Missed *Link `protobuf:"bytes,10,opt,name=missed,proto3,oneof"`
+}
+
 func (*Note_Open) isNote_Body() {}
 
 func (*Note_Statement) isNote_Body() {}
@@ -508,6 +538,10 @@ func (*Note_Timing) isNote_Body() {}
 func (*Note_LifeCycle) isNote_Body() {}
 
 func (*Note_Verdict) isNote_Body() {}
+
+func (*Note_Publication) isNote_Body() {}
+
+func (*Note_Missed) isNote_Body() {}
 
 // Moment is an event of a provider, on its own clock.
 type Moment struct {
@@ -641,7 +675,9 @@ type Offer struct {
 	Link      *Link                  `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`
 	Intervals []*Interval            `protobuf:"bytes,2,rep,name=intervals,proto3" json:"intervals,omitempty"`
 	// The knot whose order the ranks follow, by its first component.
-	Knot          string `protobuf:"bytes,3,opt,name=knot,proto3" json:"knot,omitempty"`
+	Knot string `protobuf:"bytes,3,opt,name=knot,proto3" json:"knot,omitempty"`
+	// The ends of the last actions that publish values on the port.
+	Publishes     []*EventRef `protobuf:"bytes,4,rep,name=publishes,proto3" json:"publishes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -695,6 +731,13 @@ func (x *Offer) GetKnot() string {
 		return x.Knot
 	}
 	return ""
+}
+
+func (x *Offer) GetPublishes() []*EventRef {
+	if x != nil {
+		return x.Publishes
+	}
+	return nil
 }
 
 // Wait is an edge of the plan's order.
@@ -1620,8 +1663,10 @@ type Report struct {
 	Doubts     []*Group     `protobuf:"bytes,16,rep,name=doubts,proto3" json:"doubts,omitempty"`
 	Mediations []*Mediation `protobuf:"bytes,17,rep,name=mediations,proto3" json:"mediations,omitempty"`
 	// The way to each site that was asked to prepare, or was told an outcome.
-	Routes        []*Route `protobuf:"bytes,18,rep,name=routes,proto3" json:"routes,omitempty"`
-	Lives         []*Life  `protobuf:"bytes,19,rep,name=lives,proto3" json:"lives,omitempty"`
+	Routes []*Route `protobuf:"bytes,18,rep,name=routes,proto3" json:"routes,omitempty"`
+	Lives  []*Life  `protobuf:"bytes,19,rep,name=lives,proto3" json:"lives,omitempty"`
+	// Whether a user waits for values, which the invariant doesn't ask of it.
+	Patient       bool `protobuf:"varint,20,opt,name=patient,proto3" json:"patient,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1787,6 +1832,13 @@ func (x *Report) GetLives() []*Life {
 		return x.Lives
 	}
 	return nil
+}
+
+func (x *Report) GetPatient() bool {
+	if x != nil {
+		return x.Patient
+	}
+	return false
 }
 
 // Life tells a site that has lost its memory of a negotiation from one that hasn't.
@@ -2162,8 +2214,10 @@ func (x *Stage_Trace) GetNumber() uint32 {
 
 // Choose has each component take its best behaviors, and each user cover its uses.
 type Stage_Choose struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Matching      Matching               `protobuf:"varint,1,opt,name=matching,proto3,enum=tutti.v1.Matching" json:"matching,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Matching Matching               `protobuf:"varint,1,opt,name=matching,proto3,enum=tutti.v1.Matching" json:"matching,omitempty"`
+	// Users don't wait for values that they can do without.
+	Impatient     bool `protobuf:"varint,2,opt,name=impatient,proto3" json:"impatient,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2203,6 +2257,13 @@ func (x *Stage_Choose) GetMatching() Matching {
 		return x.Matching
 	}
 	return Matching_MATCHING_UNSPECIFIED
+}
+
+func (x *Stage_Choose) GetImpatient() bool {
+	if x != nil {
+		return x.Impatient
+	}
+	return false
 }
 
 // Rehearse runs the plan on virtual time.
@@ -2484,7 +2545,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x14\n" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x12\n" +
 	"\x04hops\x18\x04 \x01(\rR\x04hops\x12$\n" +
-	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\"\x88\x03\n" +
+	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\"\xed\x03\n" +
 	"\x04Note\x12$\n" +
 	"\x04open\x18\x01 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x04open\x123\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.tutti.v1.StatementH\x00R\tstatement\x12-\n" +
@@ -2494,7 +2555,10 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x06timing\x18\x06 \x01(\v2\x10.tutti.v1.TimingH\x00R\x06timing\x124\n" +
 	"\n" +
 	"life_cycle\x18\a \x01(\v2\x13.tutti.v1.LifeCycleH\x00R\tlifeCycle\x12-\n" +
-	"\averdict\x18\b \x01(\v2\x11.tutti.v1.VerdictH\x00R\averdict\x12\x0e\n" +
+	"\averdict\x18\b \x01(\v2\x11.tutti.v1.VerdictH\x00R\averdict\x129\n" +
+	"\vpublication\x18\t \x01(\v2\x15.tutti.v1.PublicationH\x00R\vpublication\x12(\n" +
+	"\x06missed\x18\n" +
+	" \x01(\v2\x0e.tutti.v1.LinkH\x00R\x06missed\x12\x0e\n" +
 	"\x02to\x18\x0f \x01(\tR\x02toB\x06\n" +
 	"\x04body\"q\n" +
 	"\x06Moment\x12(\n" +
@@ -2504,11 +2568,12 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\bInterval\x12 \n" +
 	"\x02up\x18\x01 \x01(\v2\x10.tutti.v1.MomentR\x02up\x12$\n" +
 	"\x04down\x18\x02 \x01(\v2\x10.tutti.v1.MomentR\x04down\x12\x1a\n" +
-	"\bversions\x18\x03 \x03(\tR\bversions\"q\n" +
+	"\bversions\x18\x03 \x03(\tR\bversions\"\xa3\x01\n" +
 	"\x05Offer\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x120\n" +
 	"\tintervals\x18\x02 \x03(\v2\x12.tutti.v1.IntervalR\tintervals\x12\x12\n" +
-	"\x04knot\x18\x03 \x01(\tR\x04knot\">\n" +
+	"\x04knot\x18\x03 \x01(\tR\x04knot\x120\n" +
+	"\tpublishes\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\tpublishes\">\n" +
 	"\x04Wait\x12\"\n" +
 	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\"\x85\x01\n" +
@@ -2555,7 +2620,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\xf5\b\n" +
+	"components\"\x93\t\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -2577,9 +2642,10 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x1a5\n" +
 	"\x05Trace\x12\x14\n" +
 	"\x05mover\x18\x01 \x01(\tR\x05mover\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\rR\x06number\x1a8\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x1aV\n" +
 	"\x06Choose\x12.\n" +
-	"\bmatching\x18\x01 \x01(\x0e2\x12.tutti.v1.MatchingR\bmatching\x1a\n" +
+	"\bmatching\x18\x01 \x01(\x0e2\x12.tutti.v1.MatchingR\bmatching\x12\x1c\n" +
+	"\timpatient\x18\x02 \x01(\bR\timpatient\x1a\n" +
 	"\n" +
 	"\bRehearse\x1a\n" +
 	"\n" +
@@ -2598,7 +2664,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04kind\"?\n" +
 	"\x03Ack\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
-	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xbf\x05\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xd9\x05\n" +
 	"\x06Report\x12\"\n" +
 	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
 	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
@@ -2621,7 +2687,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"mediations\x18\x11 \x03(\v2\x13.tutti.v1.MediationR\n" +
 	"mediations\x12'\n" +
 	"\x06routes\x18\x12 \x03(\v2\x0f.tutti.v1.RouteR\x06routes\x12$\n" +
-	"\x05lives\x18\x13 \x03(\v2\x0e.tutti.v1.LifeR\x05lives\"*\n" +
+	"\x05lives\x18\x13 \x03(\v2\x0e.tutti.v1.LifeR\x05lives\x12\x18\n" +
+	"\apatient\x18\x14 \x01(\bR\apatient\"*\n" +
 	"\x04Life\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\"7\n" +
@@ -2692,22 +2759,23 @@ var file_tutti_v1_gossip_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
 	(*Link)(nil),                  // 35: tutti.v1.Link
 	(*Statement)(nil),             // 36: tutti.v1.Statement
-	(*EventRef)(nil),              // 37: tutti.v1.EventRef
-	(*Edge)(nil),                  // 38: tutti.v1.Edge
-	(*State)(nil),                 // 39: tutti.v1.State
-	(*Type)(nil),                  // 40: tutti.v1.Type
-	(*Premise)(nil),               // 41: tutti.v1.Premise
-	(*Step)(nil),                  // 42: tutti.v1.Step
-	(*Mediated)(nil),              // 43: tutti.v1.Mediated
-	(*Route)(nil),                 // 44: tutti.v1.Route
-	(*Invitation)(nil),            // 45: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
-	(*Variation)(nil),             // 47: tutti.v1.Variation
-	(*Proof)(nil),                 // 48: tutti.v1.Proof
-	(*SitePlan)(nil),              // 49: tutti.v1.SitePlan
-	(*Score)(nil),                 // 50: tutti.v1.Score
-	(*Blocker)(nil),               // 51: tutti.v1.Blocker
-	(*Dossier)(nil),               // 52: tutti.v1.Dossier
+	(*Publication)(nil),           // 37: tutti.v1.Publication
+	(*EventRef)(nil),              // 38: tutti.v1.EventRef
+	(*Edge)(nil),                  // 39: tutti.v1.Edge
+	(*State)(nil),                 // 40: tutti.v1.State
+	(*Type)(nil),                  // 41: tutti.v1.Type
+	(*Premise)(nil),               // 42: tutti.v1.Premise
+	(*Step)(nil),                  // 43: tutti.v1.Step
+	(*Mediated)(nil),              // 44: tutti.v1.Mediated
+	(*Route)(nil),                 // 45: tutti.v1.Route
+	(*Invitation)(nil),            // 46: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 47: google.protobuf.Timestamp
+	(*Variation)(nil),             // 48: tutti.v1.Variation
+	(*Proof)(nil),                 // 49: tutti.v1.Proof
+	(*SitePlan)(nil),              // 50: tutti.v1.SitePlan
+	(*Score)(nil),                 // 51: tutti.v1.Score
+	(*Blocker)(nil),               // 52: tutti.v1.Blocker
+	(*Dossier)(nil),               // 53: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
 	34, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
@@ -2723,64 +2791,67 @@ var file_tutti_v1_gossip_proto_depIdxs = []int32{
 	8,  // 10: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
 	9,  // 11: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
 	10, // 12: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	37, // 13: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	34, // 14: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
-	4,  // 15: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
-	4,  // 16: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	35, // 17: tutti.v1.Offer.link:type_name -> tutti.v1.Link
-	5,  // 18: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	38, // 19: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	38, // 20: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	34, // 21: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	37, // 22: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	39, // 23: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	40, // 24: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	41, // 25: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	42, // 26: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	43, // 27: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	13, // 28: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	14, // 29: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	16, // 30: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	44, // 31: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	12, // 32: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	45, // 33: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	46, // 34: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	47, // 35: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	22, // 36: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	23, // 37: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	24, // 38: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	25, // 39: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	26, // 40: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	27, // 41: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
-	28, // 42: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	29, // 43: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
-	31, // 44: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	32, // 45: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	30, // 46: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	18, // 47: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	13, // 48: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	21, // 49: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	48, // 50: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	15, // 51: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	34, // 52: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	15, // 53: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	49, // 54: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	50, // 55: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	15, // 56: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	20, // 57: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	44, // 58: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	19, // 59: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	51, // 60: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	15, // 61: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 62: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	52, // 63: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	33, // 64: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	52, // 65: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	66, // [66:66] is the sub-list for method output_type
-	66, // [66:66] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	37, // 13: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
+	35, // 14: tutti.v1.Note.missed:type_name -> tutti.v1.Link
+	38, // 15: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	34, // 16: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	4,  // 17: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	4,  // 18: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	35, // 19: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	5,  // 20: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	38, // 21: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	39, // 22: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	39, // 23: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	34, // 24: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	38, // 25: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	40, // 26: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	41, // 27: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	42, // 28: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	43, // 29: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	44, // 30: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	13, // 31: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	14, // 32: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	16, // 33: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	45, // 34: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	12, // 35: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	46, // 36: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	47, // 37: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	48, // 38: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	22, // 39: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	23, // 40: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	24, // 41: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	25, // 42: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	26, // 43: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	27, // 44: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
+	28, // 45: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	29, // 46: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
+	31, // 47: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	32, // 48: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	30, // 49: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	18, // 50: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	13, // 51: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	21, // 52: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	49, // 53: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	15, // 54: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	34, // 55: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	15, // 56: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	50, // 57: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	51, // 58: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	15, // 59: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	20, // 60: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	45, // 61: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	19, // 62: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	52, // 63: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	15, // 64: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 65: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	53, // 66: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	33, // 67: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	53, // 68: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	69, // [69:69] is the sub-list for method output_type
+	69, // [69:69] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -2808,6 +2879,8 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Note_Timing)(nil),
 		(*Note_LifeCycle)(nil),
 		(*Note_Verdict)(nil),
+		(*Note_Publication)(nil),
+		(*Note_Missed)(nil),
 	}
 	file_tutti_v1_gossip_proto_msgTypes[15].OneofWrappers = []any{
 		(*Stage_Propagate_)(nil),

@@ -97,7 +97,13 @@ type JournalEntry struct {
 	// For an action that failed or was cut off: why, such as `exit status 3`.
 	Error string `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
 	// For an action that failed or was cut off: the end of what it printed.
-	Output        []byte `protobuf:"bytes,7,opt,name=output,proto3" json:"output,omitempty"`
+	Output []byte `protobuf:"bytes,7,opt,name=output,proto3" json:"output,omitempty"`
+	// Values that count from this entry on: those that an action has published, and those heard from
+	// other sites. Like the output, they stay out of what the origin is told.
+	Values []*Publication `protobuf:"bytes,8,rep,name=values,proto3" json:"values,omitempty"`
+	// Beside `reached`: the values of all the component's providers, as the run's last action got them
+	// or, in a run with none, as they were at its end.
+	Received      []*Publication `protobuf:"bytes,9,rep,name=received,proto3" json:"received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -177,6 +183,20 @@ func (x *JournalEntry) GetError() string {
 func (x *JournalEntry) GetOutput() []byte {
 	if x != nil {
 		return x.Output
+	}
+	return nil
+}
+
+func (x *JournalEntry) GetValues() []*Publication {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *JournalEntry) GetReceived() []*Publication {
+	if x != nil {
+		return x.Received
 	}
 	return nil
 }
@@ -318,7 +338,7 @@ func (x *Holdup) GetObstacle() *Obstacle {
 // PartResult says that a site's part of a change has finished, or why it can't go on for now.
 type PartResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Every event has happened.
+	// Every event has happened, or the part was abandoned.
 	Finished bool `protobuf:"varint,1,opt,name=finished,proto3" json:"finished,omitempty"`
 	// The actions that failed or were cut off.
 	Failures      []*JournalEntry `protobuf:"bytes,2,rep,name=failures,proto3" json:"failures,omitempty"`
@@ -382,7 +402,7 @@ var File_tutti_v1_journal_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x16tutti/v1/journal.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\x9a\x02\n" +
+	"\x16tutti/v1/journal.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xfc\x02\n" +
 	"\fJournalEntry\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.tutti.v1.EntryKindB\n" +
 	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x04kind\x120\n" +
@@ -391,7 +411,9 @@ const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
 	"\areached\x18\x05 \x01(\v2\x0f.tutti.v1.StateR\areached\x12\x14\n" +
 	"\x05error\x18\x06 \x01(\tR\x05error\x12\x16\n" +
-	"\x06output\x18\a \x01(\fR\x06output\"\x9c\x01\n" +
+	"\x06output\x18\a \x01(\fR\x06output\x12-\n" +
+	"\x06values\x18\b \x03(\v2\x15.tutti.v1.PublicationR\x06values\x121\n" +
+	"\breceived\x18\t \x03(\v2\x15.tutti.v1.PublicationR\breceived\"\x9c\x01\n" +
 	"\bObstacle\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12\x1a\n" +
 	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12'\n" +
@@ -437,24 +459,27 @@ var file_tutti_v1_journal_proto_goTypes = []any{
 	(*EventRef)(nil),              // 5: tutti.v1.EventRef
 	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
 	(*State)(nil),                 // 7: tutti.v1.State
+	(*Publication)(nil),           // 8: tutti.v1.Publication
 }
 var file_tutti_v1_journal_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.JournalEntry.kind:type_name -> tutti.v1.EntryKind
 	5,  // 1: tutti.v1.JournalEntry.event:type_name -> tutti.v1.EventRef
 	6,  // 2: tutti.v1.JournalEntry.time:type_name -> google.protobuf.Timestamp
 	7,  // 3: tutti.v1.JournalEntry.reached:type_name -> tutti.v1.State
-	5,  // 4: tutti.v1.Obstacle.event:type_name -> tutti.v1.EventRef
-	0,  // 5: tutti.v1.Obstacle.kind:type_name -> tutti.v1.EntryKind
-	5,  // 6: tutti.v1.Holdup.event:type_name -> tutti.v1.EventRef
-	5,  // 7: tutti.v1.Holdup.awaited:type_name -> tutti.v1.EventRef
-	2,  // 8: tutti.v1.Holdup.obstacle:type_name -> tutti.v1.Obstacle
-	1,  // 9: tutti.v1.PartResult.failures:type_name -> tutti.v1.JournalEntry
-	3,  // 10: tutti.v1.PartResult.holdups:type_name -> tutti.v1.Holdup
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	8,  // 4: tutti.v1.JournalEntry.values:type_name -> tutti.v1.Publication
+	8,  // 5: tutti.v1.JournalEntry.received:type_name -> tutti.v1.Publication
+	5,  // 6: tutti.v1.Obstacle.event:type_name -> tutti.v1.EventRef
+	0,  // 7: tutti.v1.Obstacle.kind:type_name -> tutti.v1.EntryKind
+	5,  // 8: tutti.v1.Holdup.event:type_name -> tutti.v1.EventRef
+	5,  // 9: tutti.v1.Holdup.awaited:type_name -> tutti.v1.EventRef
+	2,  // 10: tutti.v1.Holdup.obstacle:type_name -> tutti.v1.Obstacle
+	1,  // 11: tutti.v1.PartResult.failures:type_name -> tutti.v1.JournalEntry
+	3,  // 12: tutti.v1.PartResult.holdups:type_name -> tutti.v1.Holdup
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_journal_proto_init() }

@@ -139,6 +139,77 @@ func (PortStatus) EnumDescriptor() ([]byte, []int) {
 	return file_tutti_v1_model_proto_rawDescGZIP(), []int{1}
 }
 
+// EditKind is a way in which a component differs from what the files describe.
+type EditKind int32
+
+const (
+	EditKind_EDIT_KIND_UNSPECIFIED EditKind = 0
+	// It is new. This and a rename need no behavior, and so are never goals.
+	EditKind_EDIT_KIND_ADD    EditKind = 1
+	EditKind_EDIT_KIND_RENAME EditKind = 2
+	// `data/db:removed`: it goes to its initial place, and is forgotten.
+	EditKind_EDIT_KIND_REMOVE EditKind = 3
+	// `web/shop:connect.sql`: a use port gets other providers.
+	EditKind_EDIT_KIND_CONNECT EditKind = 4
+	// `data/db:param.port`: it takes in a param's new value.
+	EditKind_EDIT_KIND_PARAM EditKind = 5
+	// `data/db:values.sql`: the users of a port take in its new values.
+	EditKind_EDIT_KIND_VALUES EditKind = 6
+	// `data/db:mended`: the invariant holds at its ports again.
+	EditKind_EDIT_KIND_MEND EditKind = 7
+)
+
+// Enum value maps for EditKind.
+var (
+	EditKind_name = map[int32]string{
+		0: "EDIT_KIND_UNSPECIFIED",
+		1: "EDIT_KIND_ADD",
+		2: "EDIT_KIND_RENAME",
+		3: "EDIT_KIND_REMOVE",
+		4: "EDIT_KIND_CONNECT",
+		5: "EDIT_KIND_PARAM",
+		6: "EDIT_KIND_VALUES",
+		7: "EDIT_KIND_MEND",
+	}
+	EditKind_value = map[string]int32{
+		"EDIT_KIND_UNSPECIFIED": 0,
+		"EDIT_KIND_ADD":         1,
+		"EDIT_KIND_RENAME":      2,
+		"EDIT_KIND_REMOVE":      3,
+		"EDIT_KIND_CONNECT":     4,
+		"EDIT_KIND_PARAM":       5,
+		"EDIT_KIND_VALUES":      6,
+		"EDIT_KIND_MEND":        7,
+	}
+)
+
+func (x EditKind) Enum() *EditKind {
+	p := new(EditKind)
+	*p = x
+	return p
+}
+
+func (x EditKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (EditKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_model_proto_enumTypes[2].Descriptor()
+}
+
+func (EditKind) Type() protoreflect.EnumType {
+	return &file_tutti_v1_model_proto_enumTypes[2]
+}
+
+func (x EditKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use EditKind.Descriptor instead.
+func (EditKind) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{2}
+}
+
 // Source is the place in a file where something is written.
 type Source struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -215,8 +286,12 @@ type Type struct {
 	Uses      []*UsePort     `protobuf:"bytes,8,rep,name=uses,proto3" json:"uses,omitempty"`
 	Behaviors []*Behavior    `protobuf:"bytes,9,rep,name=behaviors,proto3" json:"behaviors,omitempty"`
 	// The absolute path of the folder in which the type's commands start.
-	Directory     string  `protobuf:"bytes,10,opt,name=directory,proto3" json:"directory,omitempty"`
-	Source        *Source `protobuf:"bytes,11,opt,name=source,proto3" json:"source,omitempty"`
+	Directory string  `protobuf:"bytes,10,opt,name=directory,proto3" json:"directory,omitempty"`
+	Source    *Source `protobuf:"bytes,11,opt,name=source,proto3" json:"source,omitempty"`
+	// By name.
+	Params []*Param `protobuf:"bytes,12,rep,name=params,proto3" json:"params,omitempty"`
+	// Output only. Places in the middle of a behavior where a component was left, and so rests.
+	Stops         []string `protobuf:"bytes,13,rep,name=stops,proto3" json:"stops,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +403,315 @@ func (x *Type) GetSource() *Source {
 	return nil
 }
 
+func (x *Type) GetParams() []*Param {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
+func (x *Type) GetStops() []string {
+	if x != nil {
+		return x.Stops
+	}
+	return nil
+}
+
+// Param is something that each component of a type can set.
+type Param struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// When absent, every component must set it.
+	Default *Value `protobuf:"bytes,2,opt,name=default,proto3" json:"default,omitempty"`
+	// The behavior that takes a new value in. With none, the next action simply gets it.
+	OnChange      string  `protobuf:"bytes,3,opt,name=on_change,json=onChange,proto3" json:"on_change,omitempty"`
+	Source        *Source `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Param) Reset() {
+	*x = Param{}
+	mi := &file_tutti_v1_model_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Param) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Param) ProtoMessage() {}
+
+func (x *Param) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Param.ProtoReflect.Descriptor instead.
+func (*Param) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Param) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Param) GetDefault() *Value {
+	if x != nil {
+		return x.Default
+	}
+	return nil
+}
+
+func (x *Param) GetOnChange() string {
+	if x != nil {
+		return x.OnChange
+	}
+	return ""
+}
+
+func (x *Param) GetSource() *Source {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+// Value is text, or says where a secret is. Only the executor that runs an action reads a secret.
+type Value struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Value_Text
+	//	*Value_Env
+	//	*Value_File
+	Kind          isValue_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Value) Reset() {
+	*x = Value{}
+	mi := &file_tutti_v1_model_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Value) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Value) ProtoMessage() {}
+
+func (x *Value) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Value.ProtoReflect.Descriptor instead.
+func (*Value) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Value) GetKind() isValue_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Value) GetText() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Value_Text); ok {
+			return x.Text
+		}
+	}
+	return ""
+}
+
+func (x *Value) GetEnv() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Value_Env); ok {
+			return x.Env
+		}
+	}
+	return ""
+}
+
+func (x *Value) GetFile() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Value_File); ok {
+			return x.File
+		}
+	}
+	return ""
+}
+
+type isValue_Kind interface {
+	isValue_Kind()
+}
+
+type Value_Text struct {
+	Text string `protobuf:"bytes,1,opt,name=text,proto3,oneof"`
+}
+
+type Value_Env struct {
+	// The name of a variable in the executor's environment.
+	Env string `protobuf:"bytes,2,opt,name=env,proto3,oneof"`
+}
+
+type Value_File struct {
+	// The absolute path of a file on the executor's machine.
+	File string `protobuf:"bytes,3,opt,name=file,proto3,oneof"`
+}
+
+func (*Value_Text) isValue_Kind() {}
+
+func (*Value_Env) isValue_Kind() {}
+
+func (*Value_File) isValue_Kind() {}
+
+// Setting is a component's value for one param. It never leaves its site.
+type Setting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         *Value                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Source        *Source                `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Setting) Reset() {
+	*x = Setting{}
+	mi := &file_tutti_v1_model_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Setting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Setting) ProtoMessage() {}
+
+func (x *Setting) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Setting.ProtoReflect.Descriptor instead.
+func (*Setting) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Setting) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Setting) GetValue() *Value {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *Setting) GetSource() *Source {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+// Publication is the values on one provide port. They go only to the sites of its users.
+type Publication struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Port   *PortRef               `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
+	Values map[string]string      `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Of two for one port, the later replaces the earlier.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Publication) Reset() {
+	*x = Publication{}
+	mi := &file_tutti_v1_model_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Publication) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Publication) ProtoMessage() {}
+
+func (x *Publication) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Publication.ProtoReflect.Descriptor instead.
+func (*Publication) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Publication) GetPort() *PortRef {
+	if x != nil {
+		return x.Port
+	}
+	return nil
+}
+
+func (x *Publication) GetValues() map[string]string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *Publication) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Upgrade says how a component changes version outside its initial place.
 type Upgrade struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -342,7 +726,7 @@ type Upgrade struct {
 
 func (x *Upgrade) Reset() {
 	*x = Upgrade{}
-	mi := &file_tutti_v1_model_proto_msgTypes[2]
+	mi := &file_tutti_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +738,7 @@ func (x *Upgrade) String() string {
 func (*Upgrade) ProtoMessage() {}
 
 func (x *Upgrade) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[2]
+	mi := &file_tutti_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +751,7 @@ func (x *Upgrade) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upgrade.ProtoReflect.Descriptor instead.
 func (*Upgrade) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Upgrade) GetBy() []string {
@@ -401,7 +785,7 @@ type VersionMap struct {
 
 func (x *VersionMap) Reset() {
 	*x = VersionMap{}
-	mi := &file_tutti_v1_model_proto_msgTypes[3]
+	mi := &file_tutti_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +797,7 @@ func (x *VersionMap) String() string {
 func (*VersionMap) ProtoMessage() {}
 
 func (x *VersionMap) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[3]
+	mi := &file_tutti_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +810,7 @@ func (x *VersionMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionMap.ProtoReflect.Descriptor instead.
 func (*VersionMap) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *VersionMap) GetEntries() []*VersionMap_Entry {
@@ -448,7 +832,7 @@ type ProvidePort struct {
 
 func (x *ProvidePort) Reset() {
 	*x = ProvidePort{}
-	mi := &file_tutti_v1_model_proto_msgTypes[4]
+	mi := &file_tutti_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +844,7 @@ func (x *ProvidePort) String() string {
 func (*ProvidePort) ProtoMessage() {}
 
 func (x *ProvidePort) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[4]
+	mi := &file_tutti_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +857,7 @@ func (x *ProvidePort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvidePort.ProtoReflect.Descriptor instead.
 func (*ProvidePort) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ProvidePort) GetName() string {
@@ -508,15 +892,17 @@ type UsePort struct {
 	//
 	//	*UsePort_SameVersion
 	//	*UsePort_Accepts
-	Version       isUsePort_Version `protobuf_oneof:"version"`
-	Source        *Source           `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"`
+	Version isUsePort_Version `protobuf_oneof:"version"`
+	Source  *Source           `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"`
+	// The behavior that takes in new values, or new providers, while the port stays active.
+	OnChange      string `protobuf:"bytes,6,opt,name=on_change,json=onChange,proto3" json:"on_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UsePort) Reset() {
 	*x = UsePort{}
-	mi := &file_tutti_v1_model_proto_msgTypes[5]
+	mi := &file_tutti_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -528,7 +914,7 @@ func (x *UsePort) String() string {
 func (*UsePort) ProtoMessage() {}
 
 func (x *UsePort) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[5]
+	mi := &file_tutti_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -541,7 +927,7 @@ func (x *UsePort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsePort.ProtoReflect.Descriptor instead.
 func (*UsePort) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UsePort) GetName() string {
@@ -590,6 +976,13 @@ func (x *UsePort) GetSource() *Source {
 	return nil
 }
 
+func (x *UsePort) GetOnChange() string {
+	if x != nil {
+		return x.OnChange
+	}
+	return ""
+}
+
 type isUsePort_Version interface {
 	isUsePort_Version()
 }
@@ -622,7 +1015,7 @@ type Behavior struct {
 
 func (x *Behavior) Reset() {
 	*x = Behavior{}
-	mi := &file_tutti_v1_model_proto_msgTypes[6]
+	mi := &file_tutti_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +1027,7 @@ func (x *Behavior) String() string {
 func (*Behavior) ProtoMessage() {}
 
 func (x *Behavior) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[6]
+	mi := &file_tutti_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +1040,7 @@ func (x *Behavior) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Behavior.ProtoReflect.Descriptor instead.
 func (*Behavior) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Behavior) GetName() string {
@@ -693,14 +1086,22 @@ type Transition struct {
 	// For an action that was cut off: a command that exits 0 if its work is done, and 1 if it isn't.
 	Check *Action `protobuf:"bytes,7,opt,name=check,proto3" json:"check,omitempty"`
 	// Whether an action that was cut off may simply run again.
-	Idempotent    bool `protobuf:"varint,8,opt,name=idempotent,proto3" json:"idempotent,omitempty"`
+	Idempotent bool `protobuf:"varint,8,opt,name=idempotent,proto3" json:"idempotent,omitempty"`
+	// How long one attempt at the action may take. No limit when absent.
+	Timeout *durationpb.Duration `protobuf:"bytes,9,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// How often an action that fails runs again without a person.
+	Retries uint32 `protobuf:"varint,10,opt,name=retries,proto3" json:"retries,omitempty"`
+	// The pause before the first of those, which then doubles. One second when absent.
+	Backoff *durationpb.Duration `protobuf:"bytes,11,opt,name=backoff,proto3" json:"backoff,omitempty"`
+	// The provide ports on which the action publishes values.
+	Publishes     []string `protobuf:"bytes,12,rep,name=publishes,proto3" json:"publishes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_tutti_v1_model_proto_msgTypes[7]
+	mi := &file_tutti_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +1113,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[7]
+	mi := &file_tutti_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +1126,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Transition) GetName() string {
@@ -784,90 +1185,33 @@ func (x *Transition) GetIdempotent() bool {
 	return false
 }
 
-// Action is the work of a transition.
-type Action struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Kind:
-	//
-	//	*Action_Shell
-	//	*Action_Exec
-	Kind          isAction_Kind `protobuf_oneof:"kind"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Action) Reset() {
-	*x = Action{}
-	mi := &file_tutti_v1_model_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Action) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Action) ProtoMessage() {}
-
-func (x *Action) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[8]
+func (x *Transition) GetTimeout() *durationpb.Duration {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Action.ProtoReflect.Descriptor instead.
-func (*Action) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *Action) GetKind() isAction_Kind {
-	if x != nil {
-		return x.Kind
+		return x.Timeout
 	}
 	return nil
 }
 
-func (x *Action) GetShell() string {
+func (x *Transition) GetRetries() uint32 {
 	if x != nil {
-		if x, ok := x.Kind.(*Action_Shell); ok {
-			return x.Shell
-		}
+		return x.Retries
 	}
-	return ""
+	return 0
 }
 
-func (x *Action) GetExec() *Action_Arguments {
+func (x *Transition) GetBackoff() *durationpb.Duration {
 	if x != nil {
-		if x, ok := x.Kind.(*Action_Exec); ok {
-			return x.Exec
-		}
+		return x.Backoff
 	}
 	return nil
 }
 
-type isAction_Kind interface {
-	isAction_Kind()
+func (x *Transition) GetPublishes() []string {
+	if x != nil {
+		return x.Publishes
+	}
+	return nil
 }
-
-type Action_Shell struct {
-	// A script for `sh -c`.
-	Shell string `protobuf:"bytes,1,opt,name=shell,proto3,oneof"`
-}
-
-type Action_Exec struct {
-	// A program, run with no shell.
-	Exec *Action_Arguments `protobuf:"bytes,2,opt,name=exec,proto3,oneof"`
-}
-
-func (*Action_Shell) isAction_Kind() {}
-
-func (*Action_Exec) isAction_Kind() {}
 
 // PortRef names a port of a component.
 type PortRef struct {
@@ -881,7 +1225,7 @@ type PortRef struct {
 
 func (x *PortRef) Reset() {
 	*x = PortRef{}
-	mi := &file_tutti_v1_model_proto_msgTypes[9]
+	mi := &file_tutti_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +1237,7 @@ func (x *PortRef) String() string {
 func (*PortRef) ProtoMessage() {}
 
 func (x *PortRef) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[9]
+	mi := &file_tutti_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +1250,7 @@ func (x *PortRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortRef.ProtoReflect.Descriptor instead.
 func (*PortRef) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PortRef) GetComponent() string {
@@ -934,7 +1278,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_tutti_v1_model_proto_msgTypes[10]
+	mi := &file_tutti_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1290,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[10]
+	mi := &file_tutti_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1303,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Link) GetUser() *PortRef {
@@ -990,7 +1334,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_tutti_v1_model_proto_msgTypes[11]
+	mi := &file_tutti_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1346,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[11]
+	mi := &file_tutti_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1359,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Connection) GetPort() string {
@@ -1058,7 +1402,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_tutti_v1_model_proto_msgTypes[12]
+	mi := &file_tutti_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1414,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[12]
+	mi := &file_tutti_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1427,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *State) GetPlace() string {
@@ -1110,14 +1454,24 @@ type Component struct {
 	Connections []*Connection `protobuf:"bytes,4,rep,name=connections,proto3" json:"connections,omitempty"`
 	Source      *Source       `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"`
 	// A provide port that isn't listed is open to every site.
-	Access        []*Access `protobuf:"bytes,6,rep,name=access,proto3" json:"access,omitempty"`
+	Access []*Access `protobuf:"bytes,6,rep,name=access,proto3" json:"access,omitempty"`
+	// One for each of the type's params, by name, with the defaults applied.
+	Params []*Setting `protobuf:"bytes,7,rep,name=params,proto3" json:"params,omitempty"`
+	// When absent, its actions run on the executor's machine.
+	Host *Host `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
+	// The full name under which the store may know it.
+	RenamedFrom string `protobuf:"bytes,9,opt,name=renamed_from,json=renamedFrom,proto3" json:"renamed_from,omitempty"`
+	// Output only. Set where the files ask for other connections or params than it has now.
+	Former *Setup `protobuf:"bytes,10,opt,name=former,proto3" json:"former,omitempty"`
+	// Output only.
+	Condition     *Condition `protobuf:"bytes,11,opt,name=condition,proto3" json:"condition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Component) Reset() {
 	*x = Component{}
-	mi := &file_tutti_v1_model_proto_msgTypes[13]
+	mi := &file_tutti_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1483,7 @@ func (x *Component) String() string {
 func (*Component) ProtoMessage() {}
 
 func (x *Component) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[13]
+	mi := &file_tutti_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1496,7 @@ func (x *Component) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Component.ProtoReflect.Descriptor instead.
 func (*Component) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Component) GetName() string {
@@ -1187,6 +1541,248 @@ func (x *Component) GetAccess() []*Access {
 	return nil
 }
 
+func (x *Component) GetParams() []*Setting {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
+func (x *Component) GetHost() *Host {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+func (x *Component) GetRenamedFrom() string {
+	if x != nil {
+		return x.RenamedFrom
+	}
+	return ""
+}
+
+func (x *Component) GetFormer() *Setup {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+func (x *Component) GetCondition() *Condition {
+	if x != nil {
+		return x.Condition
+	}
+	return nil
+}
+
+// Setup is the part of a component that only a plan changes.
+type Setup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Connections   []*Connection          `protobuf:"bytes,1,rep,name=connections,proto3" json:"connections,omitempty"`
+	Params        []*Setting             `protobuf:"bytes,2,rep,name=params,proto3" json:"params,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Setup) Reset() {
+	*x = Setup{}
+	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Setup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Setup) ProtoMessage() {}
+
+func (x *Setup) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Setup.ProtoReflect.Descriptor instead.
+func (*Setup) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Setup) GetConnections() []*Connection {
+	if x != nil {
+		return x.Connections
+	}
+	return nil
+}
+
+func (x *Setup) GetParams() []*Setting {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
+// Condition is what the store knows of a component, besides its state.
+type Condition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// No change has reached its site since it came into the files.
+	Fresh bool `protobuf:"varint,1,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// It has left the files, and has the type that was stored for it.
+	Departed bool `protobuf:"varint,2,opt,name=departed,proto3" json:"departed,omitempty"`
+	// No plan has put it where it is, so the invariant may be broken at its ports.
+	Shaken bool `protobuf:"varint,3,opt,name=shaken,proto3" json:"shaken,omitempty"`
+	// The behavior in the middle of which a change was abandoned. A person has to say where it is.
+	Adrift string `protobuf:"bytes,4,opt,name=adrift,proto3" json:"adrift,omitempty"`
+	// Its own ports' values, by port.
+	Published []*Publication `protobuf:"bytes,5,rep,name=published,proto3" json:"published,omitempty"`
+	// Its providers' values as it last took them in, by port.
+	Received []*Publication `protobuf:"bytes,6,rep,name=received,proto3" json:"received,omitempty"`
+	// Its ports whose users may not have the latest values.
+	Unannounced   []string `protobuf:"bytes,7,rep,name=unannounced,proto3" json:"unannounced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Condition) Reset() {
+	*x = Condition{}
+	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Condition) ProtoMessage() {}
+
+func (x *Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Condition.ProtoReflect.Descriptor instead.
+func (*Condition) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Condition) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
+func (x *Condition) GetDeparted() bool {
+	if x != nil {
+		return x.Departed
+	}
+	return false
+}
+
+func (x *Condition) GetShaken() bool {
+	if x != nil {
+		return x.Shaken
+	}
+	return false
+}
+
+func (x *Condition) GetAdrift() string {
+	if x != nil {
+		return x.Adrift
+	}
+	return ""
+}
+
+func (x *Condition) GetPublished() []*Publication {
+	if x != nil {
+		return x.Published
+	}
+	return nil
+}
+
+func (x *Condition) GetReceived() []*Publication {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
+func (x *Condition) GetUnannounced() []string {
+	if x != nil {
+		return x.Unannounced
+	}
+	return nil
+}
+
+// Rename says that a component has a new name, and is otherwise the same.
+type Rename struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Both are full names at one site.
+	From          string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rename) Reset() {
+	*x = Rename{}
+	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rename) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rename) ProtoMessage() {}
+
+func (x *Rename) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rename.ProtoReflect.Descriptor instead.
+func (*Rename) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Rename) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Rename) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
 // Access says who may connect to a provide port.
 type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1199,7 +1795,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	mi := &file_tutti_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1807,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	mi := &file_tutti_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1820,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Access) GetPort() string {
@@ -1260,7 +1856,7 @@ type Consent struct {
 
 func (x *Consent) Reset() {
 	*x = Consent{}
-	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	mi := &file_tutti_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1272,7 +1868,7 @@ func (x *Consent) String() string {
 func (*Consent) ProtoMessage() {}
 
 func (x *Consent) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	mi := &file_tutti_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1285,7 +1881,7 @@ func (x *Consent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent.ProtoReflect.Descriptor instead.
 func (*Consent) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Consent) GetGeneral() Stance {
@@ -1346,7 +1942,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	mi := &file_tutti_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1954,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	mi := &file_tutti_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1967,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Freeze) GetFrom() *timestamppb.Timestamp {
@@ -1417,7 +2013,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	mi := &file_tutti_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +2025,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	mi := &file_tutti_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +2038,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Window) GetDays() []uint32 {
@@ -1475,14 +2071,16 @@ type Assembly struct {
 	// The links from other sites' use ports to this site's provide ports.
 	Inbound []*Link `protobuf:"bytes,4,rep,name=inbound,proto3" json:"inbound,omitempty"`
 	// When absent, every change goes ahead.
-	Consent       *Consent `protobuf:"bytes,5,opt,name=consent,proto3" json:"consent,omitempty"`
+	Consent *Consent `protobuf:"bytes,5,opt,name=consent,proto3" json:"consent,omitempty"`
+	// The renames of its own components, and of those that it uses.
+	Renames       []*Rename `protobuf:"bytes,6,rep,name=renames,proto3" json:"renames,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Assembly) Reset() {
 	*x = Assembly{}
-	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	mi := &file_tutti_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +2092,7 @@ func (x *Assembly) String() string {
 func (*Assembly) ProtoMessage() {}
 
 func (x *Assembly) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	mi := &file_tutti_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +2105,7 @@ func (x *Assembly) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assembly.ProtoReflect.Descriptor instead.
 func (*Assembly) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Assembly) GetSite() string {
@@ -1545,6 +2143,13 @@ func (x *Assembly) GetConsent() *Consent {
 	return nil
 }
 
+func (x *Assembly) GetRenames() []*Rename {
+	if x != nil {
+		return x.Renames
+	}
+	return nil
+}
+
 // PortGoal asks for the status of a port.
 type PortGoal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1557,7 +2162,7 @@ type PortGoal struct {
 
 func (x *PortGoal) Reset() {
 	*x = PortGoal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	mi := &file_tutti_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +2174,7 @@ func (x *PortGoal) String() string {
 func (*PortGoal) ProtoMessage() {}
 
 func (x *PortGoal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	mi := &file_tutti_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +2187,7 @@ func (x *PortGoal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortGoal.ProtoReflect.Descriptor instead.
 func (*PortGoal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PortGoal) GetName() string {
@@ -1599,6 +2204,78 @@ func (x *PortGoal) GetStatus() PortStatus {
 	return PortStatus_PORT_STATUS_UNSPECIFIED
 }
 
+// EditGoal is an edit as a goal. It holds no value.
+type EditGoal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  EditKind               `protobuf:"varint,1,opt,name=kind,proto3,enum=tutti.v1.EditKind" json:"kind,omitempty"`
+	// The port or the param, if it is about one.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The behavior that takes the edit in, if it needs one.
+	Behavior string `protobuf:"bytes,3,opt,name=behavior,proto3" json:"behavior,omitempty"`
+	// The port keeps none of its providers, so it has to let go first.
+	Releases      bool `protobuf:"varint,4,opt,name=releases,proto3" json:"releases,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditGoal) Reset() {
+	*x = EditGoal{}
+	mi := &file_tutti_v1_model_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditGoal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditGoal) ProtoMessage() {}
+
+func (x *EditGoal) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditGoal.ProtoReflect.Descriptor instead.
+func (*EditGoal) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *EditGoal) GetKind() EditKind {
+	if x != nil {
+		return x.Kind
+	}
+	return EditKind_EDIT_KIND_UNSPECIFIED
+}
+
+func (x *EditGoal) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *EditGoal) GetBehavior() string {
+	if x != nil {
+		return x.Behavior
+	}
+	return ""
+}
+
+func (x *EditGoal) GetReleases() bool {
+	if x != nil {
+		return x.Releases
+	}
+	return false
+}
+
 // Goal is one thing that a team wants of one of its components.
 type Goal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1610,6 +2287,7 @@ type Goal struct {
 	//	*Goal_Status
 	//	*Goal_Version
 	//	*Goal_Port
+	//	*Goal_Edit
 	Want isGoal_Want `protobuf_oneof:"want"`
 	// Among repairs of one size, those that drop less priority come first.
 	Priority int32   `protobuf:"varint,6,opt,name=priority,proto3" json:"priority,omitempty"`
@@ -1624,7 +2302,7 @@ type Goal struct {
 
 func (x *Goal) Reset() {
 	*x = Goal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[20]
+	mi := &file_tutti_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +2314,7 @@ func (x *Goal) String() string {
 func (*Goal) ProtoMessage() {}
 
 func (x *Goal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[20]
+	mi := &file_tutti_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +2327,7 @@ func (x *Goal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Goal.ProtoReflect.Descriptor instead.
 func (*Goal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Goal) GetComponent() string {
@@ -1697,6 +2375,15 @@ func (x *Goal) GetPort() *PortGoal {
 	if x != nil {
 		if x, ok := x.Want.(*Goal_Port); ok {
 			return x.Port
+		}
+	}
+	return nil
+}
+
+func (x *Goal) GetEdit() *EditGoal {
+	if x != nil {
+		if x, ok := x.Want.(*Goal_Edit); ok {
+			return x.Edit
 		}
 	}
 	return nil
@@ -1753,6 +2440,11 @@ type Goal_Port struct {
 	Port *PortGoal `protobuf:"bytes,5,opt,name=port,proto3,oneof"`
 }
 
+type Goal_Edit struct {
+	// Output only. The files, or the store's condition, ask for it.
+	Edit *EditGoal `protobuf:"bytes,10,opt,name=edit,proto3,oneof"`
+}
+
 func (*Goal_Behavior) isGoal_Want() {}
 
 func (*Goal_Status) isGoal_Want() {}
@@ -1760,6 +2452,8 @@ func (*Goal_Status) isGoal_Want() {}
 func (*Goal_Version) isGoal_Want() {}
 
 func (*Goal_Port) isGoal_Want() {}
+
+func (*Goal_Edit) isGoal_Want() {}
 
 // Permission opens a destructive behavior to the planner, for one request.
 type Permission struct {
@@ -1773,7 +2467,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_tutti_v1_model_proto_msgTypes[21]
+	mi := &file_tutti_v1_model_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +2479,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[21]
+	mi := &file_tutti_v1_model_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +2492,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Permission) GetComponent() string {
@@ -1827,7 +2521,7 @@ type GoalDocument struct {
 
 func (x *GoalDocument) Reset() {
 	*x = GoalDocument{}
-	mi := &file_tutti_v1_model_proto_msgTypes[22]
+	mi := &file_tutti_v1_model_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1839,7 +2533,7 @@ func (x *GoalDocument) String() string {
 func (*GoalDocument) ProtoMessage() {}
 
 func (x *GoalDocument) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[22]
+	mi := &file_tutti_v1_model_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1852,7 +2546,7 @@ func (x *GoalDocument) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalDocument.ProtoReflect.Descriptor instead.
 func (*GoalDocument) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GoalDocument) GetGoals() []*Goal {
@@ -1880,7 +2574,7 @@ type VersionMap_Entry struct {
 
 func (x *VersionMap_Entry) Reset() {
 	*x = VersionMap_Entry{}
-	mi := &file_tutti_v1_model_proto_msgTypes[23]
+	mi := &file_tutti_v1_model_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1892,7 +2586,7 @@ func (x *VersionMap_Entry) String() string {
 func (*VersionMap_Entry) ProtoMessage() {}
 
 func (x *VersionMap_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[23]
+	mi := &file_tutti_v1_model_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1905,7 +2599,7 @@ func (x *VersionMap_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionMap_Entry.ProtoReflect.Descriptor instead.
 func (*VersionMap_Entry) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{3, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *VersionMap_Entry) GetVersion() string {
@@ -1922,51 +2616,6 @@ func (x *VersionMap_Entry) GetTo() []string {
 	return nil
 }
 
-// Arguments is a program and its arguments.
-type Action_Arguments struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Values        []string               `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Action_Arguments) Reset() {
-	*x = Action_Arguments{}
-	mi := &file_tutti_v1_model_proto_msgTypes[24]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Action_Arguments) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Action_Arguments) ProtoMessage() {}
-
-func (x *Action_Arguments) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[24]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Action_Arguments.ProtoReflect.Descriptor instead.
-func (*Action_Arguments) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{8, 0}
-}
-
-func (x *Action_Arguments) GetValues() []string {
-	if x != nil {
-		return x.Values
-	}
-	return nil
-}
-
 // Exception replaces the general stance for the changes that one site starts.
 type Consent_Exception struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1978,7 +2627,7 @@ type Consent_Exception struct {
 
 func (x *Consent_Exception) Reset() {
 	*x = Consent_Exception{}
-	mi := &file_tutti_v1_model_proto_msgTypes[25]
+	mi := &file_tutti_v1_model_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2639,7 @@ func (x *Consent_Exception) String() string {
 func (*Consent_Exception) ProtoMessage() {}
 
 func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[25]
+	mi := &file_tutti_v1_model_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2652,7 @@ func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent_Exception.ProtoReflect.Descriptor instead.
 func (*Consent_Exception) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *Consent_Exception) GetSite() string {
@@ -2024,11 +2673,11 @@ var File_tutti_v1_model_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x14tutti/v1/model.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"H\n" +
+	"\x14tutti/v1/model.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/action.proto\"H\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\rR\x04line\x12\x16\n" +
-	"\x06column\x18\x03 \x01(\rR\x06column\"\x83\x03\n" +
+	"\x06column\x18\x03 \x01(\rR\x06column\"\xc2\x03\n" +
 	"\x04Type\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06places\x18\x02 \x03(\tR\x06places\x12\x18\n" +
@@ -2041,7 +2690,30 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\tbehaviors\x18\t \x03(\v2\x12.tutti.v1.BehaviorR\tbehaviors\x12\x1c\n" +
 	"\tdirectory\x18\n" +
 	" \x01(\tR\tdirectory\x12(\n" +
-	"\x06source\x18\v \x01(\v2\x10.tutti.v1.SourceR\x06source\"o\n" +
+	"\x06source\x18\v \x01(\v2\x10.tutti.v1.SourceR\x06source\x12'\n" +
+	"\x06params\x18\f \x03(\v2\x0f.tutti.v1.ParamR\x06params\x12\x14\n" +
+	"\x05stops\x18\r \x03(\tR\x05stops\"\x8d\x01\n" +
+	"\x05Param\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
+	"\adefault\x18\x02 \x01(\v2\x0f.tutti.v1.ValueR\adefault\x12\x1b\n" +
+	"\ton_change\x18\x03 \x01(\tR\bonChange\x12(\n" +
+	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"O\n" +
+	"\x05Value\x12\x14\n" +
+	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x12\n" +
+	"\x03env\x18\x02 \x01(\tH\x00R\x03env\x12\x14\n" +
+	"\x04file\x18\x03 \x01(\tH\x00R\x04fileB\x06\n" +
+	"\x04kind\"n\n" +
+	"\aSetting\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.tutti.v1.ValueR\x05value\x12(\n" +
+	"\x06source\x18\x03 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xda\x01\n" +
+	"\vPublication\x12%\n" +
+	"\x04port\x18\x01 \x01(\v2\x11.tutti.v1.PortRefR\x04port\x129\n" +
+	"\x06values\x18\x02 \x03(\v2!.tutti.v1.Publication.ValuesEntryR\x06values\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"o\n" +
 	"\aUpgrade\x12\x0e\n" +
 	"\x02by\x18\x01 \x03(\tR\x02by\x12*\n" +
 	"\x05paths\x18\x02 \x01(\v2\x14.tutti.v1.VersionMapR\x05paths\x12(\n" +
@@ -2055,19 +2727,20 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\vProvidePort\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06places\x18\x02 \x03(\tR\x06places\x12(\n" +
-	"\x06source\x18\x03 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xc1\x01\n" +
+	"\x06source\x18\x03 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xde\x01\n" +
 	"\aUsePort\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06places\x18\x02 \x03(\tR\x06places\x12#\n" +
 	"\fsame_version\x18\x03 \x01(\bH\x00R\vsameVersion\x120\n" +
 	"\aaccepts\x18\x04 \x01(\v2\x14.tutti.v1.VersionMapH\x00R\aaccepts\x12(\n" +
-	"\x06source\x18\x05 \x01(\v2\x10.tutti.v1.SourceR\x06sourceB\t\n" +
+	"\x06source\x18\x05 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x1b\n" +
+	"\ton_change\x18\x06 \x01(\tR\bonChangeB\t\n" +
 	"\aversion\"\xa2\x01\n" +
 	"\bBehavior\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
 	"\vtransitions\x18\x02 \x03(\v2\x14.tutti.v1.TransitionR\vtransitions\x12 \n" +
 	"\vdestructive\x18\x03 \x01(\bR\vdestructive\x12(\n" +
-	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xfd\x01\n" +
+	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\x9f\x03\n" +
 	"\n" +
 	"Transition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2079,13 +2752,12 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x05check\x18\a \x01(\v2\x10.tutti.v1.ActionR\x05check\x12\x1e\n" +
 	"\n" +
 	"idempotent\x18\b \x01(\bR\n" +
-	"idempotent\"\x7f\n" +
-	"\x06Action\x12\x16\n" +
-	"\x05shell\x18\x01 \x01(\tH\x00R\x05shell\x120\n" +
-	"\x04exec\x18\x02 \x01(\v2\x1a.tutti.v1.Action.ArgumentsH\x00R\x04exec\x1a#\n" +
-	"\tArguments\x12\x16\n" +
-	"\x06values\x18\x01 \x03(\tR\x06valuesB\x06\n" +
-	"\x04kind\";\n" +
+	"idempotent\x123\n" +
+	"\atimeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x18\n" +
+	"\aretries\x18\n" +
+	" \x01(\rR\aretries\x123\n" +
+	"\abackoff\x18\v \x01(\v2\x19.google.protobuf.DurationR\abackoff\x12\x1c\n" +
+	"\tpublishes\x18\f \x03(\tR\tpublishes\";\n" +
 	"\aPortRef\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\tR\x04port\"\\\n" +
@@ -2100,14 +2772,34 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"7\n" +
 	"\x05State\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\tR\x05place\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\xe6\x01\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"\xb4\x03\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12%\n" +
 	"\x05state\x18\x03 \x01(\v2\x0f.tutti.v1.StateR\x05state\x126\n" +
 	"\vconnections\x18\x04 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x12(\n" +
 	"\x06source\x18\x05 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12(\n" +
-	"\x06access\x18\x06 \x03(\v2\x10.tutti.v1.AccessR\x06access\"2\n" +
+	"\x06access\x18\x06 \x03(\v2\x10.tutti.v1.AccessR\x06access\x12)\n" +
+	"\x06params\x18\a \x03(\v2\x11.tutti.v1.SettingR\x06params\x12\"\n" +
+	"\x04host\x18\b \x01(\v2\x0e.tutti.v1.HostR\x04host\x12!\n" +
+	"\frenamed_from\x18\t \x01(\tR\vrenamedFrom\x12'\n" +
+	"\x06former\x18\n" +
+	" \x01(\v2\x0f.tutti.v1.SetupR\x06former\x121\n" +
+	"\tcondition\x18\v \x01(\v2\x13.tutti.v1.ConditionR\tcondition\"j\n" +
+	"\x05Setup\x126\n" +
+	"\vconnections\x18\x01 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x12)\n" +
+	"\x06params\x18\x02 \x03(\v2\x11.tutti.v1.SettingR\x06params\"\xf7\x01\n" +
+	"\tCondition\x12\x14\n" +
+	"\x05fresh\x18\x01 \x01(\bR\x05fresh\x12\x1a\n" +
+	"\bdeparted\x18\x02 \x01(\bR\bdeparted\x12\x16\n" +
+	"\x06shaken\x18\x03 \x01(\bR\x06shaken\x12\x16\n" +
+	"\x06adrift\x18\x04 \x01(\tR\x06adrift\x123\n" +
+	"\tpublished\x18\x05 \x03(\v2\x15.tutti.v1.PublicationR\tpublished\x121\n" +
+	"\breceived\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\breceived\x12 \n" +
+	"\vunannounced\x18\a \x03(\tR\vunannounced\",\n" +
+	"\x06Rename\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\"2\n" +
 	"\x06Access\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12\x14\n" +
 	"\x05sites\x18\x02 \x03(\tR\x05sites\"\xed\x02\n" +
@@ -2132,7 +2824,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x04days\x18\x01 \x03(\rR\x04days\x12\x1f\n" +
 	"\vfrom_minute\x18\x02 \x01(\rR\n" +
 	"fromMinute\x12\x1b\n" +
-	"\tto_minute\x18\x03 \x01(\rR\btoMinute\"\xd0\x01\n" +
+	"\tto_minute\x18\x03 \x01(\rR\btoMinute\"\xfc\x01\n" +
 	"\bAssembly\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12$\n" +
 	"\x05types\x18\x02 \x03(\v2\x0e.tutti.v1.TypeR\x05types\x123\n" +
@@ -2140,17 +2832,25 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"components\x18\x03 \x03(\v2\x13.tutti.v1.ComponentR\n" +
 	"components\x12(\n" +
 	"\ainbound\x18\x04 \x03(\v2\x0e.tutti.v1.LinkR\ainbound\x12+\n" +
-	"\aconsent\x18\x05 \x01(\v2\x11.tutti.v1.ConsentR\aconsent\"X\n" +
+	"\aconsent\x18\x05 \x01(\v2\x11.tutti.v1.ConsentR\aconsent\x12*\n" +
+	"\arenames\x18\x06 \x03(\v2\x10.tutti.v1.RenameR\arenames\"X\n" +
 	"\bPortGoal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x128\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x14.tutti.v1.PortStatusB\n" +
-	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x06status\"\xa3\x02\n" +
+	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x06status\"~\n" +
+	"\bEditGoal\x12&\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x12.tutti.v1.EditKindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\bbehavior\x18\x03 \x01(\tR\bbehavior\x12\x1a\n" +
+	"\breleases\x18\x04 \x01(\bR\breleases\"\xcd\x02\n" +
 	"\x04Goal\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x1c\n" +
 	"\bbehavior\x18\x02 \x01(\tH\x00R\bbehavior\x12\x18\n" +
 	"\x06status\x18\x03 \x01(\tH\x00R\x06status\x12\x1a\n" +
 	"\aversion\x18\x04 \x01(\tH\x00R\aversion\x12(\n" +
-	"\x04port\x18\x05 \x01(\v2\x12.tutti.v1.PortGoalH\x00R\x04port\x12\x1a\n" +
+	"\x04port\x18\x05 \x01(\v2\x12.tutti.v1.PortGoalH\x00R\x04port\x12(\n" +
+	"\x04edit\x18\n" +
+	" \x01(\v2\x12.tutti.v1.EditGoalH\x00R\x04edit\x12\x1a\n" +
 	"\bpriority\x18\x06 \x01(\x05R\bpriority\x12(\n" +
 	"\x06source\x18\a \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x0e\n" +
 	"\x02id\x18\b \x01(\tR\x02id\x12\x1a\n" +
@@ -2174,7 +2874,16 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x17PORT_STATUS_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12PORT_STATUS_ACTIVE\x10\x01\x12\x18\n" +
 	"\x14PORT_STATUS_INACTIVE\x10\x02\x12\x1d\n" +
-	"\x19PORT_STATUS_UNINTERRUPTED\x10\x03B\x8d\x01\n" +
+	"\x19PORT_STATUS_UNINTERRUPTED\x10\x03*\xba\x01\n" +
+	"\bEditKind\x12\x19\n" +
+	"\x15EDIT_KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rEDIT_KIND_ADD\x10\x01\x12\x14\n" +
+	"\x10EDIT_KIND_RENAME\x10\x02\x12\x14\n" +
+	"\x10EDIT_KIND_REMOVE\x10\x03\x12\x15\n" +
+	"\x11EDIT_KIND_CONNECT\x10\x04\x12\x13\n" +
+	"\x0fEDIT_KIND_PARAM\x10\x05\x12\x14\n" +
+	"\x10EDIT_KIND_VALUES\x10\x06\x12\x12\n" +
+	"\x0eEDIT_KIND_MEND\x10\aB\x8d\x01\n" +
 	"\fcom.tutti.v1B\n" +
 	"ModelProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
@@ -2190,89 +2899,119 @@ func file_tutti_v1_model_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_model_proto_rawDescData
 }
 
-var file_tutti_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_tutti_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_tutti_v1_model_proto_goTypes = []any{
 	(Stance)(0),                   // 0: tutti.v1.Stance
 	(PortStatus)(0),               // 1: tutti.v1.PortStatus
-	(*Source)(nil),                // 2: tutti.v1.Source
-	(*Type)(nil),                  // 3: tutti.v1.Type
-	(*Upgrade)(nil),               // 4: tutti.v1.Upgrade
-	(*VersionMap)(nil),            // 5: tutti.v1.VersionMap
-	(*ProvidePort)(nil),           // 6: tutti.v1.ProvidePort
-	(*UsePort)(nil),               // 7: tutti.v1.UsePort
-	(*Behavior)(nil),              // 8: tutti.v1.Behavior
-	(*Transition)(nil),            // 9: tutti.v1.Transition
-	(*Action)(nil),                // 10: tutti.v1.Action
-	(*PortRef)(nil),               // 11: tutti.v1.PortRef
-	(*Link)(nil),                  // 12: tutti.v1.Link
-	(*Connection)(nil),            // 13: tutti.v1.Connection
-	(*State)(nil),                 // 14: tutti.v1.State
-	(*Component)(nil),             // 15: tutti.v1.Component
-	(*Access)(nil),                // 16: tutti.v1.Access
-	(*Consent)(nil),               // 17: tutti.v1.Consent
-	(*Freeze)(nil),                // 18: tutti.v1.Freeze
-	(*Window)(nil),                // 19: tutti.v1.Window
-	(*Assembly)(nil),              // 20: tutti.v1.Assembly
-	(*PortGoal)(nil),              // 21: tutti.v1.PortGoal
-	(*Goal)(nil),                  // 22: tutti.v1.Goal
-	(*Permission)(nil),            // 23: tutti.v1.Permission
-	(*GoalDocument)(nil),          // 24: tutti.v1.GoalDocument
-	(*VersionMap_Entry)(nil),      // 25: tutti.v1.VersionMap.Entry
-	(*Action_Arguments)(nil),      // 26: tutti.v1.Action.Arguments
-	(*Consent_Exception)(nil),     // 27: tutti.v1.Consent.Exception
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(EditKind)(0),                 // 2: tutti.v1.EditKind
+	(*Source)(nil),                // 3: tutti.v1.Source
+	(*Type)(nil),                  // 4: tutti.v1.Type
+	(*Param)(nil),                 // 5: tutti.v1.Param
+	(*Value)(nil),                 // 6: tutti.v1.Value
+	(*Setting)(nil),               // 7: tutti.v1.Setting
+	(*Publication)(nil),           // 8: tutti.v1.Publication
+	(*Upgrade)(nil),               // 9: tutti.v1.Upgrade
+	(*VersionMap)(nil),            // 10: tutti.v1.VersionMap
+	(*ProvidePort)(nil),           // 11: tutti.v1.ProvidePort
+	(*UsePort)(nil),               // 12: tutti.v1.UsePort
+	(*Behavior)(nil),              // 13: tutti.v1.Behavior
+	(*Transition)(nil),            // 14: tutti.v1.Transition
+	(*PortRef)(nil),               // 15: tutti.v1.PortRef
+	(*Link)(nil),                  // 16: tutti.v1.Link
+	(*Connection)(nil),            // 17: tutti.v1.Connection
+	(*State)(nil),                 // 18: tutti.v1.State
+	(*Component)(nil),             // 19: tutti.v1.Component
+	(*Setup)(nil),                 // 20: tutti.v1.Setup
+	(*Condition)(nil),             // 21: tutti.v1.Condition
+	(*Rename)(nil),                // 22: tutti.v1.Rename
+	(*Access)(nil),                // 23: tutti.v1.Access
+	(*Consent)(nil),               // 24: tutti.v1.Consent
+	(*Freeze)(nil),                // 25: tutti.v1.Freeze
+	(*Window)(nil),                // 26: tutti.v1.Window
+	(*Assembly)(nil),              // 27: tutti.v1.Assembly
+	(*PortGoal)(nil),              // 28: tutti.v1.PortGoal
+	(*EditGoal)(nil),              // 29: tutti.v1.EditGoal
+	(*Goal)(nil),                  // 30: tutti.v1.Goal
+	(*Permission)(nil),            // 31: tutti.v1.Permission
+	(*GoalDocument)(nil),          // 32: tutti.v1.GoalDocument
+	nil,                           // 33: tutti.v1.Publication.ValuesEntry
+	(*VersionMap_Entry)(nil),      // 34: tutti.v1.VersionMap.Entry
+	(*Consent_Exception)(nil),     // 35: tutti.v1.Consent.Exception
+	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*Action)(nil),                // 38: tutti.v1.Action
+	(*Host)(nil),                  // 39: tutti.v1.Host
 }
 var file_tutti_v1_model_proto_depIdxs = []int32{
-	4,  // 0: tutti.v1.Type.upgrade:type_name -> tutti.v1.Upgrade
-	6,  // 1: tutti.v1.Type.provides:type_name -> tutti.v1.ProvidePort
-	7,  // 2: tutti.v1.Type.uses:type_name -> tutti.v1.UsePort
-	8,  // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
-	2,  // 4: tutti.v1.Type.source:type_name -> tutti.v1.Source
-	5,  // 5: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
-	2,  // 6: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
-	25, // 7: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
-	2,  // 8: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
-	5,  // 9: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
-	2,  // 10: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
-	9,  // 11: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
-	2,  // 12: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
-	28, // 13: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
-	10, // 14: tutti.v1.Transition.action:type_name -> tutti.v1.Action
-	10, // 15: tutti.v1.Transition.check:type_name -> tutti.v1.Action
-	26, // 16: tutti.v1.Action.exec:type_name -> tutti.v1.Action.Arguments
-	11, // 17: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
-	11, // 18: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
-	11, // 19: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
-	2,  // 20: tutti.v1.Connection.source:type_name -> tutti.v1.Source
-	14, // 21: tutti.v1.Component.state:type_name -> tutti.v1.State
-	13, // 22: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
-	2,  // 23: tutti.v1.Component.source:type_name -> tutti.v1.Source
-	16, // 24: tutti.v1.Component.access:type_name -> tutti.v1.Access
-	0,  // 25: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
-	27, // 26: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
-	18, // 27: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
-	19, // 28: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
-	0,  // 29: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
-	29, // 30: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
-	29, // 31: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
-	0,  // 32: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
-	3,  // 33: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
-	15, // 34: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
-	12, // 35: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
-	17, // 36: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
-	1,  // 37: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
-	21, // 38: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
-	2,  // 39: tutti.v1.Goal.source:type_name -> tutti.v1.Source
-	22, // 40: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
-	23, // 41: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
-	0,  // 42: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	9,  // 0: tutti.v1.Type.upgrade:type_name -> tutti.v1.Upgrade
+	11, // 1: tutti.v1.Type.provides:type_name -> tutti.v1.ProvidePort
+	12, // 2: tutti.v1.Type.uses:type_name -> tutti.v1.UsePort
+	13, // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
+	3,  // 4: tutti.v1.Type.source:type_name -> tutti.v1.Source
+	5,  // 5: tutti.v1.Type.params:type_name -> tutti.v1.Param
+	6,  // 6: tutti.v1.Param.default:type_name -> tutti.v1.Value
+	3,  // 7: tutti.v1.Param.source:type_name -> tutti.v1.Source
+	6,  // 8: tutti.v1.Setting.value:type_name -> tutti.v1.Value
+	3,  // 9: tutti.v1.Setting.source:type_name -> tutti.v1.Source
+	15, // 10: tutti.v1.Publication.port:type_name -> tutti.v1.PortRef
+	33, // 11: tutti.v1.Publication.values:type_name -> tutti.v1.Publication.ValuesEntry
+	36, // 12: tutti.v1.Publication.time:type_name -> google.protobuf.Timestamp
+	10, // 13: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
+	3,  // 14: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
+	34, // 15: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
+	3,  // 16: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
+	10, // 17: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
+	3,  // 18: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
+	14, // 19: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
+	3,  // 20: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
+	37, // 21: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
+	38, // 22: tutti.v1.Transition.action:type_name -> tutti.v1.Action
+	38, // 23: tutti.v1.Transition.check:type_name -> tutti.v1.Action
+	37, // 24: tutti.v1.Transition.timeout:type_name -> google.protobuf.Duration
+	37, // 25: tutti.v1.Transition.backoff:type_name -> google.protobuf.Duration
+	15, // 26: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
+	15, // 27: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
+	15, // 28: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
+	3,  // 29: tutti.v1.Connection.source:type_name -> tutti.v1.Source
+	18, // 30: tutti.v1.Component.state:type_name -> tutti.v1.State
+	17, // 31: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
+	3,  // 32: tutti.v1.Component.source:type_name -> tutti.v1.Source
+	23, // 33: tutti.v1.Component.access:type_name -> tutti.v1.Access
+	7,  // 34: tutti.v1.Component.params:type_name -> tutti.v1.Setting
+	39, // 35: tutti.v1.Component.host:type_name -> tutti.v1.Host
+	20, // 36: tutti.v1.Component.former:type_name -> tutti.v1.Setup
+	21, // 37: tutti.v1.Component.condition:type_name -> tutti.v1.Condition
+	17, // 38: tutti.v1.Setup.connections:type_name -> tutti.v1.Connection
+	7,  // 39: tutti.v1.Setup.params:type_name -> tutti.v1.Setting
+	8,  // 40: tutti.v1.Condition.published:type_name -> tutti.v1.Publication
+	8,  // 41: tutti.v1.Condition.received:type_name -> tutti.v1.Publication
+	0,  // 42: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
+	35, // 43: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
+	25, // 44: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
+	26, // 45: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
+	0,  // 46: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
+	36, // 47: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
+	36, // 48: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
+	0,  // 49: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
+	4,  // 50: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
+	19, // 51: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
+	16, // 52: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
+	24, // 53: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
+	22, // 54: tutti.v1.Assembly.renames:type_name -> tutti.v1.Rename
+	1,  // 55: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
+	2,  // 56: tutti.v1.EditGoal.kind:type_name -> tutti.v1.EditKind
+	28, // 57: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
+	29, // 58: tutti.v1.Goal.edit:type_name -> tutti.v1.EditGoal
+	3,  // 59: tutti.v1.Goal.source:type_name -> tutti.v1.Source
+	30, // 60: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
+	31, // 61: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
+	0,  // 62: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_model_proto_init() }
@@ -2280,27 +3019,30 @@ func file_tutti_v1_model_proto_init() {
 	if File_tutti_v1_model_proto != nil {
 		return
 	}
-	file_tutti_v1_model_proto_msgTypes[5].OneofWrappers = []any{
+	file_tutti_v1_action_proto_init()
+	file_tutti_v1_model_proto_msgTypes[3].OneofWrappers = []any{
+		(*Value_Text)(nil),
+		(*Value_Env)(nil),
+		(*Value_File)(nil),
+	}
+	file_tutti_v1_model_proto_msgTypes[9].OneofWrappers = []any{
 		(*UsePort_SameVersion)(nil),
 		(*UsePort_Accepts)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[8].OneofWrappers = []any{
-		(*Action_Shell)(nil),
-		(*Action_Exec)(nil),
-	}
-	file_tutti_v1_model_proto_msgTypes[20].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[27].OneofWrappers = []any{
 		(*Goal_Behavior)(nil),
 		(*Goal_Status)(nil),
 		(*Goal_Version)(nil),
 		(*Goal_Port)(nil),
+		(*Goal_Edit)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_model_proto_rawDesc), len(file_tutti_v1_model_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   26,
+			NumEnums:      3,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

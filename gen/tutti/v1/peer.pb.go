@@ -508,7 +508,9 @@ type GreetRequest struct {
 	// The version of the protocol between sites. Any but 1 fails with FAILED_PRECONDITION.
 	Protocol uint32 `protobuf:"varint,3,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	// Every link from the greeting site's use ports to the other's provide ports.
-	Links         []*Link `protobuf:"bytes,4,rep,name=links,proto3" json:"links,omitempty"`
+	Links []*Link `protobuf:"bytes,4,rep,name=links,proto3" json:"links,omitempty"`
+	// The renames of those of the greeting site's components that the other is connected to.
+	Renames       []*Rename `protobuf:"bytes,5,rep,name=renames,proto3" json:"renames,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -567,6 +569,13 @@ func (x *GreetRequest) GetProtocol() uint32 {
 func (x *GreetRequest) GetLinks() []*Link {
 	if x != nil {
 		return x.Links
+	}
+	return nil
+}
+
+func (x *GreetRequest) GetRenames() []*Rename {
+	if x != nil {
+		return x.Renames
 	}
 	return nil
 }
@@ -918,12 +927,13 @@ const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\aparcels\x18\x04 \x03(\v2\x10.tutti.v1.ParcelR\aparcels\";\n" +
 	"\x0fDeliverResponse\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next\"\x93\x01\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\"\xbf\x01\n" +
 	"\fGreetRequest\x121\n" +
 	"\x04from\x18\x01 \x01(\tB\x1d\xbaH\x1ar\x182\x16^[A-Za-z0-9_-]{1,255}$R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
 	"\bprotocol\x18\x03 \x01(\rR\bprotocol\x12$\n" +
-	"\x05links\x18\x04 \x03(\v2\x0e.tutti.v1.LinkR\x05links\"+\n" +
+	"\x05links\x18\x04 \x03(\v2\x0e.tutti.v1.LinkR\x05links\x12*\n" +
+	"\arenames\x18\x05 \x03(\v2\x10.tutti.v1.RenameR\arenames\"+\n" +
 	"\rGreetResponse\x12\x1a\n" +
 	"\bproblems\x18\x01 \x03(\tR\bproblems\"7\n" +
 	"\x18PeerServiceForgetRequest\x12\x1b\n" +
@@ -989,7 +999,8 @@ var file_tutti_v1_peer_proto_goTypes = []any{
 	(*Progress)(nil),                  // 16: tutti.v1.Progress
 	(*Accord)(nil),                    // 17: tutti.v1.Accord
 	(*Link)(nil),                      // 18: tutti.v1.Link
-	(*timestamppb.Timestamp)(nil),     // 19: google.protobuf.Timestamp
+	(*Rename)(nil),                    // 19: tutti.v1.Rename
+	(*timestamppb.Timestamp)(nil),     // 20: google.protobuf.Timestamp
 }
 var file_tutti_v1_peer_proto_depIdxs = []int32{
 	14, // 0: tutti.v1.Envelope.trace:type_name -> tutti.v1.Envelope.TraceEntry
@@ -1001,23 +1012,24 @@ var file_tutti_v1_peer_proto_depIdxs = []int32{
 	0,  // 6: tutti.v1.DeliverRequest.lane:type_name -> tutti.v1.Lane
 	4,  // 7: tutti.v1.DeliverRequest.parcels:type_name -> tutti.v1.Parcel
 	18, // 8: tutti.v1.GreetRequest.links:type_name -> tutti.v1.Link
-	13, // 9: tutti.v1.GetPeersResponse.peers:type_name -> tutti.v1.Peer
-	19, // 10: tutti.v1.Peer.last_heard:type_name -> google.protobuf.Timestamp
-	2,  // 11: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
-	5,  // 12: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
-	7,  // 13: tutti.v1.PeerService.Greet:input_type -> tutti.v1.GreetRequest
-	11, // 14: tutti.v1.PeerService.GetPeers:input_type -> tutti.v1.GetPeersRequest
-	9,  // 15: tutti.v1.PeerService.Forget:input_type -> tutti.v1.PeerServiceForgetRequest
-	3,  // 16: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
-	6,  // 17: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
-	8,  // 18: tutti.v1.PeerService.Greet:output_type -> tutti.v1.GreetResponse
-	12, // 19: tutti.v1.PeerService.GetPeers:output_type -> tutti.v1.GetPeersResponse
-	10, // 20: tutti.v1.PeerService.Forget:output_type -> tutti.v1.PeerServiceForgetResponse
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	19, // 9: tutti.v1.GreetRequest.renames:type_name -> tutti.v1.Rename
+	13, // 10: tutti.v1.GetPeersResponse.peers:type_name -> tutti.v1.Peer
+	20, // 11: tutti.v1.Peer.last_heard:type_name -> google.protobuf.Timestamp
+	2,  // 12: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
+	5,  // 13: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
+	7,  // 14: tutti.v1.PeerService.Greet:input_type -> tutti.v1.GreetRequest
+	11, // 15: tutti.v1.PeerService.GetPeers:input_type -> tutti.v1.GetPeersRequest
+	9,  // 16: tutti.v1.PeerService.Forget:input_type -> tutti.v1.PeerServiceForgetRequest
+	3,  // 17: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
+	6,  // 18: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
+	8,  // 19: tutti.v1.PeerService.Greet:output_type -> tutti.v1.GreetResponse
+	12, // 20: tutti.v1.PeerService.GetPeers:output_type -> tutti.v1.GetPeersResponse
+	10, // 21: tutti.v1.PeerService.Forget:output_type -> tutti.v1.PeerServiceForgetResponse
+	17, // [17:22] is the sub-list for method output_type
+	12, // [12:17] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_peer_proto_init() }

@@ -511,7 +511,9 @@ type SitePlan struct {
 	// The revision of the site's state on which it was planned.
 	Revision uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The site's components that stay still, and that the plan counts on to do so.
-	ReliesOn      []string `protobuf:"bytes,7,rep,name=relies_on,json=reliesOn,proto3" json:"relies_on,omitempty"`
+	ReliesOn []string `protobuf:"bytes,7,rep,name=relies_on,json=reliesOn,proto3" json:"relies_on,omitempty"`
+	// What the plan changes in the site's assembly, by component, kind and name.
+	Edits         []*Edit `protobuf:"bytes,8,rep,name=edits,proto3" json:"edits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -595,6 +597,102 @@ func (x *SitePlan) GetReliesOn() []string {
 	return nil
 }
 
+func (x *SitePlan) GetEdits() []*Edit {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+// Edit is one change to an assembly. A plan goes to other sites, so it holds no value.
+type Edit struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	Kind      EditKind               `protobuf:"varint,2,opt,name=kind,proto3,enum=tutti.v1.EditKind" json:"kind,omitempty"`
+	// The port or the param; for a rename, the old full name.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// For a use port: its connection before and after. Either is absent where it has none.
+	From *Connection `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
+	To   *Connection `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"`
+	// The event with which it takes effect: a port lets go of its old providers, or a behavior that
+	// takes the edit in ends. When absent, it needs no event and counts from the start.
+	At            *EventRef `protobuf:"bytes,6,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Edit) Reset() {
+	*x = Edit{}
+	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Edit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Edit) ProtoMessage() {}
+
+func (x *Edit) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Edit.ProtoReflect.Descriptor instead.
+func (*Edit) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Edit) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *Edit) GetKind() EditKind {
+	if x != nil {
+		return x.Kind
+	}
+	return EditKind_EDIT_KIND_UNSPECIFIED
+}
+
+func (x *Edit) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Edit) GetFrom() *Connection {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Edit) GetTo() *Connection {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *Edit) GetAt() *EventRef {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
 // Route is a way through the mesh: the sites after the one where it starts, each a neighbour of the last.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -605,7 +703,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	mi := &file_tutti_v1_plan_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +715,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	mi := &file_tutti_v1_plan_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +728,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Route) GetSites() []string {
@@ -657,7 +755,7 @@ type Score struct {
 
 func (x *Score) Reset() {
 	*x = Score{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	mi := &file_tutti_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +767,7 @@ func (x *Score) String() string {
 func (*Score) ProtoMessage() {}
 
 func (x *Score) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	mi := &file_tutti_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +780,7 @@ func (x *Score) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Score.ProtoReflect.Descriptor instead.
 func (*Score) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Score) GetStopped() uint32 {
@@ -728,7 +826,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[9]
+	mi := &file_tutti_v1_plan_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +838,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[9]
+	mi := &file_tutti_v1_plan_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +851,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Plan) GetSites() []*SitePlan {
@@ -803,7 +901,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[10]
+	mi := &file_tutti_v1_plan_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +913,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[10]
+	mi := &file_tutti_v1_plan_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +926,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Stats) GetPlanning() *durationpb.Duration {
@@ -901,7 +999,7 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"activities\x18\x05 \x03(\v2\x12.tutti.v1.ActivityR\n" +
 	"activities\x12*\n" +
-	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\x81\x02\n" +
+	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xa7\x02\n" +
 	"\bSitePlan\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x127\n" +
 	"\n" +
@@ -911,7 +1009,15 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\x05goals\x18\x04 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\x12#\n" +
 	"\rdropped_goals\x18\x05 \x03(\tR\fdroppedGoals\x12\x1a\n" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x12\x1b\n" +
-	"\trelies_on\x18\a \x03(\tR\breliesOn\"\x1d\n" +
+	"\trelies_on\x18\a \x03(\tR\breliesOn\x12$\n" +
+	"\x05edits\x18\b \x03(\v2\x0e.tutti.v1.EditR\x05edits\"\xd4\x01\n" +
+	"\x04Edit\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12&\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x12.tutti.v1.EditKindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12(\n" +
+	"\x04from\x18\x04 \x01(\v2\x14.tutti.v1.ConnectionR\x04from\x12$\n" +
+	"\x02to\x18\x05 \x01(\v2\x14.tutti.v1.ConnectionR\x02to\x12\"\n" +
+	"\x02at\x18\x06 \x01(\v2\x12.tutti.v1.EventRefR\x02at\"\x1d\n" +
 	"\x05Route\x12\x14\n" +
 	"\x05sites\x18\x01 \x03(\tR\x05sites\"\x88\x01\n" +
 	"\x05Score\x12\x18\n" +
@@ -953,7 +1059,7 @@ func file_tutti_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_tutti_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_tutti_v1_plan_proto_goTypes = []any{
 	(EventKind)(0),              // 0: tutti.v1.EventKind
 	(*EventRef)(nil),            // 1: tutti.v1.EventRef
@@ -963,43 +1069,51 @@ var file_tutti_v1_plan_proto_goTypes = []any{
 	(*Outage)(nil),              // 5: tutti.v1.Outage
 	(*ComponentPlan)(nil),       // 6: tutti.v1.ComponentPlan
 	(*SitePlan)(nil),            // 7: tutti.v1.SitePlan
-	(*Route)(nil),               // 8: tutti.v1.Route
-	(*Score)(nil),               // 9: tutti.v1.Score
-	(*Plan)(nil),                // 10: tutti.v1.Plan
-	(*Stats)(nil),               // 11: tutti.v1.Stats
-	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
-	(*State)(nil),               // 13: tutti.v1.State
-	(*Goal)(nil),                // 14: tutti.v1.Goal
+	(*Edit)(nil),                // 8: tutti.v1.Edit
+	(*Route)(nil),               // 9: tutti.v1.Route
+	(*Score)(nil),               // 10: tutti.v1.Score
+	(*Plan)(nil),                // 11: tutti.v1.Plan
+	(*Stats)(nil),               // 12: tutti.v1.Stats
+	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
+	(*State)(nil),               // 14: tutti.v1.State
+	(*Goal)(nil),                // 15: tutti.v1.Goal
+	(EditKind)(0),               // 16: tutti.v1.EditKind
+	(*Connection)(nil),          // 17: tutti.v1.Connection
 }
 var file_tutti_v1_plan_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.EventRef.kind:type_name -> tutti.v1.EventKind
 	1,  // 1: tutti.v1.Edge.before:type_name -> tutti.v1.EventRef
 	1,  // 2: tutti.v1.Edge.after:type_name -> tutti.v1.EventRef
 	1,  // 3: tutti.v1.Activity.event:type_name -> tutti.v1.EventRef
-	12, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
-	12, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
+	13, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
+	13, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
 	1,  // 6: tutti.v1.Activity.follows:type_name -> tutti.v1.EventRef
-	12, // 7: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
-	12, // 8: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
-	13, // 9: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
+	13, // 7: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
+	13, // 8: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
+	14, // 9: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
 	3,  // 10: tutti.v1.ComponentPlan.steps:type_name -> tutti.v1.Step
-	13, // 11: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
+	14, // 11: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
 	4,  // 12: tutti.v1.ComponentPlan.activities:type_name -> tutti.v1.Activity
 	5,  // 13: tutti.v1.ComponentPlan.outages:type_name -> tutti.v1.Outage
 	6,  // 14: tutti.v1.SitePlan.components:type_name -> tutti.v1.ComponentPlan
 	2,  // 15: tutti.v1.SitePlan.order:type_name -> tutti.v1.Edge
-	14, // 16: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
-	12, // 17: tutti.v1.Score.work:type_name -> google.protobuf.Duration
-	7,  // 18: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
-	9,  // 19: tutti.v1.Plan.score:type_name -> tutti.v1.Score
-	12, // 20: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
-	4,  // 21: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
-	12, // 22: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	15, // 16: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
+	8,  // 17: tutti.v1.SitePlan.edits:type_name -> tutti.v1.Edit
+	16, // 18: tutti.v1.Edit.kind:type_name -> tutti.v1.EditKind
+	17, // 19: tutti.v1.Edit.from:type_name -> tutti.v1.Connection
+	17, // 20: tutti.v1.Edit.to:type_name -> tutti.v1.Connection
+	1,  // 21: tutti.v1.Edit.at:type_name -> tutti.v1.EventRef
+	13, // 22: tutti.v1.Score.work:type_name -> google.protobuf.Duration
+	7,  // 23: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
+	10, // 24: tutti.v1.Plan.score:type_name -> tutti.v1.Score
+	13, // 25: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
+	4,  // 26: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
+	13, // 27: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_plan_proto_init() }
@@ -1014,7 +1128,7 @@ func file_tutti_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_plan_proto_rawDesc), len(file_tutti_v1_plan_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -40,19 +40,28 @@ const (
 	ClaimKind_CLAIM_KIND_NEEDS_ONCE ClaimKind = 6
 	// From a user: I never let go of yours, and need it at these versions.
 	ClaimKind_CLAIM_KIND_HOLDS ClaimKind = 7
+	// From a provider: it is removed.
+	ClaimKind_CLAIM_KIND_GONE ClaimKind = 8
+	// From a provider: it publishes values that its users have to take in.
+	ClaimKind_CLAIM_KIND_RENEWS ClaimKind = 9
+	// From a provider: it has done so in an earlier change.
+	ClaimKind_CLAIM_KIND_RENEWED ClaimKind = 10
 )
 
 // Enum value maps for ClaimKind.
 var (
 	ClaimKind_name = map[int32]string{
-		0: "CLAIM_KIND_UNSPECIFIED",
-		1: "CLAIM_KIND_ENDS",
-		2: "CLAIM_KIND_GOES_OFF",
-		3: "CLAIM_KIND_SHOWS",
-		4: "CLAIM_KIND_ONLY",
-		5: "CLAIM_KIND_NEEDS_AT_END",
-		6: "CLAIM_KIND_NEEDS_ONCE",
-		7: "CLAIM_KIND_HOLDS",
+		0:  "CLAIM_KIND_UNSPECIFIED",
+		1:  "CLAIM_KIND_ENDS",
+		2:  "CLAIM_KIND_GOES_OFF",
+		3:  "CLAIM_KIND_SHOWS",
+		4:  "CLAIM_KIND_ONLY",
+		5:  "CLAIM_KIND_NEEDS_AT_END",
+		6:  "CLAIM_KIND_NEEDS_ONCE",
+		7:  "CLAIM_KIND_HOLDS",
+		8:  "CLAIM_KIND_GONE",
+		9:  "CLAIM_KIND_RENEWS",
+		10: "CLAIM_KIND_RENEWED",
 	}
 	ClaimKind_value = map[string]int32{
 		"CLAIM_KIND_UNSPECIFIED":  0,
@@ -63,6 +72,9 @@ var (
 		"CLAIM_KIND_NEEDS_AT_END": 5,
 		"CLAIM_KIND_NEEDS_ONCE":   6,
 		"CLAIM_KIND_HOLDS":        7,
+		"CLAIM_KIND_GONE":         8,
+		"CLAIM_KIND_RENEWS":       9,
+		"CLAIM_KIND_RENEWED":      10,
 	}
 )
 
@@ -421,9 +433,11 @@ func (*Premise_Mediated) isPremise_Kind() {}
 
 // Rule names a behavior or a port, and where it is written.
 type Rule struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Source        *Source                `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Source *Source                `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	// For an unconnected port: it has its old providers until it lets go.
+	Moving        bool `protobuf:"varint,3,opt,name=moving,proto3" json:"moving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,11 +486,22 @@ func (x *Rule) GetSource() *Source {
 	return nil
 }
 
+func (x *Rule) GetMoving() bool {
+	if x != nil {
+		return x.Moving
+	}
+	return false
+}
+
 // Dependency is a use port together with its providers.
 type Dependency struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Port          *UsePort               `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
-	Connection    *Connection            `protobuf:"bytes,2,opt,name=connection,proto3" json:"connection,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Port       *UsePort               `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
+	Connection *Connection            `protobuf:"bytes,2,opt,name=connection,proto3" json:"connection,omitempty"`
+	// The connection that this one replaces in the plan, if any.
+	Former *Connection `protobuf:"bytes,3,opt,name=former,proto3" json:"former,omitempty"`
+	// The user has left its site's files.
+	Departed      bool `protobuf:"varint,4,opt,name=departed,proto3" json:"departed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -523,6 +548,20 @@ func (x *Dependency) GetConnection() *Connection {
 		return x.Connection
 	}
 	return nil
+}
+
+func (x *Dependency) GetFormer() *Connection {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+func (x *Dependency) GetDeparted() bool {
+	if x != nil {
+		return x.Departed
+	}
+	return false
 }
 
 // Heard is what neighbours said about one port: one statement, or one from each of several
@@ -999,16 +1038,19 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\bmediated\x18\t \x01(\v2\x12.tutti.v1.MediatedH\x00R\bmediated\x12\x1a\n" +
 	"\bversions\x18\n" +
 	" \x03(\tR\bversionsB\x06\n" +
-	"\x04kind\"D\n" +
+	"\x04kind\"\\\n" +
 	"\x04Rule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
-	"\x06source\x18\x02 \x01(\v2\x10.tutti.v1.SourceR\x06source\"i\n" +
+	"\x06source\x18\x02 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x16\n" +
+	"\x06moving\x18\x03 \x01(\bR\x06moving\"\xb3\x01\n" +
 	"\n" +
 	"Dependency\x12%\n" +
 	"\x04port\x18\x01 \x01(\v2\x11.tutti.v1.UsePortR\x04port\x124\n" +
 	"\n" +
 	"connection\x18\x02 \x01(\v2\x14.tutti.v1.ConnectionR\n" +
-	"connection\"\x86\x01\n" +
+	"connection\x12,\n" +
+	"\x06former\x18\x03 \x01(\v2\x14.tutti.v1.ConnectionR\x06former\x12\x1a\n" +
+	"\bdeparted\x18\x04 \x01(\bR\bdeparted\"\x86\x01\n" +
 	"\x05Heard\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x123\n" +
 	"\n" +
@@ -1043,7 +1085,7 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\x04with\x18\x03 \x03(\v2\x0e.tutti.v1.GoalR\x04with\x12*\n" +
 	"\x05allow\x18\x04 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x1a\x17\n" +
 	"\x03Ids\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids*\xce\x01\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids*\x92\x02\n" +
 	"\tClaimKind\x12\x1a\n" +
 	"\x16CLAIM_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fCLAIM_KIND_ENDS\x10\x01\x12\x17\n" +
@@ -1052,7 +1094,11 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\x0fCLAIM_KIND_ONLY\x10\x04\x12\x1b\n" +
 	"\x17CLAIM_KIND_NEEDS_AT_END\x10\x05\x12\x19\n" +
 	"\x15CLAIM_KIND_NEEDS_ONCE\x10\x06\x12\x14\n" +
-	"\x10CLAIM_KIND_HOLDS\x10\aB\x8d\x01\n" +
+	"\x10CLAIM_KIND_HOLDS\x10\a\x12\x13\n" +
+	"\x0fCLAIM_KIND_GONE\x10\b\x12\x15\n" +
+	"\x11CLAIM_KIND_RENEWS\x10\t\x12\x16\n" +
+	"\x12CLAIM_KIND_RENEWED\x10\n" +
+	"B\x8d\x01\n" +
 	"\fcom.tutti.v1B\n" +
 	"ProofProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
@@ -1107,24 +1153,25 @@ var file_tutti_v1_proof_proto_depIdxs = []int32{
 	16, // 10: tutti.v1.Rule.source:type_name -> tutti.v1.Source
 	17, // 11: tutti.v1.Dependency.port:type_name -> tutti.v1.UsePort
 	18, // 12: tutti.v1.Dependency.connection:type_name -> tutti.v1.Connection
-	2,  // 13: tutti.v1.Heard.statements:type_name -> tutti.v1.Statement
-	5,  // 14: tutti.v1.Heard.dependency:type_name -> tutti.v1.Dependency
-	3,  // 15: tutti.v1.Mediated.because:type_name -> tutti.v1.Premise
-	1,  // 16: tutti.v1.Fact.claim:type_name -> tutti.v1.Claim
-	3,  // 17: tutti.v1.Fact.because:type_name -> tutti.v1.Premise
-	5,  // 18: tutti.v1.Fact.dependency:type_name -> tutti.v1.Dependency
-	19, // 19: tutti.v1.Refusal.state:type_name -> tutti.v1.State
-	3,  // 20: tutti.v1.Refusal.because:type_name -> tutti.v1.Premise
-	9,  // 21: tutti.v1.Proof.refusals:type_name -> tutti.v1.Refusal
-	8,  // 22: tutti.v1.Proof.facts:type_name -> tutti.v1.Fact
-	12, // 23: tutti.v1.Variation.only:type_name -> tutti.v1.Variation.Ids
-	14, // 24: tutti.v1.Variation.with:type_name -> tutti.v1.Goal
-	20, // 25: tutti.v1.Variation.allow:type_name -> tutti.v1.Permission
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	18, // 13: tutti.v1.Dependency.former:type_name -> tutti.v1.Connection
+	2,  // 14: tutti.v1.Heard.statements:type_name -> tutti.v1.Statement
+	5,  // 15: tutti.v1.Heard.dependency:type_name -> tutti.v1.Dependency
+	3,  // 16: tutti.v1.Mediated.because:type_name -> tutti.v1.Premise
+	1,  // 17: tutti.v1.Fact.claim:type_name -> tutti.v1.Claim
+	3,  // 18: tutti.v1.Fact.because:type_name -> tutti.v1.Premise
+	5,  // 19: tutti.v1.Fact.dependency:type_name -> tutti.v1.Dependency
+	19, // 20: tutti.v1.Refusal.state:type_name -> tutti.v1.State
+	3,  // 21: tutti.v1.Refusal.because:type_name -> tutti.v1.Premise
+	9,  // 22: tutti.v1.Proof.refusals:type_name -> tutti.v1.Refusal
+	8,  // 23: tutti.v1.Proof.facts:type_name -> tutti.v1.Fact
+	12, // 24: tutti.v1.Variation.only:type_name -> tutti.v1.Variation.Ids
+	14, // 25: tutti.v1.Variation.with:type_name -> tutti.v1.Goal
+	20, // 26: tutti.v1.Variation.allow:type_name -> tutti.v1.Permission
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_proof_proto_init() }

@@ -63,7 +63,9 @@ type GetStatusResponse struct {
 	Site   string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
 	Halted bool                   `protobuf:"varint,2,opt,name=halted,proto3" json:"halted,omitempty"`
 	// Oldest first. Each holds a component, so there are few.
-	OpenChanges   []*OpenChange `protobuf:"bytes,3,rep,name=open_changes,json=openChanges,proto3" json:"open_changes,omitempty"`
+	OpenChanges []*OpenChange `protobuf:"bytes,3,rep,name=open_changes,json=openChanges,proto3" json:"open_changes,omitempty"`
+	// What the team's next request changes in the assembly, besides adding components.
+	Edits         []*PendingEdit `protobuf:"bytes,4,rep,name=edits,proto3" json:"edits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -119,6 +121,75 @@ func (x *GetStatusResponse) GetOpenChanges() []*OpenChange {
 	return nil
 }
 
+func (x *GetStatusResponse) GetEdits() []*PendingEdit {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+// PendingEdit is an edit with its values, which only the site's own people see.
+type PendingEdit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Edit  *Edit                  `protobuf:"bytes,1,opt,name=edit,proto3" json:"edit,omitempty"`
+	// For a param. Either is absent where it has none.
+	Before        *Value `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	After         *Value `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PendingEdit) Reset() {
+	*x = PendingEdit{}
+	mi := &file_tutti_v1_site_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PendingEdit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PendingEdit) ProtoMessage() {}
+
+func (x *PendingEdit) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_site_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PendingEdit.ProtoReflect.Descriptor instead.
+func (*PendingEdit) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PendingEdit) GetEdit() *Edit {
+	if x != nil {
+		return x.Edit
+	}
+	return nil
+}
+
+func (x *PendingEdit) GetBefore() *Value {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+func (x *PendingEdit) GetAfter() *Value {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
 // OpenChange is a change that holds components of this site.
 type OpenChange struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -132,7 +203,7 @@ type OpenChange struct {
 
 func (x *OpenChange) Reset() {
 	*x = OpenChange{}
-	mi := &file_tutti_v1_site_proto_msgTypes[2]
+	mi := &file_tutti_v1_site_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -144,7 +215,7 @@ func (x *OpenChange) String() string {
 func (*OpenChange) ProtoMessage() {}
 
 func (x *OpenChange) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[2]
+	mi := &file_tutti_v1_site_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -157,7 +228,7 @@ func (x *OpenChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenChange.ProtoReflect.Descriptor instead.
 func (*OpenChange) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{2}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *OpenChange) GetId() string {
@@ -191,7 +262,7 @@ type ListComponentsRequest struct {
 
 func (x *ListComponentsRequest) Reset() {
 	*x = ListComponentsRequest{}
-	mi := &file_tutti_v1_site_proto_msgTypes[3]
+	mi := &file_tutti_v1_site_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -203,7 +274,7 @@ func (x *ListComponentsRequest) String() string {
 func (*ListComponentsRequest) ProtoMessage() {}
 
 func (x *ListComponentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[3]
+	mi := &file_tutti_v1_site_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -216,7 +287,7 @@ func (x *ListComponentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListComponentsRequest.ProtoReflect.Descriptor instead.
 func (*ListComponentsRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListComponentsRequest) GetPageSize() uint32 {
@@ -243,7 +314,7 @@ type ListComponentsResponse struct {
 
 func (x *ListComponentsResponse) Reset() {
 	*x = ListComponentsResponse{}
-	mi := &file_tutti_v1_site_proto_msgTypes[4]
+	mi := &file_tutti_v1_site_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -255,7 +326,7 @@ func (x *ListComponentsResponse) String() string {
 func (*ListComponentsResponse) ProtoMessage() {}
 
 func (x *ListComponentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[4]
+	mi := &file_tutti_v1_site_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -268,7 +339,7 @@ func (x *ListComponentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListComponentsResponse.ProtoReflect.Descriptor instead.
 func (*ListComponentsResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListComponentsResponse) GetComponents() []*ComponentStatus {
@@ -296,14 +367,16 @@ type ComponentStatus struct {
 	// Set while it is in the middle of a behavior.
 	Within *Within `protobuf:"bytes,4,opt,name=within,proto3" json:"within,omitempty"`
 	// It has left the site's files.
-	Undeclared    bool `protobuf:"varint,5,opt,name=undeclared,proto3" json:"undeclared,omitempty"`
+	Undeclared bool `protobuf:"varint,5,opt,name=undeclared,proto3" json:"undeclared,omitempty"`
+	// The values on its provide ports.
+	Published     []*Publication `protobuf:"bytes,6,rep,name=published,proto3" json:"published,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ComponentStatus) Reset() {
 	*x = ComponentStatus{}
-	mi := &file_tutti_v1_site_proto_msgTypes[5]
+	mi := &file_tutti_v1_site_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -315,7 +388,7 @@ func (x *ComponentStatus) String() string {
 func (*ComponentStatus) ProtoMessage() {}
 
 func (x *ComponentStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[5]
+	mi := &file_tutti_v1_site_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -328,7 +401,7 @@ func (x *ComponentStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ComponentStatus.ProtoReflect.Descriptor instead.
 func (*ComponentStatus) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ComponentStatus) GetName() string {
@@ -366,11 +439,19 @@ func (x *ComponentStatus) GetUndeclared() bool {
 	return false
 }
 
+func (x *ComponentStatus) GetPublished() []*Publication {
+	if x != nil {
+		return x.Published
+	}
+	return nil
+}
+
 // Within is a behavior that has begun, and not ended.
 type Within struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
-	Behavior string                 `protobuf:"bytes,2,opt,name=behavior,proto3" json:"behavior,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty once the change was abandoned: a person has to say where the component is.
+	ChangeId string `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Behavior string `protobuf:"bytes,2,opt,name=behavior,proto3" json:"behavior,omitempty"`
 	// The version that it changes to, if any.
 	Version       string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -379,7 +460,7 @@ type Within struct {
 
 func (x *Within) Reset() {
 	*x = Within{}
-	mi := &file_tutti_v1_site_proto_msgTypes[6]
+	mi := &file_tutti_v1_site_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -391,7 +472,7 @@ func (x *Within) String() string {
 func (*Within) ProtoMessage() {}
 
 func (x *Within) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[6]
+	mi := &file_tutti_v1_site_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -404,7 +485,7 @@ func (x *Within) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Within.ProtoReflect.Descriptor instead.
 func (*Within) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Within) GetChangeId() string {
@@ -438,7 +519,7 @@ type ListStandingGoalsRequest struct {
 
 func (x *ListStandingGoalsRequest) Reset() {
 	*x = ListStandingGoalsRequest{}
-	mi := &file_tutti_v1_site_proto_msgTypes[7]
+	mi := &file_tutti_v1_site_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +531,7 @@ func (x *ListStandingGoalsRequest) String() string {
 func (*ListStandingGoalsRequest) ProtoMessage() {}
 
 func (x *ListStandingGoalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[7]
+	mi := &file_tutti_v1_site_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +544,7 @@ func (x *ListStandingGoalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStandingGoalsRequest.ProtoReflect.Descriptor instead.
 func (*ListStandingGoalsRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListStandingGoalsRequest) GetPageSize() uint32 {
@@ -490,7 +571,7 @@ type ListStandingGoalsResponse struct {
 
 func (x *ListStandingGoalsResponse) Reset() {
 	*x = ListStandingGoalsResponse{}
-	mi := &file_tutti_v1_site_proto_msgTypes[8]
+	mi := &file_tutti_v1_site_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +583,7 @@ func (x *ListStandingGoalsResponse) String() string {
 func (*ListStandingGoalsResponse) ProtoMessage() {}
 
 func (x *ListStandingGoalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[8]
+	mi := &file_tutti_v1_site_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +596,7 @@ func (x *ListStandingGoalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStandingGoalsResponse.ProtoReflect.Descriptor instead.
 func (*ListStandingGoalsResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListStandingGoalsResponse) GetGoals() []*Goal {
@@ -542,7 +623,7 @@ type DropStandingGoalsRequest struct {
 
 func (x *DropStandingGoalsRequest) Reset() {
 	*x = DropStandingGoalsRequest{}
-	mi := &file_tutti_v1_site_proto_msgTypes[9]
+	mi := &file_tutti_v1_site_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +635,7 @@ func (x *DropStandingGoalsRequest) String() string {
 func (*DropStandingGoalsRequest) ProtoMessage() {}
 
 func (x *DropStandingGoalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[9]
+	mi := &file_tutti_v1_site_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +648,7 @@ func (x *DropStandingGoalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropStandingGoalsRequest.ProtoReflect.Descriptor instead.
 func (*DropStandingGoalsRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DropStandingGoalsRequest) GetIds() []string {
@@ -587,7 +668,7 @@ type DropStandingGoalsResponse struct {
 
 func (x *DropStandingGoalsResponse) Reset() {
 	*x = DropStandingGoalsResponse{}
-	mi := &file_tutti_v1_site_proto_msgTypes[10]
+	mi := &file_tutti_v1_site_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -599,7 +680,7 @@ func (x *DropStandingGoalsResponse) String() string {
 func (*DropStandingGoalsResponse) ProtoMessage() {}
 
 func (x *DropStandingGoalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[10]
+	mi := &file_tutti_v1_site_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -612,7 +693,7 @@ func (x *DropStandingGoalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropStandingGoalsResponse.ProtoReflect.Descriptor instead.
 func (*DropStandingGoalsResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DropStandingGoalsResponse) GetDropped() []string {
@@ -632,7 +713,7 @@ type ListPeersRequest struct {
 
 func (x *ListPeersRequest) Reset() {
 	*x = ListPeersRequest{}
-	mi := &file_tutti_v1_site_proto_msgTypes[11]
+	mi := &file_tutti_v1_site_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +725,7 @@ func (x *ListPeersRequest) String() string {
 func (*ListPeersRequest) ProtoMessage() {}
 
 func (x *ListPeersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[11]
+	mi := &file_tutti_v1_site_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +738,7 @@ func (x *ListPeersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeersRequest.ProtoReflect.Descriptor instead.
 func (*ListPeersRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListPeersRequest) GetPageSize() uint32 {
@@ -684,7 +765,7 @@ type ListPeersResponse struct {
 
 func (x *ListPeersResponse) Reset() {
 	*x = ListPeersResponse{}
-	mi := &file_tutti_v1_site_proto_msgTypes[12]
+	mi := &file_tutti_v1_site_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +777,7 @@ func (x *ListPeersResponse) String() string {
 func (*ListPeersResponse) ProtoMessage() {}
 
 func (x *ListPeersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[12]
+	mi := &file_tutti_v1_site_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +790,7 @@ func (x *ListPeersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeersResponse.ProtoReflect.Descriptor instead.
 func (*ListPeersResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListPeersResponse) GetPeers() []*Peer {
@@ -734,7 +815,7 @@ type HaltRequest struct {
 
 func (x *HaltRequest) Reset() {
 	*x = HaltRequest{}
-	mi := &file_tutti_v1_site_proto_msgTypes[13]
+	mi := &file_tutti_v1_site_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +827,7 @@ func (x *HaltRequest) String() string {
 func (*HaltRequest) ProtoMessage() {}
 
 func (x *HaltRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[13]
+	mi := &file_tutti_v1_site_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +840,7 @@ func (x *HaltRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HaltRequest.ProtoReflect.Descriptor instead.
 func (*HaltRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{14}
 }
 
 type HaltResponse struct {
@@ -770,7 +851,7 @@ type HaltResponse struct {
 
 func (x *HaltResponse) Reset() {
 	*x = HaltResponse{}
-	mi := &file_tutti_v1_site_proto_msgTypes[14]
+	mi := &file_tutti_v1_site_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +863,7 @@ func (x *HaltResponse) String() string {
 func (*HaltResponse) ProtoMessage() {}
 
 func (x *HaltResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[14]
+	mi := &file_tutti_v1_site_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +876,7 @@ func (x *HaltResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HaltResponse.ProtoReflect.Descriptor instead.
 func (*HaltResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{15}
 }
 
 type LiftHaltRequest struct {
@@ -806,7 +887,7 @@ type LiftHaltRequest struct {
 
 func (x *LiftHaltRequest) Reset() {
 	*x = LiftHaltRequest{}
-	mi := &file_tutti_v1_site_proto_msgTypes[15]
+	mi := &file_tutti_v1_site_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +899,7 @@ func (x *LiftHaltRequest) String() string {
 func (*LiftHaltRequest) ProtoMessage() {}
 
 func (x *LiftHaltRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[15]
+	mi := &file_tutti_v1_site_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +912,7 @@ func (x *LiftHaltRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftHaltRequest.ProtoReflect.Descriptor instead.
 func (*LiftHaltRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{16}
 }
 
 type LiftHaltResponse struct {
@@ -842,7 +923,7 @@ type LiftHaltResponse struct {
 
 func (x *LiftHaltResponse) Reset() {
 	*x = LiftHaltResponse{}
-	mi := &file_tutti_v1_site_proto_msgTypes[16]
+	mi := &file_tutti_v1_site_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +935,7 @@ func (x *LiftHaltResponse) String() string {
 func (*LiftHaltResponse) ProtoMessage() {}
 
 func (x *LiftHaltResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[16]
+	mi := &file_tutti_v1_site_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +948,7 @@ func (x *LiftHaltResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftHaltResponse.ProtoReflect.Descriptor instead.
 func (*LiftHaltResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{17}
 }
 
 type ListAuditRequest struct {
@@ -882,7 +963,7 @@ type ListAuditRequest struct {
 
 func (x *ListAuditRequest) Reset() {
 	*x = ListAuditRequest{}
-	mi := &file_tutti_v1_site_proto_msgTypes[17]
+	mi := &file_tutti_v1_site_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +975,7 @@ func (x *ListAuditRequest) String() string {
 func (*ListAuditRequest) ProtoMessage() {}
 
 func (x *ListAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[17]
+	mi := &file_tutti_v1_site_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +988,7 @@ func (x *ListAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAuditRequest.ProtoReflect.Descriptor instead.
 func (*ListAuditRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListAuditRequest) GetPageSize() uint32 {
@@ -941,7 +1022,7 @@ type ListAuditResponse struct {
 
 func (x *ListAuditResponse) Reset() {
 	*x = ListAuditResponse{}
-	mi := &file_tutti_v1_site_proto_msgTypes[18]
+	mi := &file_tutti_v1_site_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1034,7 @@ func (x *ListAuditResponse) String() string {
 func (*ListAuditResponse) ProtoMessage() {}
 
 func (x *ListAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_site_proto_msgTypes[18]
+	mi := &file_tutti_v1_site_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1047,7 @@ func (x *ListAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAuditResponse.ProtoReflect.Descriptor instead.
 func (*ListAuditResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_site_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_site_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListAuditResponse) GetEntries() []*AuditEntry {
@@ -987,12 +1068,17 @@ var File_tutti_v1_site_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_site_proto_rawDesc = "" +
 	"\n" +
-	"\x13tutti/v1/site.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x14tutti/v1/audit.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\"\x12\n" +
-	"\x10GetStatusRequest\"x\n" +
+	"\x13tutti/v1/site.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x14tutti/v1/audit.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\x1a\x13tutti/v1/plan.proto\"\x12\n" +
+	"\x10GetStatusRequest\"\xa5\x01\n" +
 	"\x11GetStatusResponse\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x16\n" +
 	"\x06halted\x18\x02 \x01(\bR\x06halted\x127\n" +
-	"\fopen_changes\x18\x03 \x03(\v2\x14.tutti.v1.OpenChangeR\vopenChanges\"b\n" +
+	"\fopen_changes\x18\x03 \x03(\v2\x14.tutti.v1.OpenChangeR\vopenChanges\x12+\n" +
+	"\x05edits\x18\x04 \x03(\v2\x15.tutti.v1.PendingEditR\x05edits\"\x81\x01\n" +
+	"\vPendingEdit\x12\"\n" +
+	"\x04edit\x18\x01 \x01(\v2\x0e.tutti.v1.EditR\x04edit\x12'\n" +
+	"\x06before\x18\x02 \x01(\v2\x0f.tutti.v1.ValueR\x06before\x12%\n" +
+	"\x05after\x18\x03 \x01(\v2\x0f.tutti.v1.ValueR\x05after\"b\n" +
 	"\n" +
 	"OpenChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
@@ -1006,7 +1092,7 @@ const file_tutti_v1_site_proto_rawDesc = "" +
 	"\n" +
 	"components\x18\x01 \x03(\v2\x19.tutti.v1.ComponentStatusR\n" +
 	"components\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xaa\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xdf\x01\n" +
 	"\x0fComponentStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12%\n" +
@@ -1014,7 +1100,8 @@ const file_tutti_v1_site_proto_rawDesc = "" +
 	"\x06within\x18\x04 \x01(\v2\x10.tutti.v1.WithinR\x06within\x12\x1e\n" +
 	"\n" +
 	"undeclared\x18\x05 \x01(\bR\n" +
-	"undeclared\"[\n" +
+	"undeclared\x123\n" +
+	"\tpublished\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\tpublished\"[\n" +
 	"\x06Within\x12\x1b\n" +
 	"\tchange_id\x18\x01 \x01(\tR\bchangeId\x12\x1a\n" +
 	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12\x18\n" +
@@ -1072,63 +1159,72 @@ func file_tutti_v1_site_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_site_proto_rawDescData
 }
 
-var file_tutti_v1_site_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_tutti_v1_site_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_tutti_v1_site_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),          // 0: tutti.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),         // 1: tutti.v1.GetStatusResponse
-	(*OpenChange)(nil),                // 2: tutti.v1.OpenChange
-	(*ListComponentsRequest)(nil),     // 3: tutti.v1.ListComponentsRequest
-	(*ListComponentsResponse)(nil),    // 4: tutti.v1.ListComponentsResponse
-	(*ComponentStatus)(nil),           // 5: tutti.v1.ComponentStatus
-	(*Within)(nil),                    // 6: tutti.v1.Within
-	(*ListStandingGoalsRequest)(nil),  // 7: tutti.v1.ListStandingGoalsRequest
-	(*ListStandingGoalsResponse)(nil), // 8: tutti.v1.ListStandingGoalsResponse
-	(*DropStandingGoalsRequest)(nil),  // 9: tutti.v1.DropStandingGoalsRequest
-	(*DropStandingGoalsResponse)(nil), // 10: tutti.v1.DropStandingGoalsResponse
-	(*ListPeersRequest)(nil),          // 11: tutti.v1.ListPeersRequest
-	(*ListPeersResponse)(nil),         // 12: tutti.v1.ListPeersResponse
-	(*HaltRequest)(nil),               // 13: tutti.v1.HaltRequest
-	(*HaltResponse)(nil),              // 14: tutti.v1.HaltResponse
-	(*LiftHaltRequest)(nil),           // 15: tutti.v1.LiftHaltRequest
-	(*LiftHaltResponse)(nil),          // 16: tutti.v1.LiftHaltResponse
-	(*ListAuditRequest)(nil),          // 17: tutti.v1.ListAuditRequest
-	(*ListAuditResponse)(nil),         // 18: tutti.v1.ListAuditResponse
-	(*PartResult)(nil),                // 19: tutti.v1.PartResult
-	(*State)(nil),                     // 20: tutti.v1.State
-	(*Goal)(nil),                      // 21: tutti.v1.Goal
-	(*Peer)(nil),                      // 22: tutti.v1.Peer
-	(*AuditEntry)(nil),                // 23: tutti.v1.AuditEntry
+	(*PendingEdit)(nil),               // 2: tutti.v1.PendingEdit
+	(*OpenChange)(nil),                // 3: tutti.v1.OpenChange
+	(*ListComponentsRequest)(nil),     // 4: tutti.v1.ListComponentsRequest
+	(*ListComponentsResponse)(nil),    // 5: tutti.v1.ListComponentsResponse
+	(*ComponentStatus)(nil),           // 6: tutti.v1.ComponentStatus
+	(*Within)(nil),                    // 7: tutti.v1.Within
+	(*ListStandingGoalsRequest)(nil),  // 8: tutti.v1.ListStandingGoalsRequest
+	(*ListStandingGoalsResponse)(nil), // 9: tutti.v1.ListStandingGoalsResponse
+	(*DropStandingGoalsRequest)(nil),  // 10: tutti.v1.DropStandingGoalsRequest
+	(*DropStandingGoalsResponse)(nil), // 11: tutti.v1.DropStandingGoalsResponse
+	(*ListPeersRequest)(nil),          // 12: tutti.v1.ListPeersRequest
+	(*ListPeersResponse)(nil),         // 13: tutti.v1.ListPeersResponse
+	(*HaltRequest)(nil),               // 14: tutti.v1.HaltRequest
+	(*HaltResponse)(nil),              // 15: tutti.v1.HaltResponse
+	(*LiftHaltRequest)(nil),           // 16: tutti.v1.LiftHaltRequest
+	(*LiftHaltResponse)(nil),          // 17: tutti.v1.LiftHaltResponse
+	(*ListAuditRequest)(nil),          // 18: tutti.v1.ListAuditRequest
+	(*ListAuditResponse)(nil),         // 19: tutti.v1.ListAuditResponse
+	(*Edit)(nil),                      // 20: tutti.v1.Edit
+	(*Value)(nil),                     // 21: tutti.v1.Value
+	(*PartResult)(nil),                // 22: tutti.v1.PartResult
+	(*State)(nil),                     // 23: tutti.v1.State
+	(*Publication)(nil),               // 24: tutti.v1.Publication
+	(*Goal)(nil),                      // 25: tutti.v1.Goal
+	(*Peer)(nil),                      // 26: tutti.v1.Peer
+	(*AuditEntry)(nil),                // 27: tutti.v1.AuditEntry
 }
 var file_tutti_v1_site_proto_depIdxs = []int32{
-	2,  // 0: tutti.v1.GetStatusResponse.open_changes:type_name -> tutti.v1.OpenChange
-	19, // 1: tutti.v1.OpenChange.result:type_name -> tutti.v1.PartResult
-	5,  // 2: tutti.v1.ListComponentsResponse.components:type_name -> tutti.v1.ComponentStatus
-	20, // 3: tutti.v1.ComponentStatus.state:type_name -> tutti.v1.State
-	6,  // 4: tutti.v1.ComponentStatus.within:type_name -> tutti.v1.Within
-	21, // 5: tutti.v1.ListStandingGoalsResponse.goals:type_name -> tutti.v1.Goal
-	22, // 6: tutti.v1.ListPeersResponse.peers:type_name -> tutti.v1.Peer
-	23, // 7: tutti.v1.ListAuditResponse.entries:type_name -> tutti.v1.AuditEntry
-	0,  // 8: tutti.v1.SiteService.GetStatus:input_type -> tutti.v1.GetStatusRequest
-	3,  // 9: tutti.v1.SiteService.ListComponents:input_type -> tutti.v1.ListComponentsRequest
-	7,  // 10: tutti.v1.SiteService.ListStandingGoals:input_type -> tutti.v1.ListStandingGoalsRequest
-	9,  // 11: tutti.v1.SiteService.DropStandingGoals:input_type -> tutti.v1.DropStandingGoalsRequest
-	11, // 12: tutti.v1.SiteService.ListPeers:input_type -> tutti.v1.ListPeersRequest
-	13, // 13: tutti.v1.SiteService.Halt:input_type -> tutti.v1.HaltRequest
-	15, // 14: tutti.v1.SiteService.LiftHalt:input_type -> tutti.v1.LiftHaltRequest
-	17, // 15: tutti.v1.SiteService.ListAudit:input_type -> tutti.v1.ListAuditRequest
-	1,  // 16: tutti.v1.SiteService.GetStatus:output_type -> tutti.v1.GetStatusResponse
-	4,  // 17: tutti.v1.SiteService.ListComponents:output_type -> tutti.v1.ListComponentsResponse
-	8,  // 18: tutti.v1.SiteService.ListStandingGoals:output_type -> tutti.v1.ListStandingGoalsResponse
-	10, // 19: tutti.v1.SiteService.DropStandingGoals:output_type -> tutti.v1.DropStandingGoalsResponse
-	12, // 20: tutti.v1.SiteService.ListPeers:output_type -> tutti.v1.ListPeersResponse
-	14, // 21: tutti.v1.SiteService.Halt:output_type -> tutti.v1.HaltResponse
-	16, // 22: tutti.v1.SiteService.LiftHalt:output_type -> tutti.v1.LiftHaltResponse
-	18, // 23: tutti.v1.SiteService.ListAudit:output_type -> tutti.v1.ListAuditResponse
-	16, // [16:24] is the sub-list for method output_type
-	8,  // [8:16] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	3,  // 0: tutti.v1.GetStatusResponse.open_changes:type_name -> tutti.v1.OpenChange
+	2,  // 1: tutti.v1.GetStatusResponse.edits:type_name -> tutti.v1.PendingEdit
+	20, // 2: tutti.v1.PendingEdit.edit:type_name -> tutti.v1.Edit
+	21, // 3: tutti.v1.PendingEdit.before:type_name -> tutti.v1.Value
+	21, // 4: tutti.v1.PendingEdit.after:type_name -> tutti.v1.Value
+	22, // 5: tutti.v1.OpenChange.result:type_name -> tutti.v1.PartResult
+	6,  // 6: tutti.v1.ListComponentsResponse.components:type_name -> tutti.v1.ComponentStatus
+	23, // 7: tutti.v1.ComponentStatus.state:type_name -> tutti.v1.State
+	7,  // 8: tutti.v1.ComponentStatus.within:type_name -> tutti.v1.Within
+	24, // 9: tutti.v1.ComponentStatus.published:type_name -> tutti.v1.Publication
+	25, // 10: tutti.v1.ListStandingGoalsResponse.goals:type_name -> tutti.v1.Goal
+	26, // 11: tutti.v1.ListPeersResponse.peers:type_name -> tutti.v1.Peer
+	27, // 12: tutti.v1.ListAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	0,  // 13: tutti.v1.SiteService.GetStatus:input_type -> tutti.v1.GetStatusRequest
+	4,  // 14: tutti.v1.SiteService.ListComponents:input_type -> tutti.v1.ListComponentsRequest
+	8,  // 15: tutti.v1.SiteService.ListStandingGoals:input_type -> tutti.v1.ListStandingGoalsRequest
+	10, // 16: tutti.v1.SiteService.DropStandingGoals:input_type -> tutti.v1.DropStandingGoalsRequest
+	12, // 17: tutti.v1.SiteService.ListPeers:input_type -> tutti.v1.ListPeersRequest
+	14, // 18: tutti.v1.SiteService.Halt:input_type -> tutti.v1.HaltRequest
+	16, // 19: tutti.v1.SiteService.LiftHalt:input_type -> tutti.v1.LiftHaltRequest
+	18, // 20: tutti.v1.SiteService.ListAudit:input_type -> tutti.v1.ListAuditRequest
+	1,  // 21: tutti.v1.SiteService.GetStatus:output_type -> tutti.v1.GetStatusResponse
+	5,  // 22: tutti.v1.SiteService.ListComponents:output_type -> tutti.v1.ListComponentsResponse
+	9,  // 23: tutti.v1.SiteService.ListStandingGoals:output_type -> tutti.v1.ListStandingGoalsResponse
+	11, // 24: tutti.v1.SiteService.DropStandingGoals:output_type -> tutti.v1.DropStandingGoalsResponse
+	13, // 25: tutti.v1.SiteService.ListPeers:output_type -> tutti.v1.ListPeersResponse
+	15, // 26: tutti.v1.SiteService.Halt:output_type -> tutti.v1.HaltResponse
+	17, // 27: tutti.v1.SiteService.LiftHalt:output_type -> tutti.v1.LiftHaltResponse
+	19, // 28: tutti.v1.SiteService.ListAudit:output_type -> tutti.v1.ListAuditResponse
+	21, // [21:29] is the sub-list for method output_type
+	13, // [13:21] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_site_proto_init() }
@@ -1140,13 +1236,14 @@ func file_tutti_v1_site_proto_init() {
 	file_tutti_v1_journal_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_peer_proto_init()
+	file_tutti_v1_plan_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_site_proto_rawDesc), len(file_tutti_v1_site_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

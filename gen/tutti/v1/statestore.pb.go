@@ -120,7 +120,7 @@ func (*GetSiteRequest) Descriptor() ([]byte, []int) {
 
 type GetSiteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The declared assembly. Each component's state is the stored one, where there is one.
+	// The declared assembly, and the components that have left it, with what the store knows of each.
 	Assembly *Assembly `protobuf:"bytes,1,opt,name=assembly,proto3" json:"assembly,omitempty"`
 	// The goals of earlier changes that still bind, by id.
 	StandingGoals []*Goal `protobuf:"bytes,2,rep,name=standing_goals,json=standingGoals,proto3" json:"standing_goals,omitempty"`
@@ -130,8 +130,8 @@ type GetSiteResponse struct {
 	Reservations []*Reservation `protobuf:"bytes,4,rep,name=reservations,proto3" json:"reservations,omitempty"`
 	// The ids of the changes that aren't released, oldest first.
 	OpenChanges []string `protobuf:"bytes,5,rep,name=open_changes,json=openChanges,proto3" json:"open_changes,omitempty"`
-	// Components that the store has and the assembly doesn't, with their name, type and state only.
-	Undeclared []*Component `protobuf:"bytes,6,rep,name=undeclared,proto3" json:"undeclared,omitempty"`
+	// The renames that the store has yet to adopt. The assembly has the new names.
+	Renaming []*Rename `protobuf:"bytes,6,rep,name=renaming,proto3" json:"renaming,omitempty"`
 	// The sites that are gone for good.
 	Evicted []string `protobuf:"bytes,7,rep,name=evicted,proto3" json:"evicted,omitempty"`
 	// The other sites whose links SaveBorder has stored, also where they have none. Those links are
@@ -208,9 +208,9 @@ func (x *GetSiteResponse) GetOpenChanges() []string {
 	return nil
 }
 
-func (x *GetSiteResponse) GetUndeclared() []*Component {
+func (x *GetSiteResponse) GetRenaming() []*Rename {
 	if x != nil {
-		return x.Undeclared
+		return x.Renaming
 	}
 	return nil
 }
@@ -306,7 +306,11 @@ type PrepareChangeRequest struct {
 	Plan   *SitePlan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
 	// When set, the call fails with ABORTED if the change's dossier has a higher revision. So a late
 	// call can't touch another attempt's part.
-	Fence         uint64 `protobuf:"varint,4,opt,name=fence,proto3" json:"fence,omitempty"`
+	Fence uint64 `protobuf:"varint,4,opt,name=fence,proto3" json:"fence,omitempty"`
+	// The values of the providers that planning has heard from.
+	Heard []*Publication `protobuf:"bytes,5,rep,name=heard,proto3" json:"heard,omitempty"`
+	// The site's ports whose users all have the latest values once the plan has run.
+	Announced     []*PortRef `protobuf:"bytes,6,rep,name=announced,proto3" json:"announced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,6 +371,20 @@ func (x *PrepareChangeRequest) GetFence() uint64 {
 		return x.Fence
 	}
 	return 0
+}
+
+func (x *PrepareChangeRequest) GetHeard() []*Publication {
+	if x != nil {
+		return x.Heard
+	}
+	return nil
+}
+
+func (x *PrepareChangeRequest) GetAnnounced() []*PortRef {
+	if x != nil {
+		return x.Announced
+	}
+	return nil
 }
 
 type PrepareChangeResponse struct {
@@ -609,6 +627,182 @@ func (*AppendJournalResponse) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{8}
 }
 
+type AbandonPartRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Sightings     []*Sighting            `protobuf:"bytes,2,rep,name=sightings,proto3" json:"sightings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AbandonPartRequest) Reset() {
+	*x = AbandonPartRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AbandonPartRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AbandonPartRequest) ProtoMessage() {}
+
+func (x *AbandonPartRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AbandonPartRequest.ProtoReflect.Descriptor instead.
+func (*AbandonPartRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *AbandonPartRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *AbandonPartRequest) GetSightings() []*Sighting {
+	if x != nil {
+		return x.Sightings
+	}
+	return nil
+}
+
+type AbandonPartResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AbandonPartResponse) Reset() {
+	*x = AbandonPartResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AbandonPartResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AbandonPartResponse) ProtoMessage() {}
+
+func (x *AbandonPartResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AbandonPartResponse.ProtoReflect.Descriptor instead.
+func (*AbandonPartResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{10}
+}
+
+type RecordStateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sighting      *Sighting              `protobuf:"bytes,1,opt,name=sighting,proto3" json:"sighting,omitempty"`
+	Audit         *AuditEntry            `protobuf:"bytes,2,opt,name=audit,proto3" json:"audit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordStateRequest) Reset() {
+	*x = RecordStateRequest{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordStateRequest) ProtoMessage() {}
+
+func (x *RecordStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordStateRequest.ProtoReflect.Descriptor instead.
+func (*RecordStateRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RecordStateRequest) GetSighting() *Sighting {
+	if x != nil {
+		return x.Sighting
+	}
+	return nil
+}
+
+func (x *RecordStateRequest) GetAudit() *AuditEntry {
+	if x != nil {
+		return x.Audit
+	}
+	return nil
+}
+
+type RecordStateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordStateResponse) Reset() {
+	*x = RecordStateResponse{}
+	mi := &file_tutti_v1_statestore_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordStateResponse) ProtoMessage() {}
+
+func (x *RecordStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_statestore_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordStateResponse.ProtoReflect.Descriptor instead.
+func (*RecordStateResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{12}
+}
+
 type ReleaseChangeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -618,7 +812,7 @@ type ReleaseChangeRequest struct {
 
 func (x *ReleaseChangeRequest) Reset() {
 	*x = ReleaseChangeRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[9]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +824,7 @@ func (x *ReleaseChangeRequest) String() string {
 func (*ReleaseChangeRequest) ProtoMessage() {}
 
 func (x *ReleaseChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[9]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +837,7 @@ func (x *ReleaseChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseChangeRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReleaseChangeRequest) GetChangeId() string {
@@ -661,7 +855,7 @@ type ReleaseChangeResponse struct {
 
 func (x *ReleaseChangeResponse) Reset() {
 	*x = ReleaseChangeResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[10]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +867,7 @@ func (x *ReleaseChangeResponse) String() string {
 func (*ReleaseChangeResponse) ProtoMessage() {}
 
 func (x *ReleaseChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[10]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +880,7 @@ func (x *ReleaseChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseChangeResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{14}
 }
 
 type GetChangeRequest struct {
@@ -698,7 +892,7 @@ type GetChangeRequest struct {
 
 func (x *GetChangeRequest) Reset() {
 	*x = GetChangeRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[11]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +904,7 @@ func (x *GetChangeRequest) String() string {
 func (*GetChangeRequest) ProtoMessage() {}
 
 func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[11]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +917,7 @@ func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeRequest.ProtoReflect.Descriptor instead.
 func (*GetChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetChangeRequest) GetChangeId() string {
@@ -743,7 +937,7 @@ type GetChangeResponse struct {
 
 func (x *GetChangeResponse) Reset() {
 	*x = GetChangeResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[12]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +949,7 @@ func (x *GetChangeResponse) String() string {
 func (*GetChangeResponse) ProtoMessage() {}
 
 func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[12]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +962,7 @@ func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeResponse.ProtoReflect.Descriptor instead.
 func (*GetChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetChangeResponse) GetChange() *ChangeRecord {
@@ -792,19 +986,24 @@ type ChangeRecord struct {
 	Origin string                 `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	Phase  ChangePhase            `protobuf:"varint,3,opt,name=phase,proto3,enum=tutti.v1.ChangePhase" json:"phase,omitempty"`
 	Plan   *SitePlan              `protobuf:"bytes,4,opt,name=plan,proto3" json:"plan,omitempty"`
-	// The components that move and their types, as they were declared when the plan was made.
+	// The components that move or are edited, and their types, as the plan leaves them. A component's
+	// `former` has what the plan's edits replace. `inbound` has the links from other sites to them.
 	Assembly *Assembly `protobuf:"bytes,5,opt,name=assembly,proto3" json:"assembly,omitempty"`
 	// The W3C trace context in which it was prepared.
 	Trace map[string]string `protobuf:"bytes,6,rep,name=trace,proto3" json:"trace,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Absent while the part is running.
-	Result        *PartResult `protobuf:"bytes,7,opt,name=result,proto3" json:"result,omitempty"`
+	Result *PartResult `protobuf:"bytes,7,opt,name=result,proto3" json:"result,omitempty"`
+	// The values of those components, and of their providers, when the change began.
+	Values []*Publication `protobuf:"bytes,8,rep,name=values,proto3" json:"values,omitempty"`
+	// As in PrepareChangeRequest.
+	Announced     []*PortRef `protobuf:"bytes,9,rep,name=announced,proto3" json:"announced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChangeRecord) Reset() {
 	*x = ChangeRecord{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[13]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +1015,7 @@ func (x *ChangeRecord) String() string {
 func (*ChangeRecord) ProtoMessage() {}
 
 func (x *ChangeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[13]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +1028,7 @@ func (x *ChangeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRecord.ProtoReflect.Descriptor instead.
 func (*ChangeRecord) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ChangeRecord) GetId() string {
@@ -881,6 +1080,20 @@ func (x *ChangeRecord) GetResult() *PartResult {
 	return nil
 }
 
+func (x *ChangeRecord) GetValues() []*Publication {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *ChangeRecord) GetAnnounced() []*PortRef {
+	if x != nil {
+		return x.Announced
+	}
+	return nil
+}
+
 type AdoptAssemblyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -889,7 +1102,7 @@ type AdoptAssemblyRequest struct {
 
 func (x *AdoptAssemblyRequest) Reset() {
 	*x = AdoptAssemblyRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[14]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +1114,7 @@ func (x *AdoptAssemblyRequest) String() string {
 func (*AdoptAssemblyRequest) ProtoMessage() {}
 
 func (x *AdoptAssemblyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[14]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +1127,7 @@ func (x *AdoptAssemblyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptAssemblyRequest.ProtoReflect.Descriptor instead.
 func (*AdoptAssemblyRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{18}
 }
 
 type AdoptAssemblyResponse struct {
@@ -925,7 +1138,7 @@ type AdoptAssemblyResponse struct {
 
 func (x *AdoptAssemblyResponse) Reset() {
 	*x = AdoptAssemblyResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[15]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1150,7 @@ func (x *AdoptAssemblyResponse) String() string {
 func (*AdoptAssemblyResponse) ProtoMessage() {}
 
 func (x *AdoptAssemblyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[15]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1163,7 @@ func (x *AdoptAssemblyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptAssemblyResponse.ProtoReflect.Descriptor instead.
 func (*AdoptAssemblyResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{19}
 }
 
 type DropGoalsRequest struct {
@@ -964,7 +1177,7 @@ type DropGoalsRequest struct {
 
 func (x *DropGoalsRequest) Reset() {
 	*x = DropGoalsRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[16]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1189,7 @@ func (x *DropGoalsRequest) String() string {
 func (*DropGoalsRequest) ProtoMessage() {}
 
 func (x *DropGoalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[16]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1202,7 @@ func (x *DropGoalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropGoalsRequest.ProtoReflect.Descriptor instead.
 func (*DropGoalsRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DropGoalsRequest) GetIds() []string {
@@ -1014,7 +1227,7 @@ type DropGoalsResponse struct {
 
 func (x *DropGoalsResponse) Reset() {
 	*x = DropGoalsResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[17]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1239,7 @@ func (x *DropGoalsResponse) String() string {
 func (*DropGoalsResponse) ProtoMessage() {}
 
 func (x *DropGoalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[17]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1252,7 @@ func (x *DropGoalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropGoalsResponse.ProtoReflect.Descriptor instead.
 func (*DropGoalsResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{21}
 }
 
 type SaveDossierRequest struct {
@@ -1052,7 +1265,7 @@ type SaveDossierRequest struct {
 
 func (x *SaveDossierRequest) Reset() {
 	*x = SaveDossierRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[18]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1277,7 @@ func (x *SaveDossierRequest) String() string {
 func (*SaveDossierRequest) ProtoMessage() {}
 
 func (x *SaveDossierRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[18]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1290,7 @@ func (x *SaveDossierRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveDossierRequest.ProtoReflect.Descriptor instead.
 func (*SaveDossierRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SaveDossierRequest) GetDossier() *Dossier {
@@ -1102,7 +1315,7 @@ type SaveDossierResponse struct {
 
 func (x *SaveDossierResponse) Reset() {
 	*x = SaveDossierResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[19]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1327,7 @@ func (x *SaveDossierResponse) String() string {
 func (*SaveDossierResponse) ProtoMessage() {}
 
 func (x *SaveDossierResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[19]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1340,7 @@ func (x *SaveDossierResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveDossierResponse.ProtoReflect.Descriptor instead.
 func (*SaveDossierResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{23}
 }
 
 type GetDossierRequest struct {
@@ -1139,7 +1352,7 @@ type GetDossierRequest struct {
 
 func (x *GetDossierRequest) Reset() {
 	*x = GetDossierRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[20]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1364,7 @@ func (x *GetDossierRequest) String() string {
 func (*GetDossierRequest) ProtoMessage() {}
 
 func (x *GetDossierRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[20]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1377,7 @@ func (x *GetDossierRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDossierRequest.ProtoReflect.Descriptor instead.
 func (*GetDossierRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetDossierRequest) GetChangeId() string {
@@ -1183,7 +1396,7 @@ type GetDossierResponse struct {
 
 func (x *GetDossierResponse) Reset() {
 	*x = GetDossierResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[21]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1408,7 @@ func (x *GetDossierResponse) String() string {
 func (*GetDossierResponse) ProtoMessage() {}
 
 func (x *GetDossierResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[21]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1421,7 @@ func (x *GetDossierResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDossierResponse.ProtoReflect.Descriptor instead.
 func (*GetDossierResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetDossierResponse) GetDossier() *Dossier {
@@ -1231,7 +1444,7 @@ type ListDossiersRequest struct {
 
 func (x *ListDossiersRequest) Reset() {
 	*x = ListDossiersRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[22]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1456,7 @@ func (x *ListDossiersRequest) String() string {
 func (*ListDossiersRequest) ProtoMessage() {}
 
 func (x *ListDossiersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[22]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1469,7 @@ func (x *ListDossiersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDossiersRequest.ProtoReflect.Descriptor instead.
 func (*ListDossiersRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{22}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListDossiersRequest) GetPageSize() uint32 {
@@ -1290,7 +1503,7 @@ type ListDossiersResponse struct {
 
 func (x *ListDossiersResponse) Reset() {
 	*x = ListDossiersResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[23]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1515,7 @@ func (x *ListDossiersResponse) String() string {
 func (*ListDossiersResponse) ProtoMessage() {}
 
 func (x *ListDossiersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[23]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1528,7 @@ func (x *ListDossiersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDossiersResponse.ProtoReflect.Descriptor instead.
 func (*ListDossiersResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{23}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListDossiersResponse) GetDossiers() []*Dossier {
@@ -1345,7 +1558,7 @@ type ReadAuditRequest struct {
 
 func (x *ReadAuditRequest) Reset() {
 	*x = ReadAuditRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[24]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1570,7 @@ func (x *ReadAuditRequest) String() string {
 func (*ReadAuditRequest) ProtoMessage() {}
 
 func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[24]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1583,7 @@ func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
 func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{24}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ReadAuditRequest) GetPageSize() uint32 {
@@ -1404,7 +1617,7 @@ type ReadAuditResponse struct {
 
 func (x *ReadAuditResponse) Reset() {
 	*x = ReadAuditResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[25]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1629,7 @@ func (x *ReadAuditResponse) String() string {
 func (*ReadAuditResponse) ProtoMessage() {}
 
 func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[25]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1642,7 @@ func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
 func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{25}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
@@ -1450,14 +1663,16 @@ type SaveBorderRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Site  string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
 	// They count only while this site has their ports, and its own files list no link from that site.
-	Links         []*Link `protobuf:"bytes,2,rep,name=links,proto3" json:"links,omitempty"`
+	Links []*Link `protobuf:"bytes,2,rep,name=links,proto3" json:"links,omitempty"`
+	// That site's renames.
+	Renames       []*Rename `protobuf:"bytes,3,rep,name=renames,proto3" json:"renames,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SaveBorderRequest) Reset() {
 	*x = SaveBorderRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[26]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +1684,7 @@ func (x *SaveBorderRequest) String() string {
 func (*SaveBorderRequest) ProtoMessage() {}
 
 func (x *SaveBorderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[26]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +1697,7 @@ func (x *SaveBorderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveBorderRequest.ProtoReflect.Descriptor instead.
 func (*SaveBorderRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{26}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SaveBorderRequest) GetSite() string {
@@ -1499,6 +1714,13 @@ func (x *SaveBorderRequest) GetLinks() []*Link {
 	return nil
 }
 
+func (x *SaveBorderRequest) GetRenames() []*Rename {
+	if x != nil {
+		return x.Renames
+	}
+	return nil
+}
+
 type SaveBorderResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1507,7 +1729,7 @@ type SaveBorderResponse struct {
 
 func (x *SaveBorderResponse) Reset() {
 	*x = SaveBorderResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[27]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1741,7 @@ func (x *SaveBorderResponse) String() string {
 func (*SaveBorderResponse) ProtoMessage() {}
 
 func (x *SaveBorderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[27]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1754,7 @@ func (x *SaveBorderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveBorderResponse.ProtoReflect.Descriptor instead.
 func (*SaveBorderResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{27}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{31}
 }
 
 type SaveEvictionRequest struct {
@@ -1546,7 +1768,7 @@ type SaveEvictionRequest struct {
 
 func (x *SaveEvictionRequest) Reset() {
 	*x = SaveEvictionRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[28]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1558,7 +1780,7 @@ func (x *SaveEvictionRequest) String() string {
 func (*SaveEvictionRequest) ProtoMessage() {}
 
 func (x *SaveEvictionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[28]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1571,7 +1793,7 @@ func (x *SaveEvictionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveEvictionRequest.ProtoReflect.Descriptor instead.
 func (*SaveEvictionRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{28}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SaveEvictionRequest) GetSite() string {
@@ -1596,7 +1818,7 @@ type SaveEvictionResponse struct {
 
 func (x *SaveEvictionResponse) Reset() {
 	*x = SaveEvictionResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[29]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1830,7 @@ func (x *SaveEvictionResponse) String() string {
 func (*SaveEvictionResponse) ProtoMessage() {}
 
 func (x *SaveEvictionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[29]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1843,7 @@ func (x *SaveEvictionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveEvictionResponse.ProtoReflect.Descriptor instead.
 func (*SaveEvictionResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{29}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{33}
 }
 
 type SaveHaltRequest struct {
@@ -1635,7 +1857,7 @@ type SaveHaltRequest struct {
 
 func (x *SaveHaltRequest) Reset() {
 	*x = SaveHaltRequest{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[30]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1647,7 +1869,7 @@ func (x *SaveHaltRequest) String() string {
 func (*SaveHaltRequest) ProtoMessage() {}
 
 func (x *SaveHaltRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[30]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1660,7 +1882,7 @@ func (x *SaveHaltRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveHaltRequest.ProtoReflect.Descriptor instead.
 func (*SaveHaltRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{30}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SaveHaltRequest) GetHalted() bool {
@@ -1685,7 +1907,7 @@ type SaveHaltResponse struct {
 
 func (x *SaveHaltResponse) Reset() {
 	*x = SaveHaltResponse{}
-	mi := &file_tutti_v1_statestore_proto_msgTypes[31]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1919,7 @@ func (x *SaveHaltResponse) String() string {
 func (*SaveHaltResponse) ProtoMessage() {}
 
 func (x *SaveHaltResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_statestore_proto_msgTypes[31]
+	mi := &file_tutti_v1_statestore_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1932,7 @@ func (x *SaveHaltResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveHaltResponse.ProtoReflect.Descriptor instead.
 func (*SaveHaltResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{31}
+	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{35}
 }
 
 var File_tutti_v1_statestore_proto protoreflect.FileDescriptor
@@ -1718,28 +1940,28 @@ var File_tutti_v1_statestore_proto protoreflect.FileDescriptor
 const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\n" +
 	"\x19tutti/v1/statestore.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x15tutti/v1/accord.proto\x1a\x14tutti/v1/audit.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\x10\n" +
-	"\x0eGetSiteRequest\"\xf3\x02\n" +
+	"\x0eGetSiteRequest\"\xec\x02\n" +
 	"\x0fGetSiteResponse\x12.\n" +
 	"\bassembly\x18\x01 \x01(\v2\x12.tutti.v1.AssemblyR\bassembly\x125\n" +
 	"\x0estanding_goals\x18\x02 \x03(\v2\x0e.tutti.v1.GoalR\rstandingGoals\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x129\n" +
 	"\freservations\x18\x04 \x03(\v2\x15.tutti.v1.ReservationR\freservations\x12!\n" +
-	"\fopen_changes\x18\x05 \x03(\tR\vopenChanges\x123\n" +
-	"\n" +
-	"undeclared\x18\x06 \x03(\v2\x13.tutti.v1.ComponentR\n" +
-	"undeclared\x12\x18\n" +
+	"\fopen_changes\x18\x05 \x03(\tR\vopenChanges\x12,\n" +
+	"\brenaming\x18\x06 \x03(\v2\x10.tutti.v1.RenameR\brenaming\x12\x18\n" +
 	"\aevicted\x18\a \x03(\tR\aevicted\x12\x18\n" +
 	"\aborders\x18\b \x03(\tR\aborders\x12\x16\n" +
 	"\x06halted\x18\t \x01(\bR\x06halted\"^\n" +
 	"\vReservation\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x1b\n" +
 	"\tchange_id\x18\x02 \x01(\tR\bchangeId\x12\x14\n" +
-	"\x05moves\x18\x03 \x01(\bR\x05moves\"\xa3\x01\n" +
+	"\x05moves\x18\x03 \x01(\bR\x05moves\"\x81\x02\n" +
 	"\x14PrepareChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x1f\n" +
 	"\x06origin\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x06origin\x12.\n" +
 	"\x04plan\x18\x03 \x01(\v2\x12.tutti.v1.SitePlanB\x06\xbaH\x03\xc8\x01\x01R\x04plan\x12\x14\n" +
-	"\x05fence\x18\x04 \x01(\x04R\x05fence\"\x17\n" +
+	"\x05fence\x18\x04 \x01(\x04R\x05fence\x12+\n" +
+	"\x05heard\x18\x05 \x03(\v2\x15.tutti.v1.PublicationR\x05heard\x12/\n" +
+	"\tannounced\x18\x06 \x03(\v2\x11.tutti.v1.PortRefR\tannounced\"\x17\n" +
 	"\x15PrepareChangeResponse\"i\n" +
 	"\x13DecideChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x16\n" +
@@ -1751,7 +1973,15 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\bposition\x18\x02 \x01(\rR\bposition\x120\n" +
 	"\aentries\x18\x03 \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12,\n" +
 	"\x06result\x18\x04 \x01(\v2\x14.tutti.v1.PartResultR\x06result\"\x17\n" +
-	"\x15AppendJournalResponse\"<\n" +
+	"\x15AppendJournalResponse\"l\n" +
+	"\x12AbandonPartRequest\x12$\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x120\n" +
+	"\tsightings\x18\x02 \x03(\v2\x12.tutti.v1.SightingR\tsightings\"\x15\n" +
+	"\x13AbandonPartResponse\"\x80\x01\n" +
+	"\x12RecordStateRequest\x126\n" +
+	"\bsighting\x18\x01 \x01(\v2\x12.tutti.v1.SightingB\x06\xbaH\x03\xc8\x01\x01R\bsighting\x122\n" +
+	"\x05audit\x18\x02 \x01(\v2\x14.tutti.v1.AuditEntryB\x06\xbaH\x03\xc8\x01\x01R\x05audit\"\x15\n" +
+	"\x13RecordStateResponse\"<\n" +
 	"\x14ReleaseChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"\x17\n" +
 	"\x15ReleaseChangeResponse\"8\n" +
@@ -1759,7 +1989,7 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"u\n" +
 	"\x11GetChangeResponse\x12.\n" +
 	"\x06change\x18\x01 \x01(\v2\x16.tutti.v1.ChangeRecordR\x06change\x120\n" +
-	"\ajournal\x18\x02 \x03(\v2\x16.tutti.v1.JournalEntryR\ajournal\"\xdc\x02\n" +
+	"\ajournal\x18\x02 \x03(\v2\x16.tutti.v1.JournalEntryR\ajournal\"\xbc\x03\n" +
 	"\fChangeRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12+\n" +
@@ -1767,7 +1997,9 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x04plan\x18\x04 \x01(\v2\x12.tutti.v1.SitePlanR\x04plan\x12.\n" +
 	"\bassembly\x18\x05 \x01(\v2\x12.tutti.v1.AssemblyR\bassembly\x127\n" +
 	"\x05trace\x18\x06 \x03(\v2!.tutti.v1.ChangeRecord.TraceEntryR\x05trace\x12,\n" +
-	"\x06result\x18\a \x01(\v2\x14.tutti.v1.PartResultR\x06result\x1a8\n" +
+	"\x06result\x18\a \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12-\n" +
+	"\x06values\x18\b \x03(\v2\x15.tutti.v1.PublicationR\x06values\x12/\n" +
+	"\tannounced\x18\t \x03(\v2\x11.tutti.v1.PortRefR\tannounced\x1a8\n" +
 	"\n" +
 	"TraceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1801,10 +2033,11 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\tchange_id\x18\x03 \x01(\tR\bchangeId\"k\n" +
 	"\x11ReadAuditResponse\x12.\n" +
 	"\aentries\x18\x01 \x03(\v2\x14.tutti.v1.AuditEntryR\aentries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"V\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x82\x01\n" +
 	"\x11SaveBorderRequest\x12\x1b\n" +
 	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\x12$\n" +
-	"\x05links\x18\x02 \x03(\v2\x0e.tutti.v1.LinkR\x05links\"\x14\n" +
+	"\x05links\x18\x02 \x03(\v2\x0e.tutti.v1.LinkR\x05links\x12*\n" +
+	"\arenames\x18\x03 \x03(\v2\x10.tutti.v1.RenameR\arenames\"\x14\n" +
 	"\x12SaveBorderResponse\"f\n" +
 	"\x13SaveEvictionRequest\x12\x1b\n" +
 	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\x122\n" +
@@ -1819,12 +2052,15 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x15CHANGE_PHASE_PREPARED\x10\x01\x12\x1a\n" +
 	"\x16CHANGE_PHASE_COMMITTED\x10\x02\x12\x19\n" +
 	"\x15CHANGE_PHASE_FINISHED\x10\x03\x12\x19\n" +
-	"\x15CHANGE_PHASE_RELEASED\x10\x042\xfb\b\n" +
+	"\x15CHANGE_PHASE_RELEASED\x10\x042\x93\n" +
+	"\n" +
 	"\x11StateStoreService\x12>\n" +
 	"\aGetSite\x12\x18.tutti.v1.GetSiteRequest\x1a\x19.tutti.v1.GetSiteResponse\x12P\n" +
 	"\rPrepareChange\x12\x1e.tutti.v1.PrepareChangeRequest\x1a\x1f.tutti.v1.PrepareChangeResponse\x12M\n" +
 	"\fDecideChange\x12\x1d.tutti.v1.DecideChangeRequest\x1a\x1e.tutti.v1.DecideChangeResponse\x12P\n" +
-	"\rAppendJournal\x12\x1e.tutti.v1.AppendJournalRequest\x1a\x1f.tutti.v1.AppendJournalResponse\x12P\n" +
+	"\rAppendJournal\x12\x1e.tutti.v1.AppendJournalRequest\x1a\x1f.tutti.v1.AppendJournalResponse\x12J\n" +
+	"\vAbandonPart\x12\x1c.tutti.v1.AbandonPartRequest\x1a\x1d.tutti.v1.AbandonPartResponse\x12J\n" +
+	"\vRecordState\x12\x1c.tutti.v1.RecordStateRequest\x1a\x1d.tutti.v1.RecordStateResponse\x12P\n" +
 	"\rReleaseChange\x12\x1e.tutti.v1.ReleaseChangeRequest\x1a\x1f.tutti.v1.ReleaseChangeResponse\x12D\n" +
 	"\tGetChange\x12\x1a.tutti.v1.GetChangeRequest\x1a\x1b.tutti.v1.GetChangeResponse\x12P\n" +
 	"\rAdoptAssembly\x12\x1e.tutti.v1.AdoptAssemblyRequest\x1a\x1f.tutti.v1.AdoptAssemblyResponse\x12D\n" +
@@ -1853,7 +2089,7 @@ func file_tutti_v1_statestore_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_statestore_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_statestore_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_tutti_v1_statestore_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_tutti_v1_statestore_proto_goTypes = []any{
 	(ChangePhase)(0),              // 0: tutti.v1.ChangePhase
 	(*GetSiteRequest)(nil),        // 1: tutti.v1.GetSiteRequest
@@ -1865,97 +2101,116 @@ var file_tutti_v1_statestore_proto_goTypes = []any{
 	(*DecideChangeResponse)(nil),  // 7: tutti.v1.DecideChangeResponse
 	(*AppendJournalRequest)(nil),  // 8: tutti.v1.AppendJournalRequest
 	(*AppendJournalResponse)(nil), // 9: tutti.v1.AppendJournalResponse
-	(*ReleaseChangeRequest)(nil),  // 10: tutti.v1.ReleaseChangeRequest
-	(*ReleaseChangeResponse)(nil), // 11: tutti.v1.ReleaseChangeResponse
-	(*GetChangeRequest)(nil),      // 12: tutti.v1.GetChangeRequest
-	(*GetChangeResponse)(nil),     // 13: tutti.v1.GetChangeResponse
-	(*ChangeRecord)(nil),          // 14: tutti.v1.ChangeRecord
-	(*AdoptAssemblyRequest)(nil),  // 15: tutti.v1.AdoptAssemblyRequest
-	(*AdoptAssemblyResponse)(nil), // 16: tutti.v1.AdoptAssemblyResponse
-	(*DropGoalsRequest)(nil),      // 17: tutti.v1.DropGoalsRequest
-	(*DropGoalsResponse)(nil),     // 18: tutti.v1.DropGoalsResponse
-	(*SaveDossierRequest)(nil),    // 19: tutti.v1.SaveDossierRequest
-	(*SaveDossierResponse)(nil),   // 20: tutti.v1.SaveDossierResponse
-	(*GetDossierRequest)(nil),     // 21: tutti.v1.GetDossierRequest
-	(*GetDossierResponse)(nil),    // 22: tutti.v1.GetDossierResponse
-	(*ListDossiersRequest)(nil),   // 23: tutti.v1.ListDossiersRequest
-	(*ListDossiersResponse)(nil),  // 24: tutti.v1.ListDossiersResponse
-	(*ReadAuditRequest)(nil),      // 25: tutti.v1.ReadAuditRequest
-	(*ReadAuditResponse)(nil),     // 26: tutti.v1.ReadAuditResponse
-	(*SaveBorderRequest)(nil),     // 27: tutti.v1.SaveBorderRequest
-	(*SaveBorderResponse)(nil),    // 28: tutti.v1.SaveBorderResponse
-	(*SaveEvictionRequest)(nil),   // 29: tutti.v1.SaveEvictionRequest
-	(*SaveEvictionResponse)(nil),  // 30: tutti.v1.SaveEvictionResponse
-	(*SaveHaltRequest)(nil),       // 31: tutti.v1.SaveHaltRequest
-	(*SaveHaltResponse)(nil),      // 32: tutti.v1.SaveHaltResponse
-	nil,                           // 33: tutti.v1.ChangeRecord.TraceEntry
-	(*Assembly)(nil),              // 34: tutti.v1.Assembly
-	(*Goal)(nil),                  // 35: tutti.v1.Goal
-	(*Component)(nil),             // 36: tutti.v1.Component
-	(*SitePlan)(nil),              // 37: tutti.v1.SitePlan
-	(*JournalEntry)(nil),          // 38: tutti.v1.JournalEntry
-	(*PartResult)(nil),            // 39: tutti.v1.PartResult
-	(*Dossier)(nil),               // 40: tutti.v1.Dossier
-	(*AuditEntry)(nil),            // 41: tutti.v1.AuditEntry
-	(*Link)(nil),                  // 42: tutti.v1.Link
+	(*AbandonPartRequest)(nil),    // 10: tutti.v1.AbandonPartRequest
+	(*AbandonPartResponse)(nil),   // 11: tutti.v1.AbandonPartResponse
+	(*RecordStateRequest)(nil),    // 12: tutti.v1.RecordStateRequest
+	(*RecordStateResponse)(nil),   // 13: tutti.v1.RecordStateResponse
+	(*ReleaseChangeRequest)(nil),  // 14: tutti.v1.ReleaseChangeRequest
+	(*ReleaseChangeResponse)(nil), // 15: tutti.v1.ReleaseChangeResponse
+	(*GetChangeRequest)(nil),      // 16: tutti.v1.GetChangeRequest
+	(*GetChangeResponse)(nil),     // 17: tutti.v1.GetChangeResponse
+	(*ChangeRecord)(nil),          // 18: tutti.v1.ChangeRecord
+	(*AdoptAssemblyRequest)(nil),  // 19: tutti.v1.AdoptAssemblyRequest
+	(*AdoptAssemblyResponse)(nil), // 20: tutti.v1.AdoptAssemblyResponse
+	(*DropGoalsRequest)(nil),      // 21: tutti.v1.DropGoalsRequest
+	(*DropGoalsResponse)(nil),     // 22: tutti.v1.DropGoalsResponse
+	(*SaveDossierRequest)(nil),    // 23: tutti.v1.SaveDossierRequest
+	(*SaveDossierResponse)(nil),   // 24: tutti.v1.SaveDossierResponse
+	(*GetDossierRequest)(nil),     // 25: tutti.v1.GetDossierRequest
+	(*GetDossierResponse)(nil),    // 26: tutti.v1.GetDossierResponse
+	(*ListDossiersRequest)(nil),   // 27: tutti.v1.ListDossiersRequest
+	(*ListDossiersResponse)(nil),  // 28: tutti.v1.ListDossiersResponse
+	(*ReadAuditRequest)(nil),      // 29: tutti.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),     // 30: tutti.v1.ReadAuditResponse
+	(*SaveBorderRequest)(nil),     // 31: tutti.v1.SaveBorderRequest
+	(*SaveBorderResponse)(nil),    // 32: tutti.v1.SaveBorderResponse
+	(*SaveEvictionRequest)(nil),   // 33: tutti.v1.SaveEvictionRequest
+	(*SaveEvictionResponse)(nil),  // 34: tutti.v1.SaveEvictionResponse
+	(*SaveHaltRequest)(nil),       // 35: tutti.v1.SaveHaltRequest
+	(*SaveHaltResponse)(nil),      // 36: tutti.v1.SaveHaltResponse
+	nil,                           // 37: tutti.v1.ChangeRecord.TraceEntry
+	(*Assembly)(nil),              // 38: tutti.v1.Assembly
+	(*Goal)(nil),                  // 39: tutti.v1.Goal
+	(*Rename)(nil),                // 40: tutti.v1.Rename
+	(*SitePlan)(nil),              // 41: tutti.v1.SitePlan
+	(*Publication)(nil),           // 42: tutti.v1.Publication
+	(*PortRef)(nil),               // 43: tutti.v1.PortRef
+	(*JournalEntry)(nil),          // 44: tutti.v1.JournalEntry
+	(*PartResult)(nil),            // 45: tutti.v1.PartResult
+	(*Sighting)(nil),              // 46: tutti.v1.Sighting
+	(*AuditEntry)(nil),            // 47: tutti.v1.AuditEntry
+	(*Dossier)(nil),               // 48: tutti.v1.Dossier
+	(*Link)(nil),                  // 49: tutti.v1.Link
 }
 var file_tutti_v1_statestore_proto_depIdxs = []int32{
-	34, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
-	35, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
+	38, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
+	39, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
 	3,  // 2: tutti.v1.GetSiteResponse.reservations:type_name -> tutti.v1.Reservation
-	36, // 3: tutti.v1.GetSiteResponse.undeclared:type_name -> tutti.v1.Component
-	37, // 4: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
-	38, // 5: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
-	39, // 6: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
-	14, // 7: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
-	38, // 8: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
-	0,  // 9: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
-	37, // 10: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
-	34, // 11: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
-	33, // 12: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
-	39, // 13: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
-	40, // 14: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
-	41, // 15: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
-	40, // 16: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
-	40, // 17: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
-	41, // 18: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
-	42, // 19: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
-	41, // 20: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
-	1,  // 21: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
-	4,  // 22: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
-	6,  // 23: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
-	8,  // 24: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
-	10, // 25: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
-	12, // 26: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
-	15, // 27: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
-	17, // 28: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
-	19, // 29: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
-	21, // 30: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
-	23, // 31: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
-	25, // 32: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
-	27, // 33: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
-	29, // 34: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
-	31, // 35: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
-	2,  // 36: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
-	5,  // 37: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
-	7,  // 38: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
-	9,  // 39: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
-	11, // 40: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
-	13, // 41: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
-	16, // 42: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
-	18, // 43: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
-	20, // 44: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
-	22, // 45: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
-	24, // 46: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
-	26, // 47: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
-	28, // 48: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
-	30, // 49: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
-	32, // 50: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
-	36, // [36:51] is the sub-list for method output_type
-	21, // [21:36] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	40, // 3: tutti.v1.GetSiteResponse.renaming:type_name -> tutti.v1.Rename
+	41, // 4: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
+	42, // 5: tutti.v1.PrepareChangeRequest.heard:type_name -> tutti.v1.Publication
+	43, // 6: tutti.v1.PrepareChangeRequest.announced:type_name -> tutti.v1.PortRef
+	44, // 7: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
+	45, // 8: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
+	46, // 9: tutti.v1.AbandonPartRequest.sightings:type_name -> tutti.v1.Sighting
+	46, // 10: tutti.v1.RecordStateRequest.sighting:type_name -> tutti.v1.Sighting
+	47, // 11: tutti.v1.RecordStateRequest.audit:type_name -> tutti.v1.AuditEntry
+	18, // 12: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
+	44, // 13: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
+	0,  // 14: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
+	41, // 15: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
+	38, // 16: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
+	37, // 17: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
+	45, // 18: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
+	42, // 19: tutti.v1.ChangeRecord.values:type_name -> tutti.v1.Publication
+	43, // 20: tutti.v1.ChangeRecord.announced:type_name -> tutti.v1.PortRef
+	48, // 21: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
+	47, // 22: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
+	48, // 23: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
+	48, // 24: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
+	47, // 25: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	49, // 26: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
+	40, // 27: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
+	47, // 28: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
+	1,  // 29: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
+	4,  // 30: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
+	6,  // 31: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
+	8,  // 32: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
+	10, // 33: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
+	12, // 34: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
+	14, // 35: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
+	16, // 36: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
+	19, // 37: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
+	21, // 38: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
+	23, // 39: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
+	25, // 40: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
+	27, // 41: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
+	29, // 42: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
+	31, // 43: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
+	33, // 44: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
+	35, // 45: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
+	2,  // 46: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
+	5,  // 47: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
+	7,  // 48: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
+	9,  // 49: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
+	11, // 50: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
+	13, // 51: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
+	15, // 52: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
+	17, // 53: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
+	20, // 54: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
+	22, // 55: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
+	24, // 56: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
+	26, // 57: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
+	28, // 58: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
+	30, // 59: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
+	32, // 60: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
+	34, // 61: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
+	36, // 62: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
+	46, // [46:63] is the sub-list for method output_type
+	29, // [29:46] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_statestore_proto_init() }
@@ -1974,7 +2229,7 @@ func file_tutti_v1_statestore_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_statestore_proto_rawDesc), len(file_tutti_v1_statestore_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

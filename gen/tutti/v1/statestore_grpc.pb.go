@@ -23,6 +23,8 @@ const (
 	StateStoreService_PrepareChange_FullMethodName = "/tutti.v1.StateStoreService/PrepareChange"
 	StateStoreService_DecideChange_FullMethodName  = "/tutti.v1.StateStoreService/DecideChange"
 	StateStoreService_AppendJournal_FullMethodName = "/tutti.v1.StateStoreService/AppendJournal"
+	StateStoreService_AbandonPart_FullMethodName   = "/tutti.v1.StateStoreService/AbandonPart"
+	StateStoreService_RecordState_FullMethodName   = "/tutti.v1.StateStoreService/RecordState"
 	StateStoreService_ReleaseChange_FullMethodName = "/tutti.v1.StateStoreService/ReleaseChange"
 	StateStoreService_GetChange_FullMethodName     = "/tutti.v1.StateStoreService/GetChange"
 	StateStoreService_AdoptAssembly_FullMethodName = "/tutti.v1.StateStoreService/AdoptAssembly"
@@ -55,6 +57,12 @@ type StateStoreServiceClient interface {
 	// AppendJournal stores entries of a committed change, with the states that they reach. Once the
 	// site's part has finished, its goals stand. Each action that ends goes into the audit log.
 	AppendJournal(ctx context.Context, in *AppendJournalRequest, opts ...grpc.CallOption) (*AppendJournalResponse, error)
+	// AbandonPart ends a committed part where its journal ends, for good. Each component rests where it
+	// is known to be, and the part's goals don't stand. Nothing of it may be running.
+	AbandonPart(ctx context.Context, in *AbandonPartRequest, opts ...grpc.CallOption) (*AbandonPartResponse, error)
+	// RecordState takes a person's word on where a component is. It fails with FAILED_PRECONDITION and
+	// a Blocker if an unfinished change holds the component.
+	RecordState(ctx context.Context, in *RecordStateRequest, opts ...grpc.CallOption) (*RecordStateResponse, error)
 	// ReleaseChange frees the components of a change. Call it once every site's part has finished.
 	ReleaseChange(ctx context.Context, in *ReleaseChangeRequest, opts ...grpc.CallOption) (*ReleaseChangeResponse, error)
 	// GetChange returns the site's record of a change.
@@ -122,6 +130,26 @@ func (c *stateStoreServiceClient) AppendJournal(ctx context.Context, in *AppendJ
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AppendJournalResponse)
 	err := c.cc.Invoke(ctx, StateStoreService_AppendJournal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) AbandonPart(ctx context.Context, in *AbandonPartRequest, opts ...grpc.CallOption) (*AbandonPartResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AbandonPartResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_AbandonPart_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stateStoreServiceClient) RecordState(ctx context.Context, in *RecordStateRequest, opts ...grpc.CallOption) (*RecordStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecordStateResponse)
+	err := c.cc.Invoke(ctx, StateStoreService_RecordState_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -257,6 +285,12 @@ type StateStoreServiceServer interface {
 	// AppendJournal stores entries of a committed change, with the states that they reach. Once the
 	// site's part has finished, its goals stand. Each action that ends goes into the audit log.
 	AppendJournal(context.Context, *AppendJournalRequest) (*AppendJournalResponse, error)
+	// AbandonPart ends a committed part where its journal ends, for good. Each component rests where it
+	// is known to be, and the part's goals don't stand. Nothing of it may be running.
+	AbandonPart(context.Context, *AbandonPartRequest) (*AbandonPartResponse, error)
+	// RecordState takes a person's word on where a component is. It fails with FAILED_PRECONDITION and
+	// a Blocker if an unfinished change holds the component.
+	RecordState(context.Context, *RecordStateRequest) (*RecordStateResponse, error)
 	// ReleaseChange frees the components of a change. Call it once every site's part has finished.
 	ReleaseChange(context.Context, *ReleaseChangeRequest) (*ReleaseChangeResponse, error)
 	// GetChange returns the site's record of a change.
@@ -301,6 +335,12 @@ func (UnimplementedStateStoreServiceServer) DecideChange(context.Context, *Decid
 }
 func (UnimplementedStateStoreServiceServer) AppendJournal(context.Context, *AppendJournalRequest) (*AppendJournalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AppendJournal not implemented")
+}
+func (UnimplementedStateStoreServiceServer) AbandonPart(context.Context, *AbandonPartRequest) (*AbandonPartResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AbandonPart not implemented")
+}
+func (UnimplementedStateStoreServiceServer) RecordState(context.Context, *RecordStateRequest) (*RecordStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecordState not implemented")
 }
 func (UnimplementedStateStoreServiceServer) ReleaseChange(context.Context, *ReleaseChangeRequest) (*ReleaseChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReleaseChange not implemented")
@@ -424,6 +464,42 @@ func _StateStoreService_AppendJournal_Handler(srv interface{}, ctx context.Conte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(StateStoreServiceServer).AppendJournal(ctx, req.(*AppendJournalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_AbandonPart_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AbandonPartRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).AbandonPart(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_AbandonPart_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).AbandonPart(ctx, req.(*AbandonPartRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StateStoreService_RecordState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecordStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StateStoreServiceServer).RecordState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StateStoreService_RecordState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StateStoreServiceServer).RecordState(ctx, req.(*RecordStateRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -648,6 +724,14 @@ var StateStoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AppendJournal",
 			Handler:    _StateStoreService_AppendJournal_Handler,
+		},
+		{
+			MethodName: "AbandonPart",
+			Handler:    _StateStoreService_AbandonPart_Handler,
+		},
+		{
+			MethodName: "RecordState",
+			Handler:    _StateStoreService_RecordState_Handler,
 		},
 		{
 			MethodName: "ReleaseChange",

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -20,6 +21,7 @@ type applyFlags struct {
 	requestFlags
 	yes, detach bool
 	speed       float64
+	parallel    uint
 	saved, id   string
 }
 
@@ -44,6 +46,7 @@ With --server there is no PATH, and the change goes on when this command is clos
 			if flags.speed > 0 {
 				options, resume = meshOptions{mode: scratch, simulate: flags.speed}, ""
 			}
+			options.parallel = flags.parallel
 			return a.withRequest(cmd, paths, &flags.requestFlags, options, func(ctx context.Context, q *request) error {
 				return (&application{app: a, request: q, flags: &flags, resume: resume}).run(ctx)
 			})
@@ -55,7 +58,12 @@ With --server there is no PATH, and the change goes on when this command is clos
 	cmd.Flags().StringVar(&flags.saved, "plan", "", "run the plan saved in `FILE`, or nothing if the state has moved since")
 	cmd.Flags().StringVar(&flags.id, "id", "", "give the change this `ID`, so that the command is safe to repeat")
 	cmd.Flags().Float64Var(&flags.speed, "simulate", 0, "run no command and leave the store alone: sleep each action's estimate divided by `SPEED`")
+	addParallelFlag(cmd.Flags(), &flags.parallel)
 	return cmd
+}
+
+func addParallelFlag(flags *pflag.FlagSet, limit *uint) {
+	flags.UintVar(limit, "parallel", 0, "run at most `N` actions at once; 0 is no limit")
 }
 
 func (f *applyFlags) check(cmd *cobra.Command) error {
@@ -67,7 +75,7 @@ func (f *applyFlags) check(cmd *cobra.Command) error {
 	case f.id != "" && f.saved == "" && (!f.yes || f.repair > 0):
 		return usageErrorf("with --id the request is sent before it is planned, so it needs --yes and can't take --repair; to see a plan first, use 'plan --out' and --plan")
 	}
-	return cmp.Or(f.onlyHere(cmd, "simulate"), f.onlyServed(cmd, "detach", "id"))
+	return cmp.Or(f.onlyHere(cmd, "simulate", "parallel"), f.onlyServed(cmd, "detach", "id"))
 }
 
 // application is one run of `apply`.

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor"
 	"github.com/tutti-mesh/tutti/services/internal/pki"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
@@ -47,6 +48,7 @@ type daemon struct {
 // serve runs a site's services until ctx ends.
 func serve(ctx context.Context, settings serveSettings) (err error) {
 	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache(), run: commandsIn(settings.stateDir)}}
+	d.slots = executor.NewSlots(settings.parallel)
 	if err := d.readInputs(); err != nil {
 		return err
 	}

@@ -33,6 +33,10 @@ type meshOptions struct {
 	mode       storeMode
 	// simulate is the speed of a simulation, or 0 to run commands.
 	simulate float64
+	// parallel limits the actions that run at once, over all sites. 0 is no limit.
+	parallel uint
+	// whole says that the assemblies are the target, so a site that they lack is to have no components.
+	whole bool
 }
 
 // mesh is every site in one process. Their services meet through gRPC, as they would over a network.
@@ -51,6 +55,7 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 		return nil, err
 	}
 	m := &mesh{host: host{logger: logger, tracer: telemetry.Tracer(ctx), cache: planner.NewCache(), run: commandsIn(options.stateDir)}}
+	m.slots = executor.NewSlots(options.parallel)
 	if options.simulate > 0 {
 		m.run = executor.Simulation(options.simulate)
 	}
@@ -63,7 +68,9 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 	}
 	declared := map[string]*tuttiv1.Assembly{}
 	for _, site := range stored {
-		declared[site] = nil
+		if declared[site] = nil; options.whole {
+			declared[site] = &tuttiv1.Assembly{Site: site}
+		}
 	}
 	for _, assembly := range options.assemblies {
 		declared[assembly.GetSite()] = assembly

@@ -20,8 +20,9 @@ import (
 
 type resumeFlags struct {
 	reachFlags
-	retry  bool
-	change string
+	retry    bool
+	change   string
+	parallel uint
 }
 
 func (a *app) resumeCommand() *cobra.Command {
@@ -36,10 +37,10 @@ Commands are taken from the files at PATH. With no PATH, they are those last sto
 With --server there is no PATH, and only that site's own actions are retried.`,
 		Example: "  tutti resume system.yaml --retry",
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if err := flags.onlyServed(cmd, "change"); err != nil {
+			if err := cmp.Or(flags.onlyServed(cmd, "change"), flags.onlyHere(cmd, "parallel")); err != nil {
 				return err
 			}
-			options := meshOptions{mode: readWrite}
+			options := meshOptions{mode: readWrite, parallel: flags.parallel}
 			if len(paths) > 0 {
 				if err := flags.pathsUnlessServed(0)(cmd, paths); err != nil {
 					return usageError{err}
@@ -58,6 +59,7 @@ With --server there is no PATH, and only that site's own actions are retried.`,
 	flags.addTo(cmd)
 	cmd.Flags().BoolVar(&flags.retry, "retry", false, "run the actions that failed or were cut off again")
 	cmd.Flags().StringVar(&flags.change, "change", "", "resume only the change `ID`")
+	addParallelFlag(cmd.Flags(), &flags.parallel)
 	return cmd
 }
 

@@ -17,6 +17,7 @@ type serveFlags struct {
 	paths, peerPairs, serviceNames, remotePairs   []string
 	site, listen, stateDir, tlsDir, metricsListen string
 	insecure                                      bool
+	parallel                                      uint
 }
 
 // serveSettings are those settings, checked.
@@ -72,6 +73,7 @@ func (f *serveFlags) flagSet() *pflag.FlagSet {
 	set.StringVar(&f.tlsDir, "tls", "", "the `DIR` of the site's certificate; it turns on mutual TLS")
 	set.BoolVar(&f.insecure, "insecure", false, "listen beyond loopback without TLS, and let anybody there do anything")
 	set.StringVar(&f.metricsListen, "metrics", "", "serve Prometheus metrics on this `ADDR`")
+	addParallelFlag(set, &f.parallel)
 	set.String(configFlag, "", "a YAML `FILE` of these settings")
 	for _, name := range []string{"paths", "state", "tls"} {
 		markAsPath(set.Lookup(name))

@@ -54,6 +54,7 @@ type host struct {
 	meter    metric.Meter
 	cache    *planner.Cache
 	run      executor.Runner
+	slots    *executor.Slots
 	database *statestore.Database
 
 	planners  []*planner.Server
@@ -97,7 +98,7 @@ func (h *host) start(w siteWiring) {
 			}))
 		case executorService:
 			server := executor.New(executor.Config{
-				Site: w.name, Store: toStore, Peer: toPeer, Run: h.run, Tracer: h.tracer, Meter: h.meter, Now: time.Now,
+				Site: w.name, Store: toStore, Peer: toPeer, Run: h.run, Slots: h.slots, Tracer: h.tracer, Meter: h.meter, Now: time.Now,
 			})
 			h.executors = append(h.executors, server)
 			tuttiv1.RegisterExecutorServiceServer(w.server, server)

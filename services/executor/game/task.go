@@ -20,6 +20,19 @@ type Action struct {
 	Version string
 	// Directory is where its command starts.
 	Directory string
+	// Host is nil where it runs on this machine.
+	Host *tuttiv1.Host
+	// Params holds the component's, by name, and Former the earlier values of those that the change alters.
+	Params, Former []*tuttiv1.Setting
+	// Inputs holds one for each of the component's connected use ports, by name.
+	Inputs []Input
+}
+
+// Input is what the providers of a use port have published, as far as this site knows when a job begins.
+type Input struct {
+	Port string
+	// Providers has one for each, in the order of the connection. One that has published nothing has no values.
+	Providers []*tuttiv1.Publication
 }
 
 // Duty is what to do about an action.
@@ -47,6 +60,8 @@ type Outcome struct {
 	Kind   tuttiv1.EntryKind
 	Error  string
 	Output []byte
+	// Published holds, for an action that has succeeded, its values by provide port.
+	Published map[string]map[string]string
 }
 
 // task is an action and how it has fared.

@@ -35,7 +35,6 @@ func (s *Server) ListComponents(ctx context.Context, req *tuttiv1.ListComponents
 	}
 	all := components{}
 	all.add(stored.GetAssembly().GetComponents(), false)
-	all.add(stored.GetUndeclared(), true)
 	for _, part := range parts {
 		all.replay(part.GetChange(), part.GetJournal())
 	}

@@ -8,11 +8,12 @@ CREATE TABLE sites (
 ) STRICT;
 
 CREATE TABLE components (
-    site    TEXT NOT NULL REFERENCES sites,
-    name    TEXT NOT NULL,
-    type    TEXT NOT NULL,
-    place   TEXT NOT NULL,
-    version TEXT NOT NULL,
+    site      TEXT NOT NULL REFERENCES sites,
+    name      TEXT NOT NULL,
+    type      TEXT NOT NULL,
+    place     TEXT NOT NULL,
+    version   TEXT NOT NULL,
+    component BLOB, -- Assembly, with the component as it is and, once it has left the files, its type
     PRIMARY KEY (site, name)
 ) STRICT, WITHOUT ROWID;
 
