@@ -27,52 +27,40 @@ func (t *lifeCycle) readBehaviors(n node) (joined bool) {
 }
 
 func (t *lifeCycle) readTransition(e entry) *tuttiv1.Transition {
-	f := e.value.fields("transition "+e.name, "from", "to", "run", "takes", "needs", "check", "idempotent")
+	f := e.value.fields("transition "+e.name, "from", "to", "run", "takes", "needs", "check", "idempotent",
+		"timeout", "retries", "backoff", "publishes")
+	retries, _ := f.get("retries").integer(0, maxRetries)
+	if f.has("backoff") && !f.has("retries") {
+		f.get("backoff").report("backoff is the pause before a retry, so transition %s needs retries too", e.name)
+	}
+	if !f.get("publishes").empty() && f.get("run").empty() {
+		f.get("publishes").report("transition %s has nothing to run, so it cannot publish", e.name)
+	}
 	return &tuttiv1.Transition{
 		Name:       e.name,
 		From:       t.places.one(f.need("from")),
 		To:         t.places.one(f.need("to")),
 		Needs:      t.uses.some(f.get("needs")),
-		Takes:      readTakes(f.get("takes")),
+		Takes:      f.get("takes").duration(0),
 		Action:     readAction(f.get("run")),
 		Check:      readAction(f.get("check")),
 		Idempotent: f.get("idempotent").boolean(),
+		Timeout:    f.get("timeout").duration(time.Millisecond),
+		Retries:    uint32(retries),
+		Backoff:    f.get("backoff").duration(0),
+		Publishes:  t.provides.some(f.get("publishes")),
 	}
 }
 
-func readTakes(n node) *durationpb.Duration {
+func (n node) duration(least time.Duration) *durationpb.Duration {
 	text, ok := n.text()
 	if !ok {
 		return nil
 	}
-	takes, err := time.ParseDuration(text)
-	if err != nil || takes < 0 || takes > maxTakes {
-		n.report("takes must be a duration of 0s to %.0fh, such as 500ms, 20s or 1m30s, not %s", maxTakes.Hours(), quote(text))
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < least || duration > maxDuration {
+		n.report("%s must be a duration of %v to %.0fh, such as 500ms, 20s or 1m30s, not %s", n.label, least, maxDuration.Hours(), quote(text))
 		return nil
 	}
-	return durationpb.New(takes)
-}
-
-func readAction(n node) *tuttiv1.Action {
-	switch {
-	case n.empty():
-		return nil
-	case n.is(yaml.ScalarNode):
-		return &tuttiv1.Action{Kind: &tuttiv1.Action_Shell{Shell: n.yaml.Value}}
-	case n.is(yaml.MappingNode):
-		n.report("%s must be a command or a list of arguments, not a mapping", n.label)
-		return nil
-	}
-	var arguments []string
-	for _, item := range n.items() {
-		if !item.is(yaml.ScalarNode) {
-			item.report("an argument must be a single value, not %s", item.shape())
-			return nil
-		}
-		arguments = append(arguments, item.yaml.Value)
-	}
-	if len(arguments) == 0 || arguments[0] == "" {
-		n.report("%s needs a program as its first item", n.label)
-	}
-	return &tuttiv1.Action{Kind: &tuttiv1.Action_Exec{Exec: &tuttiv1.Action_Arguments{Values: arguments}}}
+	return durationpb.New(duration)
 }

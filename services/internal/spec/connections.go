@@ -92,6 +92,7 @@ func (l *loader) readProvider(user model.PortRef, n node) (model.PortRef, bool) 
 	if c == nil || c.typ == nil || !c.typ.provides.check(port, n) {
 		return model.PortRef{}, false
 	}
+	l.sites[siteName].noteRename(c)
 	provider := model.PortRef{Component: c.def.GetName(), Port: port}
 	if err := model.CheckAccess(c.def, model.Link{User: user, Provider: provider}); err != nil {
 		n.report("%v", err)

@@ -15,7 +15,8 @@ const (
 	maxFileSize   = 16 << 20
 	maxDepth      = 32
 	maxNameLength = 200
-	maxTakes      = 1000 * time.Hour
+	maxDuration   = 1000 * time.Hour
+	maxRetries    = 100
 	// maxMarks bounds the values of a file before they are parsed, at up to a kilobyte each: every
 	// item and entry of a collection comes with one of the structuralMarks.
 	maxMarks        = 1_000_000
@@ -31,6 +32,10 @@ const (
 	maxVersions    = 250
 	// maxGraph bounds resting places × versions², with which the planner's graph of a type grows.
 	maxGraph = 250_000
+
+	maxParams = 200
+	// maxValueSize keeps a param below the 128 KiB that Linux allows a variable.
+	maxValueSize = 64 << 10
 
 	maxFreezes = 100
 	maxWindows = 100

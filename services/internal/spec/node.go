@@ -41,6 +41,9 @@ func (n node) empty() bool {
 	return !n.present() || n.is(yaml.ScalarNode) && n.yaml.ShortTag() == "!!null"
 }
 
+// blank reports whether nothing at all is written: `""` and `null` are text where text is wanted.
+func (n node) blank() bool { return n.empty() && (!n.present() || n.yaml.Value == "") }
+
 func (n node) source() *tuttiv1.Source {
 	return &tuttiv1.Source{File: n.file.name, Line: uint32(n.yaml.Line), Column: uint32(n.yaml.Column)}
 }

@@ -18,13 +18,16 @@ type site struct {
 	consent    *tuttiv1.Consent
 	// consentKey is where the consent is written.
 	consentKey node
+	// renames has the old name of each renamed component that the site has or uses, by its new one.
+	renames map[string]string
 }
 
 // component is an instance of a type.
 type component struct {
-	key     node
-	def     *tuttiv1.Component
-	connect node
+	key         node
+	def         *tuttiv1.Component
+	connect     node
+	renamedFrom node
 	// typ is nil where the type is unknown.
 	typ *lifeCycle
 	// atRest says that the type has runs and the state is valid, so that the ports' status is known.
@@ -35,7 +38,7 @@ type component struct {
 func (l *loader) defineSite(e entry) []*component {
 	s := l.sites[e.name]
 	if s == nil {
-		s = &site{name: e.name}
+		s = &site{name: e.name, renames: map[string]string{}}
 		l.sites[e.name] = s
 	}
 	f := e.value.fields("site "+e.name, "components", "consent")
@@ -58,13 +61,17 @@ func (l *loader) defineSite(e entry) []*component {
 }
 
 func (l *loader) readComponent(name string, e entry) *component {
-	f := e.value.fields("component "+name, "type", "state", "version", "connect", "open_to")
-	c := &component{key: e.key, connect: f.get("connect"), def: &tuttiv1.Component{Name: name, Source: e.key.source()}}
+	f := e.value.fields("component "+name, "type", "state", "version", "connect", "open_to", "params", "host", "renamed_from")
+	c := &component{key: e.key, connect: f.get("connect"), renamedFrom: f.get("renamed_from"), def: &tuttiv1.Component{Name: name, Source: e.key.source()}}
+	if host := f.get("host"); host.present() {
+		c.def.Host = readHost(host)
+	}
 	typeName, ok := f.need("type").text()
 	c.def.Type, c.typ = typeName, l.types[typeName]
 	if c.typ != nil {
 		c.readState(f.get("state"), f.get("version"))
 		c.readAccess(f.get("open_to"))
+		c.readSettings(f.get("params"))
 	} else if ok && !l.incomplete {
 		f.get("type").report("there is no type %s", quote(typeName))
 		l.suggest(typeName, maps.Keys(l.types))
@@ -115,7 +122,9 @@ func (l *loader) findComponent(siteName, name string, at node) *component {
 		return c
 	}
 	namesakes := l.byShortName[name]
-	switch {
+	switch renamed := l.byOldName[model.FullName(siteName, name)]; {
+	case renamed != nil:
+		at.report("%s has been renamed at %s: write %s", renamed.def.GetRenamedFrom(), position(renamed.renamedFrom.source()), renamed.def.GetName())
 	case siteName == "" && len(namesakes) == 1:
 		return namesakes[0]
 	case siteName == "" && len(namesakes) > 1:
@@ -153,6 +162,9 @@ func (s *site) assembly() *tuttiv1.Assembly {
 	slices.SortFunc(s.inbound, model.Link.Compare)
 	for _, link := range s.inbound {
 		assembly.Inbound = append(assembly.Inbound, link.Proto())
+	}
+	for _, to := range slices.Sorted(maps.Keys(s.renames)) {
+		assembly.Renames = append(assembly.Renames, &tuttiv1.Rename{From: s.renames[to], To: to})
 	}
 	return assembly
 }

@@ -35,6 +35,8 @@ type loader struct {
 	components map[string]*component
 	// byShortName lists the components of all sites that share a name.
 	byShortName map[string][]*component
+	// byOldName has the components that have been renamed.
+	byOldName map[string]*component
 }
 
 func newLoader() *loader {
@@ -43,6 +45,7 @@ func newLoader() *loader {
 		sites:       map[string]*site{},
 		components:  map[string]*component{},
 		byShortName: map[string][]*component{},
+		byOldName:   map[string]*component{},
 	}
 }
 
@@ -80,6 +83,9 @@ func (l *loader) readSystem(documents []node) {
 	var components []*component
 	for _, e := range sites {
 		components = append(components, l.defineSite(e)...)
+	}
+	for _, c := range components {
+		l.readRename(c)
 	}
 	for _, c := range components {
 		l.connect(c)

@@ -20,6 +20,9 @@ type lifeCycle struct {
 
 	places, versions, behaviors *names
 	ports, provides, uses       *names
+	params                      *names
+	// reactions is the `on_change` of each use port. Behaviors name ports, so it is read after both.
+	reactions []node
 }
 
 func (l *loader) defineType(e entry) {
@@ -38,8 +41,10 @@ func readType(e entry) *lifeCycle {
 		def:    &tuttiv1.Type{Name: e.name, Directory: e.key.file.directory, Source: e.key.source()},
 		places: newNames(owner, "place"), versions: newNames(owner, "version"), behaviors: newNames(owner, "behavior"),
 		ports: newNames(owner, "port"), provides: newNames(owner, "provide port"), uses: newNames(owner, "use port"),
+		params: newNames(owner, "param"),
 	}
-	f := e.value.fields(owner, "places", "initial", "running", "versions", "upgrade", "destructive", "provides", "uses", "behaviors")
+	f := e.value.fields(owner, "places", "initial", "running", "versions", "upgrade", "destructive", "provides", "uses", "behaviors",
+		"params", "on_change")
 	t.readPlaces(f)
 	for _, item := range f.get("versions").items() {
 		if version, ok := item.version(); ok {
@@ -50,6 +55,11 @@ func readType(e entry) *lifeCycle {
 	t.readPorts(f)
 	joined := t.readBehaviors(f.get("behaviors"))
 	t.readDestructive(f.get("destructive"))
+	usual := t.readReaction(f.get("on_change"), "")
+	for i, port := range t.def.GetUses() {
+		port.OnChange = t.readReaction(t.reactions[i], usual)
+	}
+	t.readParams(f.get("params"), usual)
 	if !f.get("upgrade").empty() {
 		t.readUpgrade(f.byKey["upgrade"])
 	}
@@ -81,24 +91,36 @@ func (t *lifeCycle) readPorts(f fields) {
 	for _, e := range f.get("uses").definitions("port") {
 		t.ports.define(e.name, e.key)
 		t.uses.define(e.name, e.key)
-		t.def.Uses = append(t.def.Uses, t.readUsePort(e))
+		port, reaction := t.readUsePort(e)
+		t.def.Uses, t.reactions = append(t.def.Uses, port), append(t.reactions, reaction)
 	}
 }
 
-func (t *lifeCycle) readUsePort(e entry) *tuttiv1.UsePort {
-	port := &tuttiv1.UsePort{Name: e.name, Source: e.key.source()}
+func (t *lifeCycle) readUsePort(e entry) (port *tuttiv1.UsePort, reaction node) {
+	port = &tuttiv1.UsePort{Name: e.name, Source: e.key.source()}
 	if !e.value.is(yaml.MappingNode) {
 		port.Places = t.places.some(e.value)
-		return port
+		return port, node{}
 	}
-	f := e.value.fields("port "+e.name, "places", "version")
+	f := e.value.fields("port "+e.name, "places", "version", "on_change")
 	port.Places = t.places.some(f.get("places"))
 	if rule := f.get("version"); rule.is(yaml.MappingNode) {
 		port.Version = &tuttiv1.UsePort_Accepts{Accepts: t.readVersionMap(rule, readForeignVersions)}
 	} else if _, ok := rule.keyword("same"); ok {
 		port.Version = &tuttiv1.UsePort_SameVersion{SameVersion: true}
 	}
-	return port
+	return port, f.get("on_change")
+}
+
+// readReaction reads an `on_change`. One with nothing after it turns the type's usual one off.
+func (t *lifeCycle) readReaction(n node, usual string) string {
+	switch {
+	case !n.present():
+		return usual
+	case n.empty():
+		return ""
+	}
+	return t.behaviors.one(n)
 }
 
 // readForeignVersions reads versions of providers, whose types may be unknown at this site.
