@@ -21,7 +21,7 @@ type auditLine struct {
 
 // log dates the entries that have no time.
 func (s *Server) log(tx *sql.Tx, lines ...auditLine) error {
-	return execEach(tx, `INSERT INTO audit (site, change, fact, entry) VALUES (?, ?, nullif(?, ''), ?) ON CONFLICT DO NOTHING`,
+	return execEach(tx, `INSERT INTO audit (site, change, fact, entry) VALUES ($1, $2, nullif($3, ''), $4) ON CONFLICT DO NOTHING`,
 		lines, func(_ int, line auditLine) []any {
 			entry := line.entry
 			if entry.GetTime() == nil {
@@ -57,9 +57,9 @@ func actionsEnded(change string, entries []*tuttiv1.JournalEntry) (lines []audit
 
 // ReadAudit implements the RPC.
 func (s *Server) ReadAudit(_ context.Context, request *tuttiv1.ReadAuditRequest) (*tuttiv1.ReadAuditResponse, error) {
-	query, args := `SELECT number, entry FROM audit WHERE site = ?`, []any{s.site}
+	query, args := `SELECT number, entry FROM audit WHERE site = $1`, []any{s.site}
 	if change := request.GetChangeId(); change != "" {
-		query, args = query+` AND change = ?`, append(args, change)
+		query, args = query+` AND change = $2`, append(args, change)
 	}
 	entries, next, err := readPage[tuttiv1.AuditEntry](s, request, query, args...)
 	return &tuttiv1.ReadAuditResponse{Entries: entries, NextPageToken: next}, err

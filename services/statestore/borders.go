@@ -33,8 +33,8 @@ func (s *Server) SaveBorder(_ context.Context, request *tuttiv1.SaveBorderReques
 		if slices.Contains(evicted, neighbour) {
 			return status.Errorf(codes.FailedPrecondition, "site %s has evicted site %s", s.site, neighbour)
 		}
-		_, err = tx.Exec(`INSERT INTO borders (site, neighbour, links) VALUES (?, ?, ?)
-			ON CONFLICT DO UPDATE SET links = excluded.links WHERE links <> excluded.links`, s.site, neighbour, blob{border})
+		_, err = tx.Exec(`INSERT INTO borders (site, neighbour, links) VALUES ($1, $2, $3)
+			ON CONFLICT (site, neighbour) DO UPDATE SET links = excluded.links WHERE borders.links <> excluded.links`, s.site, neighbour, blob{border})
 		return err
 	})
 }
@@ -46,10 +46,10 @@ func (s *Server) SaveEviction(_ context.Context, request *tuttiv1.SaveEvictionRe
 		return nil, status.Errorf(codes.InvalidArgument, "site %s can't evict itself", s.site)
 	}
 	return &tuttiv1.SaveEvictionResponse{}, s.writeLinks(func(tx *sql.Tx) error {
-		if _, err := tx.Exec(`INSERT OR IGNORE INTO evictions (site, evicted) VALUES (?, ?)`, s.site, gone); err != nil {
+		if _, err := tx.Exec(`INSERT INTO evictions (site, evicted) VALUES ($1, $2) ON CONFLICT DO NOTHING`, s.site, gone); err != nil {
 			return err
 		}
-		if _, err := tx.Exec(`DELETE FROM borders WHERE site = ? AND neighbour = ?`, s.site, gone); err != nil {
+		if _, err := tx.Exec(`DELETE FROM borders WHERE site = $1 AND neighbour = $2`, s.site, gone); err != nil {
 			return err
 		}
 		return s.log(tx, auditLine{entry: request.GetAudit(), fact: "evicted " + gone})
@@ -57,7 +57,7 @@ func (s *Server) SaveEviction(_ context.Context, request *tuttiv1.SaveEvictionRe
 }
 
 func (s *Server) evicted(tx *sql.Tx) ([]string, error) {
-	return queryColumn[string](tx, `SELECT evicted FROM evictions WHERE site = ? ORDER BY evicted`, s.site)
+	return queryColumn[string](tx, `SELECT evicted FROM evictions WHERE site = $1 ORDER BY evicted`, s.site)
 }
 
 // writeLinks runs statements, and revises the components whose users they change.
@@ -94,7 +94,7 @@ func (s *Server) inbound(tx *sql.Tx, definitions *tuttiv1.Assembly) (links []*tu
 			links = append(links, link)
 		}
 	}
-	borders, err := queryMessages[tuttiv1.Assembly](tx, `SELECT links FROM borders WHERE site = ? ORDER BY neighbour`, s.site)
+	borders, err := queryMessages[tuttiv1.Assembly](tx, `SELECT links FROM borders WHERE site = $1 ORDER BY neighbour`, s.site)
 	if len(borders) == 0 {
 		return links, err
 	}

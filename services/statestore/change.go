@@ -29,7 +29,7 @@ type part struct {
 }
 
 func (s *Server) part(tx *sql.Tx, change string) (p part, err error) {
-	err = tx.QueryRow(`SELECT number, phase FROM parts WHERE site = ? AND change = ?`, s.site, change).Scan(&p.number, &p.phase)
+	err = tx.QueryRow(`SELECT number, phase FROM parts WHERE site = $1 AND change = $2`, s.site, change).Scan(&p.number, &p.phase)
 	if errors.Is(err, sql.ErrNoRows) {
 		return part{}, nil
 	}
@@ -37,14 +37,14 @@ func (s *Server) part(tx *sql.Tx, change string) (p part, err error) {
 }
 
 func (p part) advance(tx *sql.Tx, phase tuttiv1.ChangePhase) error {
-	_, err := tx.Exec(`UPDATE parts SET phase = ? WHERE number = ?`, phase, p.number)
+	_, err := tx.Exec(`UPDATE parts SET phase = $1 WHERE number = $2`, phase, p.number)
 	return err
 }
 
 func (p part) record(tx *sql.Tx) (*tuttiv1.ChangeRecord, error) {
 	var encoded, result []byte
 	var ended bool
-	err := tx.QueryRow(`SELECT record, result, result IS NOT NULL FROM records JOIN parts ON number = part WHERE part = ?`,
+	err := tx.QueryRow(`SELECT record, result, result IS NOT NULL FROM records JOIN parts ON number = part WHERE part = $1`,
 		p.number).Scan(&encoded, &result, &ended)
 	if err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord) error {
 		return err
 	}
 	var p part
-	err = tx.QueryRow(`INSERT INTO parts (site, change, phase) VALUES (?, ?, ?) RETURNING number`,
+	err = tx.QueryRow(`INSERT INTO parts (site, change, phase) VALUES ($1, $2, $3) RETURNING number`,
 		s.site, record.GetId(), prepared).Scan(&p.number)
 	if err != nil {
 		return err
@@ -119,7 +119,7 @@ func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord) error {
 	if record.Assembly, err = moving(assembly, record.GetPlan()); err != nil {
 		return err
 	}
-	_, err = tx.Exec(`INSERT INTO records (part, record) VALUES (?, ?)`, p.number, blob{record})
+	_, err = tx.Exec(`INSERT INTO records (part, record) VALUES ($1, $2)`, p.number, blob{record})
 	return err
 }
 
@@ -160,7 +160,7 @@ func (s *Server) DecideChange(_ context.Context, request *tuttiv1.DecideChangeRe
 		case commit && p.phase == prepared:
 			return p.advance(tx, committed)
 		case !commit && p.phase == prepared:
-			_, err := tx.Exec(`DELETE FROM parts WHERE number = ?`, p.number)
+			_, err := tx.Exec(`DELETE FROM parts WHERE number = $1`, p.number)
 			return err
 		case !commit && p.phase != unknown:
 			return status.Errorf(codes.FailedPrecondition, "site %s has already committed the change %s", s.site, request.GetChangeId())
@@ -178,7 +178,7 @@ func (s *Server) ReleaseChange(_ context.Context, request *tuttiv1.ReleaseChange
 		case prepared, committed:
 			return status.Errorf(codes.FailedPrecondition, "site %s hasn't finished the change %s", s.site, request.GetChangeId())
 		}
-		if _, err := tx.Exec(`DELETE FROM reservations WHERE part = ?`, p.number); err != nil {
+		if _, err := tx.Exec(`DELETE FROM reservations WHERE part = $1`, p.number); err != nil {
 			return err
 		}
 		return p.advance(tx, released)
@@ -196,7 +196,7 @@ func (s *Server) GetChange(_ context.Context, request *tuttiv1.GetChangeRequest)
 		if response.Change, err = p.record(tx); err != nil {
 			return err
 		}
-		response.Journal, err = queryMessages[tuttiv1.JournalEntry](tx, `SELECT entry FROM journal WHERE part = ? ORDER BY position`, p.number)
+		response.Journal, err = queryMessages[tuttiv1.JournalEntry](tx, `SELECT entry FROM journal WHERE part = $1 ORDER BY position`, p.number)
 		return err
 	})
 	if err == nil && response.GetChange() == nil {

@@ -17,9 +17,9 @@ func (s *Server) SaveDossier(_ context.Context, request *tuttiv1.SaveDossierRequ
 		return nil, status.Error(codes.InvalidArgument, "the dossier's change has no id")
 	}
 	return &tuttiv1.SaveDossierResponse{}, s.write(func(tx *sql.Tx) error {
-		saved, err := queryColumn[int64](tx, `INSERT INTO dossiers (site, change, revision, open, dossier) VALUES (?, ?, ?, ?, ?)
-			ON CONFLICT DO UPDATE SET revision = excluded.revision, open = excluded.open, dossier = excluded.dossier
-			WHERE revision < excluded.revision RETURNING number`,
+		saved, err := queryColumn[int64](tx, `INSERT INTO dossiers (site, change, revision, open, dossier) VALUES ($1, $2, $3, $4, $5)
+			ON CONFLICT (site, change) DO UPDATE SET revision = excluded.revision, open = excluded.open, dossier = excluded.dossier
+			WHERE dossiers.revision < excluded.revision RETURNING number`,
 			s.site, dossier.GetChange().GetId(), dossier.GetRevision(), dossier.GetOpen(), blob{dossier})
 		if len(saved) == 0 {
 			return err
@@ -35,7 +35,7 @@ func (s *Server) SaveDossier(_ context.Context, request *tuttiv1.SaveDossierRequ
 // writeFenced is writePart for a caller that may have been overtaken.
 func (s *Server) writeFenced(change string, fence uint64, statements func(*sql.Tx, part) error) error {
 	return s.writePart(change, func(tx *sql.Tx, p part) error {
-		later, err := queryColumn[uint64](tx, `SELECT revision FROM dossiers WHERE site = ? AND change = ? AND revision > ?`, s.site, change, fence)
+		later, err := queryColumn[uint64](tx, `SELECT revision FROM dossiers WHERE site = $1 AND change = $2 AND revision > $3`, s.site, change, fence)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (s *Server) writeFenced(change string, fence uint64, statements func(*sql.T
 func (s *Server) GetDossier(_ context.Context, request *tuttiv1.GetDossierRequest) (*tuttiv1.GetDossierResponse, error) {
 	var found []*tuttiv1.Dossier
 	err := s.read(func(tx *sql.Tx) (err error) {
-		found, err = queryMessages[tuttiv1.Dossier](tx, `SELECT dossier FROM dossiers WHERE site = ? AND change = ?`, s.site, request.GetChangeId())
+		found, err = queryMessages[tuttiv1.Dossier](tx, `SELECT dossier FROM dossiers WHERE site = $1 AND change = $2`, s.site, request.GetChangeId())
 		return err
 	})
 	if err != nil {
@@ -65,6 +65,6 @@ func (s *Server) GetDossier(_ context.Context, request *tuttiv1.GetDossierReques
 // ListDossiers implements the RPC.
 func (s *Server) ListDossiers(_ context.Context, request *tuttiv1.ListDossiersRequest) (*tuttiv1.ListDossiersResponse, error) {
 	dossiers, next, err := readPage[tuttiv1.Dossier](s, request,
-		`SELECT number, dossier FROM dossiers WHERE site = ? AND open >= ?`, s.site, request.GetOpenOnly())
+		`SELECT number, dossier FROM dossiers WHERE site = $1 AND open >= $2`, s.site, request.GetOpenOnly())
 	return &tuttiv1.ListDossiersResponse{Dossiers: dossiers, NextPageToken: next}, err
 }

@@ -23,7 +23,7 @@ func (s *Server) DropGoals(_ context.Context, request *tuttiv1.DropGoalsRequest)
 	return &tuttiv1.DropGoalsResponse{}, s.write(func(tx *sql.Tx) error {
 		var components []string
 		for _, id := range ids {
-			dropped, err := queryMessages[tuttiv1.Goal](tx, `DELETE FROM standing_goals WHERE site = ? AND id = ? RETURNING goal`, s.site, id)
+			dropped, err := queryMessages[tuttiv1.Goal](tx, `DELETE FROM standing_goals WHERE site = $1 AND id = $2 RETURNING goal`, s.site, id)
 			if err != nil {
 				return err
 			}
@@ -42,7 +42,7 @@ func (s *Server) DropGoals(_ context.Context, request *tuttiv1.DropGoalsRequest)
 }
 
 func (s *Server) standingGoals(tx *sql.Tx) ([]*tuttiv1.Goal, error) {
-	return queryMessages[tuttiv1.Goal](tx, `SELECT goal FROM standing_goals WHERE site = ? ORDER BY id`, s.site)
+	return queryMessages[tuttiv1.Goal](tx, `SELECT goal FROM standing_goals WHERE site = $1 ORDER BY id`, s.site)
 }
 
 // letGoalsStand replaces the standing goals by those that hold once a plan has run.
@@ -63,10 +63,11 @@ func (s *Server) letGoalsStand(tx *sql.Tx, plan *tuttiv1.SitePlan) error {
 	if slices.EqualFunc(before, after, func(a, b *tuttiv1.Goal) bool { return proto.Equal(a, b) }) {
 		return nil
 	}
-	if _, err := tx.Exec(`DELETE FROM standing_goals WHERE site = ?`, s.site); err != nil {
+	if _, err := tx.Exec(`DELETE FROM standing_goals WHERE site = $1`, s.site); err != nil {
 		return err
 	}
-	err = execEach(tx, `INSERT OR REPLACE INTO standing_goals (site, id, goal) VALUES (?, ?, ?)`,
+	err = execEach(tx, `INSERT INTO standing_goals (site, id, goal) VALUES ($1, $2, $3)
+		ON CONFLICT (site, id) DO UPDATE SET goal = excluded.goal`,
 		after, func(_ int, g *tuttiv1.Goal) []any { return []any{s.site, g.GetId(), blob{g}} })
 	if err != nil {
 		return err

@@ -9,9 +9,9 @@ import (
 
 // SaveHalt implements the RPC. It is safe to repeat.
 func (s *Server) SaveHalt(_ context.Context, request *tuttiv1.SaveHaltRequest) (*tuttiv1.SaveHaltResponse, error) {
-	statement, kind := `DELETE FROM halts WHERE site = ?`, tuttiv1.AuditKind_AUDIT_KIND_HALT_LIFTED
+	statement, kind := `DELETE FROM halts WHERE site = $1`, tuttiv1.AuditKind_AUDIT_KIND_HALT_LIFTED
 	if request.GetHalted() {
-		statement, kind = `INSERT INTO halts (site) VALUES (?)`, tuttiv1.AuditKind_AUDIT_KIND_HALTED
+		statement, kind = `INSERT INTO halts (site) VALUES ($1)`, tuttiv1.AuditKind_AUDIT_KIND_HALTED
 	}
 	return &tuttiv1.SaveHaltResponse{}, s.write(func(tx *sql.Tx) error {
 		if halted, err := s.halted(tx); err != nil || halted == request.GetHalted() {
@@ -25,6 +25,6 @@ func (s *Server) SaveHalt(_ context.Context, request *tuttiv1.SaveHaltRequest) (
 }
 
 func (s *Server) halted(tx *sql.Tx) (halted bool, err error) {
-	err = tx.QueryRow(`SELECT EXISTS (SELECT 1 FROM halts WHERE site = ?)`, s.site).Scan(&halted)
+	err = tx.QueryRow(`SELECT EXISTS (SELECT 1 FROM halts WHERE site = $1)`, s.site).Scan(&halted)
 	return halted, err
 }

@@ -47,14 +47,14 @@ func (s *Server) AppendJournal(_ context.Context, request *tuttiv1.AppendJournal
 // they can't be added there either.
 func (p part) endsWith(tx *sql.Tx, position int, entries []*tuttiv1.JournalEntry) (bool, error) {
 	var length int
-	if err := tx.QueryRow(`SELECT coalesce(max(position) + 1, 0) FROM journal WHERE part = ?`, p.number).Scan(&length); err != nil {
+	if err := tx.QueryRow(`SELECT coalesce(max(position) + 1, 0) FROM journal WHERE part = $1`, p.number).Scan(&length); err != nil {
 		return false, err
 	}
 	if length == position {
 		return len(entries) == 0, nil
 	}
 	end, err := queryMessages[tuttiv1.JournalEntry](tx,
-		`SELECT entry FROM journal WHERE part = ? AND position >= ? ORDER BY position`, p.number, position)
+		`SELECT entry FROM journal WHERE part = $1 AND position >= $2 ORDER BY position`, p.number, position)
 	if err == nil && (len(end) == 0 || !slices.EqualFunc(end, entries, func(a, b *tuttiv1.JournalEntry) bool { return proto.Equal(a, b) })) {
 		err = status.Errorf(codes.Aborted, "the journal has %d entries, not %d", length, position)
 	}
@@ -62,7 +62,7 @@ func (p part) endsWith(tx *sql.Tx, position int, entries []*tuttiv1.JournalEntry
 }
 
 func (p part) append(tx *sql.Tx, position int, entries []*tuttiv1.JournalEntry) error {
-	return execEach(tx, `INSERT INTO journal (part, position, entry) VALUES (?, ?, ?)`,
+	return execEach(tx, `INSERT INTO journal (part, position, entry) VALUES ($1, $2, $3)`,
 		entries, func(i int, entry *tuttiv1.JournalEntry) []any { return []any{p.number, position + i, blob{entry}} })
 }
 
@@ -76,7 +76,7 @@ func (s *Server) rest(tx *sql.Tx, entries []*tuttiv1.JournalEntry) error {
 			components = append(components, entry.GetEvent().GetComponent())
 		}
 	}
-	err := execEach(tx, `UPDATE components SET place = ?, version = ? WHERE site = ? AND name = ?`,
+	err := execEach(tx, `UPDATE components SET place = $1, version = $2 WHERE site = $3 AND name = $4`,
 		arrivals, func(_ int, entry *tuttiv1.JournalEntry) []any {
 			return []any{entry.GetReached().GetPlace(), entry.GetReached().GetVersion(), s.site, entry.GetEvent().GetComponent()}
 		})
@@ -87,7 +87,7 @@ func (s *Server) rest(tx *sql.Tx, entries []*tuttiv1.JournalEntry) error {
 }
 
 func (s *Server) setResult(tx *sql.Tx, p part, result *tuttiv1.PartResult) error {
-	_, err := tx.Exec(`UPDATE parts SET result = ?1 WHERE number = ?2 AND result IS NOT ?1`, blob{result}, p.number)
+	_, err := tx.Exec(`UPDATE parts SET result = $1 WHERE number = $2 AND result IS DISTINCT FROM $1`, blob{result}, p.number)
 	if err != nil || !result.GetFinished() {
 		return err
 	}

@@ -3,6 +3,7 @@ package statestore
 import (
 	"cmp"
 	"database/sql"
+	"fmt"
 	"math"
 	"strconv"
 
@@ -43,7 +44,7 @@ func readPage[T any, M interface {
 			}
 			message := M(new(T))
 			return message, proto.Unmarshal(encoded, message)
-		}, query+` AND number <= ? ORDER BY number DESC LIMIT ?`, append(args, first, size+1)...)
+		}, query+fmt.Sprintf(` AND number <= %d ORDER BY number DESC LIMIT %d`, first, size+1), args...)
 		return err
 	})
 	if len(page) > size {

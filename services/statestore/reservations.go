@@ -17,7 +17,7 @@ func (s *Server) reservations(tx *sql.Tx) ([]*tuttiv1.Reservation, error) {
 		r := &tuttiv1.Reservation{}
 		return r, rows.Scan(&r.Component, &r.ChangeId, &r.Moves)
 	}, `SELECT component, change, moves FROM parts JOIN reservations ON part = number
-		WHERE site = ? ORDER BY component, change`, s.site)
+		WHERE site = $1 ORDER BY component, change`, s.site)
 }
 
 // claims maps the components that a plan needs to whether it moves them.
@@ -48,7 +48,7 @@ func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan) error {
 			return s.blockedBy(r)
 		}
 	}
-	return execEach(tx, `INSERT INTO reservations (part, component, moves) VALUES (?, ?, ?)`,
+	return execEach(tx, `INSERT INTO reservations (part, component, moves) VALUES ($1, $2, $3)`,
 		slices.Sorted(maps.Keys(moves)), func(_ int, name string) []any { return []any{p.number, name, moves[name]} })
 }
 

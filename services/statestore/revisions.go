@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Server) revision(tx *sql.Tx) (revision uint64, err error) {
-	err = tx.QueryRow(`SELECT coalesce(max(revision), 0) FROM revisions WHERE site = ?`, s.site).Scan(&revision)
+	err = tx.QueryRow(`SELECT coalesce(max(revision), 0) FROM revisions WHERE site = $1`, s.site).Scan(&revision)
 	return revision, err
 }
 
@@ -23,7 +23,8 @@ func (s *Server) revise(tx *sql.Tx, components []string) error {
 	if err != nil {
 		return err
 	}
-	return execEach(tx, `INSERT OR REPLACE INTO revisions (site, component, revision) VALUES (?, ?, ?)`,
+	return execEach(tx, `INSERT INTO revisions (site, component, revision) VALUES ($1, $2, $3)
+		ON CONFLICT (site, component) DO UPDATE SET revision = excluded.revision`,
 		components, func(_ int, name string) []any { return []any{s.site, name, revision + 1} })
 }
 
@@ -36,7 +37,7 @@ func (s *Server) checkFresh(tx *sql.Tx, plan *tuttiv1.SitePlan) error {
 		return status.Errorf(codes.Aborted, "the plan was made on another state than that of site %s; plan again", s.site)
 	}
 	revised, err := queryColumn[string](tx,
-		`SELECT component FROM revisions WHERE site = ? AND revision > ? ORDER BY component`, s.site, plan.GetRevision())
+		`SELECT component FROM revisions WHERE site = $1 AND revision > $2 ORDER BY component`, s.site, plan.GetRevision())
 	needed := claims(plan)
 	for _, name := range revised {
 		if _, stale := needed[name]; stale {

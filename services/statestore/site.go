@@ -30,14 +30,14 @@ func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.Get
 		if site.Evicted, err = s.evicted(tx); err != nil {
 			return err
 		}
-		if site.Borders, err = queryColumn[string](tx, `SELECT neighbour FROM borders WHERE site = ? ORDER BY neighbour`, s.site); err != nil {
+		if site.Borders, err = queryColumn[string](tx, `SELECT neighbour FROM borders WHERE site = $1 ORDER BY neighbour`, s.site); err != nil {
 			return err
 		}
 		if site.Halted, err = s.halted(tx); err != nil {
 			return err
 		}
 		site.OpenChanges, err = queryColumn[string](tx,
-			`SELECT change FROM parts WHERE site = ? AND phase <> ? ORDER BY number`, s.site, released)
+			`SELECT change FROM parts WHERE site = $1 AND phase <> $2 ORDER BY number`, s.site, released)
 		return err
 	})
 	if err != nil {
@@ -81,12 +81,13 @@ func (s *Server) adopt(tx *sql.Tx) error {
 	if err != nil {
 		return err
 	}
-	_, err = tx.Exec(`INSERT INTO sites (name, assembly) VALUES (?, ?)
-		ON CONFLICT DO UPDATE SET assembly = excluded.assembly`, s.site, blob{s.declared})
+	_, err = tx.Exec(`INSERT INTO sites (name, assembly) VALUES ($1, $2)
+		ON CONFLICT (name) DO UPDATE SET assembly = excluded.assembly`, s.site, blob{s.declared})
 	if err != nil {
 		return err
 	}
-	err = execEach(tx, `INSERT OR REPLACE INTO components (site, name, type, place, version) VALUES (?, ?, ?, ?, ?)`,
+	err = execEach(tx, `INSERT INTO components (site, name, type, place, version) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (site, name) DO UPDATE SET type = excluded.type, place = excluded.place, version = excluded.version`,
 		now.GetComponents(), func(_ int, c *tuttiv1.Component) []any {
 			return []any{s.site, c.GetName(), c.GetType(), c.GetState().GetPlace(), c.GetState().GetVersion()}
 		})
@@ -103,14 +104,14 @@ func (s *Server) forgetAbsent(tx *sql.Tx, undeclared []*tuttiv1.Component, types
 	for _, t := range types {
 		initial[t.GetName()] = t.GetInitial()
 	}
-	return execEach(tx, `DELETE FROM components WHERE site = ? AND name = ? AND place = ?
+	return execEach(tx, `DELETE FROM components WHERE site = $1 AND name = $2 AND place = $3
 		AND name NOT IN (SELECT component FROM reservations)`,
 		undeclared, func(_ int, c *tuttiv1.Component) []any { return []any{s.site, c.GetName(), initial[c.GetType()]} })
 }
 
 // storedAssembly returns nil for a site that was never adopted.
 func (s *Server) storedAssembly(tx *sql.Tx) (*tuttiv1.Assembly, error) {
-	found, err := queryMessages[tuttiv1.Assembly](tx, `SELECT assembly FROM sites WHERE name = ?`, s.site)
+	found, err := queryMessages[tuttiv1.Assembly](tx, `SELECT assembly FROM sites WHERE name = $1`, s.site)
 	if len(found) == 0 {
 		return nil, err
 	}
@@ -139,7 +140,7 @@ func (s *Server) currentAssembly(tx *sql.Tx) (*tuttiv1.Assembly, []*tuttiv1.Comp
 	stored, err := queryRows(tx, func(rows *sql.Rows) (*tuttiv1.Component, error) {
 		c := &tuttiv1.Component{State: &tuttiv1.State{}}
 		return c, rows.Scan(&c.Name, &c.Type, &c.State.Place, &c.State.Version)
-	}, `SELECT name, type, place, version FROM components WHERE site = ? ORDER BY name`, s.site)
+	}, `SELECT name, type, place, version FROM components WHERE site = $1 ORDER BY name`, s.site)
 	if err != nil {
 		return nil, nil, err
 	}
