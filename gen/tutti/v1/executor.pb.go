@@ -277,8 +277,10 @@ func (*SettleResponse) Descriptor() ([]byte, []int) {
 }
 
 type StopRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// The store has ended the part where it is. The executor lets go of it for good, and writes nothing more.
+	Abandoned     bool `protobuf:"varint,2,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -318,6 +320,13 @@ func (x *StopRequest) GetChangeId() string {
 		return x.ChangeId
 	}
 	return ""
+}
+
+func (x *StopRequest) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
 }
 
 type StopResponse struct {
@@ -748,9 +757,10 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"transition\x12\x12\n" +
 	"\x04done\x18\x04 \x01(\bR\x04done\x12-\n" +
 	"\x06values\x18\x05 \x03(\v2\x15.tutti.v1.PublicationR\x06values\"\x10\n" +
-	"\x0eSettleResponse\"3\n" +
+	"\x0eSettleResponse\"Q\n" +
 	"\vStopRequest\x12$\n" +
-	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"\x0e\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x1c\n" +
+	"\tabandoned\x18\x02 \x01(\bR\tabandoned\"\x0e\n" +
 	"\fStopResponse\"H\n" +
 	"\fWatchRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x12\n" +

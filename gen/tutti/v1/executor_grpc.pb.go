@@ -42,8 +42,9 @@ type ExecutorServiceClient interface {
 	// committed here.
 	Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error)
 	// Settle is a person's word on the actions of one component that failed or were cut off: they run
-	// again, or count as done. It fails with FAILED_PRECONDITION if there is none, and otherwise does
-	// what Start does.
+	// again, or count as done. It fails with FAILED_PRECONDITION if there is none, or with
+	// INVALID_ARGUMENT for values on a port that none of them publishes on, and then changes nothing.
+	// Otherwise it also does what Start does.
 	Settle(ctx context.Context, in *SettleRequest, opts ...grpc.CallOption) (*SettleResponse, error)
 	// Watch replays a change's journal, always sends a first response, and then follows the journal
 	// until this site's part has finished. It fails if the executor closes or breaks down.
@@ -159,8 +160,9 @@ type ExecutorServiceServer interface {
 	// committed here.
 	Stop(context.Context, *StopRequest) (*StopResponse, error)
 	// Settle is a person's word on the actions of one component that failed or were cut off: they run
-	// again, or count as done. It fails with FAILED_PRECONDITION if there is none, and otherwise does
-	// what Start does.
+	// again, or count as done. It fails with FAILED_PRECONDITION if there is none, or with
+	// INVALID_ARGUMENT for values on a port that none of them publishes on, and then changes nothing.
+	// Otherwise it also does what Start does.
 	Settle(context.Context, *SettleRequest) (*SettleResponse, error)
 	// Watch replays a change's journal, always sends a first response, and then follows the journal
 	// until this site's part has finished. It fails if the executor closes or breaks down.

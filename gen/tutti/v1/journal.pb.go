@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -30,8 +31,8 @@ const (
 	EntryKind_ENTRY_KIND_UNSPECIFIED EntryKind = 0
 	// The event has happened. A `start` happens again when its action is retried.
 	EntryKind_ENTRY_KIND_HAPPENED EntryKind = 1
-	// The action of this `start` has succeeded, and the plan's order holds its `end` back, or its
-	// check has found it done.
+	// The action of this `start` has succeeded, and there is more to say than its `end` does: it has
+	// published values, the plan's order holds the `end` back, or a check or a person has found it done.
 	EntryKind_ENTRY_KIND_SUCCEEDED EntryKind = 2
 	// The action of this `start` has failed.
 	EntryKind_ENTRY_KIND_FAILED EntryKind = 3
@@ -103,7 +104,11 @@ type JournalEntry struct {
 	Values []*Publication `protobuf:"bytes,8,rep,name=values,proto3" json:"values,omitempty"`
 	// Beside `reached`: the values of all the component's providers, as the run's last action got them
 	// or, in a run with none, as they were at its end.
-	Received      []*Publication `protobuf:"bytes,9,rep,name=received,proto3" json:"received,omitempty"`
+	Received []*Publication `protobuf:"bytes,9,rep,name=received,proto3" json:"received,omitempty"`
+	// For an action that failed, and runs again without a person.
+	Retry *Retry `protobuf:"bytes,10,opt,name=retry,proto3" json:"retry,omitempty"`
+	// A person has asked for this `start`, or has said that the action is done.
+	Resolved      bool `protobuf:"varint,11,opt,name=resolved,proto3" json:"resolved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,6 +206,91 @@ func (x *JournalEntry) GetReceived() []*Publication {
 	return nil
 }
 
+func (x *JournalEntry) GetRetry() *Retry {
+	if x != nil {
+		return x.Retry
+	}
+	return nil
+}
+
+func (x *JournalEntry) GetResolved() bool {
+	if x != nil {
+		return x.Resolved
+	}
+	return false
+}
+
+// Retry says when an action that has failed runs again.
+type Retry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which of the transition's retries it is, from 1, and how many that has.
+	Number uint32               `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Limit  uint32               `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	Pause  *durationpb.Duration `protobuf:"bytes,3,opt,name=pause,proto3" json:"pause,omitempty"`
+	// When the pause ends, by the clock of the action's site.
+	At            *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Retry) Reset() {
+	*x = Retry{}
+	mi := &file_tutti_v1_journal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Retry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Retry) ProtoMessage() {}
+
+func (x *Retry) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_journal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Retry.ProtoReflect.Descriptor instead.
+func (*Retry) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_journal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Retry) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Retry) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Retry) GetPause() *durationpb.Duration {
+	if x != nil {
+		return x.Pause
+	}
+	return nil
+}
+
+func (x *Retry) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
 // Obstacle is the root cause of events that won't happen. It crosses sites, so it holds no output.
 type Obstacle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -217,7 +307,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_tutti_v1_journal_proto_msgTypes[1]
+	mi := &file_tutti_v1_journal_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +319,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_journal_proto_msgTypes[1]
+	mi := &file_tutti_v1_journal_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +332,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_journal_proto_rawDescGZIP(), []int{1}
+	return file_tutti_v1_journal_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Obstacle) GetEvent() *EventRef {
@@ -286,7 +376,7 @@ type Holdup struct {
 
 func (x *Holdup) Reset() {
 	*x = Holdup{}
-	mi := &file_tutti_v1_journal_proto_msgTypes[2]
+	mi := &file_tutti_v1_journal_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -298,7 +388,7 @@ func (x *Holdup) String() string {
 func (*Holdup) ProtoMessage() {}
 
 func (x *Holdup) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_journal_proto_msgTypes[2]
+	mi := &file_tutti_v1_journal_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -311,7 +401,7 @@ func (x *Holdup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
 func (*Holdup) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_journal_proto_rawDescGZIP(), []int{2}
+	return file_tutti_v1_journal_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Holdup) GetEvent() *EventRef {
@@ -349,7 +439,7 @@ type PartResult struct {
 
 func (x *PartResult) Reset() {
 	*x = PartResult{}
-	mi := &file_tutti_v1_journal_proto_msgTypes[3]
+	mi := &file_tutti_v1_journal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -361,7 +451,7 @@ func (x *PartResult) String() string {
 func (*PartResult) ProtoMessage() {}
 
 func (x *PartResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_journal_proto_msgTypes[3]
+	mi := &file_tutti_v1_journal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -374,7 +464,7 @@ func (x *PartResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartResult.ProtoReflect.Descriptor instead.
 func (*PartResult) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_journal_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_journal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PartResult) GetFinished() bool {
@@ -402,7 +492,7 @@ var File_tutti_v1_journal_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x16tutti/v1/journal.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xfc\x02\n" +
+	"\x16tutti/v1/journal.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xbf\x03\n" +
 	"\fJournalEntry\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.tutti.v1.EntryKindB\n" +
 	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x04kind\x120\n" +
@@ -413,7 +503,15 @@ const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\x05error\x18\x06 \x01(\tR\x05error\x12\x16\n" +
 	"\x06output\x18\a \x01(\fR\x06output\x12-\n" +
 	"\x06values\x18\b \x03(\v2\x15.tutti.v1.PublicationR\x06values\x121\n" +
-	"\breceived\x18\t \x03(\v2\x15.tutti.v1.PublicationR\breceived\"\x9c\x01\n" +
+	"\breceived\x18\t \x03(\v2\x15.tutti.v1.PublicationR\breceived\x12%\n" +
+	"\x05retry\x18\n" +
+	" \x01(\v2\x0f.tutti.v1.RetryR\x05retry\x12\x1a\n" +
+	"\bresolved\x18\v \x01(\bR\bresolved\"\x92\x01\n" +
+	"\x05Retry\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\x12/\n" +
+	"\x05pause\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05pause\x12*\n" +
+	"\x02at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\x9c\x01\n" +
 	"\bObstacle\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12\x1a\n" +
 	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12'\n" +
@@ -449,37 +547,42 @@ func file_tutti_v1_journal_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_tutti_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_tutti_v1_journal_proto_goTypes = []any{
 	(EntryKind)(0),                // 0: tutti.v1.EntryKind
 	(*JournalEntry)(nil),          // 1: tutti.v1.JournalEntry
-	(*Obstacle)(nil),              // 2: tutti.v1.Obstacle
-	(*Holdup)(nil),                // 3: tutti.v1.Holdup
-	(*PartResult)(nil),            // 4: tutti.v1.PartResult
-	(*EventRef)(nil),              // 5: tutti.v1.EventRef
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*State)(nil),                 // 7: tutti.v1.State
-	(*Publication)(nil),           // 8: tutti.v1.Publication
+	(*Retry)(nil),                 // 2: tutti.v1.Retry
+	(*Obstacle)(nil),              // 3: tutti.v1.Obstacle
+	(*Holdup)(nil),                // 4: tutti.v1.Holdup
+	(*PartResult)(nil),            // 5: tutti.v1.PartResult
+	(*EventRef)(nil),              // 6: tutti.v1.EventRef
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*State)(nil),                 // 8: tutti.v1.State
+	(*Publication)(nil),           // 9: tutti.v1.Publication
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
 }
 var file_tutti_v1_journal_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.JournalEntry.kind:type_name -> tutti.v1.EntryKind
-	5,  // 1: tutti.v1.JournalEntry.event:type_name -> tutti.v1.EventRef
-	6,  // 2: tutti.v1.JournalEntry.time:type_name -> google.protobuf.Timestamp
-	7,  // 3: tutti.v1.JournalEntry.reached:type_name -> tutti.v1.State
-	8,  // 4: tutti.v1.JournalEntry.values:type_name -> tutti.v1.Publication
-	8,  // 5: tutti.v1.JournalEntry.received:type_name -> tutti.v1.Publication
-	5,  // 6: tutti.v1.Obstacle.event:type_name -> tutti.v1.EventRef
-	0,  // 7: tutti.v1.Obstacle.kind:type_name -> tutti.v1.EntryKind
-	5,  // 8: tutti.v1.Holdup.event:type_name -> tutti.v1.EventRef
-	5,  // 9: tutti.v1.Holdup.awaited:type_name -> tutti.v1.EventRef
-	2,  // 10: tutti.v1.Holdup.obstacle:type_name -> tutti.v1.Obstacle
-	1,  // 11: tutti.v1.PartResult.failures:type_name -> tutti.v1.JournalEntry
-	3,  // 12: tutti.v1.PartResult.holdups:type_name -> tutti.v1.Holdup
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	6,  // 1: tutti.v1.JournalEntry.event:type_name -> tutti.v1.EventRef
+	7,  // 2: tutti.v1.JournalEntry.time:type_name -> google.protobuf.Timestamp
+	8,  // 3: tutti.v1.JournalEntry.reached:type_name -> tutti.v1.State
+	9,  // 4: tutti.v1.JournalEntry.values:type_name -> tutti.v1.Publication
+	9,  // 5: tutti.v1.JournalEntry.received:type_name -> tutti.v1.Publication
+	2,  // 6: tutti.v1.JournalEntry.retry:type_name -> tutti.v1.Retry
+	10, // 7: tutti.v1.Retry.pause:type_name -> google.protobuf.Duration
+	7,  // 8: tutti.v1.Retry.at:type_name -> google.protobuf.Timestamp
+	6,  // 9: tutti.v1.Obstacle.event:type_name -> tutti.v1.EventRef
+	0,  // 10: tutti.v1.Obstacle.kind:type_name -> tutti.v1.EntryKind
+	6,  // 11: tutti.v1.Holdup.event:type_name -> tutti.v1.EventRef
+	6,  // 12: tutti.v1.Holdup.awaited:type_name -> tutti.v1.EventRef
+	3,  // 13: tutti.v1.Holdup.obstacle:type_name -> tutti.v1.Obstacle
+	1,  // 14: tutti.v1.PartResult.failures:type_name -> tutti.v1.JournalEntry
+	4,  // 15: tutti.v1.PartResult.holdups:type_name -> tutti.v1.Holdup
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_journal_proto_init() }
@@ -495,7 +598,7 @@ func file_tutti_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_journal_proto_rawDesc), len(file_tutti_v1_journal_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

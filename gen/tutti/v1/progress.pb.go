@@ -38,7 +38,10 @@ type Progress struct {
 	// earlier time called blocked.
 	Complete bool `protobuf:"varint,4,opt,name=complete,proto3" json:"complete,omitempty"`
 	// The sender still waits for events of the receiver, and wants to hear how they stand.
-	Asks          bool `protobuf:"varint,5,opt,name=asks,proto3" json:"asks,omitempty"`
+	Asks bool `protobuf:"varint,5,opt,name=asks,proto3" json:"asks,omitempty"`
+	// The latest values on the ports that the receiver uses, of the components in `happened`. A message
+	// that another site passes on has none.
+	Values        []*Publication `protobuf:"bytes,6,rep,name=values,proto3" json:"values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -108,6 +111,13 @@ func (x *Progress) GetAsks() bool {
 	return false
 }
 
+func (x *Progress) GetValues() []*Publication {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 // BlockedEvent is an event that won't happen, and why.
 type BlockedEvent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -165,13 +175,14 @@ var File_tutti_v1_progress_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_progress_proto_rawDesc = "" +
 	"\n" +
-	"\x17tutti/v1/progress.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tutti/v1/journal.proto\x1a\x13tutti/v1/plan.proto\"\xcc\x01\n" +
+	"\x17tutti/v1/progress.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xfb\x01\n" +
 	"\bProgress\x12.\n" +
 	"\bhappened\x18\x01 \x03(\v2\x12.tutti.v1.EventRefR\bhappened\x120\n" +
 	"\ablocked\x18\x02 \x03(\v2\x16.tutti.v1.BlockedEventR\ablocked\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
 	"\bcomplete\x18\x04 \x01(\bR\bcomplete\x12\x12\n" +
-	"\x04asks\x18\x05 \x01(\bR\x04asks\"h\n" +
+	"\x04asks\x18\x05 \x01(\bR\x04asks\x12-\n" +
+	"\x06values\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\x06values\"h\n" +
 	"\fBlockedEvent\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12.\n" +
 	"\bobstacle\x18\x02 \x01(\v2\x12.tutti.v1.ObstacleR\bobstacleB\x90\x01\n" +
@@ -195,19 +206,21 @@ var file_tutti_v1_progress_proto_goTypes = []any{
 	(*BlockedEvent)(nil),          // 1: tutti.v1.BlockedEvent
 	(*EventRef)(nil),              // 2: tutti.v1.EventRef
 	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
-	(*Obstacle)(nil),              // 4: tutti.v1.Obstacle
+	(*Publication)(nil),           // 4: tutti.v1.Publication
+	(*Obstacle)(nil),              // 5: tutti.v1.Obstacle
 }
 var file_tutti_v1_progress_proto_depIdxs = []int32{
 	2, // 0: tutti.v1.Progress.happened:type_name -> tutti.v1.EventRef
 	1, // 1: tutti.v1.Progress.blocked:type_name -> tutti.v1.BlockedEvent
 	3, // 2: tutti.v1.Progress.time:type_name -> google.protobuf.Timestamp
-	2, // 3: tutti.v1.BlockedEvent.event:type_name -> tutti.v1.EventRef
-	4, // 4: tutti.v1.BlockedEvent.obstacle:type_name -> tutti.v1.Obstacle
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	4, // 3: tutti.v1.Progress.values:type_name -> tutti.v1.Publication
+	2, // 4: tutti.v1.BlockedEvent.event:type_name -> tutti.v1.EventRef
+	5, // 5: tutti.v1.BlockedEvent.obstacle:type_name -> tutti.v1.Obstacle
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_progress_proto_init() }
@@ -216,6 +229,7 @@ func file_tutti_v1_progress_proto_init() {
 		return
 	}
 	file_tutti_v1_journal_proto_init()
+	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
