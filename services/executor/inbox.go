@@ -32,6 +32,11 @@ func (in *inbox) put(next input) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.inputs = append(in.inputs, next)
+	in.nudge()
+}
+
+// nudge has the part make a move, though there may be nothing to take.
+func (in *inbox) nudge() {
 	select {
 	case in.filled <- struct{}{}:
 	default:

@@ -28,6 +28,10 @@ type part struct {
 	game   *game.Game
 	stored view
 	orders tuttiv1.Orders
+	// abandoned means that the store has ended the part with events missing.
+	abandoned bool
+	// paused gets a value when a retry is due. It is nil if none waits.
+	paused <-chan time.Time
 	// reported has the attempts whose outcomes the next write stores.
 	reported []game.Action
 }
@@ -56,6 +60,7 @@ func (p *part) load(ctx context.Context) (context.Context, error) {
 	if p.game, err = game.New(change, stored.GetJournal(), site.GetAssembly()); err != nil {
 		return nil, status.Errorf(codes.DataLoss, "site %s can't run the change %s: %v", s.config.Site, p.change, err)
 	}
+	p.abandoned = change.GetPhase() > tuttiv1.ChangePhase_CHANGE_PHASE_COMMITTED && !p.game.Finished()
 	p.game.Halt(site.GetHalted())
 	for _, evicted := range site.GetEvicted() {
 		p.game.Evict(evicted)
@@ -67,6 +72,11 @@ func (p *part) load(ctx context.Context) (context.Context, error) {
 // play runs the part until it has finished, or the executor closes. All that arrives during one
 // write to the journal goes into the next.
 func (p *part) play(ctx context.Context) error {
+	if config := p.server.config; config.Slots != nil {
+		claim := config.Slots.claim(config.Run, p.inbox.nudge)
+		defer claim.drop()
+		p.game.Limit(claim)
+	}
 	// After a breakdown nothing can be recorded, so nothing may go on running.
 	defer p.crew.Wait()
 	defer p.crew.cutOff(func() {})
@@ -77,6 +87,12 @@ func (p *part) play(ctx context.Context) error {
 		inputs := p.inbox.take()
 		for _, in := range inputs {
 			in.apply(p)
+		}
+		if p.abandoned || p.orders == tuttiv1.Orders_ORDERS_UNSPECIFIED {
+			if p.leave(inputs) {
+				return nil
+			}
+			continue
 		}
 		err := p.advance(ctx)
 		answer(inputs, err)
@@ -90,6 +106,7 @@ func (p *part) play(ctx context.Context) error {
 		}
 		select {
 		case <-p.inbox.filled:
+		case <-p.paused:
 		case <-asking.C:
 			p.game.Ask()
 		case <-closing:
@@ -98,11 +115,29 @@ func (p *part) play(ctx context.Context) error {
 	}
 }
 
+// leave lets go of a part that isn't to be played, unless it still has something to take in. Either it
+// was abandoned, or it was loaded only for a call that it has refused.
+func (p *part) leave(inputs []input) bool {
+	if p.abandoned {
+		p.stored.result = &tuttiv1.PartResult{Finished: true, Failures: p.stored.result.GetFailures(), Holdups: p.stored.result.GetHoldups()}
+		p.server.show(p, p.stored)
+	}
+	answer(inputs, nil)
+	return p.server.retire(p)
+}
+
+// start undoes a stop.
+func (p *part) start(retry bool) {
+	p.orders = tuttiv1.Orders_ORDERS_START
+	p.crew.renew()
+	p.game.Resume(retry)
+}
+
 // stop cuts the jobs off at once, even while the part waits for its store.
-func (p *part) stop(done chan<- error) {
+func (p *part) stop(abandoned bool, done chan<- error) {
 	p.crew.cutOff(func() {
 		p.inbox.put(input{done: done, apply: func(p *part) {
-			p.orders = tuttiv1.Orders_ORDERS_STOP
+			p.orders, p.abandoned = tuttiv1.Orders_ORDERS_STOP, p.abandoned || abandoned
 			p.crew.cutOff(p.game.Stop)
 		}})
 	})
@@ -111,6 +146,9 @@ func (p *part) stop(done chan<- error) {
 func (p *part) advance(ctx context.Context) error {
 	s := p.server
 	effects := p.game.Advance(s.config.Now())
+	if p.paused = nil; effects.Wake > 0 {
+		p.paused = time.After(effects.Wake)
+	}
 	changed, err := p.store(ctx, effects)
 	if err != nil {
 		return err

@@ -39,7 +39,7 @@ func (s *Server) answerFromJournal(ctx context.Context, change string, asker gam
 	if err != nil {
 		return
 	}
-	if progress := game.Answer(stored.GetChange().GetPlan(), stored.GetJournal(), asker); progress != nil {
+	if progress := game.Answer(stored.GetChange(), stored.GetJournal(), asker); progress != nil {
 		s.post(ctx, envelopeOf(ctx, change, game.Message{To: asker, Progress: progress}, "answer"))
 	}
 }

@@ -5,7 +5,7 @@ package executor
 import (
 	"cmp"
 	"context"
-
+	"errors"
 	"sync"
 	"time"
 
@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/game"
 )
 
 // Config is what a site's executor needs.
@@ -57,6 +58,9 @@ func New(config Config) *Server {
 		halting: make(chan struct{}, 1), parts: map[string]*part{}, begun: make(chan struct{}),
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
+	if config.Slots != nil {
+		config.Slots.addSite()
+	}
 	return s
 }
 
@@ -73,16 +77,44 @@ func (s *Server) Start(ctx context.Context, request *tuttiv1.StartRequest) (_ *t
 			if site != nil {
 				p.game.Refresh(site.GetAssembly())
 			}
-			p.orders = tuttiv1.Orders_ORDERS_START
-			p.crew.renew()
-			p.game.Resume(request.GetRetry())
+			p.start(request.GetRetry())
 		}})
 	})
 }
 
+// Settle implements the RPC.
+func (s *Server) Settle(ctx context.Context, request *tuttiv1.SettleRequest) (*tuttiv1.SettleResponse, error) {
+	site, err := persist(ctx, s.closing, s.config.Store.GetSite, &tuttiv1.GetSiteRequest{})
+	if err != nil {
+		return nil, err
+	}
+	var refusal error
+	err = s.command(ctx, request.GetChangeId(), func(p *part, done chan<- error) {
+		p.inbox.put(input{done: done, apply: func(p *part) { refusal = p.settle(request, site.GetAssembly()) }})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &tuttiv1.SettleResponse{}, refusal
+}
+
+func (p *part) settle(request *tuttiv1.SettleRequest, declared *tuttiv1.Assembly) error {
+	if p.abandoned {
+		return status.Errorf(codes.FailedPrecondition, "the change %s was abandoned", p.change)
+	}
+	switch err := p.game.Settle(request, declared); {
+	case errors.Is(err, game.ErrNothingToSettle):
+		return status.Error(codes.FailedPrecondition, err.Error())
+	case err != nil:
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	p.start(false)
+	return nil
+}
+
 // Stop implements the RPC.
 func (s *Server) Stop(ctx context.Context, request *tuttiv1.StopRequest) (*tuttiv1.StopResponse, error) {
-	err := s.command(ctx, request.GetChangeId(), (*part).stop)
+	err := s.command(ctx, request.GetChangeId(), func(p *part, done chan<- error) { p.stop(request.GetAbandoned(), done) })
 	if code := status.Code(err); code == codes.NotFound || code == codes.FailedPrecondition {
 		err = nil
 	}
@@ -131,7 +163,7 @@ func awaitAll(ctx context.Context, heard []<-chan error) error {
 func (s *Server) Close() {
 	s.mu.Lock()
 	for _, p := range s.parts {
-		p.stop(nil)
+		p.stop(false, nil)
 	}
 	s.close()
 	s.mu.Unlock()

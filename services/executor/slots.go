@@ -1,12 +1,137 @@
 package executor
 
-// Slots limits how many actions run at once.
-type Slots struct{ limit uint }
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tutti-mesh/tutti/services/executor/game"
+)
+
+// gathering is how long the last free slots wait before they are given out, where several sites share
+// them. The end of an action frees its slot sooner than another site hears that it may go on.
+const gathering = 25 * time.Millisecond
+
+// Slots limits how many actions run at once. A free one goes to the action with the longest path to
+// the end of its change, whichever part has that.
+type Slots struct {
+	limit int
+
+	mu    sync.Mutex
+	sites int
+	// claims is oldest first.
+	claims []*claim
+	// gather is set while the last free slots are wanted, and gathered once they may be given out.
+	gather   *time.Timer
+	gathered bool
+}
 
 // NewSlots returns that many slots, or nil for 0.
 func NewSlots(limit uint) *Slots {
 	if limit == 0 {
 		return nil
 	}
-	return &Slots{limit}
+	return &Slots{limit: int(min(limit, math.MaxInt32))}
+}
+
+// claim is one part's gate. A slot is the part's only once its game has taken it, so nothing has to
+// be handed back when the part is stopped or halted in between.
+type claim struct {
+	slots     *Slots
+	simulated bool
+	// wake has the part ask again. It doesn't block.
+	wake func()
+
+	// These are guarded by the lock of the slots. share is how many more it would get now.
+	held, share int
+	paths       []time.Duration
+}
+
+func (s *Slots) addSite() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sites++
+}
+
+func (s *Slots) claim(run Runner, wake func()) *claim {
+	_, simulated := run.(Simulation)
+	c := &claim{slots: s, simulated: simulated, wake: wake}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.claims = append(s.claims, c)
+	return c
+}
+
+// Limits implements game.Gate.
+func (c *claim) Limits(action game.Action) bool {
+	return c.simulated || action.Transition.GetAction() != nil
+}
+
+// Admit implements game.Gate.
+func (c *claim) Admit(held int, paths []time.Duration) int {
+	s := c.slots
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.held, c.paths = held, paths
+	s.divide(c)
+	admitted := c.share
+	c.held, c.paths = held+admitted, paths[admitted:]
+	return admitted
+}
+
+// drop frees all that the part holds, once nothing of it runs.
+func (c *claim) drop() {
+	s := c.slots
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.claims = slices.DeleteFunc(s.claims, func(other *claim) bool { return other == c })
+	s.divide(nil)
+}
+
+// divide works out each claim's share of the free slots, and wakes those that have one, except the one that asks.
+func (s *Slots) divide(asker *claim) {
+	type bid struct {
+		*claim
+		path time.Duration
+	}
+	var bids []bid
+	free := s.limit
+	for _, c := range s.claims {
+		free, c.share = free-c.held, 0
+		for _, path := range c.paths[:min(len(c.paths), s.limit)] {
+			bids = append(bids, bid{c, path})
+		}
+	}
+	if s.waits(s.sites > 1 && free > 0 && len(bids) >= free) || free <= 0 {
+		return
+	}
+	slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Compare(b.path, a.path) })
+	for _, b := range bids[:min(len(bids), free)] {
+		if b.share++; b.share == 1 && b.claim != asker {
+			b.wake()
+		}
+	}
+}
+
+// waits reports whether it is too early to give out slots that are scarce.
+func (s *Slots) waits(scarce bool) bool {
+	switch {
+	case !scarce && s.gather != nil:
+		s.gather.Stop()
+		s.gather, s.gathered = nil, false
+	case scarce && s.gather == nil:
+		var timer *time.Timer
+		timer = time.AfterFunc(gathering, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if s.gather == timer {
+				s.gathered = true
+				s.divide(nil)
+			}
+		})
+		s.gather = timer
+	}
+	return scarce && !s.gathered
 }

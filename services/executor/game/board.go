@@ -2,6 +2,7 @@ package game
 
 import (
 	"fmt"
+	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -13,8 +14,8 @@ type node struct {
 	behavior string
 	// task is set on a start and on its end.
 	task *task
-	// reaches is set on the enter that ends a run.
-	reaches *tuttiv1.State
+	// ends is set on the enter that ends a run.
+	ends *run
 
 	// follows comes from the component's life cycle, and awaits from the plan's order.
 	follows, awaits []*node
@@ -26,6 +27,10 @@ type node struct {
 	missing  int
 	happened bool
 	obstacle *tuttiv1.Obstacle
+
+	// path is the longest from it to the end of the change, once it is measured.
+	path     time.Duration
+	measured bool
 }
 
 func (n *node) precede(later *node) {
@@ -47,6 +52,9 @@ type board struct {
 	local []*node
 	tasks []*task
 	byID  map[model.EventID]*node
+	// components is by name, and used has the ports of their providers.
+	components map[string]*component
+	used       map[model.PortRef]bool
 	// waits is by the site of the user that they protect.
 	waits map[string][]wait
 
@@ -64,19 +72,26 @@ func newBoard(change *tuttiv1.ChangeRecord) (*board, error) {
 		}
 		types[def.GetName()] = t
 	}
-	typeOf := map[string]*model.Type{}
+	defs := map[string]*tuttiv1.Component{}
 	for _, c := range assembly.GetComponents() {
-		typeOf[c.GetName()] = types[c.GetType()]
+		defs[c.GetName()] = c
 	}
 	b := &board{
-		site: plan.GetSite(), change: change.GetId(),
+		site: plan.GetSite(), change: change.GetId(), components: map[string]*component{},
 		byID: map[model.EventID]*node{}, waits: map[string][]wait{}, byWay: map[Way]*channel{},
 	}
 	for _, c := range plan.GetComponents() {
-		if err := b.addComponent(c, typeOf[c.GetComponent()]); err != nil {
+		def := defs[c.GetComponent()]
+		if err := b.addComponent(c, def, types[def.GetType()]); err != nil {
 			return nil, err
 		}
 	}
+	for _, edit := range plan.GetEdits() {
+		if err := b.addEdit(edit); err != nil {
+			return nil, err
+		}
+	}
+	b.used = usedPorts(b.components)
 	for _, edge := range plan.GetOrder() {
 		if err := b.addEdge(edge); err != nil {
 			return nil, err
@@ -85,7 +100,7 @@ func newBoard(change *tuttiv1.ChangeRecord) (*board, error) {
 	return b, nil
 }
 
-func (b *board) addComponent(plan *tuttiv1.ComponentPlan, t *model.Type) error {
+func (b *board) addComponent(plan *tuttiv1.ComponentPlan, def *tuttiv1.Component, t *model.Type) error {
 	if t == nil {
 		return fmt.Errorf("site %s has no component %s", b.site, plan.GetComponent())
 	}
@@ -93,31 +108,35 @@ func (b *board) addComponent(plan *tuttiv1.ComponentPlan, t *model.Type) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", plan.GetComponent(), err)
 	}
+	c := newComponent(def, plan.GetFrom().GetPlace() == t.Def.GetInitial())
+	b.components[def.GetName()] = c
 	var previous *node
 	for step, move := range moves {
-		nodes := b.addRun(plan.GetComponent(), step, move, t.Def)
+		r := &run{component: c, reaches: move.End().Proto()}
+		nodes := b.addRun(r, step, move, t.Def)
 		if previous != nil {
 			follow(previous, nodes[0])
 		}
 		previous = nodes[len(nodes)-1]
-		previous.reaches = move.End().Proto()
+		previous.ends = r
 	}
 	return nil
 }
 
-func (b *board) addRun(component string, step int, move model.Move, t *tuttiv1.Type) []*node {
-	behavior := move.Run.Behavior.GetName()
+func (b *board) addRun(r *run, step int, move model.Move, t *tuttiv1.Type) []*node {
+	behavior, def := move.Run.Behavior.GetName(), r.component.def
 	nodes := make([]*node, len(move.Run.Events))
 	for i, event := range move.Run.Events {
-		n := &node{id: model.EventID{Component: component, Step: step, Kind: event.Kind, Name: event.Name}, behavior: behavior}
+		n := &node{id: model.EventID{Component: def.GetName(), Step: step, Kind: event.Kind, Name: event.Name}, behavior: behavior}
 		nodes[i], b.byID[n.id] = n, n
 		for _, token := range event.Takes {
 			follow(nodes[move.Run.Tokens[token].From], n)
 		}
 		if event.Kind == model.End {
 			start := n.follows[0]
-			n.task = &task{typeName: t.GetName(), start: start, end: n, Action: Action{
+			n.task = &task{run: r, start: start, end: n, Action: Action{
 				Change: b.change, Start: start.id, Behavior: behavior, Transition: event.Transition, Version: move.To, Directory: t.GetDirectory(),
+				Host: def.GetHost(), Params: def.GetParams(), Former: r.component.former,
 			}}
 			start.task = n.task
 			n.missing++

@@ -22,6 +22,8 @@ type Effects struct {
 	Result *tuttiv1.PartResult
 	// Halted is set for as long as a halt keeps something from starting.
 	Halted bool
+	// Wake, unless it is zero, is how soon Advance has a retry to start.
+	Wake time.Duration
 }
 
 // Game is the state of one site's part of a change.
@@ -39,6 +41,14 @@ type Game struct {
 	blocked     []*node
 	blockedHere int
 
+	// gate may be nil. queue has the actions that wait for it, during an Advance.
+	gate  Gate
+	queue []*task
+
+	values ledger
+	// heard has the other sites' values that the journal lacks.
+	heard []*tuttiv1.Publication
+
 	// latest is the latest time that this site knows of.
 	latest  time.Time
 	effects Effects
@@ -51,7 +61,8 @@ func New(change *tuttiv1.ChangeRecord, journal []*tuttiv1.JournalEntry, declared
 	if err != nil {
 		return nil, err
 	}
-	g := &Game{board: b, open: len(b.local)}
+	g := &Game{board: b, open: len(b.local), values: newLedger(change)}
+	g.recall(change.GetValues())
 	g.Refresh(declared)
 	for _, n := range b.local {
 		if n.missing == 0 {
@@ -72,7 +83,7 @@ func New(change *tuttiv1.ChangeRecord, journal []*tuttiv1.JournalEntry, declared
 func (g *Game) Stop() {
 	g.stopped = true
 	for _, t := range g.tasks {
-		t.due, t.retry = none, false
+		t.due, t.retry, t.done = none, false, nil
 	}
 }
 
@@ -84,10 +95,13 @@ func (g *Game) Resume(retry bool) {
 	}
 	g.stopped = false
 	for _, t := range g.tasks {
-		t.retry = t.retry || retry && (t.failure != nil || t.doing == Rejoin)
-		t.settle()
+		t.retry = t.retry || retry && t.unsettled()
+		g.decide(t)
 	}
 }
+
+// Finished reports whether every event has happened.
+func (g *Game) Finished() bool { return g.open == 0 }
 
 // Halt holds back what Stop does, but is no obstacle: the part goes on once it is lifted.
 func (g *Game) Halt(halted bool) { g.halted = halted }
@@ -95,26 +109,27 @@ func (g *Game) Halt(halted bool) { g.halted = halted }
 // Advance lets every event happen that can. Its time must be read after the calls that came before.
 func (g *Game) Advance(now time.Time) Effects {
 	free := !g.stopped && !g.halted
+	for _, t := range g.troubled {
+		t.timePause(now)
+	}
 	if free {
-		g.takeUp()
+		g.takeUp(now)
 		g.ready, g.withheld = append(g.withheld, g.ready...), nil
 	}
-	for ; len(g.ready) > 0; g.ready = g.ready[1:] {
-		switch n := g.ready[0]; {
-		case n.happened:
-		case free || n.id.Kind == model.End || n.id.Kind == model.Enter:
-			g.fire(n)
-		default:
-			g.withheld = append(g.withheld, n)
-		}
+	for more := true; more; more = g.admit() {
+		g.fireReady(free)
 	}
+	g.disband()
 	g.findObstacles()
 	effects := g.effects
 	g.effects = Effects{}
 	effects.Messages, effects.Result = g.messages(), g.result()
 	effects.Halted = g.halted && !g.stopped && (len(g.withheld) > 0 || slices.ContainsFunc(g.troubled, (*task).isDue))
 	for _, entry := range effects.Entries {
-		entry.Time = g.tick(now)
+		date(entry, g.tick(now))
+	}
+	if len(effects.Entries) > 0 {
+		effects.Entries[0].Values, g.heard = append(effects.Entries[0].Values, g.heard...), nil
 	}
 	for _, message := range effects.Messages {
 		message.Progress.Time = g.tick(now)
@@ -122,22 +137,41 @@ func (g *Game) Advance(now time.Time) Effects {
 	return effects
 }
 
-func (g *Game) fire(n *node) {
-	g.record(model.Happened, n).Reached = n.reaches
-	g.happenHere(n)
-	if n.id.Kind == model.Start {
-		g.assign(n.task, Run)
+func (g *Game) fireReady(free bool) {
+	for ; len(g.ready) > 0; g.ready = g.ready[1:] {
+		switch n := g.ready[0]; {
+		case n.happened:
+		case !free && (n.id.Kind == model.Leave || n.id.Kind == model.Start):
+			g.withheld = append(g.withheld, n)
+		case n.id.Kind == model.Start:
+			g.launch(n.task)
+		default:
+			g.fire(n)
+		}
 	}
 }
 
-func (g *Game) happenHere(n *node) {
+// fire lets an event happen, or a start happen again.
+func (g *Game) fire(n *node) {
+	entry := g.record(model.Happened, n)
+	entry.Resolved = n.id.Kind == model.Start && n.task.retry
+	g.happenHere(n, entry)
+	if n.id.Kind == model.Start {
+		g.assign(n.task, Run)
+	}
+	if n.ends != nil {
+		entry.Reached, entry.Received = n.ends.reaches, g.received(n.ends)
+	}
+}
+
+func (g *Game) happenHere(n *node, entry *tuttiv1.JournalEntry) {
 	if !n.happened {
 		g.open--
 	}
-	if n.id.Kind == model.Start {
-		g.begin(n.task)
-	}
 	g.happen(n)
+	if n.id.Kind == model.Start {
+		g.begin(n.task, entry.GetResolved())
+	}
 }
 
 func (g *Game) happen(n *node) {

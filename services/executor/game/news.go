@@ -76,6 +76,7 @@ func (g *Game) Hear(from Way, progress *tuttiv1.Progress) {
 		return
 	}
 	g.observe(progress.GetTime())
+	g.hearValues(from, progress.GetValues())
 	for _, event := range progress.GetHappened() {
 		if n := c.byID[model.EventOf(event)]; n != nil {
 			g.happen(n)
@@ -106,6 +107,7 @@ func (g *Game) messages() (messages []Message) {
 	}
 	for _, c := range g.channels {
 		if progress := c.progress(blocked[c]); progress != nil && !c.closed {
+			g.values.enclose(progress, c.way)
 			messages = append(messages, Message{c.way, progress})
 		}
 		c.fresh, c.toldBlocked, c.asking, c.owing = nil, blocked[c], false, false
@@ -132,8 +134,8 @@ func (c *channel) progress(blocked []*tuttiv1.BlockedEvent) *tuttiv1.Progress {
 
 // Answer is what a part that isn't being played tells a site that asks. It is nil if nothing that
 // the site waits for has happened.
-func Answer(plan *tuttiv1.SitePlan, journal []*tuttiv1.JournalEntry, asker Way) *tuttiv1.Progress {
-	awaited := map[model.EventID]bool{}
+func Answer(change *tuttiv1.ChangeRecord, journal []*tuttiv1.JournalEntry, asker Way) *tuttiv1.Progress {
+	plan, values, awaited := change.GetPlan(), newLedger(change), map[model.EventID]bool{}
 	for _, edge := range plan.GetOrder() {
 		if wayOf(edge, plan.GetSite()) == asker {
 			awaited[model.EventOf(edge.GetBefore())] = true
@@ -141,6 +143,7 @@ func Answer(plan *tuttiv1.SitePlan, journal []*tuttiv1.JournalEntry, asker Way) 
 	}
 	progress := &tuttiv1.Progress{}
 	for _, entry := range journal {
+		values.learn(entry.GetValues())
 		if entry.GetKind() == model.Happened && awaited[model.EventOf(entry.GetEvent())] {
 			progress.Happened, progress.Time = append(progress.Happened, entry.GetEvent()), entry.GetTime()
 		}
@@ -148,5 +151,6 @@ func Answer(plan *tuttiv1.SitePlan, journal []*tuttiv1.JournalEntry, asker Way) 
 	if len(progress.GetHappened()) == 0 {
 		return nil
 	}
+	values.enclose(progress, asker)
 	return progress
 }

@@ -46,7 +46,7 @@ func TestLostNewsIsMadeUpFor(t *testing.T) {
 		"the teller restarts": func(a, _ *player) { a.restart() },
 		"the journal answers": func(a, _ *player) {
 			to := game.Way{Site: "b", Via: "c"}
-			a.unsent = []game.Message{{To: to, Progress: game.Answer(a.change.GetPlan(), a.journal, to)}}
+			a.unsent = []game.Message{{To: to, Progress: game.Answer(a.change, a.journal, to)}}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -72,7 +72,7 @@ func TestNewsGoesAndIsBelievedOnlyByThePlansWay(t *testing.T) {
 	}
 	for _, way := range []game.Way{{Site: "a"}, {Site: "c"}, {Site: "a", Via: "d"}, {Site: "d", Via: "c"}} {
 		b.Hear(way, a.unsent[0].Progress)
-		if answer := game.Answer(a.change.GetPlan(), a.journal, way); answer != nil {
+		if answer := game.Answer(a.change, a.journal, way); answer != nil {
 			t.Errorf("site a tells %v of %v", way, answer)
 		}
 	}

@@ -46,12 +46,12 @@ func (g *Game) block(first *node, obstacle *tuttiv1.Obstacle) {
 	}
 }
 
-// result returns nil while a job is under way, or an event may yet happen without a person.
+// result returns nil while a job is under way or due, or an event may yet happen without a person.
 func (g *Game) result() *tuttiv1.PartResult {
-	if g.running > 0 || g.open > g.blockedHere {
+	if g.running > 0 || g.open > g.blockedHere || !g.stopped && slices.ContainsFunc(g.troubled, (*task).isDue) {
 		return nil
 	}
-	result := &tuttiv1.PartResult{Finished: g.open == 0}
+	result := &tuttiv1.PartResult{Finished: g.Finished()}
 	for _, t := range g.tasks {
 		if t.failure != nil {
 			result.Failures = append(result.Failures, t.failure)

@@ -15,9 +15,10 @@ func (g *Game) replay(journal []*tuttiv1.JournalEntry) error {
 			return fmt.Errorf("the journal's entry for %s doesn't fit the plan", id)
 		}
 		g.observe(entry.GetTime())
+		g.recall(entry.GetValues())
 		switch entry.GetKind() {
 		case model.Happened:
-			g.happenHere(n)
+			g.happenHere(n, entry)
 		case model.Succeeded:
 			g.succeed(n.task)
 		default:
@@ -28,7 +29,7 @@ func (g *Game) replay(journal []*tuttiv1.JournalEntry) error {
 		if t.start.happened && !t.end.happened && !t.succeeded && t.failure == nil {
 			g.assign(t, Rejoin)
 		}
-		t.settle()
+		g.decide(t)
 	}
 	return nil
 }

@@ -2,72 +2,16 @@ package game
 
 import (
 	"slices"
+	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// Action is the work of one transition in a plan.
-type Action struct {
-	Change string
-	// Start is the event that begins it.
-	Start model.EventID
-	// Attempt counts its starts, from 1.
-	Attempt    int
-	Behavior   string
-	Transition *tuttiv1.Transition
-	// Version is the one that counts during the run.
-	Version string
-	// Directory is where its command starts.
-	Directory string
-	// Host is nil where it runs on this machine.
-	Host *tuttiv1.Host
-	// Params holds the component's, by name, and Former the earlier values of those that the change alters.
-	Params, Former []*tuttiv1.Setting
-	// Inputs holds one for each of the component's connected use ports, by name.
-	Inputs []Input
-}
-
-// Input is what the providers of a use port have published, as far as this site knows when a job begins.
-type Input struct {
-	Port string
-	// Providers has one for each, in the order of the connection. One that has published nothing has no values.
-	Providers []*tuttiv1.Publication
-}
-
-// Duty is what to do about an action.
-type Duty int
-
-const (
-	none Duty = iota
-	// Run performs it.
-	Run
-	// Check asks whether its work is done: Succeeded means yes, Failed no, and CutOff that nobody knows.
-	Check
-	// Rejoin waits for the attempt that an earlier executor started, and says how it has ended.
-	Rejoin
-)
-
-// Job is a duty that the caller must carry out, and then Report. An action has one at a time.
-type Job struct {
-	Duty Duty
-	Action
-}
-
-// Outcome is how a job has ended.
-type Outcome struct {
-	// Kind is Succeeded, Failed or CutOff.
-	Kind   tuttiv1.EntryKind
-	Error  string
-	Output []byte
-	// Published holds, for an action that has succeeded, its values by provide port.
-	Published map[string]map[string]string
-}
-
 // task is an action and how it has fared.
 type task struct {
 	Action
-	typeName   string
+	run        *run
 	start, end *node
 
 	// doing is its job under way, and due the one that waits for that or for a halt to end.
@@ -76,16 +20,24 @@ type task struct {
 	failure    *tuttiv1.JournalEntry
 	// retry is a person's leave to run it once more.
 	retry bool
+	// done is a person's word that it has succeeded.
+	done *Outcome
+	// retried counts the retries that it has been given since a person last asked for one, and wake is
+	// when the pause before the last of them ends.
+	retried uint32
+	wake    time.Time
 }
 
-// settle chooses what follows a failure. Nothing does, where that is for a person to say.
-func (t *task) settle() {
+// decide chooses what follows a failure. Nothing does, where that is for a person to say.
+func (g *Game) decide(t *task) {
 	cutOff := t.failure.GetKind() == model.CutOff
 	switch {
 	case t.failure == nil:
+	case t.done != nil:
+		g.conclude(t, *t.done, true)
 	case cutOff && t.Transition.GetCheck() != nil:
 		t.due = Check
-	case t.retry, cutOff && t.Transition.GetIdempotent():
+	case t.retry, t.failure.GetRetry() != nil, cutOff && t.Transition.GetIdempotent():
 		t.due = Run
 	}
 }
@@ -96,17 +48,26 @@ func (g *Game) Report(job Job, outcome Outcome) {
 	t.doing = none
 	g.running--
 	switch {
+	case t.succeeded:
+		// A person has forestalled its check.
 	case outcome.Kind == model.Succeeded:
-		g.succeed(t)
-		if t.end.missing > 0 || job.Duty == Check {
-			// Without this entry, a restart would take the action for cut off.
-			g.record(model.Succeeded, t.start)
-		}
+		g.conclude(t, outcome, false)
 	case job.Duty == Check:
 		g.checked(t, outcome)
 	default:
 		g.fail(t, outcome)
-		t.settle()
+		g.decide(t)
+	}
+}
+
+// conclude takes a success. Its `end` is the only entry, unless that leaves something unsaid: without
+// one before an `end` that is held back, a restart would take the action for cut off.
+func (g *Game) conclude(t *task, outcome Outcome, resolved bool) {
+	troubled := t.failure != nil
+	g.succeed(t)
+	if values := g.values.publish(t.Start.Component, outcome.Published); troubled || t.end.missing > 0 || len(values) > 0 {
+		entry := g.record(model.Succeeded, t.start)
+		entry.Values, entry.Resolved = values, resolved
 	}
 }
 
@@ -125,6 +86,12 @@ func (g *Game) checked(t *task, outcome Outcome) {
 func (g *Game) fail(t *task, outcome Outcome) {
 	entry := g.record(outcome.Kind, t.start)
 	entry.Error, entry.Output = outcome.Error, outcome.Output
+	if outcome.Kind == model.Failed {
+		// Whoever has called an orphan done didn't know of this.
+		if t.done = nil; !t.retry {
+			entry.Retry = t.nextRetry()
+		}
+	}
 	g.trouble(t, entry)
 }
 
@@ -132,14 +99,14 @@ func (g *Game) trouble(t *task, failure *tuttiv1.JournalEntry) {
 	if t.failure == nil {
 		g.troubled = append(g.troubled, t)
 	}
-	t.failure = failure
+	t.failure, t.wake, t.retried = failure, time.Time{}, max(t.retried, failure.GetRetry().GetNumber())
 }
 
 func (g *Game) untrouble(t *task) {
 	if t.failure != nil {
 		g.troubled = slices.DeleteFunc(g.troubled, func(other *task) bool { return other == t })
 	}
-	t.failure, t.due, t.retry = nil, none, false
+	t.failure, t.due, t.retry, t.done = nil, none, false, nil
 }
 
 func (g *Game) succeed(t *task) {
@@ -148,10 +115,16 @@ func (g *Game) succeed(t *task) {
 	g.supply(t.end)
 }
 
-// begin notes that an action has started once more.
-func (g *Game) begin(t *task) {
+// begin notes that an action has started once more. Its check gets the same inputs.
+func (g *Game) begin(t *task, resolved bool) {
 	g.untrouble(t)
-	t.Attempt++
+	t.Attempt, t.Inputs = t.Attempt+1, g.values.inputs(t.run.component)
+	if resolved {
+		t.retried = 0
+	}
+	if t.Transition.GetAction() != nil {
+		t.run.last = t
+	}
 }
 
 func (g *Game) assign(t *task, duty Duty) {
@@ -163,16 +136,16 @@ func (g *Game) assign(t *task, duty Duty) {
 func (t *task) isDue() bool { return t.due != none && t.doing == none }
 
 // takeUp hands out the jobs that follow failures.
-func (g *Game) takeUp() {
+func (g *Game) takeUp(now time.Time) {
 	for _, t := range slices.Clone(g.troubled) {
-		if !t.isDue() {
-			continue
+		switch left := t.wake.Sub(now); {
+		case !t.isDue():
+		case t.due == Check:
+			g.assign(t, Check)
+		case !t.pausing(now):
+			g.launch(t)
+		case g.effects.Wake == 0 || left < g.effects.Wake:
+			g.effects.Wake = left
 		}
-		duty := t.due
-		if duty == Run {
-			g.record(model.Happened, t.start)
-			g.begin(t)
-		}
-		g.assign(t, duty)
 	}
 }

@@ -1,0 +1,63 @@
+package game
+
+import (
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// Action is the work of one transition in a plan.
+type Action struct {
+	Change string
+	// Start is the event that begins it.
+	Start model.EventID
+	// Attempt counts its starts, from 1.
+	Attempt    int
+	Behavior   string
+	Transition *tuttiv1.Transition
+	// Version is the one that counts during the run.
+	Version string
+	// Directory is where its command starts.
+	Directory string
+	// Host is nil where it runs on this machine.
+	Host *tuttiv1.Host
+	// Params holds the component's, by name, and Former the earlier values of those that the change alters.
+	Params, Former []*tuttiv1.Setting
+	// Inputs holds one for each of the component's connected use ports, by name.
+	Inputs []Input
+}
+
+// Input is what the providers of a use port have published, as far as this site knows when a job begins.
+type Input struct {
+	Port string
+	// Providers has one for each, in the order of the connection. One that has published nothing has no values.
+	Providers []*tuttiv1.Publication
+}
+
+// Duty is what to do about an action.
+type Duty int
+
+const (
+	none Duty = iota
+	// Run performs it.
+	Run
+	// Check asks whether its work is done: Succeeded means yes, Failed no, and CutOff that nobody knows.
+	Check
+	// Rejoin waits for the attempt that an earlier executor started, and says how it has ended.
+	Rejoin
+)
+
+// Job is a duty that the caller must carry out, and then Report. An action has one at a time.
+type Job struct {
+	Duty Duty
+	Action
+}
+
+// Outcome is how a job has ended.
+type Outcome struct {
+	// Kind is Succeeded, Failed or CutOff.
+	Kind   tuttiv1.EntryKind
+	Error  string
+	Output []byte
+	// Published holds, for an action that has succeeded, its values by provide port.
+	Published map[string]map[string]string
+}

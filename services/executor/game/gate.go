@@ -1,0 +1,90 @@
+package game
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// Gate limits how many actions run at once. Advance asks it, and it must not block.
+type Gate interface {
+	// Limits reports whether an action needs a slot.
+	Limits(Action) bool
+	// Admit is told how many slots the part holds, and for each action that waits for one, the
+	// longest path from it to the end of the change, longest first. It says how many of them may start.
+	Admit(held int, paths []time.Duration) int
+}
+
+// Limit has actions pass a gate before their `start` happens. Call Advance again when it may admit more.
+func (g *Game) Limit(gate Gate) {
+	g.gate = gate
+	for _, n := range g.local {
+		n.measure()
+	}
+}
+
+// measure returns the longest path from an event on, by the estimates.
+func (n *node) measure() time.Duration {
+	if n.measured {
+		return n.path
+	}
+	n.measured = true
+	var after time.Duration
+	if len(n.listeners) > 0 {
+		// Another site has something left to do.
+		after = time.Nanosecond
+	}
+	for _, later := range n.next {
+		after = max(after, later.measure())
+	}
+	if n.id.Kind == model.Start {
+		after += model.Takes(n.task.Transition)
+	}
+	n.path = max(n.path, after)
+	return n.path
+}
+
+// launch starts an action, or has it queue for a slot.
+func (g *Game) launch(t *task) {
+	if g.gate != nil && g.gate.Limits(t.Action) {
+		g.queue = append(g.queue, t)
+	} else {
+		g.fire(t.start)
+	}
+}
+
+// admit starts the actions for which there are slots, and reports whether there were any.
+func (g *Game) admit() bool {
+	if g.gate == nil {
+		return false
+	}
+	held := 0
+	for _, t := range g.tasks {
+		if (t.doing == Run || t.doing == Rejoin) && g.gate.Limits(t.Action) {
+			held++
+		}
+	}
+	slices.SortStableFunc(g.queue, func(a, b *task) int { return cmp.Compare(b.start.path, a.start.path) })
+	paths := make([]time.Duration, len(g.queue))
+	for i, t := range g.queue {
+		paths[i] = t.start.path
+	}
+	admitted := g.gate.Admit(held, paths)
+	for _, t := range g.queue[:admitted] {
+		g.fire(t.start)
+	}
+	g.queue = g.queue[admitted:]
+	return admitted > 0
+}
+
+// disband empties the queue. The next Advance forms it afresh, from what may start then.
+func (g *Game) disband() {
+	for _, t := range g.queue {
+		if !t.start.happened {
+			g.withheld = append(g.withheld, t.start)
+		}
+	}
+	g.queue = nil
+}
