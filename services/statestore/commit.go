@@ -2,6 +2,7 @@ package statestore
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"sync"
@@ -61,17 +62,16 @@ func (db *Database) settle(group []*write) {
 
 func (db *Database) commit(group []*write) error {
 	switch {
-	case db.closed:
-		return errClosed
+	case db.usable.Err() != nil:
+		return context.Cause(db.usable)
 	case db.mode == ReadOnly:
 		return errReadOnly
 	case db.conn == nil:
 		if err := db.create(); err != nil {
-			db.conn = nil
 			return err
 		}
 	}
-	tx, err := db.conn.Begin()
+	tx, err := db.claim.begin(db.conn, true)
 	if err != nil {
 		return err
 	}
@@ -89,5 +89,9 @@ func (db *Database) commit(group []*write) error {
 			return cmp.Or(w.err, err)
 		}
 	}
-	return tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	// Callers act on what they have written, which one that was frozen meanwhile must not.
+	return db.claim.confirm()
 }

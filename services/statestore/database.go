@@ -1,17 +1,12 @@
 package statestore
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"sync"
-	"syscall"
 )
-
-const fileName = "tutti.db"
 
 // Mode is what a process may do to a store.
 type Mode int
@@ -30,35 +25,89 @@ var (
 	ErrInUse = errors.New("another tutti process is changing it; wait for that one to end")
 	// ErrTooNew means that the store has a schema that this release doesn't know.
 	ErrTooNew = errors.New("it was written by a newer release of tutti; upgrade to use it")
+	// ErrFenced means that this process has lost the store for good.
+	ErrFenced = errors.New("this process is fenced")
 
 	errReadOnly = errors.New("it is open for reading only")
 	errClosed   = errors.New("it is closed")
 )
 
-// Database is the SQLite file that the sites of one process share. Where there is none yet, it
-// reads as empty, and the first write creates it.
+// Location is where a store is: a [Folder] or a [Postgres] database. Its text has no password.
+type Location interface {
+	fmt.Stringer
+
+	exists() (bool, error)
+	// view changes nothing. One that is writable is a copy in memory.
+	view(writable bool) (*sql.DB, error)
+	// own creates or upgrades the store, and claims it. If the claim is ever lost, it calls lose.
+	own(tenure Tenure, lose func(error)) (*sql.DB, claim, error)
+	// refill empties the tables, and has them filled with rows that bring their own numbers.
+	refill(tx *sql.Tx, tables []string, fill func() error) error
+
+	// isAway and isFull tell the errors that pass by themselves, and those that need room.
+	isAway(err error) bool
+	isFull(err error) bool
+}
+
+// claim is a process's right to use a store.
+type claim interface {
+	// begin starts a transaction only while the claim holds.
+	begin(conn *sql.DB, writing bool) (*sql.Tx, error)
+	// confirm fails unless the claim still holds.
+	confirm() error
+	release() error
+}
+
+// unclaimed is all that a reader needs, or the owner of a copy.
+type unclaimed struct{}
+
+func (unclaimed) begin(conn *sql.DB, writing bool) (*sql.Tx, error) {
+	if writing {
+		return conn.Begin()
+	}
+	return conn.BeginTx(context.Background(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+}
+
+func (unclaimed) confirm() error { return nil }
+
+func (unclaimed) release() error { return nil }
+
+// Database is the store that the sites of one process share. Where there is none yet, it reads as
+// empty, and the first write creates it.
 type Database struct {
-	dir  string
-	mode Mode
+	location Location
+	mode     Mode
+	tenure   Tenure
+	// usable ends with errClosed or ErrFenced.
+	usable context.Context
+	end    context.CancelCauseFunc
 
 	// mu is held for the length of a transaction.
-	mu     sync.Mutex
-	conn   *sql.DB
-	lock   *os.File
-	closed bool
+	mu    sync.Mutex
+	conn  *sql.DB
+	claim claim
 
 	queue writeQueue
 }
 
-// Open opens the store in a folder. It creates nothing.
-func Open(dir string, mode Mode) (*Database, error) {
-	db := &Database{dir: dir, mode: mode}
-	_, err := os.Stat(db.file())
-	if errors.Is(err, fs.ErrNotExist) {
-		return db, nil
-	}
-	if err == nil {
-		err = db.connect()
+func newDatabase(location Location, mode Mode, tenure Tenure) *Database {
+	db := &Database{location: location, mode: mode, tenure: tenure.withDefaults(), claim: unclaimed{}}
+	db.usable, db.end = context.WithCancelCause(context.Background())
+	return db
+}
+
+// Open is OpenAt for the store in a folder.
+func Open(dir string, mode Mode) (*Database, error) { return OpenAt(Folder(dir), mode) }
+
+// OpenAt opens a store for all of its sites. It creates nothing.
+func OpenAt(location Location, mode Mode) (*Database, error) {
+	db := newDatabase(location, mode, Tenure{})
+	exists, err := location.exists()
+	switch {
+	case exists && mode == ReadWrite:
+		err = db.create()
+	case exists:
+		db.conn, err = location.view(mode == Scratch)
 	}
 	if err != nil {
 		return nil, db.describe(err)
@@ -66,53 +115,26 @@ func Open(dir string, mode Mode) (*Database, error) {
 	return db, nil
 }
 
-func (db *Database) file() string { return filepath.Join(db.dir, fileName) }
-
 func (db *Database) describe(err error) error {
-	return fmt.Errorf("can't use the store in %s: %w", db.dir, err)
+	if db.location.isFull(err) {
+		err = fmt.Errorf("its disk is full or refuses writes; make room, and `tutti resume` carries on with any unfinished change: %w", err)
+	}
+	return fmt.Errorf("can't use the store in %s: %w", db.location, err)
 }
 
-func (db *Database) connect() (err error) {
-	if db.mode != ReadWrite {
-		db.conn, err = openView(db.file(), db.mode == Scratch)
-		return err
-	}
-	if db.lock, err = lockFolder(db.dir); err != nil {
-		return err
-	}
-	if db.conn, err = openFile(db.file()); err != nil {
-		return errors.Join(err, db.lock.Close())
-	}
-	return nil
-}
-
-// create makes the database that Open didn't find.
+// create connects for writing, and makes the database if there is none.
 func (db *Database) create() (err error) {
+	var conn *sql.DB
+	held := db.claim
 	if db.mode == Scratch {
-		db.conn, err = openMemory("")
-		return err
+		conn, err = openMemory("")
+	} else {
+		conn, held, err = db.location.own(db.tenure, db.end)
 	}
-	// Commands are stored, and may be nobody else's business.
-	if err := os.MkdirAll(db.dir, 0o700); err != nil {
-		return err
+	if err == nil {
+		db.conn, db.claim = conn, held
 	}
-	return db.connect()
-}
-
-// lockFolder takes a lock that ends with the process, so that a crash leaves none behind.
-func lockFolder(dir string) (*os.File, error) {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		_ = folder.Close()
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, ErrInUse
-		}
-		return nil, fmt.Errorf("lock the folder: %w", err)
-	}
-	return folder, nil
+	return err
 }
 
 // Sites lists the sites that the store knows, by name.
@@ -131,13 +153,10 @@ func (db *Database) Sites() (sites []string, err error) {
 func (db *Database) read(queries func(*sql.Tx) error) error {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	switch {
-	case db.closed:
-		return errClosed
-	case db.conn == nil:
-		return nil
+	if db.usable.Err() != nil || db.conn == nil {
+		return context.Cause(db.usable)
 	}
-	tx, err := db.conn.Begin()
+	tx, err := db.claim.begin(db.conn, false)
 	if err != nil {
 		return err
 	}
@@ -145,18 +164,28 @@ func (db *Database) read(queries func(*sql.Tx) error) error {
 	return queries(tx)
 }
 
+// OnFenced has a function called, in its own goroutine, if this process loses the store to another.
+func (db *Database) OnFenced(stop func(error)) {
+	context.AfterFunc(db.usable, func() {
+		if cause := context.Cause(db.usable); errors.Is(cause, ErrFenced) {
+			stop(db.describe(cause))
+		}
+	})
+}
+
 // Close waits for the transaction under way, and lets other processes write.
 func (db *Database) Close() error {
+	db.end(errClosed)
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	conn := db.conn
-	db.closed, db.conn = true, nil
-	if conn == nil {
+	if db.conn = nil; conn == nil {
 		return nil
 	}
+	// The error of a connection that is already broken says nothing about what is stored.
 	err := conn.Close()
-	if db.mode == ReadWrite {
-		err = errors.Join(err, db.lock.Close())
+	if db.location.isAway(err) {
+		err = nil
 	}
-	return err
+	return errors.Join(err, db.claim.release())
 }

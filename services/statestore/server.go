@@ -51,7 +51,7 @@ func (s *Server) status(err error) error {
 		return err
 	}
 	code := codes.Internal
-	if errors.Is(err, errClosed) {
+	if errors.Is(err, errClosed) || errors.Is(err, ErrFenced) || s.db.location.isAway(err) {
 		code = codes.Unavailable
 	}
 	return status.Error(code, s.db.describe(err).Error())

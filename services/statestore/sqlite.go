@@ -3,10 +3,7 @@ package statestore
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net/url"
 	"path/filepath"
 
@@ -14,16 +11,17 @@ import (
 	"modernc.org/sqlite"
 )
 
-// Migrations are numbered from 1 with no gaps, so their count is the schema's version.
-//
-//go:embed migrations/*.sql
-var migrations embed.FS
+var sqliteSchema = schema{
+	dialect: goose.DialectSQLite3, folder: "migrations/sqlite",
+	versions: "goose_db_version", hasTable: `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1)`,
+}
 
 const (
 	commonOptions  = "_pragma=busy_timeout(10000)&_pragma=foreign_keys(1)"
 	writingOptions = commonOptions + "&_pragma=synchronous(FULL)"
 	// With mode=ro, SQLite would create the log's files and be unable to remove them.
 	readingOptions = commonOptions + "&mode=rw&_pragma=query_only(1)"
+	memoryURI      = "file::memory:?" + commonOptions
 )
 
 // openFile opens or creates a database for writing, and brings its schema up to date.
@@ -45,7 +43,7 @@ func openView(path string, writable bool) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	current, err := isCurrent(conn)
+	current, err := sqliteSchema.isCurrent(conn)
 	if err != nil || current {
 		return conn, closeOnError(conn, err)
 	}
@@ -55,7 +53,7 @@ func openView(path string, writable bool) (*sql.DB, error) {
 
 // openMemory makes a database in memory: a copy of the one at a URI, or with none an empty one.
 func openMemory(original string) (*sql.DB, error) {
-	conn, err := dial("file::memory:?" + commonOptions)
+	conn, err := dial(memoryURI)
 	if err != nil {
 		return nil, err
 	}
@@ -109,38 +107,12 @@ func restore(conn *sql.DB, original string) error {
 	})
 }
 
-// isCurrent reads the schema's version by itself, since goose writes when it is asked.
-func isCurrent(conn *sql.DB) (bool, error) {
-	known, err := migrations.ReadDir("migrations")
-	if err != nil {
-		return false, err
-	}
-	var tables, version int
-	err = conn.QueryRow(`SELECT count(*) FROM sqlite_schema WHERE name = 'goose_db_version'`).Scan(&tables)
-	if err == nil && tables > 0 {
-		err = conn.QueryRow(`SELECT coalesce(max(version_id), 0) FROM goose_db_version`).Scan(&version)
-	}
-	if version > len(known) {
-		return false, fmt.Errorf("%w (its schema is %d, and this release knows %d)", ErrTooNew, version, len(known))
-	}
-	return version == len(known), err
-}
-
 func migrate(conn *sql.DB) error {
-	if current, err := isCurrent(conn); err != nil || current {
+	if current, err := sqliteSchema.isCurrent(conn); err != nil || current {
 		return err
 	}
 	if _, err := conn.Exec(`PRAGMA journal_mode = WAL`); err != nil {
 		return err
 	}
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, conn, files, goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	_, err = provider.Up(context.Background())
-	return err
+	return sqliteSchema.migrateTo(conn, sqliteSchema.latest())
 }
