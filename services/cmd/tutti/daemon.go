@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -28,6 +30,7 @@ const (
 	// stopTimeout is how long stopping may wait for the site's other processes, which may be gone.
 	stopTimeout   = stopGrace + 3*time.Second
 	scrapeTimeout = 10 * time.Second
+	bindPause     = 200 * time.Millisecond
 )
 
 // daemon is one process of a served site.
@@ -40,6 +43,10 @@ type daemon struct {
 	// keyring is nil without TLS.
 	keyring  *pki.Keyring
 	declared *tuttiv1.Assembly
+	// metricsAddress is nil without --metrics.
+	address, metricsAddress *net.TCPAddr
+	// fenced says why the process has lost its store.
+	fenced chan error
 	// remotes lead to the site's other processes, and neighbours to other sites.
 	remotes    map[service]*grpc.ClientConn
 	neighbours map[string]*grpc.ClientConn
@@ -49,18 +56,31 @@ type daemon struct {
 func serve(ctx context.Context, settings serveSettings) (err error) {
 	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache(), run: commandsIn(settings.stateDir)}}
 	d.slots = executor.NewSlots(settings.parallel)
+	d.fenced = make(chan error, 1)
 	if err := d.readInputs(); err != nil {
 		return err
 	}
-	listener, err := d.listenOn("--listen", d.listen)
+	defer func() {
+		if d.database != nil {
+			err = errors.Join(err, d.database.Close())
+		}
+	}()
+	// A standby opens no port while it waits, so that callers find the active process. Any other
+	// opens them first, so that a port that is taken leaves no store behind.
+	if d.standby {
+		if err := d.holdStore(ctx); err != nil {
+			return unlessEnded(ctx, err)
+		}
+	}
+	listener, err := d.bind(ctx, d.address)
 	if err != nil {
-		return err
+		return unlessEnded(ctx, err)
 	}
 	defer listener.Close()
-	if d.metricsListen != "" {
-		server, err := d.serveMetrics()
+	if d.metricsAddress != nil {
+		server, err := d.serveMetrics(ctx)
 		if err != nil {
-			return err
+			return unlessEnded(ctx, err)
 		}
 		defer server.Close()
 	}
@@ -74,13 +94,8 @@ func serve(ctx context.Context, settings serveSettings) (err error) {
 			d.logger.Warn("some spans are lost", "error", err)
 		}
 	}()
-	if slices.Contains(d.runs, storeService) {
-		if d.database, err = statestore.Open(d.stateDir, statestore.ReadWrite); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, d.database.Close()) }()
-		// This also creates and locks a new store, before anybody is told that the site is up.
-		if err := statestore.New(statestore.Config{Site: d.site, Database: d.database, Declared: d.declared}).Establish(); err != nil {
+	if slices.Contains(d.runs, storeService) && !d.standby {
+		if err := d.holdStore(ctx); err != nil {
 			return err
 		}
 	}
@@ -89,6 +104,44 @@ func serve(ctx context.Context, settings serveSettings) (err error) {
 		return err
 	}
 	return d.runServices(ctx, listener)
+}
+
+// unlessEnded takes a signal during a wait for a clean stop.
+func unlessEnded(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// holdStore creates and claims the store, before anybody is told that the site is up.
+func (d *daemon) holdStore(ctx context.Context) (err error) {
+	tenure := statestore.Tenure{Site: d.site, Term: d.lease, Standby: d.standby, Logger: d.logger}
+	if d.database, err = statestore.Hold(ctx, d.store, tenure); err != nil {
+		return err
+	}
+	d.database.OnFenced(func(err error) { d.fenced <- err })
+	return statestore.New(statestore.Config{Site: d.site, Database: d.database, Declared: d.declared}).Establish()
+}
+
+// bind has a standby wait for an address, which may still be with the process or the machine that it replaces.
+func (d *daemon) bind(ctx context.Context, address *net.TCPAddr) (net.Listener, error) {
+	for first := true; ; first = false {
+		listener, err := net.Listen("tcp", address.String())
+		if !d.standby || !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EADDRNOTAVAIL) {
+			return listener, err
+		}
+		if first {
+			d.logger.Warn("waiting for the address", "site", d.site, "error", err)
+		}
+		select {
+		case <-time.After(bindPause):
+		case err := <-d.fenced:
+			return nil, err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }
 
 func (d *daemon) runServices(ctx context.Context, listener net.Listener) error {
@@ -115,6 +168,11 @@ func (d *daemon) runServices(ctx context.Context, listener net.Listener) error {
 	d.logger.Info("serving", "site", d.site, "address", listener.Addr(), "services", d.runs, "tls", d.keyring != nil)
 	select {
 	case err = <-failed:
+	case err = <-d.fenced:
+		// Another process speaks for the site now, so this one falls silent before it winds down.
+		d.logger.Error("stopping", "site", d.site, "error", err)
+		d.hangUp()
+		go door.Close()
 	case <-ctx.Done():
 		d.logger.Info("stopping", "site", d.site)
 	}
@@ -158,7 +216,12 @@ func (d *daemon) readInputs() (err error) {
 		}
 	}
 	if slices.Contains(d.runs, storeService) {
-		d.declared, err = spec.LoadSite(d.paths, d.site)
+		if d.declared, err = spec.LoadSite(d.paths, d.site); err != nil {
+			return err
+		}
+	}
+	if d.address, err = d.resolve("--listen", d.listen); err == nil && d.metricsListen != "" {
+		d.metricsAddress, err = d.resolve("--metrics", d.metricsListen)
 	}
 	return err
 }
@@ -172,8 +235,8 @@ func (d *daemon) dial() error {
 		}
 		d.remotes[name] = conn
 	}
-	for site, address := range d.peerAddresses {
-		conn, err := rpc.Dial(address, site, d.keyring)
+	for site, addresses := range d.peerAddresses {
+		conn, err := rpc.DialAny(strings.Split(addresses, ","), site, d.keyring)
 		if err != nil {
 			return err
 		}
@@ -214,13 +277,13 @@ func (d *daemon) stopInTime() {
 	d.stop()
 }
 
-func (d *daemon) serveMetrics() (*http.Server, error) {
+func (d *daemon) serveMetrics(ctx context.Context) (*http.Server, error) {
 	server := &http.Server{ReadHeaderTimeout: scrapeTimeout, ErrorLog: slog.NewLogLogger(d.logger.Handler(), slog.LevelDebug)}
 	var err error
 	if d.meter, server.Handler, err = telemetry.NewMetrics(); err != nil {
 		return nil, err
 	}
-	listener, err := d.listenOn("--metrics", d.metricsListen)
+	listener, err := d.bind(ctx, d.metricsAddress)
 	if err != nil {
 		return nil, err
 	}

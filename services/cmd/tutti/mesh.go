@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
@@ -30,7 +32,9 @@ type meshOptions struct {
 	// assemblies is what the files declare. The store's other sites run on what it has of them.
 	assemblies []*tuttiv1.Assembly
 	stateDir   string
-	mode       storeMode
+	// store is the one in stateDir, unless it is set.
+	store statestore.Location
+	mode  storeMode
 	// simulate is the speed of a simulation, or 0 to run commands.
 	simulate float64
 	// parallel limits the actions that run at once, over all sites. 0 is no limit.
@@ -46,6 +50,8 @@ type mesh struct {
 	// sites is sorted.
 	sites   []string
 	network *rpc.Network
+	closing sync.Once
+	closed  error
 }
 
 // openMesh starts the sites. Their spans go where the span in ctx goes.
@@ -59,7 +65,7 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 	if options.simulate > 0 {
 		m.run = executor.Simulation(options.simulate)
 	}
-	if m.database, err = statestore.Open(options.stateDir, options.mode); err != nil {
+	if m.database, err = statestore.OpenAt(cmp.Or[statestore.Location](options.store, statestore.Folder(options.stateDir)), options.mode); err != nil {
 		return nil, err
 	}
 	stored, err := m.database.Sites()
@@ -86,6 +92,7 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 		})
 	}
 	m.network.Serve()
+	m.database.OnFenced(m.closeFor)
 	return m, nil
 }
 
@@ -99,11 +106,18 @@ func (m *mesh) findPeer(site string) (tuttiv1.PeerServiceClient, bool) {
 	return tuttiv1.NewPeerServiceClient(m.conn(site)), true
 }
 
-// Close stops whatever still runs.
+// Close stops whatever still runs. It also reports a fence that has done so before.
 func (m *mesh) Close() error {
-	m.stop()
-	m.network.Close()
-	return m.database.Close()
+	m.closeFor(nil)
+	return m.closed
+}
+
+func (m *mesh) closeFor(cause error) {
+	m.closing.Do(func() {
+		m.stop()
+		m.network.Close()
+		m.closed = errors.Join(cause, m.database.Close())
+	})
 }
 
 // forAll works on all items at once, so that their writes share commits, and returns the first error.

@@ -10,19 +10,34 @@ import (
 	"google.golang.org/grpc"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/statestore"
 )
-
-const defaultStateDir = ".tutti"
 
 // reachFlags say where the sites are: one behind --server, or all in this process.
 type reachFlags struct {
 	clientFlags
-	stateDir string
+	stateDir, storeURL string
+	// store is where those lead, once the sites have started.
+	store statestore.Location
 }
 
 func (f *reachFlags) addTo(cmd *cobra.Command) {
 	f.clientFlags.addTo(cmd)
-	cmd.Flags().StringVar(&f.stateDir, "state", defaultStateDir, "without --server, the `DIR` of the store")
+	addStoreFlags(cmd.Flags(), &f.stateDir, &f.storeURL)
+}
+
+// storeName has no password.
+func (f *reachFlags) storeName() string { return fmt.Sprint(f.store) }
+
+// storeWords are the flags that lead another command to the same store, without its password.
+func (f *reachFlags) storeWords() (words []string) {
+	if f.stateDir != defaultStateDir {
+		words = append(words, "--state", f.stateDir)
+	}
+	if f.storeURL != "" {
+		words = append(words, "--store", f.storeName())
+	}
+	return words
 }
 
 func (f *reachFlags) served() bool { return f.server != "" }
@@ -79,14 +94,19 @@ func (r *reach) own() string {
 }
 
 // with connects to the served site, or else starts every site by the options, for as long as `do` takes.
-func (f *reachFlags) with(ctx context.Context, cmd *cobra.Command, options meshOptions, do func(*reach) error) error {
-	if err := f.onlyHere(cmd, "state"); err != nil {
+func (f *reachFlags) with(ctx context.Context, cmd *cobra.Command, options meshOptions, do func(*reach) error) (err error) {
+	if err := f.onlyHere(cmd, "state", "store"); err != nil {
 		return err
 	}
 	if f.served() {
 		return withServer(ctx, &f.clientFlags, func(site *client) error { return do(&reach{clients: []*client{site}}) })
 	}
-	options.stateDir = f.stateDir
+	if f.store == nil {
+		if f.store, err = locateStore(f.stateDir, f.storeURL); err != nil {
+			return err
+		}
+	}
+	options.stateDir, options.store = f.stateDir, f.store
 	m, err := openMesh(ctx, options)
 	if err != nil {
 		return err
@@ -97,8 +117,8 @@ func (f *reachFlags) with(ctx context.Context, cmd *cobra.Command, options meshO
 	}
 	failed := do(r)
 	if err := m.Close(); err != nil {
-		// An exit code says that all has been said, which no longer holds.
-		if errors.As(failed, new(exitCode)) {
+		// An exit code says that all has been said, which no longer holds. A fence is the cause of all else.
+		if errors.As(failed, new(exitCode)) || errors.Is(err, statestore.ErrFenced) {
 			return err
 		}
 		return errors.Join(failed, err)

@@ -5,18 +5,24 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/tutti-mesh/tutti/services/internal/pki"
+	"github.com/tutti-mesh/tutti/services/statestore"
 )
+
+const shortestLease = time.Second
 
 // serveFlags are the settings of `serve`, as they are written.
 type serveFlags struct {
 	paths, peerPairs, serviceNames, remotePairs   []string
 	site, listen, stateDir, tlsDir, metricsListen string
-	insecure                                      bool
+	storeURL                                      string
+	insecure, standby                             bool
+	lease                                         time.Duration
 	parallel                                      uint
 }
 
@@ -24,7 +30,9 @@ type serveFlags struct {
 type serveSettings struct {
 	serveFlags
 
-	runs          []service
+	runs  []service
+	store statestore.Location
+	// peerAddresses has the addresses of each peer, joined by commas.
 	peerAddresses map[string]string
 	// serviceAddresses has the services that this process calls and doesn't run.
 	serviceAddresses map[service]string
@@ -66,8 +74,10 @@ func (f *serveFlags) flagSet() *pflag.FlagSet {
 	set.Lookup("paths").Hidden = true
 	set.StringVar(&f.site, "site", "", "the `NAME` of the site to run")
 	set.StringVar(&f.listen, "listen", "127.0.0.1:7400", "the `ADDR` to listen on")
-	set.StringSliceVar(&f.peerPairs, "peer", nil, "a neighbouring site and its peer service, as `NAME=ADDR`; may be repeated")
-	set.StringVar(&f.stateDir, "state", ".tutti", "the `DIR` of the store")
+	set.StringSliceVar(&f.peerPairs, "peer", nil, "a neighbouring site and its peer service, as `NAME=ADDR`, or NAME=ADDR,ADDR with a standby; may be repeated")
+	addStoreFlags(set, &f.stateDir, &f.storeURL)
+	set.BoolVar(&f.standby, "standby", false, "wait while another process serves the site from --store, and then take over")
+	set.DurationVar(&f.lease, "lease", statestore.DefaultTerm, "with --store, how long this process may be silent before another takes over")
 	set.StringSliceVar(&f.serviceNames, "services", nil, "run only this `LIST` of planner, executor, statestore, explainer and peer")
 	set.StringSliceVar(&f.remotePairs, "remote", nil, "a service that runs elsewhere, as `SERVICE=ADDR`; may be repeated")
 	set.StringVar(&f.tlsDir, "tls", "", "the `DIR` of the site's certificate; it turns on mutual TLS")
@@ -86,7 +96,7 @@ func (f *serveFlags) check() (s serveSettings, err error) {
 	if f.site == "" {
 		return s, usageErrorf("name the site to run with --site")
 	}
-	if s.peerAddresses, err = parseAddresses("--peer", f.peerPairs); err != nil {
+	if s.peerAddresses, err = parseAddresses("--peer", joinStandbys(f.peerPairs)); err != nil {
 		return s, err
 	}
 	for _, name := range append(slices.Sorted(maps.Keys(s.peerAddresses)), f.site) {
@@ -109,7 +119,30 @@ func (f *serveFlags) check() (s serveSettings, err error) {
 	if slices.Contains(s.runs, storeService) && len(f.paths) == 0 {
 		return s, usageErrorf("name the site's files or their folder: tutti serve PATH... --site %s", f.site)
 	}
+	if s.store, err = locateStore(f.stateDir, f.storeURL); err != nil {
+		return s, err
+	}
+	switch {
+	case f.lease < shortestLease:
+		return s, usageErrorf("--lease must be at least %v", shortestLease)
+	case f.standby && f.storeURL == "":
+		return s, usageErrorf("--standby needs the database that the active site uses: give --store URL")
+	case f.standby && !slices.Contains(s.runs, storeService):
+		return s, usageErrorf("--standby is for the process that runs the %s", storeService)
+	}
 	return s, nil
+}
+
+// joinStandbys mends NAME=ADDR,ADDR, which a list's commas have cut apart.
+func joinStandbys(items []string) (pairs []string) {
+	for _, item := range items {
+		if len(pairs) > 0 && !strings.Contains(item, "=") {
+			pairs[len(pairs)-1] += "," + item
+		} else {
+			pairs = append(pairs, item)
+		}
+	}
+	return pairs
 }
 
 func parseAddresses(setting string, pairs []string) (map[string]string, error) {
@@ -122,8 +155,10 @@ func parseAddresses(setting string, pairs []string) (map[string]string, error) {
 		if addresses[name] != "" {
 			return nil, usageErrorf("%s names %s twice", setting, name)
 		}
-		if err := checkAddress(setting, address); err != nil {
-			return nil, err
+		for one := range strings.SplitSeq(address, ",") {
+			if err := checkAddress(setting, one); err != nil {
+				return nil, err
+			}
 		}
 		addresses[name] = address
 	}
@@ -161,8 +196,8 @@ func locateServices(runs []service, remotes []string) (map[service]string, error
 	return needed, nil
 }
 
-// listenOn resolves a name only once, so that the address that it checks is the one that it binds.
-func (s serveSettings) listenOn(setting, address string) (net.Listener, error) {
+// resolve looks a name up only once, so that the address that it checks is the one that is bound.
+func (s serveSettings) resolve(setting, address string) (*net.TCPAddr, error) {
 	if err := checkAddress(setting, address); err != nil {
 		return nil, err
 	}
@@ -173,5 +208,5 @@ func (s serveSettings) listenOn(setting, address string) (net.Listener, error) {
 	if !resolved.IP.IsLoopback() && s.tlsDir == "" && !s.insecure {
 		return nil, usageErrorf("%s %s reaches beyond loopback: give --tls DIR (see `tutti certs`), or --insecure", setting, address)
 	}
-	return net.Listen("tcp", resolved.String())
+	return resolved, nil
 }
