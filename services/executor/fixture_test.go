@@ -60,27 +60,33 @@ type site struct {
 	// storeFault and peerFault are what writes and sends fail with.
 	storeFault, peerFault error
 	log                   []string
+	// slots may be nil.
+	slots *executor.Slots
 }
 
 // withSite runs a test on virtual time.
 func withSite(t *testing.T, test func(*site)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		s := &site{t: t, ending: make(chan tuttiv1.EntryKind, 1), site: &tuttiv1.GetSiteResponse{Assembly: lamp("as declared")}}
-		s.stored = &tuttiv1.GetChangeResponse{Change: &tuttiv1.ChangeRecord{
-			Id: "c", Phase: tuttiv1.ChangePhase_CHANGE_PHASE_COMMITTED, Assembly: lamp("as planned"),
-			Plan: &tuttiv1.SitePlan{
-				Site:       "a",
-				Components: []*tuttiv1.ComponentPlan{{Component: "a/lamp", From: &tuttiv1.State{Place: "off"}, Steps: []*tuttiv1.Step{{Behavior: "deploy"}}}},
-				Order: []*tuttiv1.Edge{
-					{Before: powered.Proto(), After: leaving.Proto(), User: "a/lamp"},
-					{Before: shining.Proto(), After: dimming.Proto(), User: "home/reader"},
-				},
-			},
-		}}
-		s.boot()
-		test(s)
+		test(newSite(t, nil))
 	})
+}
+
+func newSite(t *testing.T, slots *executor.Slots) *site {
+	s := &site{t: t, slots: slots, ending: make(chan tuttiv1.EntryKind, 1), site: &tuttiv1.GetSiteResponse{Assembly: lamp("as declared"), OpenChanges: []string{"c"}}}
+	s.stored = &tuttiv1.GetChangeResponse{Change: &tuttiv1.ChangeRecord{
+		Id: "c", Phase: tuttiv1.ChangePhase_CHANGE_PHASE_COMMITTED, Assembly: lamp("as planned"),
+		Plan: &tuttiv1.SitePlan{
+			Site:       "a",
+			Components: []*tuttiv1.ComponentPlan{{Component: "a/lamp", From: &tuttiv1.State{Place: "off"}, Steps: []*tuttiv1.Step{{Behavior: "deploy"}}}},
+			Order: []*tuttiv1.Edge{
+				{Before: powered.Proto(), After: leaving.Proto(), User: "a/lamp"},
+				{Before: shining.Proto(), After: dimming.Proto(), User: "home/reader"},
+			},
+		},
+	}}
+	s.boot()
+	return s
 }
 
 // boot starts a new executor on the same store.
@@ -92,7 +98,7 @@ func (s *site) boot() {
 	s.client, s.metrics = tuttiv1.NewExecutorServiceClient(conn), sdkmetric.NewManualReader()
 	s.server = executor.New(executor.Config{
 		Site: "a", Store: tuttiv1.NewStateStoreServiceClient(conn), Peer: tuttiv1.NewPeerServiceClient(conn),
-		Run: s, Tracer: noop.Tracer{}, Meter: sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.metrics)).Meter(""), Now: time.Now,
+		Run: s, Slots: s.slots, Tracer: noop.Tracer{}, Meter: sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.metrics)).Meter(""), Now: time.Now,
 	})
 	s.t.Cleanup(s.server.Close)
 	tuttiv1.RegisterExecutorServiceServer(network.Server("a"), s.server)
@@ -120,6 +126,16 @@ func (s *site) Run(ctx context.Context, action game.Action) game.Outcome {
 		s.note("killed")
 		return game.Outcome{Kind: model.CutOff}
 	}
+}
+
+func (s *site) Rejoin(ctx context.Context, action game.Action) game.Outcome {
+	action.Transition = &tuttiv1.Transition{Action: shell("as an orphan")}
+	return s.Run(ctx, action)
+}
+
+// declare edits the lamp's transition in the files.
+func (s *site) declare(edit func(*tuttiv1.Transition)) {
+	s.locked(func() { edit(s.site.GetAssembly().GetTypes()[0].GetBehaviors()[0].GetTransitions()[0]) })
 }
 
 func (s *site) Clear(game.Action) { s.note("clear") }
@@ -179,7 +195,7 @@ func (s *site) Send(_ context.Context, request *tuttiv1.SendRequest) (_ *tuttiv1
 func words(entries []*tuttiv1.JournalEntry) (text string) {
 	for _, entry := range entries {
 		word := map[tuttiv1.EntryKind]string{
-			model.Happened: model.KindName(entry.GetEvent().GetKind()), model.Failed: "failed", model.CutOff: "cut-off",
+			model.Happened: model.KindName(entry.GetEvent().GetKind()), model.Failed: "failed", model.CutOff: "cut-off", model.Succeeded: "succeeded",
 		}
 		text += " " + word[entry.GetKind()]
 	}

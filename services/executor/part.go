@@ -72,8 +72,8 @@ func (p *part) load(ctx context.Context) (context.Context, error) {
 // play runs the part until it has finished, or the executor closes. All that arrives during one
 // write to the journal goes into the next.
 func (p *part) play(ctx context.Context) error {
-	if config := p.server.config; config.Slots != nil {
-		claim := config.Slots.claim(config.Run, p.inbox.nudge)
+	if slots := p.server.config.Slots; slots != nil {
+		claim := slots.claim(ctx, owner{p.server, p.change}, p.inbox.nudge)
 		defer claim.drop()
 		p.game.Limit(claim)
 	}

@@ -59,7 +59,7 @@ func New(config Config) *Server {
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
 	if config.Slots != nil {
-		config.Slots.addSite()
+		config.Slots.addSite(s)
 	}
 	return s
 }

@@ -2,12 +2,14 @@ package executor
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/internal/lock"
 )
 
 // gathering is how long the last free slots wait before they are given out, where several sites share
@@ -18,9 +20,13 @@ const gathering = 25 * time.Millisecond
 // the end of its change, whichever part has that.
 type Slots struct {
 	limit int
+	// counting is held while orphans are counted.
+	counting lock.Mutex
 
-	mu    sync.Mutex
-	sites int
+	mu sync.Mutex
+	// sites has the executors that share them. The orphans of the first so many are counted.
+	sites   []*Server
+	counted int
 	// claims is oldest first.
 	claims []*claim
 	// gather is set while the last free slots are wanted, and gathered once they may be given out.
@@ -39,7 +45,10 @@ func NewSlots(limit uint) *Slots {
 // claim is one part's gate. A slot is the part's only once its game has taken it, so nothing has to
 // be handed back when the part is stopped or halted in between.
 type claim struct {
-	slots     *Slots
+	slots *Slots
+	owner owner
+	// lapse is set where it only stands in for a part that hasn't been resumed yet.
+	lapse     *time.Timer
 	simulated bool
 	// wake has the part ask again. It doesn't block.
 	wake func()
@@ -49,17 +58,28 @@ type claim struct {
 	paths       []time.Duration
 }
 
-func (s *Slots) addSite() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sites++
+// owner names a part.
+type owner struct {
+	site   *Server
+	change string
 }
 
-func (s *Slots) claim(run Runner, wake func()) *claim {
-	_, simulated := run.(Simulation)
-	c := &claim{slots: s, simulated: simulated, wake: wake}
+func (s *Slots) addSite(site *Server) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.sites = append(s.sites, site)
+}
+
+func (s *Slots) claim(ctx context.Context, o owner, wake func()) *claim {
+	s.countOrphans(ctx)
+	_, simulated := o.site.config.Run.(Simulation)
+	c := &claim{slots: s, owner: o, simulated: simulated, wake: wake}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.claims, func(kept *claim) bool { return kept.owner == o && kept.lapse != nil }); i >= 0 {
+		s.claims[i].lapse.Stop()
+		c.held, s.claims = s.claims[i].held, slices.Delete(s.claims, i, i+1)
+	}
 	s.claims = append(s.claims, c)
 	return c
 }
@@ -104,7 +124,7 @@ func (s *Slots) divide(asker *claim) {
 			bids = append(bids, bid{c, path})
 		}
 	}
-	if s.waits(s.sites > 1 && free > 0 && len(bids) >= free) || free <= 0 {
+	if s.waits(len(s.sites) > 1 && free > 0 && len(bids) >= free) || free <= 0 {
 		return
 	}
 	slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Compare(b.path, a.path) })

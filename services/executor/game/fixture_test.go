@@ -19,7 +19,7 @@ var server = &tuttiv1.Type{
 		{Name: "deploy", Transitions: []*tuttiv1.Transition{
 			{Name: "fetch", From: "absent", To: "ready"},
 			{Name: "configure", From: "absent", To: "ready"},
-			{Name: "boot", From: "ready", To: "up"},
+			{Name: "boot", From: "ready", To: "up", Action: &tuttiv1.Action{}, Publishes: []string{"out"}},
 		}},
 		{Name: "reload", Transitions: []*tuttiv1.Transition{{Name: "signal", From: "up", To: "up"}}},
 	},
@@ -89,6 +89,9 @@ type player struct {
 	unsent  []game.Message
 	result  *tuttiv1.PartResult
 	halted  bool
+	wake    time.Duration
+	// gate may be nil.
+	gate game.Gate
 }
 
 func play(t failer, change *tuttiv1.ChangeRecord, clock time.Time) *player {
@@ -104,6 +107,9 @@ func (p *player) restart() {
 		p.t.Fatalf("%v", err)
 	}
 	p.Game, p.running, p.unsent = g, nil, nil
+	if p.gate != nil {
+		g.Limit(p.gate)
+	}
 	p.advance()
 }
 
@@ -116,6 +122,32 @@ func (p *player) advance() {
 	effects := p.Advance(p.clock)
 	p.journal, p.result, p.halted = append(p.journal, effects.Entries...), effects.Result, effects.Halted
 	p.running, p.unsent = append(p.running, effects.Jobs...), append(p.unsent, effects.Messages...)
+	p.wake = effects.Wake
+}
+
+func (p *player) pass(d time.Duration) {
+	p.clock = p.clock.Add(d)
+	p.advance()
+}
+
+func (p *player) last() *tuttiv1.JournalEntry { return p.journal[len(p.journal)-1] }
+
+// job finds one that is under way.
+func (p *player) job(wanted string) int {
+	p.t.Helper()
+	i := slices.IndexFunc(p.running, func(job game.Job) bool { return label(job) == wanted })
+	if i < 0 {
+		p.t.Fatalf("%s isn't under way", wanted)
+	}
+	return i
+}
+
+func (p *player) report(job string, outcome game.Outcome) {
+	p.t.Helper()
+	i := p.job(job)
+	p.Report(p.running[i], outcome)
+	p.running = slices.Delete(p.running, i, i+1)
+	p.advance()
 }
 
 func label(job game.Job) string {
@@ -125,13 +157,7 @@ func label(job game.Job) string {
 func (p *player) end(kind tuttiv1.EntryKind, jobs ...string) {
 	p.t.Helper()
 	for _, wanted := range jobs {
-		i := slices.IndexFunc(p.running, func(job game.Job) bool { return label(job) == wanted })
-		if i < 0 {
-			p.t.Fatalf("%s isn't under way", wanted)
-		}
-		p.Report(p.running[i], game.Outcome{Kind: kind, Error: "boom in " + wanted})
-		p.running = slices.Delete(p.running, i, i+1)
-		p.advance()
+		p.report(wanted, game.Outcome{Kind: kind, Error: "boom in " + wanted})
 	}
 }
 

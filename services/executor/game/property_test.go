@@ -2,6 +2,7 @@ package game_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,13 @@ func randomOrder(t *rapid.T, components []string) []string {
 		before := rapid.IntRange(0, len(events)-2).Draw(t, "before")
 		after := rapid.IntRange(before+1, len(events)-1).Draw(t, "after")
 		order = append(order, events[before]+" < "+events[after]+" for "+rapid.SampledFrom(components).Draw(t, "user"))
+	}
+	for after, start := range events {
+		for _, end := range events[:after] {
+			if user, _, _ := strings.Cut(start, " "); event(end).Kind == model.End && event(start).Kind == model.Start && rapid.IntRange(0, 9).Draw(t, "waits") == 9 {
+				order = append(order, end+" < "+start+" for "+user)
+			}
+		}
 	}
 	return order
 }
@@ -59,7 +67,10 @@ func (e *ensemble) run(steps int, faults bool) {
 
 func (e *ensemble) moves(p *player, faults bool) (moves []func()) {
 	for _, job := range p.running {
-		moves = append(moves, func() { p.end(e.outcome(job, faults), label(job)) })
+		moves = append(moves, func() { e.finish(p, job, faults) })
+	}
+	if p.wake > 0 {
+		moves = append(moves, func() { p.pass(p.wake) })
 	}
 	for i, message := range p.unsent {
 		moves = append(moves, func() {
@@ -73,6 +84,27 @@ func (e *ensemble) moves(p *player, faults bool) (moves []func()) {
 	}
 	return moves
 }
+
+// finish ends a job. Every action publishes that it has run, and wants to have heard the same of
+// each provider's action that the plan has it wait for.
+func (e *ensemble) finish(p *player, job game.Job, faults bool) {
+	if limit, limited := p.gate.(slots); limited && len(slices.DeleteFunc(slices.Clone(p.running), isCheck)) > int(limit) {
+		e.t.Fatalf("%d slots hold %v", limit, p.running)
+	}
+	for _, edge := range p.change.GetPlan().GetOrder() {
+		before := model.EventOf(edge.GetBefore())
+		if before.Kind != model.End || model.EventOf(edge.GetAfter()) != job.Start || edge.GetUser() != job.Start.Component {
+			continue
+		}
+		if got := describe(job.Inputs[0].Providers); !regexp.MustCompile(before.Component + `\.out{[^}]*` + before.Name).MatchString(got) {
+			e.t.Fatalf("after %s, %s has %s", before, job.Start, got)
+		}
+	}
+	kind := e.outcome(job, faults)
+	p.report(label(job), game.Outcome{Kind: kind, Error: "boom in " + label(job), Published: out(job.Start.Name, "done")})
+}
+
+func isCheck(job game.Job) bool { return job.Duty == game.Check }
 
 // outcome has an action that is cut off do its work or not, and its check tell the truth.
 func (e *ensemble) outcome(job game.Job, faults bool) tuttiv1.EntryKind {
@@ -98,6 +130,9 @@ func (e *ensemble) disturb() {
 	p := e.sites[rapid.SampledFrom(siteNames).Draw(e.t, "site")]
 	rapid.SampledFrom([]func(){
 		p.restart, p.Stop, p.Ask, func() { p.Resume(false) }, func() { p.Resume(true) }, func() { p.Halt(true) }, func() { p.Halt(false) },
+		func() {
+			_ = p.Settle(&tuttiv1.SettleRequest{Component: p.change.GetPlan().GetSite() + "/x"}, p.declared)
+		}, // There may be nothing to retry.
 	}).Draw(e.t, "fault")()
 	p.advance()
 }
@@ -134,8 +169,17 @@ func TestAnyRunKeepsTheOrderThroughFailuresCrashesLossesAndSkewedClocks(t *testi
 		order := randomOrder(t, components)
 		e := &ensemble{t: t, sites: map[string]*player{}, done: map[string]int{}}
 		for i, site := range siteNames {
-			e.sites[site] = &player{t: t, change: partOf(site, components, order...), declared: declaring(checked), clock: noon.Add(time.Duration(i) * time.Hour)}
-			e.sites[site].restart()
+			retries := rapid.Uint32Range(0, 2).Draw(t, "retries")
+			p := &player{t: t, change: partOf(site, components, order...), clock: noon.Add(time.Duration(i) * time.Hour)}
+			p.declared = declaring(func(t *tuttiv1.Transition) { checked(t); t.Retries = retries })
+			for _, user := range components {
+				connect(p.change, user, components...)
+			}
+			if limit := rapid.IntRange(0, 2).Draw(t, "slots"); limit > 0 {
+				p.gate = slots(limit)
+			}
+			e.sites[site] = p
+			p.restart()
 		}
 		e.run(rapid.IntRange(0, 200).Draw(t, "steps"), true)
 		e.heal(false)

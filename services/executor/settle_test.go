@@ -1,0 +1,70 @@
+package executor_test
+
+import (
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+func (s *site) settle(word *tuttiv1.SettleRequest, want codes.Code) {
+	s.t.Helper()
+	word.ChangeId, word.Component = "c", "a/lamp"
+	if _, err := s.client.Settle(s.t.Context(), word); status.Code(err) != want {
+		s.t.Fatalf("%v gives %v", word, err)
+	}
+}
+
+func TestAFailureIsRetriedOnTime(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(func(t *tuttiv1.Transition) { t.Retries, t.Backoff = 1, durationpb.New(1500*time.Millisecond) })
+		s.light()
+		s.ending <- model.Failed
+		time.Sleep(1499 * time.Millisecond)
+		s.expect("store failed", "clear")
+		time.Sleep(time.Millisecond)
+		s.expect("store start", "run as declared")
+	})
+}
+
+func TestSettleUndoesAStopUnlessItIsRefused(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.settle(&tuttiv1.SettleRequest{}, codes.FailedPrecondition)
+		time.Sleep(time.Minute)
+		s.expect()
+		s.light()
+		s.stop()
+		s.expect("killed", "store cut-off", "clear", "block home>b")
+		s.settle(&tuttiv1.SettleRequest{Done: true, Values: []*tuttiv1.Publication{{Port: &tuttiv1.PortRef{Port: "glow"}}}}, codes.InvalidArgument)
+		s.expect()
+		s.settle(&tuttiv1.SettleRequest{Done: true}, codes.OK)
+		s.expect("store succeeded end enter", "release home>b")
+	})
+}
+
+func TestAnAbandonedPartIsLetGoOfAndNeverPlayedAgain(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.start(false)
+		s.expect("ask grid")
+		stream := s.watch(0)
+		s.next(stream)
+		s.locked(func() {
+			s.stored.Change.Phase, s.stored.Change.Result = tuttiv1.ChangePhase_CHANGE_PHASE_FINISHED, &tuttiv1.PartResult{Finished: true}
+		})
+		_, err := s.client.Stop(s.t.Context(), &tuttiv1.StopRequest{ChangeId: "c", Abandoned: true})
+		must(s.t, err)
+		if last := s.next(stream); !last.GetResult().GetFinished() {
+			s.t.Errorf("Watch goes on with %v", last)
+		}
+		s.start(true)
+		s.power()
+		s.settle(&tuttiv1.SettleRequest{}, codes.FailedPrecondition)
+		time.Sleep(time.Minute)
+		s.expect()
+	})
+}
