@@ -2,104 +2,149 @@ package executor
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/executor/logs"
 	"github.com/tutti-mesh/tutti/services/executor/process"
+	"github.com/tutti-mesh/tutti/services/executor/remote"
+	"github.com/tutti-mesh/tutti/services/executor/values"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-type commands struct {
-	dir   string
+// Commands is the Runner of real commands: on this machine, over SSH, and through Ansible.
+type Commands struct {
+	// Logs has what they print.
+	Logs *logs.Book
+
+	runs  string
 	grace time.Duration
+	hosts remote.Pool
 }
 
-// Commands runs each action's command on this machine. One that is stopped has the grace period to
-// end by itself before it is killed. The folder, made when it is needed, has a file for each command
-// under way, by which the next executor finds those that outlive this one.
-func Commands(dir string, grace time.Duration) Runner { return commands{dir, grace} }
-
-func (c commands) Run(ctx context.Context, action game.Action) game.Outcome {
-	command := commandOf(action, action.Transition.GetAction())
-	if command == nil {
-		return succeeded
+// NewCommands keeps its files in a folder, which it makes when it is needed: the logs, and those by
+// which the next executor finds commands that outlive this one. A command that is stopped has the
+// grace period to end by itself before it is killed.
+func NewCommands(dir string, grace time.Duration) *Commands {
+	// Commands start in other folders.
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
 	}
-	output, err := process.Run(ctx, command, c.runFile(action), c.grace)
-	switch {
-	case err == nil:
-		return succeeded
-	case ctx.Err() != nil:
-		return game.Outcome{Kind: stopped.Kind, Error: stopped.Error, Output: output}
-	}
-	return game.Outcome{Kind: model.Failed, Error: text(err), Output: output}
+	return &Commands{Logs: logs.NewBook(filepath.Join(dir, "logs"), logs.Standard), runs: filepath.Join(dir, "runs"), grace: grace}
 }
 
-func (c commands) Check(ctx context.Context, action game.Action) game.Outcome {
-	command, file := commandOf(action, action.Transition.GetCheck()), c.runFile(action)+".check"
-	if command == nil {
+// Close ends the connections to hosts. Nothing may be running.
+func (c *Commands) Close() { c.hosts.Close() }
+
+// Run implements Runner.
+func (c *Commands) Run(ctx context.Context, action game.Action) game.Outcome {
+	a := c.attempt(action, false)
+	if a.isEmpty() {
+		return succeeded
+	}
+	return a.logged(ctx, func(err error) game.Outcome { return verdict(ctx, err) })
+}
+
+// Check implements Runner.
+func (c *Commands) Check(ctx context.Context, action game.Action) game.Outcome {
+	a := c.attempt(action, true)
+	if a.isEmpty() {
 		return game.Outcome{Kind: model.CutOff, Error: "its check is empty"}
 	}
-	defer os.Remove(file)
+	defer os.RemoveAll(a.dir)
 	// An earlier executor's check may still be alive, and its answer is out of date.
-	_ = process.Rejoin(ctx, file, c.grace)
-	output, err := process.Run(ctx, command, file, c.grace)
-	switch {
-	case err == nil:
-		return succeeded
-	case errors.Is(err, process.Exit(1)):
-		return game.Outcome{Kind: model.Failed}
-	}
-	return game.Outcome{Kind: model.CutOff, Error: "its check can't tell whether it is done: " + text(err), Output: output}
+	_ = a.rejoin(ctx)
+	return a.logged(ctx, func(err error) game.Outcome {
+		if errors.Is(err, process.Exit(1)) {
+			return game.Outcome{Kind: model.Failed}
+		}
+		return game.Outcome{Kind: model.CutOff, Error: "its check can't tell whether it is done: " + text(err)}
+	})
 }
 
-func (c commands) Rejoin(ctx context.Context, action game.Action) game.Outcome {
-	err := process.Rejoin(ctx, c.runFile(action), c.grace)
+// Rejoin implements Runner.
+func (c *Commands) Rejoin(ctx context.Context, action game.Action) game.Outcome {
+	a := c.attempt(action, false)
+	outcome := a.rejoined(ctx)
+	if log, err := os.ReadFile(a.path(logFile)); err == nil {
+		c.Logs.Amend(string(log), outcome.Kind, outcome.Error)
+	}
+	return outcome
+}
+
+// Clear implements Runner.
+func (c *Commands) Clear(action game.Action) { _ = os.RemoveAll(c.attempt(action, false).dir) }
+
+// logged runs an attempt, and has `judge` say what an error means. No secret gets past it.
+func (a attempt) logged(ctx context.Context, judge func(error) game.Outcome) game.Outcome {
+	log := a.Logs.Begin(&tuttiv1.Attempt{
+		ChangeId: a.Change, Component: a.Start.Component, Behavior: a.Behavior, Transition: a.Start.Name, Number: uint32(a.Attempt), Check: a.check,
+	})
+	outcome := succeeded
+	environment, err := values.Resolve(a.Action)
+	if err != nil {
+		outcome = judge(err)
+	} else if outcome.Published, err = a.run(ctx, environment, log); err != nil {
+		outcome = judge(err)
+		outcome.Error, outcome.Output = environment.Secrets.Mask(outcome.Error), log.Tail()
+	}
+	log.End(outcome.Kind, outcome.Error)
+	return outcome
+}
+
+func (a attempt) rejoined(ctx context.Context) game.Outcome {
+	err := a.rejoin(ctx)
+	if errors.Is(err, fs.ErrNotExist) && a.isEmpty() {
+		return succeeded
+	}
 	exit, exited := errors.AsType[process.Exit](err)
 	switch {
-	case err == nil, errors.Is(err, fs.ErrNotExist) && action.Transition.GetAction() == nil:
-		return succeeded
-	case exited && !exit.Signaled():
-		return game.Outcome{Kind: model.Failed, Error: text(err)}
+	case errors.As(err, new(timeout)), errors.Is(err, remote.ErrLost):
+		return verdict(ctx, err)
+	case err == nil, exited && !exit.Signaled():
 	case ctx.Err() != nil:
 		return stopped
+	default:
+		return lost
 	}
-	return lost
+	// Without the secrets, nothing that it has published is known to be free of them.
+	environment, unread := values.Resolve(a.Action)
+	if unread != nil {
+		environment = &values.Environment{}
+	}
+	published, err := a.result(err, environment.Secrets)
+	switch {
+	case unread != nil && (len(published) > 0 || errors.As(err, new(badOutput))):
+		return game.Outcome{Kind: model.CutOff, Error: "it has ended, but what it publishes can't be taken: " + text(unread)}
+	case err != nil:
+		outcome := verdict(context.WithoutCancel(ctx), err)
+		outcome.Error = environment.Secrets.Mask(outcome.Error)
+		return outcome
+	}
+	return game.Outcome{Kind: model.Succeeded, Published: published}
 }
 
-func (c commands) Clear(action game.Action) { _ = os.Remove(c.runFile(action)) }
-
-func (c commands) runFile(action game.Action) string {
-	name := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", action.Change, action.Start, action.Attempt))
-	return filepath.Join(c.dir, fmt.Sprintf("%x", name[:16]))
+// verdict says what an action's error means.
+func verdict(ctx context.Context, err error) game.Outcome {
+	switch {
+	case errors.Is(err, remote.ErrLost):
+		return game.Outcome{Kind: model.CutOff, Error: text(err)}
+	case ctx.Err() != nil && !errors.As(err, new(timeout)):
+		return stopped
+	}
+	return game.Outcome{Kind: model.Failed, Error: text(err)}
 }
 
-// commandOf returns nil where there is nothing to run.
-func commandOf(action game.Action, work *tuttiv1.Action) *exec.Cmd {
-	arguments := work.GetExec().GetValues()
-	if work.GetShell() != "" {
-		arguments = []string{"sh", "-c", work.GetShell()}
-	}
-	if len(arguments) == 0 {
-		return nil
-	}
-	command := exec.Command(arguments[0], arguments[1:]...)
-	command.Dir = action.Directory
-	command.Env = append(command.Environ(),
-		"TUTTI_SITE="+model.SiteOf(action.Start.Component),
-		"TUTTI_COMPONENT="+model.ShortName(action.Start.Component),
-		"TUTTI_BEHAVIOR="+action.Behavior,
-		"TUTTI_TRANSITION="+action.Start.Name,
-		"TUTTI_VERSION="+action.Version)
-	return command
-}
+// timeout is the error of an attempt that has been ended for taking this long.
+type timeout time.Duration
+
+func (t timeout) Error() string { return fmt.Sprint("it timed out after ", time.Duration(t)) }
 
 func text(err error) string { return strings.ToValidUTF8(err.Error(), "?") }

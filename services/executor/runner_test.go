@@ -37,7 +37,7 @@ func TestACommandRunsInItsFolderWithItsVariablesAndNoInput(t *testing.T) {
 	dir := t.TempDir()
 	script := "#!/bin/sh\ncat\necho $TUTTI_SITE $TUTTI_COMPONENT $TUTTI_BEHAVIOR $TUTTI_TRANSITION $TUTTI_VERSION\necho \"$1\" >&2\nexit 2"
 	must(t, os.WriteFile(filepath.Join(dir, "db.sh"), []byte(script), 0o700))
-	runner := executor.Commands(t.TempDir(), time.Hour)
+	runner := executor.NewCommands(t.TempDir(), time.Hour)
 	for argument, work := range map[string]*tuttiv1.Action{"data": shell("./db.sh $TUTTI_SITE"), "$TUTTI_SITE *": program("./db.sh", "$TUTTI_SITE *")} {
 		for _, outcome := range []game.Outcome{runner.Run(t.Context(), actionIn(dir, work)), runner.Check(t.Context(), actionIn(dir, work))} {
 			if want := "data db deploy install $(1.10)\n" + argument + "\n"; string(outcome.Output) != want {
@@ -55,7 +55,7 @@ func TestAFailureSaysWhy(t *testing.T) {
 		"not found":         actionIn(t.TempDir(), program("tutti-has-no-such-program")),
 		"folder is missing": actionIn(filepath.Join(t.TempDir(), "gone"), shell("true")),
 	} {
-		outcome := executor.Commands(t.TempDir(), time.Hour).Run(t.Context(), action)
+		outcome := executor.NewCommands(t.TempDir(), time.Hour).Run(t.Context(), action)
 		if outcome.Kind != model.Failed || !strings.Contains(outcome.Error, want) || len(outcome.Output) > 0 {
 			t.Errorf("got %+v, want %s", outcome, want)
 		}
@@ -65,11 +65,11 @@ func TestAFailureSaysWhy(t *testing.T) {
 func TestOnlyZeroAndOneAreAChecksAnswers(t *testing.T) {
 	runs := t.TempDir()
 	for script, want := range map[string]tuttiv1.EntryKind{"exit 0": model.Succeeded, "exit 1": model.Failed, "exit 2": model.CutOff, "kill -9 $$": model.CutOff} {
-		if got := executor.Commands(runs, time.Hour).Check(t.Context(), actionIn("", shell(script))); got.Kind != want {
+		if got := executor.NewCommands(runs, time.Hour).Check(t.Context(), actionIn("", shell(script))); got.Kind != want {
 			t.Errorf("%s gives %+v", script, got)
 		}
 	}
-	if left, _ := os.ReadDir(runs); len(left) > 0 {
+	if left, _ := os.ReadDir(filepath.Join(runs, "runs")); len(left) > 0 {
 		t.Errorf("the checks leave %v", left)
 	}
 }
@@ -77,18 +77,18 @@ func TestOnlyZeroAndOneAreAChecksAnswers(t *testing.T) {
 func TestTheNextExecutorLearnsHowThatAttemptEnded(t *testing.T) {
 	for script, want := range map[string]tuttiv1.EntryKind{"exit 0": model.Succeeded, "exit 3": model.Failed, "kill -9 $$": model.CutOff} {
 		runs, action := t.TempDir(), actionIn("", shell(script))
-		executor.Commands(runs, time.Hour).Run(t.Context(), action)
-		next, later := executor.Commands(runs, time.Hour), action
+		executor.NewCommands(runs, time.Hour).Run(t.Context(), action)
+		next, later := executor.NewCommands(runs, time.Hour), action
 		later.Attempt++
 		if got, other := next.Rejoin(t.Context(), action), next.Rejoin(t.Context(), later); got.Kind != want || other.Kind != model.CutOff {
 			t.Errorf("%s gives %+v, and a later attempt %+v", script, got, other)
 		}
 		next.Clear(action)
-		if left, _ := os.ReadDir(runs); len(left) > 0 {
+		if left, _ := os.ReadDir(filepath.Join(runs, "runs")); len(left) > 0 {
 			t.Errorf("%s leaves %v", script, left)
 		}
 	}
-	if got := executor.Commands(t.TempDir(), 0).Rejoin(t.Context(), actionIn("", nil)); got.Kind != model.Succeeded {
+	if got := executor.NewCommands(t.TempDir(), 0).Rejoin(t.Context(), actionIn("", nil)); got.Kind != model.Succeeded {
 		t.Errorf("an action with no command gives %+v", got)
 	}
 }

@@ -28,7 +28,10 @@ type Action struct {
 	//
 	//	*Action_Shell
 	//	*Action_Exec
-	Kind          isAction_Kind `protobuf_oneof:"kind"`
+	//	*Action_Ansible
+	Kind isAction_Kind `protobuf_oneof:"kind"`
+	// The command runs on the executor's machine, though its component has a host.
+	Local         bool `protobuf:"varint,4,opt,name=local,proto3" json:"local,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -88,6 +91,22 @@ func (x *Action) GetExec() *Action_Arguments {
 	return nil
 }
 
+func (x *Action) GetAnsible() *Ansible {
+	if x != nil {
+		if x, ok := x.Kind.(*Action_Ansible); ok {
+			return x.Ansible
+		}
+	}
+	return nil
+}
+
+func (x *Action) GetLocal() bool {
+	if x != nil {
+		return x.Local
+	}
+	return false
+}
+
 type isAction_Kind interface {
 	isAction_Kind()
 }
@@ -102,22 +121,135 @@ type Action_Exec struct {
 	Exec *Action_Arguments `protobuf:"bytes,2,opt,name=exec,proto3,oneof"`
 }
 
+type Action_Ansible struct {
+	Ansible *Ansible `protobuf:"bytes,3,opt,name=ansible,proto3,oneof"`
+}
+
 func (*Action_Shell) isAction_Kind() {}
 
 func (*Action_Exec) isAction_Kind() {}
 
-// Host is the machine on which a component's actions run.
+func (*Action_Ansible) isAction_Kind() {}
+
+// Ansible is one run of ansible-playbook. Its paths are relative to the type's folder.
+type Ansible struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to What:
+	//
+	//	*Ansible_Playbook
+	//	*Ansible_Role
+	What isAnsible_What `protobuf_oneof:"what"`
+	Tags []string       `protobuf:"bytes,3,rep,name=tags,proto3" json:"tags,omitempty"`
+	// When empty, it has only the component's host, or else localhost.
+	Inventory     string `protobuf:"bytes,4,opt,name=inventory,proto3" json:"inventory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ansible) Reset() {
+	*x = Ansible{}
+	mi := &file_tutti_v1_action_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ansible) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ansible) ProtoMessage() {}
+
+func (x *Ansible) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_action_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ansible.ProtoReflect.Descriptor instead.
+func (*Ansible) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_action_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Ansible) GetWhat() isAnsible_What {
+	if x != nil {
+		return x.What
+	}
+	return nil
+}
+
+func (x *Ansible) GetPlaybook() string {
+	if x != nil {
+		if x, ok := x.What.(*Ansible_Playbook); ok {
+			return x.Playbook
+		}
+	}
+	return ""
+}
+
+func (x *Ansible) GetRole() string {
+	if x != nil {
+		if x, ok := x.What.(*Ansible_Role); ok {
+			return x.Role
+		}
+	}
+	return ""
+}
+
+func (x *Ansible) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Ansible) GetInventory() string {
+	if x != nil {
+		return x.Inventory
+	}
+	return ""
+}
+
+type isAnsible_What interface {
+	isAnsible_What()
+}
+
+type Ansible_Playbook struct {
+	Playbook string `protobuf:"bytes,1,opt,name=playbook,proto3,oneof"`
+}
+
+type Ansible_Role struct {
+	Role string `protobuf:"bytes,2,opt,name=role,proto3,oneof"`
+}
+
+func (*Ansible_Playbook) isAnsible_What() {}
+
+func (*Ansible_Role) isAnsible_What() {}
+
+// Host is the machine on which a component's actions run. What is empty is left to ssh's own settings.
 type Host struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A name or an address.
-	Address       string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	User    string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Port    uint32 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	// The absolute paths, on the executor's machine, of a private key and of a known_hosts file.
+	Key        string `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	KnownHosts string `protobuf:"bytes,5,opt,name=known_hosts,json=knownHosts,proto3" json:"known_hosts,omitempty"`
+	// Where commands start on the host. The user's home when empty.
+	Folder        string `protobuf:"bytes,6,opt,name=folder,proto3" json:"folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_tutti_v1_action_proto_msgTypes[1]
+	mi := &file_tutti_v1_action_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -129,7 +261,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_action_proto_msgTypes[1]
+	mi := &file_tutti_v1_action_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -142,12 +274,47 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_action_proto_rawDescGZIP(), []int{1}
+	return file_tutti_v1_action_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Host) GetAddress() string {
 	if x != nil {
 		return x.Address
+	}
+	return ""
+}
+
+func (x *Host) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Host) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Host) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Host) GetKnownHosts() string {
+	if x != nil {
+		return x.KnownHosts
+	}
+	return ""
+}
+
+func (x *Host) GetFolder() string {
+	if x != nil {
+		return x.Folder
 	}
 	return ""
 }
@@ -162,7 +329,7 @@ type Action_Arguments struct {
 
 func (x *Action_Arguments) Reset() {
 	*x = Action_Arguments{}
-	mi := &file_tutti_v1_action_proto_msgTypes[2]
+	mi := &file_tutti_v1_action_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -174,7 +341,7 @@ func (x *Action_Arguments) String() string {
 func (*Action_Arguments) ProtoMessage() {}
 
 func (x *Action_Arguments) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_action_proto_msgTypes[2]
+	mi := &file_tutti_v1_action_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -201,15 +368,29 @@ var File_tutti_v1_action_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/action.proto\x12\btutti.v1\"\x7f\n" +
+	"\x15tutti/v1/action.proto\x12\btutti.v1\"\xc4\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x05shell\x18\x01 \x01(\tH\x00R\x05shell\x120\n" +
-	"\x04exec\x18\x02 \x01(\v2\x1a.tutti.v1.Action.ArgumentsH\x00R\x04exec\x1a#\n" +
+	"\x04exec\x18\x02 \x01(\v2\x1a.tutti.v1.Action.ArgumentsH\x00R\x04exec\x12-\n" +
+	"\aansible\x18\x03 \x01(\v2\x11.tutti.v1.AnsibleH\x00R\aansible\x12\x14\n" +
+	"\x05local\x18\x04 \x01(\bR\x05local\x1a#\n" +
 	"\tArguments\x12\x16\n" +
 	"\x06values\x18\x01 \x03(\tR\x06valuesB\x06\n" +
-	"\x04kind\" \n" +
+	"\x04kind\"w\n" +
+	"\aAnsible\x12\x1c\n" +
+	"\bplaybook\x18\x01 \x01(\tH\x00R\bplaybook\x12\x14\n" +
+	"\x04role\x18\x02 \x01(\tH\x00R\x04role\x12\x12\n" +
+	"\x04tags\x18\x03 \x03(\tR\x04tags\x12\x1c\n" +
+	"\tinventory\x18\x04 \x01(\tR\tinventoryB\x06\n" +
+	"\x04what\"\x93\x01\n" +
 	"\x04Host\x12\x18\n" +
-	"\aaddress\x18\x01 \x01(\tR\aaddressB\x8e\x01\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
+	"\x04port\x18\x03 \x01(\rR\x04port\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\tR\x03key\x12\x1f\n" +
+	"\vknown_hosts\x18\x05 \x01(\tR\n" +
+	"knownHosts\x12\x16\n" +
+	"\x06folder\x18\x06 \x01(\tR\x06folderB\x8e\x01\n" +
 	"\fcom.tutti.v1B\vActionProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -224,19 +405,21 @@ func file_tutti_v1_action_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_action_proto_rawDescData
 }
 
-var file_tutti_v1_action_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_tutti_v1_action_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_tutti_v1_action_proto_goTypes = []any{
 	(*Action)(nil),           // 0: tutti.v1.Action
-	(*Host)(nil),             // 1: tutti.v1.Host
-	(*Action_Arguments)(nil), // 2: tutti.v1.Action.Arguments
+	(*Ansible)(nil),          // 1: tutti.v1.Ansible
+	(*Host)(nil),             // 2: tutti.v1.Host
+	(*Action_Arguments)(nil), // 3: tutti.v1.Action.Arguments
 }
 var file_tutti_v1_action_proto_depIdxs = []int32{
-	2, // 0: tutti.v1.Action.exec:type_name -> tutti.v1.Action.Arguments
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3, // 0: tutti.v1.Action.exec:type_name -> tutti.v1.Action.Arguments
+	1, // 1: tutti.v1.Action.ansible:type_name -> tutti.v1.Ansible
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_action_proto_init() }
@@ -247,6 +430,11 @@ func file_tutti_v1_action_proto_init() {
 	file_tutti_v1_action_proto_msgTypes[0].OneofWrappers = []any{
 		(*Action_Shell)(nil),
 		(*Action_Exec)(nil),
+		(*Action_Ansible)(nil),
+	}
+	file_tutti_v1_action_proto_msgTypes[1].OneofWrappers = []any{
+		(*Ansible_Playbook)(nil),
+		(*Ansible_Role)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -254,7 +442,7 @@ func file_tutti_v1_action_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_action_proto_rawDesc), len(file_tutti_v1_action_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

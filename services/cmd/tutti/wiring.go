@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor"
+	"github.com/tutti-mesh/tutti/services/executor/logs"
 	"github.com/tutti-mesh/tutti/services/explainer"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/peer"
@@ -116,6 +116,18 @@ func (h *host) start(w siteWiring) {
 			tuttiv1.RegisterPeerServiceServer(w.server, server)
 		}
 	}
+	h.serveLogs(w)
+}
+
+// serveLogs does so beside the executor, which has them, and beside the planner, which people call.
+func (h *host) serveLogs(w siteWiring) {
+	commands, runs := h.run.(*executor.Commands)
+	switch {
+	case runs && slices.Contains(w.services, executorService):
+		tuttiv1.RegisterLogServiceServer(w.server, logs.Server{Site: w.name, Book: commands.Logs})
+	case runs && slices.Contains(w.services, plannerService):
+		tuttiv1.RegisterLogServiceServer(w.server, logs.Relay{Executor: tuttiv1.NewLogServiceClient(w.reach(executorService))})
+	}
 }
 
 // recover has the planners take up the changes that are open, in the background.
@@ -135,6 +147,9 @@ func (h *host) stop() {
 		e.Close()
 		return nil
 	})
+	if commands, runs := h.run.(*executor.Commands); runs {
+		commands.Close()
+	}
 	for _, p := range h.peers {
 		p.Close()
 	}
@@ -148,7 +163,7 @@ func newLogger(level slog.Level) (*slog.Logger, error) {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
 }
 
-// commandsIn runs real commands, with their run files beside the store.
+// commandsIn runs real commands, with their run files and logs beside the store.
 func commandsIn(stateDir string) executor.Runner {
-	return executor.Commands(filepath.Join(stateDir, "runs"), stopGrace)
+	return executor.NewCommands(stateDir, stopGrace)
 }

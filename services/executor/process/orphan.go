@@ -3,6 +3,7 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -18,30 +19,45 @@ const lookEvery = 20 * time.Millisecond
 // ErrUnknown means that a command has ended, or never began, and left no status.
 var ErrUnknown = errors.New("how it ended is unknown")
 
+// ErrStopped is an ErrUnknown for a command that Rejoin itself has ended.
+var ErrStopped = fmt.Errorf("it was stopped, and %w", ErrUnknown)
+
 // Rejoin waits for the command of a run file that another process made, and returns how it has
 // ended: nil, an Exit, or another error where that is unknown. Once the context is done, it ends
 // the command's process group.
 func Rejoin(ctx context.Context, path string, grace time.Duration) error {
 	var asked time.Time
+	var ours bool
 	r, err := awaitEnd(path, func(r record) {
 		switch {
 		case ctx.Err() == nil || r.group == 0:
 		case asked.IsZero():
-			asked = time.Now()
+			asked, ours = time.Now(), r.hasGroup()
 			r.signal(syscall.SIGTERM)
 		case time.Since(asked) > grace:
 			r.kill()
 		}
 	})
+	if ours {
+		finishOff(r.group, asked.Add(grace))
+	}
 	switch {
 	case err != nil:
 		return err
+	case !r.exited && !asked.IsZero():
+		return ErrStopped
 	case !r.exited:
 		return ErrUnknown
 	case r.status != 0:
 		return r.status
 	}
 	return nil
+}
+
+// Began returns when the command of a run file was started, or the zero time.
+func Began(path string) time.Time {
+	r, _ := readRecord(path)
+	return r.began
 }
 
 // awaitEnd returns a run file's last record once its command can't be alive, and shows meanwhile
@@ -67,6 +83,9 @@ func createLocked(path string) (*os.File, error) {
 	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err == nil {
 		err = file.Truncate(0)
 	}
+	if err == nil {
+		_, err = fmt.Fprintln(file, "began", time.Now().Format(time.RFC3339Nano))
+	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -76,6 +95,7 @@ func createLocked(path string) (*os.File, error) {
 // record is what a run file says.
 type record struct {
 	locked  bool
+	began   time.Time
 	group   int
 	command identity
 	exited  bool
@@ -101,6 +121,8 @@ func readRecord(path string) (r record, err error) {
 		number, notNumber := strconv.Atoi(value)
 		switch {
 		case !whole:
+		case key == "began":
+			r.began, _ = time.Parse(time.RFC3339Nano, value)
 		case key == "stat":
 			r.command = identify(value)
 		case key == "group" && number > 1:
@@ -112,13 +134,16 @@ func readRecord(path string) (r record, err error) {
 	return r, err
 }
 
-// signal does nothing unless the numbers are sure to mean the command's processes still.
+// hasGroup reports whether the group's number is sure to mean the command's processes still.
+func (r record) hasGroup() bool {
+	return r.group != 0 && (r.command.alive() || r.locked && r.command == identity{})
+}
+
 func (r record) signal(signal syscall.Signal) {
-	alive := r.command.alive()
-	if r.group != 0 && (alive || r.locked && r.command == identity{}) {
+	if r.hasGroup() {
 		_ = syscall.Kill(-r.group, signal)
 	}
-	if group, err := syscall.Getpgid(r.command.pid); alive && err == nil && group != r.group {
+	if group, err := syscall.Getpgid(r.command.pid); err == nil && group != r.group && r.command.alive() {
 		_ = syscall.Kill(r.command.pid, signal)
 	}
 }
@@ -134,14 +159,13 @@ type identity struct {
 
 // identify reads a line of /proc/PID/stat. A process that has ended has no identity.
 func identify(stat string) identity {
-	const state, began = 0, 19
 	first, _, _ := strings.Cut(stat, " ")
 	pid, err := strconv.Atoi(first)
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if err != nil || len(fields) <= began || fields[state] == "Z" {
+	fields := liveFields(stat)
+	if err != nil || fields == nil {
 		return identity{}
 	}
-	return identity{pid, fields[began]}
+	return identity{pid, fields[statBegan]}
 }
 
 func (id identity) alive() bool {

@@ -2,6 +2,7 @@ package process
 
 import (
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"syscall"
@@ -11,36 +12,34 @@ import (
 )
 
 const (
-	// keptBytes is how much of the end of a command's output is kept.
-	keptBytes = 16 << 10
 	// pipeBytes is the most that a pipe can hold.
 	pipeBytes = 1 << 20
-	readBytes = 4 << 10
+	readBytes = 16 << 10
 )
 
 // understudy discards what comes down the pipe once descriptor 3 ends, as it does when this process
 // dies. With no reader, an orphan or a daemon would die of SIGPIPE at its next line.
 const understudyScript = `read -r _ <&3 || exec cat`
 
-// capture reads a process's standard output and error from one pipe, and keeps the end.
+// capture reads a process's standard output and error from one pipe, and passes it on.
 type capture struct {
 	pipe       *os.File
 	understudy *exec.Cmd
 	// cue is the other end of the understudy's descriptor 3.
 	cue    *os.File
 	buffer []byte
-	kept   []byte
-	// ended is closed once reading has stopped: before finish, that means that nobody holds the pipe.
+	to     io.Writer
+	// ended is closed once reading has stopped.
 	ended chan struct{}
 }
 
-func startCapturing(command *exec.Cmd) (*capture, error) {
+func startCapturing(command *exec.Cmd, to io.Writer) (*capture, error) {
 	read, write, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer write.Close()
-	c := &capture{pipe: read, buffer: make([]byte, readBytes), ended: make(chan struct{})}
+	c := &capture{pipe: read, to: to, buffer: make([]byte, readBytes), ended: make(chan struct{})}
 	if err := c.startUnderstudy(); err != nil {
 		return nil, errors.Join(err, read.Close())
 	}
@@ -98,24 +97,19 @@ func (c *capture) read(fd uintptr) (read, closed bool) {
 	if n <= 0 {
 		return false, err == nil
 	}
-	if c.kept = append(c.kept, c.buffer[:n]...); len(c.kept) > 2*keptBytes {
-		c.kept = append(c.kept[:0], c.end()...)
-	}
+	_, _ = c.to.Write(c.buffer[:n])
 	return true, false
 }
 
-func (c *capture) end() []byte { return c.kept[max(0, len(c.kept)-keptBytes):] }
-
-// finish returns what the process printed before it exited, without waiting for any daemon that it
+// finish passes on what the process printed before it exited, without waiting for any daemon that it
 // has left holding the pipe.
-func (c *capture) finish() []byte {
+func (c *capture) finish() {
 	defer c.handOver()
 	_ = c.pipe.SetReadDeadline(time.Unix(1, 0))
 	<-c.ended
 	if c.drain() {
 		_, _ = c.cue.WriteString("not needed\n")
 	}
-	return c.end()
 }
 
 // drain reads what is in the pipe now, and reports whether its other end is closed.

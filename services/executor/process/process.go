@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +19,7 @@ import (
 
 const shell = "/bin/sh"
 
-// keeper has the run file as descriptor 3. It records no status after a signal to the group, since
+// keeper has the run file as descriptor 3, and holds any input open as 4. It records no status after a signal to the group, since
 // a command may then exit 0 with its work half done. What the shell itself has to say is dropped.
 const keeper = `
 trap 'tutti_signaled=1' HUP INT QUIT TERM
@@ -26,7 +27,7 @@ exec 2>/dev/null
 echo "group $$" >&3 || exit 125
 (
 	read -r tutti_stat </proc/self/stat && echo "stat $tutti_stat" >&3
-	exec "$@" 2>&1 3>&-
+	exec "$@" 2>&1 3>&- 4>&-
 )
 set -- $?
 [ "$tutti_signaled" ] || echo "exit $1" >&3
@@ -45,15 +46,18 @@ func (e Exit) Error() string {
 	return fmt.Sprintf("exit status %d", int(e))
 }
 
-// Run runs a command until it exits, whatever it leaves behind, and returns the end of what it
-// printed. Once the context is done, it ends the command's process group. The run file stays.
-func Run(ctx context.Context, command *exec.Cmd, path string, grace time.Duration) ([]byte, error) {
+// Run runs a command until it exits, whatever it leaves behind. Once the context is done, it ends
+// the command's process group. The run file stays.
+//
+// The command's Stdout, which must not fail, gets its standard error too. If it has a Stdin, it can
+// read that, and meets no end of file after it, even if the caller dies.
+func Run(ctx context.Context, command *exec.Cmd, path string, grace time.Duration) error {
 	if err := errors.Join(ctx.Err(), runnable(command)); err != nil {
-		return nil, err
+		return err
 	}
 	kept, output, err := start(command, path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	exited := make(chan struct{})
 	go func() {
@@ -71,12 +75,12 @@ func Run(ctx context.Context, command *exec.Cmd, path string, grace time.Duratio
 	case <-exited:
 	case <-ctx.Done():
 		_ = syscall.Kill(-kept.Process.Pid, syscall.SIGTERM)
-		awaitAll(grace, exited, output.ended)
-		_ = syscall.Kill(-kept.Process.Pid, syscall.SIGKILL)
+		finishOff(kept.Process.Pid, time.Now().Add(grace))
 		<-exited
 		err = ctx.Err()
 	}
-	return output.finish(), err
+	output.finish()
+	return err
 }
 
 // runnable spares the keeper the errors that it would only hint at.
@@ -105,18 +109,21 @@ func start(command *exec.Cmd, path string) (*exec.Cmd, *capture, error) {
 	kept.Dir, kept.Env, kept.ExtraFiles = command.Dir, command.Env, []*os.File{file}
 	// A session of its own is a process group, and has no terminal: a prompt fails instead of hanging.
 	kept.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	output, err := startCapturing(kept)
+	if command.Stdin != nil {
+		read, write, err := os.Pipe()
+		if err != nil {
+			return nil, nil, err
+		}
+		defer read.Close()
+		kept.Stdin, kept.ExtraFiles = read, append(kept.ExtraFiles, write)
+		// The copy ends at the latest with the command, when the pipe has no reader left.
+		defer func() { go feed(write, command.Stdin) }()
+	}
+	output, err := startCapturing(kept, command.Stdout)
 	return kept, output, err
 }
 
-// awaitAll waits for each of the signs, but no longer than the grace period in all.
-func awaitAll(grace time.Duration, signs ...<-chan struct{}) {
-	patience, cancel := context.WithTimeout(context.Background(), grace)
-	defer cancel()
-	for _, sign := range signs {
-		select {
-		case <-sign:
-		case <-patience.Done():
-		}
-	}
+func feed(pipe *os.File, input io.Reader) {
+	defer pipe.Close()
+	_, _ = io.Copy(pipe, input)
 }

@@ -37,8 +37,10 @@ func (s stage) path(name string) string { return filepath.Join(s.dir, name) }
 func (s stage) run(ctx context.Context, grace time.Duration, script string) (string, error) {
 	command := exec.Command("sh", "-c", script)
 	command.Dir = s.dir
-	output, err := process.Run(ctx, command, s.path("runs/file"), grace)
-	return string(output), err
+	var output strings.Builder
+	command.Stdout = &output
+	err := process.Run(ctx, command, s.path("runs/file"), grace)
+	return output.String(), err
 }
 
 // begin runs a script in the background, until it has opened `alive`. That ends once nobody holds it.
@@ -68,9 +70,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestOnlyTheEndOfMuchOutputIsKept(t *testing.T) {
+func TestAllOutputIsPassedOn(t *testing.T) {
 	output, err := newStage(t).run(t.Context(), time.Hour, "yes | head -c 5000000; echo the end >&2")
-	if err != nil || len(output) != 16<<10 || !strings.HasSuffix(output, "y\nthe end\n") {
+	if err != nil || len(output) != 5000008 || !strings.HasSuffix(output, "y\nthe end\n") {
 		t.Errorf("got %d bytes, %v", len(output), err)
 	}
 }
@@ -132,16 +134,18 @@ func TestRejoiningWaitsAndLearnsTheStatus(t *testing.T) {
 	}
 }
 
-func TestAStopEndsARejoinedCommand(t *testing.T) {
-	s := newStage(t)
-	alive := s.begin(`trap "" TERM; sleep 600 4>alive`)
-	ctx, stop := context.WithCancel(t.Context())
-	stop()
-	if err := s.rejoin(ctx); !errors.Is(err, process.ErrUnknown) {
-		t.Errorf("got %v", err)
+func TestAStopEndsARejoinedCommandAndItsChildren(t *testing.T) {
+	for _, script := range []string{`trap "" TERM; sleep 600 4>alive`, `(trap "" TERM; sleep 600 4>alive) & wait`} {
+		s := newStage(t)
+		alive := s.begin(script)
+		ctx, stop := context.WithCancel(t.Context())
+		stop()
+		if err := s.rejoin(ctx); !errors.Is(err, process.ErrUnknown) {
+			t.Errorf("got %v", err)
+		}
+		_, err := io.ReadAll(alive)
+		must(t, err)
 	}
-	_, err := io.ReadAll(alive)
-	must(t, err)
 }
 
 func TestACommandThatNeverBeganIsNotWaitedFor(t *testing.T) {

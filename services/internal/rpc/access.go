@@ -59,6 +59,9 @@ var audiences = map[string]audience{
 	tuttiv1.SiteService_Halt_FullMethodName:              operators,
 	tuttiv1.SiteService_LiftHalt_FullMethodName:          operators,
 
+	// A planner passes the call on to its executor.
+	tuttiv1.LogService_ReadLogs_FullMethodName: insiders,
+
 	// Planning stores nothing, but it puts other sites to work, and Apply may take its plan over.
 	tuttiv1.PlannerService_Propose_FullMethodName:       operators,
 	tuttiv1.PlannerService_Plan_FullMethodName:          operators,

@@ -1,0 +1,189 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/ansible"
+	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/executor/logs"
+	"github.com/tutti-mesh/tutti/services/executor/process"
+	"github.com/tutti-mesh/tutti/services/executor/remote"
+	"github.com/tutti-mesh/tutti/services/executor/values"
+)
+
+// These are in an attempt's folder. What is there says how it was run, whatever the files declare by now.
+const (
+	runFile = "run"
+	// logFile has the name of its log.
+	logFile    = "log"
+	outputFile = "output"
+	// reportFile is there for a command on a host, and ansibleFolder for a playbook.
+	reportFile    = "report"
+	ansibleFolder = "ansible"
+)
+
+// attempt is one run of an action, or of its check.
+type attempt struct {
+	*Commands
+	game.Action
+
+	check bool
+	work  *tuttiv1.Action
+	// name is the action's, and dir the attempt's own.
+	name, dir string
+}
+
+func (c *Commands) attempt(action game.Action, check bool) attempt {
+	hash := sha256.Sum256(fmt.Appendf(nil, "%s %s", action.Change, action.Start))
+	a := attempt{Commands: c, Action: action, check: check, work: action.Transition.GetAction(), name: fmt.Sprintf("%x", hash[:16])}
+	a.dir = filepath.Join(c.runs, fmt.Sprint(a.name, "-", action.Attempt))
+	if check {
+		a.work, a.dir = action.Transition.GetCheck(), a.dir+"-check"
+	}
+	return a
+}
+
+func (a attempt) path(name string) string { return filepath.Join(a.dir, name) }
+
+func (a attempt) has(name string) bool {
+	_, err := os.Stat(a.path(name))
+	return err == nil
+}
+
+func (a attempt) arguments() []string {
+	if script := a.work.GetShell(); script != "" {
+		return []string{"sh", "-c", script}
+	}
+	return a.work.GetExec().GetValues()
+}
+
+func (a attempt) isEmpty() bool { return len(a.arguments()) == 0 && a.work.GetAnsible() == nil }
+
+// published holds values by port and key.
+type published = map[string]map[string]string
+
+func (a attempt) run(ctx context.Context, environment *values.Environment, log *logs.Log) (published, error) {
+	ctx, cancel := a.limit(ctx, time.Now())
+	defer cancel()
+	var session *remote.Session
+	if a.Host != nil && !a.work.GetLocal() {
+		var err error
+		if session, err = a.hosts.Open(ctx, a.Host); err != nil {
+			return nil, cmp.Or(context.Cause(ctx), err)
+		}
+		defer session.Close()
+	}
+	if err := a.makeFolder(log.Name()); err != nil {
+		return nil, fmt.Errorf("can't make its run file: %w", err)
+	}
+	command, err := a.command(environment, session)
+	if err != nil {
+		return nil, err
+	}
+	output := environment.Secrets.Masker(log)
+	defer output.Flush()
+	command.Stdout = output
+	err = process.Run(ctx, command, a.path(runFile), a.grace)
+	if err != nil && ctx.Err() != nil {
+		return nil, a.endedEarly(ctx)
+	}
+	return a.result(err, environment.Secrets)
+}
+
+func (a attempt) makeFolder(log string) error {
+	if err := errors.Join(os.RemoveAll(a.dir), os.MkdirAll(a.dir, 0o700)); err != nil {
+		return err
+	}
+	_ = os.WriteFile(a.path(logFile), []byte(log), 0o600) // A log is no reason to fail.
+	return os.WriteFile(a.path(outputFile), nil, 0o600)
+}
+
+// command has a session where the work is for a host.
+func (a attempt) command(environment *values.Environment, session *remote.Session) (command *exec.Cmd, err error) {
+	switch arguments := a.arguments(); {
+	case a.work.GetAnsible() != nil:
+		run := ansible.Run{Work: a.work.GetAnsible(), Action: a.Action, Environment: environment, Dir: a.path(ansibleFolder)}
+		if session != nil {
+			run.SSH = session.Options()
+		}
+		if command, err = run.Command(); err != nil {
+			return nil, err
+		}
+	case session != nil:
+		job := remote.Job{Name: a.name, Arguments: arguments, Variables: environment.Variables, Folder: a.Host.GetFolder(), Grace: a.grace}
+		return session.Command(job, a.path(reportFile)), os.WriteFile(a.path(reportFile), nil, 0o600)
+	default:
+		command = exec.Command(arguments[0], arguments[1:]...)
+	}
+	own := command.Env
+	command.Dir, command.Env = a.Directory, nil
+	command.Env = slices.Concat(values.Inherit(command.Environ()), own, environment.Variables, []string{"TUTTI_OUTPUT=" + a.path(outputFile)})
+	return command, nil
+}
+
+// rejoin waits for the command that an earlier executor started, within what is left of its time.
+func (a attempt) rejoin(ctx context.Context) error {
+	ctx, cancel := a.limit(ctx, process.Began(a.path(runFile)))
+	defer cancel()
+	err := process.Rejoin(ctx, a.path(runFile), a.grace)
+	if errors.Is(err, process.ErrStopped) {
+		return a.endedEarly(ctx)
+	}
+	return err
+}
+
+func (a attempt) limit(ctx context.Context, began time.Time) (context.Context, context.CancelFunc) {
+	if limit := a.Transition.GetTimeout().AsDuration(); limit > 0 && !began.IsZero() {
+		return context.WithDeadlineCause(ctx, began.Add(limit), timeout(limit))
+	}
+	return ctx, func() {}
+}
+
+// endedEarly returns why the local process group was ended, once that on the host has ended too.
+func (a attempt) endedEarly(ctx context.Context) error {
+	if a.has(reportFile) && (a.Host == nil || a.hosts.Stop(a.Host, remote.Job{Name: a.name, Grace: a.grace}) != nil) {
+		return fmt.Errorf("%w while it was being ended (%v)", remote.ErrLost, context.Cause(ctx)) //nolint:errorlint // It is no timeout.
+	}
+	return context.Cause(ctx)
+}
+
+// badOutput is the error of a command that has succeeded, but for what it publishes.
+type badOutput struct{ error }
+
+// result takes how the local command has ended, and returns how the work has.
+func (a attempt) result(ended error, secrets values.Secrets) (published, error) {
+	publisher := &values.Publisher{Ports: a.Transition.GetPublishes(), Secrets: secrets}
+	output, unread := values.ReadFile(a.path(outputFile), values.MaxBytes)
+	switch ran := ended == nil || errors.As(ended, new(process.Exit)); {
+	case ran && a.has(reportFile):
+		output, ended = remote.Result(a.path(reportFile))
+	case ran && a.has(ansibleFolder):
+		results, err := ansible.ReadResults(a.path(ansibleFolder))
+		if ended != nil && results.Lost {
+			return nil, remote.ErrLost
+		}
+		if unread = cmp.Or(unread, err); unread == nil {
+			unread = results.Publish(publisher)
+		}
+	}
+	if ended != nil {
+		return nil, ended
+	}
+	if errors.Is(unread, values.ErrTooLong) {
+		unread = values.ErrTooMuch
+	}
+	if err := cmp.Or(unread, publisher.Read(output)); err != nil {
+		return nil, badOutput{err}
+	}
+	return publisher.Published, nil
+}
