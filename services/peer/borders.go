@@ -23,6 +23,7 @@ type borders struct {
 	site     *model.Site
 	// outbound has the links to each other site, sorted.
 	outbound map[string][]model.Link
+	renames  model.Renames
 }
 
 func newBorders(assembly *tuttiv1.Assembly) (*borders, error) {
@@ -30,9 +31,9 @@ func newBorders(assembly *tuttiv1.Assembly) (*borders, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &borders{assembly: assembly, site: site, outbound: map[string][]model.Link{}}
+	b := &borders{assembly: assembly, site: site, outbound: map[string][]model.Link{}, renames: model.RenamesOf(assembly.GetRenames())}
 	for _, component := range site.Components {
-		for _, link := range slices.SortedFunc(slices.Values(component.Providers()), model.Link.Compare) {
+		for _, link := range slices.SortedFunc(slices.Values(model.Providers(component.Def)), model.Link.Compare) {
 			if other := model.SiteOf(link.Provider.Component); other != site.Name {
 				b.outbound[other] = append(b.outbound[other], link)
 			}
@@ -44,12 +45,23 @@ func newBorders(assembly *tuttiv1.Assembly) (*borders, error) {
 // providers lists the sites whose ports this one uses.
 func (b *borders) providers() []string { return slices.Sorted(maps.Keys(b.outbound)) }
 
+// renamesFor lists the renames of this site's components that another site is connected to.
+func (b *borders) renamesFor(site string) (renames []*tuttiv1.Rename) {
+	for _, r := range b.assembly.GetRenames() {
+		if c := b.site.Component(r.GetTo()); c != nil && slices.ContainsFunc(c.Users, func(l model.Link) bool { return model.SiteOf(l.User.Component) == site }) {
+			renames = append(renames, r)
+		}
+	}
+	return renames
+}
+
 // admit splits another site's links into the border to store, and a sentence for each of the rest.
-func (b *borders) admit(from string, links []*tuttiv1.Link) (border *tuttiv1.SaveBorderRequest, problems []string) {
-	border = &tuttiv1.SaveBorderRequest{Site: from}
+func (b *borders) admit(greeting *tuttiv1.GreetRequest) (border *tuttiv1.SaveBorderRequest, problems []string) {
+	from := greeting.GetFrom()
+	border = &tuttiv1.SaveBorderRequest{Site: from, Renames: greeting.GetRenames()}
 	seen := map[model.Link]bool{}
-	for _, announced := range links {
-		link := model.LinkOf(announced)
+	for _, announced := range greeting.GetLinks() {
+		link := b.renames.Link(model.LinkOf(announced))
 		if seen[link] {
 			continue
 		}

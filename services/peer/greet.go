@@ -42,7 +42,7 @@ func (s *Server) greeting(n *neighbour) *tuttiv1.GreetRequest {
 	if s.evicted[n.site] {
 		return nil
 	}
-	request := &tuttiv1.GreetRequest{From: s.config.Site, To: n.site, Protocol: protocol}
+	request := &tuttiv1.GreetRequest{From: s.config.Site, To: n.site, Protocol: protocol, Renames: s.borders.renamesFor(n.site)}
 	for _, link := range s.borders.outbound[n.site] {
 		request.Links = append(request.Links, link.Proto())
 	}
@@ -101,7 +101,7 @@ func (s *Server) Greet(ctx context.Context, request *tuttiv1.GreetRequest) (*tut
 	s.mu.Lock()
 	b, stored := s.borders, n.stored
 	s.mu.Unlock()
-	border, problems := b.admit(n.site, request.GetLinks())
+	border, problems := b.admit(request)
 	if !proto.Equal(border, stored) {
 		_, err = s.config.Store.SaveBorder(ctx, border)
 	}

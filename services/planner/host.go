@@ -25,9 +25,12 @@ func (h host) Snapshot(ctx context.Context) (*gossip.Snapshot, error) {
 	}
 	site, err := model.NewSite(stored.GetAssembly())
 	if err != nil {
-		return nil, status.Error(codes.FailedPrecondition, err.Error())
+		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	snapshot := &gossip.Snapshot{Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(), Moving: map[string]string{}}
+	snapshot := &gossip.Snapshot{
+		Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(),
+		Renaming: stored.GetRenaming(), Evicted: stored.GetEvicted(), Moving: map[string]string{},
+	}
 	for _, r := range stored.GetReservations() {
 		// What the change holds itself is left from an attempt that is void.
 		if r.GetMoves() && r.GetChangeId() != h.change {

@@ -18,12 +18,17 @@ func (s *Server) SaveBorder(_ context.Context, request *tuttiv1.SaveBorderReques
 	if neighbour == s.site {
 		return nil, status.Errorf(codes.InvalidArgument, "site %s has no border with itself", s.site)
 	}
-	border := &tuttiv1.Assembly{Site: neighbour}
+	border := &tuttiv1.Assembly{Site: neighbour, Renames: request.GetRenames()}
 	for _, link := range linksOf(&tuttiv1.Assembly{Inbound: request.GetLinks()}) {
 		if model.SiteOf(link.User.Component) != neighbour || model.SiteOf(link.Provider.Component) != s.site {
 			return nil, status.Errorf(codes.InvalidArgument, "the link from %s to %s isn't one from site %s to site %s", link.User, link.Provider, neighbour, s.site)
 		}
 		border.Inbound = append(border.Inbound, link.Proto())
+	}
+	for _, r := range request.GetRenames() {
+		if model.SiteOf(r.GetFrom()) != neighbour || model.SiteOf(r.GetTo()) != neighbour {
+			return nil, status.Errorf(codes.InvalidArgument, "site %s can't rename %s to %s", neighbour, r.GetFrom(), r.GetTo())
+		}
 	}
 	return &tuttiv1.SaveBorderResponse{}, s.writeLinks(func(tx *sql.Tx) error {
 		evicted, err := s.evicted(tx)
@@ -60,73 +65,37 @@ func (s *Server) evicted(tx *sql.Tx) ([]string, error) {
 	return queryColumn[string](tx, `SELECT evicted FROM evictions WHERE site = $1 ORDER BY evicted`, s.site)
 }
 
-// writeLinks runs statements, and revises the components whose users they change.
+func (s *Server) borders(tx *sql.Tx) ([]*tuttiv1.Assembly, error) {
+	return queryMessages[tuttiv1.Assembly](tx, `SELECT links FROM borders WHERE site = $1 ORDER BY neighbour`, s.site)
+}
+
+// writeLinks runs statements, and revises the components whose links they change.
 func (s *Server) writeLinks(statements func(*sql.Tx) error) error {
 	return s.write(func(tx *sql.Tx) error {
-		definitions, err := s.definitions(tx)
+		before, err := s.roster(tx)
 		if err != nil {
-			return err
-		}
-		var before, after tuttiv1.Assembly
-		if before.Inbound, err = s.inbound(tx, definitions); err != nil {
 			return err
 		}
 		if err := statements(tx); err != nil {
 			return err
 		}
-		if after.Inbound, err = s.inbound(tx, definitions); err != nil {
+		after, err := s.roster(tx)
+		if err != nil {
 			return err
 		}
-		return s.revise(tx, relinked(linksOf(&before), linksOf(&after), s.site))
+		// A neighbour tells of a rename only for as long as its files do.
+		renamed := slices.DeleteFunc(after.outdated(), func(r row) bool { return after.rows[r.GetName()].Component == nil })
+		if err := s.putRows(tx, renamed); err != nil {
+			return err
+		}
+		return s.revise(tx, relinked(linksOf(before.assembly), linksOf(after.assembly), s.site))
 	})
-}
-
-// inbound merges the declared links from other sites with the stored borders.
-func (s *Server) inbound(tx *sql.Tx, definitions *tuttiv1.Assembly) (links []*tuttiv1.Link, err error) {
-	evicted, err := s.evicted(tx)
-	if err != nil {
-		return nil, err
-	}
-	declared := map[string]bool{}
-	for _, link := range definitions.GetInbound() {
-		if site := model.SiteOf(link.GetUser().GetComponent()); !slices.Contains(evicted, site) {
-			declared[site] = true
-			links = append(links, link)
-		}
-	}
-	borders, err := queryMessages[tuttiv1.Assembly](tx, `SELECT links FROM borders WHERE site = $1 ORDER BY neighbour`, s.site)
-	if len(borders) == 0 {
-		return links, err
-	}
-	provided := providePorts(definitions)
-	for _, border := range borders {
-		for _, link := range border.GetInbound() {
-			if !declared[border.GetSite()] && provided[model.PortOf(link.GetProvider())] {
-				links = append(links, link)
-			}
-		}
-	}
-	return links, nil
-}
-
-func providePorts(assembly *tuttiv1.Assembly) map[model.PortRef]bool {
-	provides := map[string][]*tuttiv1.ProvidePort{}
-	for _, t := range assembly.GetTypes() {
-		provides[t.GetName()] = t.GetProvides()
-	}
-	ports := map[model.PortRef]bool{}
-	for _, c := range assembly.GetComponents() {
-		for _, port := range provides[c.GetType()] {
-			ports[model.PortRef{Component: c.GetName(), Port: port.GetName()}] = true
-		}
-	}
-	return ports
 }
 
 // linksOf lists an assembly's connections and inbound links, sorted and each once.
 func linksOf(assembly *tuttiv1.Assembly) (links []model.Link) {
 	for _, c := range assembly.GetComponents() {
-		links = append(links, (&model.Component{Name: c.GetName(), Def: c}).Providers()...)
+		links = append(links, model.Providers(c)...)
 	}
 	for _, link := range assembly.GetInbound() {
 		links = append(links, model.LinkOf(link))

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/telemetry"
 )
 
@@ -79,14 +78,14 @@ func (s *Server) noSuchChange(change string) error {
 // PrepareChange implements the RPC. It is safe to repeat.
 func (s *Server) PrepareChange(ctx context.Context, request *tuttiv1.PrepareChangeRequest) (*tuttiv1.PrepareChangeResponse, error) {
 	record := &tuttiv1.ChangeRecord{
-		Id: request.GetChangeId(), Origin: request.GetOrigin(), Plan: request.GetPlan(), Trace: telemetry.Inject(ctx),
+		Id: request.GetChangeId(), Origin: request.GetOrigin(), Plan: request.GetPlan(), Trace: telemetry.Inject(ctx), Announced: request.GetAnnounced(),
 	}
 	if record.GetPlan().GetSite() != s.site {
 		return nil, status.Errorf(codes.InvalidArgument, "this is site %s, and the plan is for %q", s.site, record.GetPlan().GetSite())
 	}
 	return &tuttiv1.PrepareChangeResponse{}, s.writeFenced(record.GetId(), request.GetFence(), func(tx *sql.Tx, p part) error {
 		if p.phase == unknown {
-			return s.prepare(tx, record)
+			return s.prepare(tx, record, request.GetHeard())
 		}
 		first, err := p.record(tx)
 		if err == nil && (first.GetOrigin() != record.GetOrigin() || !proto.Equal(first.GetPlan(), record.GetPlan())) {
@@ -96,11 +95,8 @@ func (s *Server) PrepareChange(ctx context.Context, request *tuttiv1.PrepareChan
 	})
 }
 
-func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord) error {
-	if err := s.adopt(tx); err != nil {
-		return err
-	}
-	assembly, _, err := s.currentAssembly(tx)
+func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord, heard []*tuttiv1.Publication) error {
+	site, err := s.adopted(tx)
 	if err != nil {
 		return err
 	}
@@ -116,39 +112,11 @@ func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord) error {
 	if err := s.checkFresh(tx, record.GetPlan()); err != nil {
 		return err
 	}
-	if record.Assembly, err = moving(assembly, record.GetPlan()); err != nil {
+	if err := fillRecord(record, site, heard); err != nil {
 		return err
 	}
 	_, err = tx.Exec(`INSERT INTO records (part, record) VALUES ($1, $2)`, p.number, blob{record})
 	return err
-}
-
-// moving cuts an assembly down to the components that a plan moves, and checks that they can.
-func moving(assembly *tuttiv1.Assembly, plan *tuttiv1.SitePlan) (*tuttiv1.Assembly, error) {
-	site, err := model.NewSite(assembly)
-	if err != nil {
-		return nil, status.Error(codes.FailedPrecondition, err.Error())
-	}
-	cut := &tuttiv1.Assembly{Site: site.Name}
-	used := map[*model.Type]bool{}
-	for _, planned := range plan.GetComponents() {
-		c := site.Component(planned.GetComponent())
-		if c == nil {
-			return nil, status.Errorf(codes.InvalidArgument, "site %s has no component %s", site.Name, planned.GetComponent())
-		}
-		if c.State != model.StateOf(planned.GetFrom()) {
-			return nil, status.Errorf(codes.Aborted, "%s has moved since the plan was made; plan again", c.Name)
-		}
-		if _, err := c.Type.Follow(c.State, planned.GetSteps()); err != nil {
-			return nil, status.Errorf(codes.InvalidArgument, "%s: %v", c.Name, err)
-		}
-		cut.Components = append(cut.Components, c.Def)
-		if !used[c.Type] {
-			used[c.Type] = true
-			cut.Types = append(cut.Types, c.Type.Def)
-		}
-	}
-	return cut, nil
 }
 
 // DecideChange implements the RPC. It is safe to repeat.
@@ -196,7 +164,7 @@ func (s *Server) GetChange(_ context.Context, request *tuttiv1.GetChangeRequest)
 		if response.Change, err = p.record(tx); err != nil {
 			return err
 		}
-		response.Journal, err = queryMessages[tuttiv1.JournalEntry](tx, `SELECT entry FROM journal WHERE part = $1 ORDER BY position`, p.number)
+		response.Journal, err = p.journal(tx)
 		return err
 	})
 	if err == nil && response.GetChange() == nil {

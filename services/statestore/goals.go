@@ -47,13 +47,9 @@ func (s *Server) standingGoals(tx *sql.Tx) ([]*tuttiv1.Goal, error) {
 
 // letGoalsStand replaces the standing goals by those that hold once a plan has run.
 func (s *Server) letGoalsStand(tx *sql.Tx, plan *tuttiv1.SitePlan) error {
-	definitions, err := s.definitions(tx)
+	site, err := s.compiled(tx)
 	if err != nil {
 		return err
-	}
-	site, err := model.NewSite(definitions)
-	if err != nil {
-		return status.Error(codes.FailedPrecondition, err.Error())
 	}
 	before, err := s.standingGoals(tx)
 	if err != nil {
@@ -63,13 +59,7 @@ func (s *Server) letGoalsStand(tx *sql.Tx, plan *tuttiv1.SitePlan) error {
 	if slices.EqualFunc(before, after, func(a, b *tuttiv1.Goal) bool { return proto.Equal(a, b) }) {
 		return nil
 	}
-	if _, err := tx.Exec(`DELETE FROM standing_goals WHERE site = $1`, s.site); err != nil {
-		return err
-	}
-	err = execEach(tx, `INSERT INTO standing_goals (site, id, goal) VALUES ($1, $2, $3)
-		ON CONFLICT (site, id) DO UPDATE SET goal = excluded.goal`,
-		after, func(_ int, g *tuttiv1.Goal) []any { return []any{s.site, g.GetId(), blob{g}} })
-	if err != nil {
+	if err := s.putGoals(tx, after); err != nil {
 		return err
 	}
 	var components []string
@@ -78,6 +68,25 @@ func (s *Server) letGoalsStand(tx *sql.Tx, plan *tuttiv1.SitePlan) error {
 		components = append(components, component)
 	}
 	return s.revise(tx, components)
+}
+
+func (s *Server) putGoals(tx *sql.Tx, goals []*tuttiv1.Goal) error {
+	if _, err := tx.Exec(`DELETE FROM standing_goals WHERE site = $1`, s.site); err != nil {
+		return err
+	}
+	return execEach(tx, `INSERT INTO standing_goals (site, id, goal) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+		goals, func(_ int, g *tuttiv1.Goal) []any { return []any{s.site, g.GetId(), blob{g}} })
+}
+
+func renameGoals(goals []*tuttiv1.Goal, renaming []*tuttiv1.Rename) {
+	renames := model.RenamesOf(renaming)
+	for _, g := range goals {
+		if renamed := renames[g.GetComponent()]; renamed != "" {
+			g.Component = renamed
+			g.Id = model.GoalID(g)
+		}
+	}
+	slices.SortFunc(goals, model.CompareGoals)
 }
 
 func goalIDs(goals []*tuttiv1.Goal) []string {

@@ -28,7 +28,7 @@ func (s *Server) AppendJournal(_ context.Context, request *tuttiv1.AppendJournal
 		case p.phase != committed:
 			return status.Errorf(codes.FailedPrecondition, "the change %s isn't under way at site %s", change, s.site)
 		case repeated:
-			return s.setResult(tx, p, request.GetResult())
+			return s.noteResult(tx, p, request.GetResult())
 		}
 		if err := p.append(tx, position, entries); err != nil {
 			return err
@@ -39,7 +39,7 @@ func (s *Server) AppendJournal(_ context.Context, request *tuttiv1.AppendJournal
 		if err := s.log(tx, actionsEnded(change, entries)...); err != nil {
 			return err
 		}
-		return s.setResult(tx, p, request.GetResult())
+		return s.noteResult(tx, p, request.GetResult())
 	})
 }
 
@@ -86,17 +86,18 @@ func (s *Server) rest(tx *sql.Tx, entries []*tuttiv1.JournalEntry) error {
 	return s.revise(tx, components)
 }
 
-func (s *Server) setResult(tx *sql.Tx, p part, result *tuttiv1.PartResult) error {
+func (s *Server) noteResult(tx *sql.Tx, p part, result *tuttiv1.PartResult) error {
+	if err := p.setResult(tx, result); err != nil || !result.GetFinished() {
+		return err
+	}
+	return s.conclude(tx, p, false)
+}
+
+func (p part) setResult(tx *sql.Tx, result *tuttiv1.PartResult) error {
 	_, err := tx.Exec(`UPDATE parts SET result = $1 WHERE number = $2 AND result IS DISTINCT FROM $1`, blob{result}, p.number)
-	if err != nil || !result.GetFinished() {
-		return err
-	}
-	record, err := p.record(tx)
-	if err != nil {
-		return err
-	}
-	if err := s.letGoalsStand(tx, record.GetPlan()); err != nil {
-		return err
-	}
-	return p.advance(tx, finished)
+	return err
+}
+
+func (p part) journal(tx *sql.Tx) ([]*tuttiv1.JournalEntry, error) {
+	return queryMessages[tuttiv1.JournalEntry](tx, `SELECT entry FROM journal WHERE part = $1 ORDER BY position`, p.number)
 }

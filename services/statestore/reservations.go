@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 func (s *Server) reservations(tx *sql.Tx) ([]*tuttiv1.Reservation, error) {
@@ -20,25 +21,9 @@ func (s *Server) reservations(tx *sql.Tx) ([]*tuttiv1.Reservation, error) {
 		WHERE site = $1 ORDER BY component, change`, s.site)
 }
 
-// claims maps the components that a plan needs to whether it moves them.
-func claims(plan *tuttiv1.SitePlan) map[string]bool {
-	moves := map[string]bool{}
-	for _, name := range plan.GetReliesOn() {
-		moves[name] = false
-	}
-	// A goal that seems to hold already doesn't, while another change is moving its component.
-	for _, goal := range plan.GetGoals() {
-		moves[goal.GetComponent()] = false
-	}
-	for _, c := range plan.GetComponents() {
-		moves[c.GetComponent()] = true
-	}
-	return moves
-}
-
 // reserve lets any number of changes rely on a component, or one move it.
 func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan) error {
-	moves := claims(plan)
+	moves := model.Claims(plan)
 	held, err := s.reservations(tx)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 func (s *Server) revision(tx *sql.Tx) (revision uint64, err error) {
@@ -38,7 +39,7 @@ func (s *Server) checkFresh(tx *sql.Tx, plan *tuttiv1.SitePlan) error {
 	}
 	revised, err := queryColumn[string](tx,
 		`SELECT component FROM revisions WHERE site = $1 AND revision > $2 ORDER BY component`, s.site, plan.GetRevision())
-	needed := claims(plan)
+	needed := model.Claims(plan)
 	for _, name := range revised {
 		if _, stale := needed[name]; stale {
 			return status.Errorf(codes.Aborted, "the state of %s has moved since the plan was made; plan again", name)

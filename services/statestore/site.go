@@ -4,23 +4,30 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"maps"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 // GetSite implements the RPC.
 func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.GetSiteResponse, error) {
-	site := &tuttiv1.GetSiteResponse{Assembly: cmp.Or(s.declared, &tuttiv1.Assembly{Site: s.site})}
-	err := s.read(func(tx *sql.Tx) (err error) {
-		if site.Assembly, _, err = s.currentAssembly(tx); err != nil {
+	site := &tuttiv1.GetSiteResponse{}
+	err := s.read(func(tx *sql.Tx) error {
+		all, err := s.roster(tx)
+		if err != nil {
 			return err
 		}
+		site.Assembly, site.Renaming = all.assembly, all.renaming
 		if site.StandingGoals, err = s.standingGoals(tx); err != nil {
 			return err
 		}
+		renameGoals(site.StandingGoals, all.renaming)
 		if site.Revision, err = s.revision(tx); err != nil {
 			return err
 		}
@@ -40,6 +47,11 @@ func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.Get
 			`SELECT change FROM parts WHERE site = $1 AND phase <> $2 ORDER BY number`, s.site, released)
 		return err
 	})
+	if err == nil && site.GetAssembly() == nil { // There is no database yet.
+		all := newRoster(cmp.Or(s.declared, &tuttiv1.Assembly{Site: s.site}), nil, nil)
+		_, err = all.addDeclared()
+		site.Assembly, all.assembly.Inbound = all.assembly, all.inbound(nil, nil)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -77,8 +89,11 @@ func (s *Server) adopt(tx *sql.Tx) error {
 	if err != nil || s.declared == nil || proto.Equal(before, s.declared) {
 		return err
 	}
-	now, undeclared, err := s.currentAssembly(tx)
+	all, err := s.roster(tx)
 	if err != nil {
+		return err
+	}
+	if _, err := all.compile(); err != nil {
 		return err
 	}
 	_, err = tx.Exec(`INSERT INTO sites (name, assembly) VALUES ($1, $2)
@@ -86,27 +101,53 @@ func (s *Server) adopt(tx *sql.Tx) error {
 	if err != nil {
 		return err
 	}
-	err = execEach(tx, `INSERT INTO components (site, name, type, place, version) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (site, name) DO UPDATE SET type = excluded.type, place = excluded.place, version = excluded.version`,
-		now.GetComponents(), func(_ int, c *tuttiv1.Component) []any {
-			return []any{s.site, c.GetName(), c.GetType(), c.GetState().GetPlace(), c.GetState().GetVersion()}
-		})
+	if err := s.putRows(tx, all.outdated()); err != nil {
+		return err
+	}
+	return s.rename(tx, all.renaming)
+}
+
+// adopted adopts the declared assembly, and returns the site as it then is.
+func (s *Server) adopted(tx *sql.Tx) (*model.Site, error) {
+	if err := s.adopt(tx); err != nil {
+		return nil, err
+	}
+	return s.compiled(tx)
+}
+
+func (s *Server) compiled(tx *sql.Tx) (*model.Site, error) {
+	all, err := s.roster(tx)
+	if err != nil {
+		return nil, err
+	}
+	return all.compile()
+}
+
+// rename moves all but their rows to components' new names, and forgets the old ones.
+func (s *Server) rename(tx *sql.Tx, renaming []*tuttiv1.Rename) error {
+	if len(renaming) == 0 {
+		return nil
+	}
+	held, err := s.reservations(tx)
 	if err != nil {
 		return err
 	}
-	return s.forgetAbsent(tx, undeclared, before.GetTypes())
-}
-
-// forgetAbsent deletes those components that rest in their initial place. The others may still be
-// running, so the store goes on saying so.
-func (s *Server) forgetAbsent(tx *sql.Tx, undeclared []*tuttiv1.Component, types []*tuttiv1.Type) error {
-	initial := map[string]string{}
-	for _, t := range types {
-		initial[t.GetName()] = t.GetInitial()
+	renames := model.RenamesOf(renaming)
+	for _, r := range held {
+		if renames[r.GetComponent()] != "" {
+			return status.Errorf(codes.InvalidArgument, "%s can't be renamed while the change %s holds it: finish or abandon that under its old name first",
+				r.GetComponent(), r.GetChangeId())
+		}
 	}
-	return execEach(tx, `DELETE FROM components WHERE site = $1 AND name = $2 AND place = $3
-		AND name NOT IN (SELECT component FROM reservations)`,
-		undeclared, func(_ int, c *tuttiv1.Component) []any { return []any{s.site, c.GetName(), initial[c.GetType()]} })
+	goals, err := s.standingGoals(tx)
+	if err != nil {
+		return err
+	}
+	renameGoals(goals, renaming)
+	if err := s.putGoals(tx, goals); err != nil {
+		return err
+	}
+	return s.deleteRows(tx, slices.Collect(maps.Keys(renames)))
 }
 
 // storedAssembly returns nil for a site that was never adopted.
@@ -125,42 +166,4 @@ func (s *Server) definitions(tx *sql.Tx) (*tuttiv1.Assembly, error) {
 	}
 	stored, err := s.storedAssembly(tx)
 	return cmp.Or(stored, &tuttiv1.Assembly{Site: s.site}), err
-}
-
-// currentAssembly returns the assembly with the stored states and borders, and the stored components that it lacks.
-func (s *Server) currentAssembly(tx *sql.Tx) (*tuttiv1.Assembly, []*tuttiv1.Component, error) {
-	definitions, err := s.definitions(tx)
-	if err != nil {
-		return nil, nil, err
-	}
-	assembly := proto.CloneOf(definitions)
-	if assembly.Inbound, err = s.inbound(tx, definitions); err != nil {
-		return nil, nil, err
-	}
-	stored, err := queryRows(tx, func(rows *sql.Rows) (*tuttiv1.Component, error) {
-		c := &tuttiv1.Component{State: &tuttiv1.State{}}
-		return c, rows.Scan(&c.Name, &c.Type, &c.State.Place, &c.State.Version)
-	}, `SELECT name, type, place, version FROM components WHERE site = $1 ORDER BY name`, s.site)
-	if err != nil {
-		return nil, nil, err
-	}
-	declared := map[string]*tuttiv1.Component{}
-	for _, c := range assembly.GetComponents() {
-		declared[c.GetName()] = c
-	}
-	for _, c := range stored {
-		if d := declared[c.GetName()]; d != nil {
-			d.State = prevailing(c.GetState(), d.GetState())
-		}
-	}
-	return assembly, slices.DeleteFunc(stored, func(c *tuttiv1.Component) bool { return declared[c.GetName()] != nil }), nil
-}
-
-// prevailing is the stored state, except that the files decide the version of a type that has
-// gained or lost its versions.
-func prevailing(stored, declared *tuttiv1.State) *tuttiv1.State {
-	if stored.GetVersion() == "" || declared.GetVersion() == "" {
-		return &tuttiv1.State{Place: stored.GetPlace(), Version: declared.GetVersion()}
-	}
-	return stored
 }

@@ -128,6 +128,8 @@ const (
 	BlockerKind_BLOCKER_KIND_TIME BlockerKind = 4
 	// The site starts no actions until its halt is lifted.
 	BlockerKind_BLOCKER_KIND_HALT BlockerKind = 5
+	// A person at the site has to say where a component is.
+	BlockerKind_BLOCKER_KIND_ADRIFT BlockerKind = 6
 )
 
 // Enum value maps for BlockerKind.
@@ -139,6 +141,7 @@ var (
 		3: "BLOCKER_KIND_APPROVAL",
 		4: "BLOCKER_KIND_TIME",
 		5: "BLOCKER_KIND_HALT",
+		6: "BLOCKER_KIND_ADRIFT",
 	}
 	BlockerKind_value = map[string]int32{
 		"BLOCKER_KIND_UNSPECIFIED": 0,
@@ -147,6 +150,7 @@ var (
 		"BLOCKER_KIND_APPROVAL":    3,
 		"BLOCKER_KIND_TIME":        4,
 		"BLOCKER_KIND_HALT":        5,
+		"BLOCKER_KIND_ADRIFT":      6,
 	}
 )
 
@@ -1762,14 +1766,15 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x16CHANGE_STATE_CANCELLED\x10\t\x12\x17\n" +
 	"\x13CHANGE_STATE_JOINED\x10\n" +
 	"\x12\x1a\n" +
-	"\x16CHANGE_STATE_ABANDONED\x10\v*\xa9\x01\n" +
+	"\x16CHANGE_STATE_ABANDONED\x10\v*\xc2\x01\n" +
 	"\vBlockerKind\x12\x1c\n" +
 	"\x18BLOCKER_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BLOCKER_KIND_CHANGE\x10\x01\x12\x1a\n" +
 	"\x16BLOCKER_KIND_SITE_DOWN\x10\x02\x12\x19\n" +
 	"\x15BLOCKER_KIND_APPROVAL\x10\x03\x12\x15\n" +
 	"\x11BLOCKER_KIND_TIME\x10\x04\x12\x15\n" +
-	"\x11BLOCKER_KIND_HALT\x10\x052\x8c\x06\n" +
+	"\x11BLOCKER_KIND_HALT\x10\x05\x12\x17\n" +
+	"\x13BLOCKER_KIND_ADRIFT\x10\x062\x8c\x06\n" +
 	"\rChangeService\x128\n" +
 	"\x05Apply\x12\x16.tutti.v1.ApplyRequest\x1a\x17.tutti.v1.ApplyResponse\x12G\n" +
 	"\n" +

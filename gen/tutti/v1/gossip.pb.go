@@ -334,6 +334,7 @@ type Note struct {
 	//	*Note_Verdict
 	//	*Note_Publication
 	//	*Note_Missed
+	//	*Note_Unknown
 	Body isNote_Body `protobuf_oneof:"body"`
 	// The component that it is for.
 	To            string `protobuf:"bytes,15,opt,name=to,proto3" json:"to,omitempty"`
@@ -468,6 +469,15 @@ func (x *Note) GetMissed() *Link {
 	return nil
 }
 
+func (x *Note) GetUnknown() *Link {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Unknown); ok {
+			return x.Unknown
+		}
+	}
+	return nil
+}
+
 func (x *Note) GetTo() string {
 	if x != nil {
 		return x.To
@@ -523,6 +533,11 @@ type Note_Missed struct {
 	Missed *Link `protobuf:"bytes,10,opt,name=missed,proto3,oneof"`
 }
 
+type Note_Unknown struct {
+	// The provider's site has no such link, or no longer admits it.
+	Unknown *Link `protobuf:"bytes,11,opt,name=unknown,proto3,oneof"`
+}
+
 func (*Note_Open) isNote_Body() {}
 
 func (*Note_Statement) isNote_Body() {}
@@ -542,6 +557,8 @@ func (*Note_Verdict) isNote_Body() {}
 func (*Note_Publication) isNote_Body() {}
 
 func (*Note_Missed) isNote_Body() {}
+
+func (*Note_Unknown) isNote_Body() {}
 
 // Moment is an event of a provider, on its own clock.
 type Moment struct {
@@ -2545,7 +2562,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x14\n" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x12\n" +
 	"\x04hops\x18\x04 \x01(\rR\x04hops\x12$\n" +
-	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\"\xed\x03\n" +
+	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\"\x99\x04\n" +
 	"\x04Note\x12$\n" +
 	"\x04open\x18\x01 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x04open\x123\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.tutti.v1.StatementH\x00R\tstatement\x12-\n" +
@@ -2558,7 +2575,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\averdict\x18\b \x01(\v2\x11.tutti.v1.VerdictH\x00R\averdict\x129\n" +
 	"\vpublication\x18\t \x01(\v2\x15.tutti.v1.PublicationH\x00R\vpublication\x12(\n" +
 	"\x06missed\x18\n" +
-	" \x01(\v2\x0e.tutti.v1.LinkH\x00R\x06missed\x12\x0e\n" +
+	" \x01(\v2\x0e.tutti.v1.LinkH\x00R\x06missed\x12*\n" +
+	"\aunknown\x18\v \x01(\v2\x0e.tutti.v1.LinkH\x00R\aunknown\x12\x0e\n" +
 	"\x02to\x18\x0f \x01(\tR\x02toB\x06\n" +
 	"\x04body\"q\n" +
 	"\x06Moment\x12(\n" +
@@ -2793,65 +2811,66 @@ var file_tutti_v1_gossip_proto_depIdxs = []int32{
 	10, // 12: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
 	37, // 13: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
 	35, // 14: tutti.v1.Note.missed:type_name -> tutti.v1.Link
-	38, // 15: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	34, // 16: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
-	4,  // 17: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
-	4,  // 18: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	35, // 19: tutti.v1.Offer.link:type_name -> tutti.v1.Link
-	5,  // 20: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	38, // 21: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
-	39, // 22: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	39, // 23: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	34, // 24: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	38, // 25: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	40, // 26: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	41, // 27: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	42, // 28: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	43, // 29: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	44, // 30: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	13, // 31: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	14, // 32: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	16, // 33: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	45, // 34: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	12, // 35: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	46, // 36: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	47, // 37: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	48, // 38: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	22, // 39: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	23, // 40: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	24, // 41: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	25, // 42: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	26, // 43: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	27, // 44: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
-	28, // 45: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	29, // 46: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
-	31, // 47: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	32, // 48: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	30, // 49: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	18, // 50: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	13, // 51: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	21, // 52: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	49, // 53: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	15, // 54: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	34, // 55: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	15, // 56: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	50, // 57: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	51, // 58: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	15, // 59: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	20, // 60: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	45, // 61: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	19, // 62: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	52, // 63: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	15, // 64: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 65: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	53, // 66: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	33, // 67: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	53, // 68: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	69, // [69:69] is the sub-list for method output_type
-	69, // [69:69] is the sub-list for method input_type
-	69, // [69:69] is the sub-list for extension type_name
-	69, // [69:69] is the sub-list for extension extendee
-	0,  // [0:69] is the sub-list for field type_name
+	35, // 15: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
+	38, // 16: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	34, // 17: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	4,  // 18: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	4,  // 19: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	35, // 20: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	5,  // 21: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	38, // 22: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	39, // 23: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	39, // 24: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	34, // 25: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	38, // 26: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	40, // 27: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	41, // 28: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	42, // 29: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	43, // 30: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	44, // 31: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	13, // 32: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	14, // 33: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	16, // 34: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	45, // 35: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	12, // 36: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	46, // 37: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	47, // 38: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	48, // 39: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	22, // 40: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	23, // 41: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	24, // 42: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	25, // 43: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	26, // 44: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	27, // 45: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
+	28, // 46: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	29, // 47: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
+	31, // 48: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	32, // 49: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	30, // 50: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	18, // 51: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	13, // 52: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	21, // 53: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	49, // 54: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	15, // 55: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	34, // 56: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	15, // 57: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	50, // 58: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	51, // 59: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	15, // 60: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	20, // 61: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	45, // 62: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	19, // 63: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	52, // 64: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	15, // 65: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 66: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	53, // 67: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	33, // 68: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	53, // 69: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	70, // [70:70] is the sub-list for method output_type
+	70, // [70:70] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -2881,6 +2900,7 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Note_Verdict)(nil),
 		(*Note_Publication)(nil),
 		(*Note_Missed)(nil),
+		(*Note_Unknown)(nil),
 	}
 	file_tutti_v1_gossip_proto_msgTypes[15].OneofWrappers = []any{
 		(*Stage_Propagate_)(nil),

@@ -1645,7 +1645,11 @@ type Condition struct {
 	// Its providers' values as it last took them in, by port.
 	Received []*Publication `protobuf:"bytes,6,rep,name=received,proto3" json:"received,omitempty"`
 	// Its ports whose users may not have the latest values.
-	Unannounced   []string `protobuf:"bytes,7,rep,name=unannounced,proto3" json:"unannounced,omitempty"`
+	Unannounced []string `protobuf:"bytes,7,rep,name=unannounced,proto3" json:"unannounced,omitempty"`
+	// While it is adrift: the use ports that its tokens hold.
+	Holds []string `protobuf:"bytes,8,rep,name=holds,proto3" json:"holds,omitempty"`
+	// A place in the middle of a behavior where it was left, until it is back in its initial or running one.
+	Stop          string `protobuf:"bytes,9,opt,name=stop,proto3" json:"stop,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1727,6 +1731,20 @@ func (x *Condition) GetUnannounced() []string {
 		return x.Unannounced
 	}
 	return nil
+}
+
+func (x *Condition) GetHolds() []string {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+func (x *Condition) GetStop() string {
+	if x != nil {
+		return x.Stop
+	}
+	return ""
 }
 
 // Rename says that a component has a new name, and is otherwise the same.
@@ -2788,7 +2806,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\tcondition\x18\v \x01(\v2\x13.tutti.v1.ConditionR\tcondition\"j\n" +
 	"\x05Setup\x126\n" +
 	"\vconnections\x18\x01 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x12)\n" +
-	"\x06params\x18\x02 \x03(\v2\x11.tutti.v1.SettingR\x06params\"\xf7\x01\n" +
+	"\x06params\x18\x02 \x03(\v2\x11.tutti.v1.SettingR\x06params\"\xa1\x02\n" +
 	"\tCondition\x12\x14\n" +
 	"\x05fresh\x18\x01 \x01(\bR\x05fresh\x12\x1a\n" +
 	"\bdeparted\x18\x02 \x01(\bR\bdeparted\x12\x16\n" +
@@ -2796,7 +2814,9 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x06adrift\x18\x04 \x01(\tR\x06adrift\x123\n" +
 	"\tpublished\x18\x05 \x03(\v2\x15.tutti.v1.PublicationR\tpublished\x121\n" +
 	"\breceived\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\breceived\x12 \n" +
-	"\vunannounced\x18\a \x03(\tR\vunannounced\",\n" +
+	"\vunannounced\x18\a \x03(\tR\vunannounced\x12\x14\n" +
+	"\x05holds\x18\b \x03(\tR\x05holds\x12\x12\n" +
+	"\x04stop\x18\t \x01(\tR\x04stop\",\n" +
 	"\x06Rename\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"2\n" +

@@ -14,6 +14,25 @@ import (
 // NewID makes up the id of a change or of a request.
 func NewID() string { return strings.ToLower(rand.Text()[:12]) }
 
+// Claims maps the components that a plan needs to whether it moves or edits them.
+func Claims(plan *tuttiv1.SitePlan) map[string]bool {
+	moves := map[string]bool{}
+	for _, name := range plan.GetReliesOn() {
+		moves[name] = false
+	}
+	// A goal that seems to hold already doesn't, while another change is moving its component.
+	for _, goal := range plan.GetGoals() {
+		moves[goal.GetComponent()] = false
+	}
+	for _, c := range plan.GetComponents() {
+		moves[c.GetComponent()] = true
+	}
+	for _, e := range Substantial(plan.GetEdits()) {
+		moves[e.GetComponent()] = true
+	}
+	return moves
+}
+
 // SiteDown is the blocker of a site that can't be reached.
 func SiteDown(site, why string) *tuttiv1.Blocker {
 	return &tuttiv1.Blocker{Kind: tuttiv1.BlockerKind_BLOCKER_KIND_SITE_DOWN, Site: site, Reason: "site " + site + " is not answering: " + why}

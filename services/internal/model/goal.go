@@ -26,6 +26,9 @@ type Request struct {
 
 // GoalID returns the id of a goal that names its component in full, such as `data/db1:version=v2`.
 func GoalID(g *tuttiv1.Goal) string {
+	if g.GetEdit() != nil {
+		return subject(g)
+	}
 	if g.GetPort() != nil {
 		return subject(g) + "=" + PortStatusName(g.GetPort().GetStatus())
 	}
@@ -49,6 +52,8 @@ func subject(g *tuttiv1.Goal) string {
 		return g.GetComponent() + ":status"
 	case *tuttiv1.Goal_Version:
 		return g.GetComponent() + ":version"
+	case *tuttiv1.Goal_Edit:
+		return g.GetComponent() + ":" + editID(g.GetEdit())
 	}
 	return g.GetComponent() + ":port." + g.GetPort().GetName()
 }
@@ -108,6 +113,8 @@ func (s *Site) expandGoals(written []*tuttiv1.Goal) ([]*tuttiv1.Goal, error) {
 
 func forall(g *tuttiv1.Goal, c *Component) []*tuttiv1.Goal {
 	switch {
+	case c.Def.GetCondition().GetDeparted():
+		return nil
 	case g.GetPort() != nil:
 		var goals []*tuttiv1.Goal
 		for _, port := range c.Type.Def.GetProvides() {
@@ -177,8 +184,8 @@ func (s *Site) Binding(standing, requested []*tuttiv1.Goal) []*tuttiv1.Goal {
 	replaced, retired := map[string]bool{}, map[string]bool{}
 	for _, g := range requested {
 		replaced[subject(g)] = true
-		if c := s.Component(g.GetComponent()); c != nil && c.Type.Place(g.GetStatus()) == c.Type.Def.GetInitial() {
-			retired[c.Name] = true
+		if c := s.Component(g.GetComponent()); c != nil && c.Type.Place(g.GetStatus()) == c.Type.Def.GetInitial() || g.GetEdit().GetKind() == Remove {
+			retired[g.GetComponent()] = true
 		}
 	}
 	goals := slices.Clone(requested)

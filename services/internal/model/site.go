@@ -27,8 +27,6 @@ type Component struct {
 	Def   *tuttiv1.Component
 	// Users lists the links to its provide ports, from this site and from others, sorted.
 	Users []Link
-
-	connections map[string]*tuttiv1.Connection
 }
 
 // PortRef names a port of a component.
@@ -60,7 +58,7 @@ func NewSite(assembly *tuttiv1.Assembly) (*Site, error) {
 		}
 		s.Components = append(s.Components, c)
 		s.byName[c.Name] = c
-		links = append(links, c.Providers()...)
+		links = append(links, Providers(def)...)
 	}
 	slices.SortFunc(s.Components, func(a, b *Component) int { return cmp.Compare(a.Name, b.Name) })
 	for _, link := range assembly.GetInbound() {
@@ -72,20 +70,18 @@ func NewSite(assembly *tuttiv1.Assembly) (*Site, error) {
 			continue
 		}
 		provider := s.byName[link.Provider.Component]
-		if provider == nil || !provider.Provides(link.Provider.Port) {
+		if provider != nil && provider.Provides(link.Provider.Port) {
+			provider.Users = append(provider.Users, link)
+		} else if user := s.byName[link.User.Component]; user == nil || user.declares(link) {
 			return nil, fmt.Errorf("%s is connected to %s, which is not a provide port", link.User, link.Provider)
 		}
-		provider.Users = append(provider.Users, link)
 	}
 	return s, nil
 }
 
 // NewComponent checks a component against its type. It leaves Users empty.
 func NewComponent(def *tuttiv1.Component, t *Type) (*Component, error) {
-	c := &Component{
-		Name: def.GetName(), Type: t, State: StateOf(def.GetState()), Def: def,
-		connections: map[string]*tuttiv1.Connection{},
-	}
+	c := &Component{Name: def.GetName(), Type: t, State: StateOf(def.GetState()), Def: def}
 	switch {
 	case t == nil:
 		return nil, fmt.Errorf("%s has the unknown type %s", c.Name, def.GetType())
@@ -94,11 +90,10 @@ func NewComponent(def *tuttiv1.Component, t *Type) (*Component, error) {
 	case !slices.Contains(t.Versions, c.State.Version):
 		return nil, fmt.Errorf("%s is at the version %q, which the type %s doesn't have", c.Name, c.State.Version, def.GetType())
 	}
-	for _, connection := range def.GetConnections() {
+	for _, connection := range slices.Concat(def.GetConnections(), def.GetFormer().GetConnections()) {
 		if p := t.Port(connection.GetPort()); p == nil || p.Use == nil {
 			return nil, fmt.Errorf("%s connects %s, which is not a use port", c.Name, connection.GetPort())
 		}
-		c.connections[connection.GetPort()] = connection
 	}
 	return c, nil
 }
@@ -106,28 +101,17 @@ func NewComponent(def *tuttiv1.Component, t *Type) (*Component, error) {
 // Component finds a component by its full or short name, or returns nil.
 func (s *Site) Component(name string) *Component { return s.byName[FullName(s.Name, name)] }
 
-// Connection returns the providers of a use port, or nil where it is unconnected.
-func (c *Component) Connection(port string) *tuttiv1.Connection { return c.connections[port] }
+// declares reports whether the component's files ask for a link. One that only the store has may
+// outlive its provider.
+func (c *Component) declares(l Link) bool {
+	return !c.Def.GetCondition().GetDeparted() && Lists(ConnectionOf(SetupOf(c.Def), l.User.Port), l.Provider)
+}
 
 // Provides reports whether the component has a provide port of that name.
 func (c *Component) Provides(port string) bool {
 	p := c.Type.Port(port)
 	return p != nil && p.Use == nil
 }
-
-// Providers lists the links from the component's use ports, as they are written.
-func (c *Component) Providers() []Link {
-	var links []Link
-	for _, connection := range c.Def.GetConnections() {
-		for _, provider := range connection.GetProviders() {
-			links = append(links, Link{PortRef{c.Name, connection.GetPort()}, PortOf(provider)})
-		}
-	}
-	return links
-}
-
-// Spare is how many of a connection's providers its user can do without.
-func Spare(c *tuttiv1.Connection) int { return len(c.GetProviders()) - int(c.GetAtLeast()) }
 
 // FullName puts a site before a short name, and leaves a full name as it is.
 func FullName(site, component string) string {

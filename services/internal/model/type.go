@@ -66,6 +66,11 @@ func Compile(def *tuttiv1.Type) (*Type, error) {
 	for _, p := range def.GetUses() {
 		t.addPort(&Port{Name: p.GetName(), places: p.GetPlaces(), Use: p})
 	}
+	for _, place := range def.GetStops() {
+		if slices.Contains(def.GetPlaces(), place) && !slices.Contains(t.Resting, place) {
+			t.Resting = append(t.Resting, place)
+		}
+	}
 	var problems []error
 	for i := 0; i < len(t.Resting); i++ {
 		place := t.Resting[i]
@@ -113,6 +118,11 @@ func (t *Type) Behavior(name string) *tuttiv1.Behavior {
 
 // RunsFrom lists the runs that start in a resting place, in the order of their behaviors.
 func (t *Type) RunsFrom(place string) []*Run { return t.runs[place] }
+
+// Run returns nil where the behavior doesn't apply in that resting place.
+func (t *Type) Run(place, behavior string) *Run {
+	return find(t.runs[place], func(r *Run) bool { return r.Behavior.GetName() == behavior })
+}
 
 // Place resolves the words `running` and `initial`, and returns any other as it is.
 func (t *Type) Place(status string) string {
@@ -169,12 +179,11 @@ func (m Move) Step() *tuttiv1.Step {
 func (t *Type) Follow(from State, steps []*tuttiv1.Step) ([]Move, error) {
 	moves := make([]Move, 0, len(steps))
 	for _, step := range steps {
-		runs := t.RunsFrom(from.Place)
-		i := slices.IndexFunc(runs, func(r *Run) bool { return r.Behavior.GetName() == step.GetBehavior() })
-		if i < 0 {
+		run := t.Run(from.Place, step.GetBehavior())
+		if run == nil {
 			return nil, fmt.Errorf("type %s has no behavior %s from the place %s", t.Def.GetName(), step.GetBehavior(), from.Place)
 		}
-		move := Move{Run: runs[i], From: from.Version, To: from.Version}
+		move := Move{Run: run, From: from.Version, To: from.Version}
 		if step.GetVersion() != "" {
 			move.To = step.GetVersion()
 		}

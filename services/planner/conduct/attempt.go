@@ -203,7 +203,10 @@ func (f *file) judgeConflict(d *tuttiv1.Dossier, answer *tuttiv1.PlanResponse, r
 // expected compares plans by what they do. Whether their states have moved is for each site to say.
 func expected(expect, plan *tuttiv1.Plan) bool {
 	bare := func(part *tuttiv1.SitePlan) *tuttiv1.SitePlan {
-		return &tuttiv1.SitePlan{Site: part.GetSite(), Components: part.GetComponents(), Order: part.GetOrder(), DroppedGoals: part.GetDroppedGoals()}
+		return &tuttiv1.SitePlan{
+			Site: part.GetSite(), Components: part.GetComponents(), Order: part.GetOrder(),
+			DroppedGoals: part.GetDroppedGoals(), Edits: model.Substantial(part.GetEdits()),
+		}
 	}
 	return expect == nil || slices.EqualFunc(expect.GetSites(), plan.GetSites(), func(a, b *tuttiv1.SitePlan) bool { return proto.Equal(bare(a), bare(b)) })
 }

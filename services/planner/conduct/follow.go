@@ -43,14 +43,14 @@ func (f *file) closeIfDone() error {
 	}
 	return f.update(func(d *tuttiv1.Dossier) {
 		if d.Open = false; f.own.released {
-			end(d, finished, "")
+			f.finish(d)
 		}
 	})
 }
 
 // report tells the origin how the site stands, if that is news or if it must.
 func (f *file) report(route *tuttiv1.Route, must bool) error {
-	standing := &tuttiv1.Standing{Attempt: f.dossier.GetAttempt(), Released: f.state() == finished, Trouble: f.own.breakdown()}
+	standing := &tuttiv1.Standing{Attempt: f.dossier.GetAttempt(), Released: over(f.state()), Trouble: f.own.breakdown(), GivesUp: f.dossier.GetGivesUp()}
 	switch state := f.state(); {
 	case state == waiting:
 		var err error
@@ -81,8 +81,8 @@ func (f *file) hearRuling(back *tuttiv1.Route, ruling *tuttiv1.Ruling) error {
 	if f.dossier == nil || f.atOrigin() || !sameRoute(back, f.dossier.GetRoute()) {
 		return errOutsider
 	}
-	if f.state() == finished {
-		if ruling.GetState() != finished {
+	if over(f.state()) {
+		if !over(ruling.GetState()) {
 			return f.report(back, true)
 		}
 		return nil
@@ -93,7 +93,7 @@ func (f *file) hearRuling(back *tuttiv1.Route, ruling *tuttiv1.Ruling) error {
 	return f.update(func(d *tuttiv1.Dossier) { heed(d, ruling) })
 }
 
-// withoutOutput leaves out what actions printed, which never leaves their site.
+// withoutOutput leaves out what actions printed or published, which is none of the origin's business.
 func withoutOutput(result *tuttiv1.PartResult) *tuttiv1.PartResult {
 	if result == nil {
 		return nil
@@ -106,9 +106,9 @@ func withoutOutput(result *tuttiv1.PartResult) *tuttiv1.PartResult {
 func entriesWithoutOutput(entries []*tuttiv1.JournalEntry) []*tuttiv1.JournalEntry {
 	bare := slices.Clone(entries)
 	for i, entry := range bare {
-		if len(entry.GetOutput()) > 0 {
+		if len(entry.GetOutput())+len(entry.GetValues())+len(entry.GetReceived()) > 0 {
 			bare[i] = proto.CloneOf(entry)
-			bare[i].Output = nil
+			bare[i].Output, bare[i].Values, bare[i].Received = nil, nil, nil
 		}
 	}
 	return bare

@@ -1,6 +1,7 @@
 package conduct
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -98,6 +99,7 @@ func (f *file) parts() []*tuttiv1.PartStatus {
 
 // advance moves a committed change on, by what its sites have said.
 func (f *file) advance() error {
+	givesUp := f.givesUp()
 	allFinished, allStill, needsPerson := true, true, f.dossier.GetChange().GetStopped()
 	for _, part := range f.parts() {
 		result := part.GetResult()
@@ -107,21 +109,33 @@ func (f *file) advance() error {
 		})
 	}
 	state, release := running, f.dossier.GetRelease() || allFinished
+	abandon := f.dossier.GetAbandon() || givesUp != "" && allStill && !release
 	switch {
+	case over(f.state()):
+		return nil
 	case f.own.released && !slices.ContainsFunc(f.dossier.GetRoutes(), func(r *tuttiv1.Route) bool { return !f.through(f.member(r)) }):
-		state = finished
-	case allStill && needsPerson && !release:
+		return f.update(f.finish)
+	case allStill && needsPerson && !release && !abandon:
 		state = stalled
 	}
 	// Most news changes nothing, and then spares a copy of the plan.
-	if f.state() == finished || state == f.state() && release == f.dossier.GetRelease() {
+	if state == f.state() && release == f.dossier.GetRelease() && abandon == f.dossier.GetAbandon() {
 		return nil
 	}
 	return f.update(func(d *tuttiv1.Dossier) {
-		if d.Change.State, d.Release = state, release; state == finished {
-			d.Change.Stopped, d.Open = false, false
+		if d.Change.State, d.Release, d.Abandon = state, release, abandon; abandon {
+			d.Change.Reason = cmp.Or(d.GetChange().GetReason(), givesUp)
 		}
 	})
+}
+
+// givesUp is why a site won't go on with its part, if one has said so.
+func (f *file) givesUp() string {
+	why := f.dossier.GetGivesUp()
+	for _, route := range f.dossier.GetRoutes() {
+		why = cmp.Or(why, f.member(route).standing.GetGivesUp())
+	}
+	return why
 }
 
 // blockers lists what a committed change waits for, at any of its sites.
@@ -143,7 +157,7 @@ func (f *file) ruling() *tuttiv1.Ruling {
 	d, change := f.dossier, f.dossier.GetChange()
 	ruling := &tuttiv1.Ruling{
 		Revision: d.GetRevision(), Attempt: d.GetAttempt(), State: change.GetState(), Reason: change.GetReason(),
-		Blockers: change.GetBlockers(), Stopped: change.GetStopped(), Release: d.GetRelease(),
+		Blockers: change.GetBlockers(), Stopped: change.GetStopped(), Release: d.GetRelease(), Abandon: d.GetAbandon(),
 	}
 	if committed(change.GetState()) {
 		ruling.Blockers = f.ruled.GetBlockers()

@@ -32,12 +32,13 @@ func (c *Conductor) Prepare(ctx context.Context, id string, offer gossip.Offer) 
 				return cmp.Or(err, model.Blocked(blockers...))
 			}
 		}
-		if err := f.queue.enter(f.ticket(offer.Terms), holdings(offer.Part), offer.Terms.GetQueued(), f.Now()); err != nil {
+		if err := f.queue.enter(f.ticket(offer.Terms), model.Claims(offer.Part), offer.Terms.GetQueued(), f.Now()); err != nil {
 			return err
 		}
 		f.own.forgotten = false
 		_, err := f.Store.PrepareChange(ctx, &tuttiv1.PrepareChangeRequest{
 			ChangeId: id, Origin: f.origin(), Plan: offer.Part, Fence: f.dossier.GetRevision(),
+			Heard: offer.Values.Heard, Announced: offer.Values.Announced,
 		})
 		return err
 	})

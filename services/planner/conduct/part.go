@@ -14,13 +14,14 @@ import (
 
 // part is how this site's own part of a change stands.
 type part struct {
-	// forgotten says that nothing is prepared, and the other two that the store has been told.
-	forgotten, decided, released bool
+	// forgotten says that nothing is prepared, and the others that the store has been told.
+	forgotten, decided, abandoned, released bool
 	// unwatch is set while the executor has its orders and is being watched. stopped is what they were.
 	unwatch context.CancelFunc
 	stopped bool
-	// retry is kept for the next start, as a part that is stopped can't take it.
+	// retry and words are kept for the next start, as a part that is stopped can't take them.
 	retry bool
+	words []*tuttiv1.SettleRequest
 
 	journal []*tuttiv1.JournalEntry
 	result  *tuttiv1.PartResult
@@ -59,7 +60,13 @@ func (f *file) keepPart() error {
 		f.own.decided = true
 		f.queue.leave(f.id)
 	}
-	if stopped := f.dossier.GetChange().GetStopped(); !f.own.result.GetFinished() && (f.own.unwatch == nil || f.own.stopped != stopped) {
+	// What a person has said counts also where the change has finished meanwhile.
+	if !f.own.abandoned && (f.abandoning() || f.dossier.GetRelease() && len(f.dossier.GetSightings()) > 0) {
+		if err := f.abandonPart(); err != nil || !f.own.abandoned {
+			return err
+		}
+	}
+	if !f.own.result.GetFinished() && (f.own.unwatch == nil || f.own.stopped != f.stopped()) {
 		return f.steer()
 	}
 	orphaned := f.isEvicted(f.origin())
@@ -85,15 +92,23 @@ func (f *file) forgetPart() error {
 	return err
 }
 
+// stopped reports whether the site's part must start nothing more.
+func (f *file) stopped() bool {
+	return f.dossier.GetChange().GetStopped() || f.dossier.GetGivesUp() != "" || f.dossier.GetAbandon()
+}
+
 // steer starts or stops the executor, and watches it afresh, so that no earlier result is mistaken for news.
 func (f *file) steer() (err error) {
 	f.own.forgetOrders()
 	ctx := telemetry.Extract(f.life, f.dossier.GetTrace())
-	if f.own.stopped = f.dossier.GetChange().GetStopped(); f.own.stopped {
+	if f.own.stopped = f.stopped(); f.own.stopped {
 		_, err = f.Executor.Stop(ctx, &tuttiv1.StopRequest{ChangeId: f.id})
 	} else {
+		for _, word := range f.own.words {
+			_, _ = f.Executor.Settle(ctx, word) // If it no longer applies, the part's result shows what is left.
+		}
 		_, err = f.Executor.Start(ctx, &tuttiv1.StartRequest{ChangeId: f.id, Retry: f.own.retry})
-		f.own.retry = false
+		f.own.retry, f.own.words = false, nil
 	}
 	if err != nil {
 		return err

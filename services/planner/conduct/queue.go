@@ -32,17 +32,6 @@ func (f *file) ticket(terms *tuttiv1.Terms) ticket {
 // wants says, for each component, whether a change would move it, or else relies on it.
 type wants map[string]bool
 
-func holdings(part *tuttiv1.SitePlan) wants {
-	w := wants{}
-	for _, name := range part.GetReliesOn() {
-		w[name] = false
-	}
-	for _, c := range part.GetComponents() {
-		w[c.GetComponent()] = true
-	}
-	return w
-}
-
 // queue keeps later changes from overtaking one that has had to wait. Only the earlier ever holds
 // up the later, so the earliest goes ahead as soon as what is running has finished.
 type queue struct {

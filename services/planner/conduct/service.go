@@ -75,27 +75,34 @@ func (c *Conductor) ResumeChange(ctx context.Context, request *tuttiv1.ResumeCha
 	change, err := c.withKnown(request.GetChangeId(), func(f *file) error {
 		defer f.tend()
 		repeated := request.GetRequestId() != "" && request.GetRequestId() == f.dossier.GetRetryId()
-		if repeated || !f.dossier.GetOpen() || !committed(f.state()) || f.dossier.GetRelease() {
+		if repeated || !f.dossier.GetOpen() || !committed(f.state()) || f.dossier.GetRelease() || f.checkGoesOn() != nil {
 			return nil
 		}
 		detail := ""
 		if request.GetRetry() {
 			detail = "retrying what failed or was cut off"
 		}
-		err := f.update(func(d *tuttiv1.Dossier) {
-			// Away from the origin, Steered only makes the resumption a change to put on record.
-			d.Change.State, d.Steered, d.RetryId = running, d.GetRevision()+1, request.GetRequestId()
-			d.Change.Stopped = d.GetChange().GetStopped() && !f.atOrigin()
-		}, f.entry(tuttiv1.AuditKind_AUDIT_KIND_RESUMED, c.Caller(ctx), detail))
-		if err != nil {
-			return err
-		}
 		f.own.retry = f.own.retry || request.GetRetry()
-		f.own.forgetOrders()
-		f.own.trouble = f.keepPart()
-		return f.own.trouble
+		return f.resume(request.GetRequestId(), f.entry(tuttiv1.AuditKind_AUDIT_KIND_RESUMED, c.Caller(ctx), detail))
 	})
 	return &tuttiv1.ResumeChangeResponse{Change: change}, err
+}
+
+// resume carries this site's part on and, at the origin, undoes a stop.
+func (f *file) resume(requestID string, audit *tuttiv1.AuditEntry) error {
+	defer f.tend()
+	err := f.update(func(d *tuttiv1.Dossier) {
+		// Away from the origin, Steered only makes the resumption a change to put on record.
+		d.Change.State, d.Steered, d.RetryId = running, d.GetRevision()+1, requestID
+		d.Change.Stopped = d.GetChange().GetStopped() && !f.atOrigin()
+	}, audit)
+	if err != nil {
+		f.own.retry, f.own.words = false, nil
+		return err
+	}
+	f.own.forgetOrders()
+	f.own.trouble = f.keepPart()
+	return f.own.trouble
 }
 
 // ReviewChange implements tuttiv1.ChangeServiceServer.

@@ -1,6 +1,7 @@
 package conduct
 
 import (
+	"cmp"
 	"strings"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -18,6 +19,7 @@ const (
 	refused   = tuttiv1.ChangeState_CHANGE_STATE_REFUSED
 	cancelled = tuttiv1.ChangeState_CHANGE_STATE_CANCELLED
 	joined    = tuttiv1.ChangeState_CHANGE_STATE_JOINED
+	abandoned = tuttiv1.ChangeState_CHANGE_STATE_ABANDONED
 )
 
 // The kinds of blocker.
@@ -30,7 +32,8 @@ const (
 )
 
 func pending(s tuttiv1.ChangeState) bool   { return s == planning || s == waiting }
-func committed(s tuttiv1.ChangeState) bool { return s == running || s == stalled || s == finished }
+func committed(s tuttiv1.ChangeState) bool { return s == running || s == stalled || over(s) }
+func over(s tuttiv1.ChangeState) bool      { return s == finished || s == abandoned }
 func ended(s tuttiv1.ChangeState) bool     { return s >= finished }
 
 func stateName(s tuttiv1.ChangeState) string {
@@ -43,6 +46,15 @@ func ofConsent(b *tuttiv1.Blocker) bool { return b.GetKind() == byApproval || b.
 // end ends a change that hasn't run.
 func end(d *tuttiv1.Dossier, state tuttiv1.ChangeState, reason string) {
 	d.Change.State, d.Change.Reason, d.Change.Blockers = state, reason, nil
+}
+
+// finish ends a change that has run, and holds nothing any more.
+func (f *file) finish(d *tuttiv1.Dossier) {
+	if d.Open, d.Change.Stopped = false, false; f.abandoning() {
+		end(d, abandoned, cmp.Or(d.GetChange().GetReason(), d.GetGivesUp()))
+	} else {
+		end(d, finished, "")
+	}
 }
 
 // heed applies the origin's word to another site's dossier. It ignores a word that is out of date.
@@ -66,6 +78,7 @@ func heed(d *tuttiv1.Dossier, r *tuttiv1.Ruling) {
 	case committed(theirs):
 		// Here it has finished only once this site has freed its components.
 		change.State, change.Blockers, change.Stopped = min(theirs, stalled), r.GetBlockers(), r.GetStopped()
+		d.Abandon, change.Reason = r.GetAbandon(), r.GetReason()
 		if d.Release = r.GetRelease(); d.GetRelease() {
 			change.State = running
 		}

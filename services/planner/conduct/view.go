@@ -38,7 +38,11 @@ func (f *file) view() *tuttiv1.Change {
 			change.State = running
 		}
 	}
-	if stored.GetState() == finished {
+	// One that has been given up waits for nobody any more.
+	if change.GetState() == stalled && f.checkGoesOn() != nil {
+		change.State = running
+	}
+	if over(stored.GetState()) {
 		change.Blockers = nil
 	} else if f.originDown && !ended(stored.GetState()) {
 		change.Blockers = []*tuttiv1.Blocker{model.SiteDown(f.origin(), "it leads this change, and nothing comes from it")}

@@ -12,18 +12,28 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// order looks for an order of the chosen behaviors' events that passes the rehearsal. It tries
-// each matching that could give another one, and keeps the shortest.
+// order looks for an order of the chosen behaviors' events that passes the rehearsal, if it can
+// with users waiting for their providers' values.
 func (t *trial) order(ctx context.Context) error {
+	if err := t.match(ctx, false); err != nil || t.works || !t.patient {
+		return err
+	}
+	return t.match(ctx, true)
+}
+
+// match tries each matching that could give another order, and keeps the shortest.
+func (t *trial) match(ctx context.Context, impatient bool) error {
 	matchings := []tuttiv1.Matching{tuttiv1.Matching_MATCHING_LATEST}
 	if len(t.strategy.knots) > 0 {
 		matchings = append(matchings, tuttiv1.Matching_MATCHING_MEDIATED)
 	}
 	for i := 0; i < len(matchings) && (t.best || !t.works); i++ {
-		choices, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Choose_{Choose: &tuttiv1.Stage_Choose{Matching: matchings[i]}}}, t.reached)
+		choose := &tuttiv1.Stage_Choose{Matching: matchings[i], Impatient: impatient}
+		choices, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Choose_{Choose: choose}}, t.reached)
 		if err != nil {
 			return err
 		}
+		t.patient = t.patient || choices.GetPatient()
 		if i == 0 && choices.GetAmbiguous() {
 			matchings = append(matchings, tuttiv1.Matching_MATCHING_EARLIEST)
 		}

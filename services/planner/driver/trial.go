@@ -17,8 +17,8 @@ type trial struct {
 	reached  []string
 	traces   uint32
 	// borders holds each knot's neighbours, by its first component.
-	borders map[string][]string
-	guessed bool
+	borders          map[string][]string
+	guessed, patient bool
 
 	// It ends in one of four ways. There is no plan at all:
 	proof *tuttiv1.Proof

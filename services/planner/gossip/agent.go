@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"context"
+	"slices"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -16,6 +17,7 @@ type agent struct {
 	start         int
 	tariff        local.Tariff
 	uninterrupted []*model.Port
+	goals         []*tuttiv1.Premise
 	// ports is by the port's index.
 	ports []*port
 
@@ -55,6 +57,18 @@ type port struct {
 	voted bool
 	// offers counts the providers that have made theirs.
 	offers int
+
+	// loose says that it is being rewired, or that the invariant may be broken at it. mute says that
+	// it need not even end on its new providers, and eager that it opens its links at once.
+	loose, mute, eager bool
+	// motives holds the goals that it is loose for.
+	motives []*tuttiv1.Premise
+	// declared holds the claims that it makes whatever it runs.
+	declared []finding
+
+	// renewed says that a provider has new values for it, and missed that a user doesn't get its own.
+	renewed, missed bool
+	intake          timeline.Intake
 }
 
 // link is one end of a link. Until it is open, nothing is said on it, and both ends rely on the
@@ -64,16 +78,25 @@ type link struct {
 	// neighbour is the component at the other end.
 	neighbour string
 	open      bool
+	// leaving says, at the user's end, that the plan disconnects it.
+	leaving bool
 	// told is how many of the agent's facts the neighbour is up to date with.
 	told int
 	// votes holds a quorum member's latest statements that matter, by kind of claim.
-	votes map[tuttiv1.ClaimKind]*tuttiv1.Statement
-	offer *tuttiv1.Offer
+	votes  map[tuttiv1.ClaimKind]*tuttiv1.Statement
+	offer  *tuttiv1.Offer
+	values *tuttiv1.Publication
+}
+
+// finding is a claim that follows from a component's words or else, where that is set, from one goal.
+type finding struct {
+	local.Finding
+	goal *tuttiv1.Premise
 }
 
 // fact is a finding about a port, numbered among its agent's.
 type fact struct {
-	local.Finding
+	finding
 	number int
 	port   *port
 	// inputs is how many the agent had when it was found.
@@ -94,31 +117,47 @@ func (s *Session) graphOf(ctx context.Context, t *model.Type) (*local.Graph, err
 	return s.graphs[t], nil
 }
 
-func newAgent(c *model.Component, g *local.Graph, premises []*tuttiv1.Premise) *agent {
-	a := &agent{Component: c, graph: g, start: g.StateIndex(c.State), known: map[local.Constraint]bool{}}
-	a.tariff, a.uninterrupted = g.Tariff(a.start, premises), g.Uninterrupted(premises)
-	for _, premise := range premises {
-		a.add(premise, g.Constraints(a.start, premise))
-	}
-	for _, p := range g.Type.Ports {
-		state := &port{Port: p, byLink: map[model.Link]*link{}, facts: map[string]*fact{}}
-		if connection := c.Connection(p.Name); connection != nil {
-			state.dependency = &tuttiv1.Dependency{Port: c.Type.Port(p.Name).Use, Connection: connection}
+func (t *trial) newAgent(c *model.Component, g *local.Graph) *agent {
+	a := &agent{Component: c, graph: g, start: g.StateIndex(c.State), known: map[local.Constraint]bool{}, goals: t.goalsOf(c)}
+	a.tariff, a.uninterrupted = g.Tariff(a.start, a.goals), g.Uninterrupted(a.goals)
+	premises := slices.Concat(a.goals, t.protectionsOf(c))
+	for i, bare := range g.Type.Ports {
+		p := &port{Port: bare, byLink: map[model.Link]*link{}, facts: map[string]*fact{}}
+		if own := c.Type.Ports[i]; own.Use != nil {
+			p.connect(c.Name, t.dependency(c, own, a.goals), t.snapshot.Evicted)
+			if len(p.dependency.GetConnection().GetProviders()) == 0 {
+				rule := &tuttiv1.Rule{Name: p.Name, Source: own.Use.GetSource(), Moving: model.Moves(p.dependency)}
+				premises = append(premises, &tuttiv1.Premise{Kind: &tuttiv1.Premise_UnconnectedPort{UnconnectedPort: rule}})
+			}
 		}
-		a.ports = append(a.ports, state)
-	}
-	for _, l := range c.Providers() {
-		a.port(l.User.Port).attach(l, l.Provider.Component)
+		a.heed(p)
+		a.ports = append(a.ports, p)
 	}
 	for _, l := range c.Users {
 		a.port(l.Provider.Port).attach(l, l.User.Component)
 	}
+	for _, premise := range premises {
+		a.add(premise, g.Constraints(a.start, premise))
+	}
 	return a
 }
 
-func (p *port) attach(l model.Link, neighbour string) {
+// connect gives a use port its links. It doesn't wait for an evicted site to let it go.
+func (p *port) connect(user string, d *tuttiv1.Dependency, evicted []string) {
+	p.dependency = d
+	for i, provider := range slices.Concat(d.GetConnection().GetProviders(), d.GetFormer().GetProviders()) {
+		l := model.Link{User: model.PortRef{Component: user, Port: p.Name}, Provider: model.PortOf(provider)}
+		leaving := i >= len(d.GetConnection().GetProviders())
+		if gone := (leaving || d.GetDeparted()) && slices.Contains(evicted, model.SiteOf(l.Provider.Component)); p.byLink[l] == nil && !gone {
+			p.attach(l, l.Provider.Component).leaving = leaving
+		}
+	}
+}
+
+func (p *port) attach(l model.Link, neighbour string) *link {
 	p.byLink[l] = &link{Link: l, neighbour: neighbour}
 	p.links = append(p.links, p.byLink[l])
+	return p.byLink[l]
 }
 
 // quorum reports whether the port can do without some of its providers.
@@ -157,6 +196,14 @@ func (a *agent) add(premise *tuttiv1.Premise, constraints []local.Constraint) (f
 		a.inputs = append(a.inputs, local.Input{Premise: premise, Constraints: constraints})
 	}
 	return fresh
+}
+
+func (a *agent) premises() []*tuttiv1.Premise {
+	premises := make([]*tuttiv1.Premise, len(a.inputs))
+	for i, input := range a.inputs {
+		premises[i] = input.Premise
+	}
+	return premises
 }
 
 // neighbours lists the components at the other ends of its open links.

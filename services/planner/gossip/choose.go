@@ -4,9 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/timeline"
@@ -23,12 +20,14 @@ func (r *round) beginChoose(context.Context) error {
 		}
 		a.timeline, a.waits, a.clock = timeline.New(a.Name, a.graph, a.start, a.word, ranks), map[timeline.Edge][]string{}, nil
 		for _, p := range a.ports {
-			p.offers = 0
+			p.offers, p.missed, p.intake = 0, false, timeline.Intake{}
 			if slices.Contains(a.uninterrupted, p.Port) && len(timeline.Gaps(a.stretches(p))) > 0 {
 				r.clash(a.Name)
 			}
 			if p.Use == nil && p.opened > 0 {
 				r.offer(a, p)
+			} else if p.dependency != nil && len(p.links) == 0 {
+				r.cover(a, p)
 			}
 		}
 	}
@@ -45,7 +44,7 @@ func (r *round) knotOf(a *agent) string {
 
 // stretches lists when a port is active, and takes on the edges that this depends on.
 func (a *agent) stretches(p *port) []timeline.Stretch {
-	stretches, pins := a.timeline.Stretches(p.Port, slices.Contains(a.uninterrupted, p.Port))
+	stretches, pins := a.timeline.Stretches(p.Port, slices.Contains(a.uninterrupted, p.Port) || model.Moves(p.dependency))
 	for _, pin := range pins {
 		a.wait(pin, a.Name)
 	}
@@ -54,9 +53,13 @@ func (a *agent) stretches(p *port) []timeline.Stretch {
 
 func (r *round) offer(a *agent, p *port) {
 	intervals := a.timeline.Intervals(a.stretches(p))
+	var publishes []*tuttiv1.EventRef
+	for _, event := range a.timeline.Publishes(p.Port) {
+		publishes = append(publishes, event.Proto())
+	}
 	for _, l := range p.links {
 		if l.open {
-			offer := &tuttiv1.Offer{Link: l.Proto(), Intervals: intervals, Knot: r.knotOf(a)}
+			offer := &tuttiv1.Offer{Link: l.Proto(), Intervals: intervals, Knot: r.knotOf(a), Publishes: publishes}
 			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Offer{Offer: offer}})
 		}
 	}
@@ -72,49 +75,80 @@ func (r *round) hearOffer(a *agent, offer *tuttiv1.Offer) error {
 	}
 	l.offer = offer
 	if p.offers++; p.offers == p.opened {
-		return r.cover(a, p)
+		r.cover(a, p)
 	}
 	return nil
 }
 
-// cover orders each stretch of a use port against its providers, or reports a clash. A provider
-// whose link isn't open serves as it always has, and needs no edges.
-func (r *round) cover(a *agent, p *port) error {
-	use := timeline.Use{Port: p.Port, AtLeast: int(p.dependency.GetConnection().GetAtLeast()) - (len(p.links) - p.opened)}
+// cover orders each stretch of a use port against its providers, or reports a clash.
+func (r *round) cover(a *agent, p *port) {
+	stretches := a.stretches(p)
+	former, later := stretches[:0], stretches
+	if model.Moves(p.dependency) {
+		release, before, released := a.timeline.Release(stretches)
+		if !released && slices.Contains(a.graph.Releases(a.premises()), p.Port) {
+			r.clash(a.Name)
+			return
+		}
+		if former, later = stretches[:before], stretches[before:]; released {
+			// Actions get the new providers' values from that event on, so it has to be the last of the old use.
+			for _, closes := range former[before-1].Closes {
+				a.wait(timeline.Edge{Before: a.timeline.Events[closes].ID, After: release}, a.Name)
+			}
+		}
+	}
+	if r.serve(a, p, p.dependency.GetFormer(), former) && r.serve(a, p, p.dependency.GetConnection(), later) {
+		r.awaitValues(a, p, stretches)
+	}
+}
+
+// serve covers some stretches by one connection. A provider whose link isn't open serves as it
+// always has, and needs no edges.
+func (r *round) serve(a *agent, p *port, connection *tuttiv1.Connection, stretches []timeline.Stretch) (served bool) {
+	if len(stretches) == 0 {
+		return true
+	}
+	use := timeline.Use{Port: p.Port}
 	matching := r.stage.GetChoose().GetMatching()
 	for _, l := range p.links {
-		if !l.open {
+		switch {
+		case l.open && l.leaving == (connection == p.dependency.GetFormer()):
+			use.Offers = append(use.Offers, l.offer)
+		case l.open && !model.Moves(p.dependency):
+			use.Leaving = append(use.Leaving, l.offer)
+		default:
 			continue
 		}
-		use.Offers = append(use.Offers, l.offer)
 		if matching == mediated && (r.knotOf(a) == "" || l.offer.GetKnot() != r.knotOf(a)) {
 			matching = tuttiv1.Matching_MATCHING_LATEST
 		}
 	}
-	for _, use.Stretch = range a.stretches(p) {
-		if use.Broken() {
-			return status.Errorf(codes.FailedPrecondition, "%s is in %s, but its port %s is not served: the files no longer fit the stored state",
-				a.Name, a.State.Place, p.Name)
-		}
+	use.AtLeast = len(use.Offers) - model.Spare(connection)
+	for _, use.Stretch = range stretches {
 		cover := a.timeline.Cover(use, matching)
 		r.report.Ambiguous = r.report.GetAmbiguous() || cover.Ambiguous
-		if len(cover.Lacking) > 0 {
-			r.clashOver(a, p, cover.Lacking)
-			return nil
+		if cover.Failed {
+			r.clashOver(a, p, model.Spare(connection) > 0, cover.Lacking)
+			return false
 		}
-		for _, edge := range cover.Edges {
-			for _, component := range slices.Compact([]string{edge.Before.Component, edge.After.Component}) {
-				r.tell(component, &tuttiv1.Note{Body: &tuttiv1.Note_Wait{Wait: &tuttiv1.Wait{Edge: edge.Proto(), User: a.Name}}})
-			}
+		r.order(a, cover.Edges)
+	}
+	return true
+}
+
+// order tells the components at both ends of some edges that protect a user.
+func (r *round) order(user *agent, edges []timeline.Edge) {
+	for _, edge := range edges {
+		for _, component := range slices.Compact([]string{edge.Before.Component, edge.After.Component}) {
+			r.tell(component, &tuttiv1.Note{Body: &tuttiv1.Note_Wait{Wait: &tuttiv1.Wait{Edge: edge.Proto(), User: user.Name}}})
 		}
 	}
-	return nil
 }
 
 // clashOver names a user with a provider that fails it. A quorum only binds a mediator that sees
 // all its members.
-func (r *round) clashOver(a *agent, p *port, lacking []*tuttiv1.Offer) {
-	if p.quorum() {
+func (r *round) clashOver(a *agent, p *port, quorum bool, lacking []*tuttiv1.Offer) {
+	if quorum || len(lacking) == 0 {
 		r.clash(append(p.neighbours(), a.Name)...)
 		return
 	}

@@ -16,6 +16,7 @@ func (r *round) collect(context.Context) error {
 	part := &tuttiv1.SitePlan{Site: r.site, Revision: r.snapshot.Revision}
 	order := map[timeline.Edge][]string{}
 	var total local.Score
+	r.values = Values{}
 	for _, a := range r.awake() {
 		if a.clock == nil {
 			return invalid(a.Name + " was asked for a plan that it hasn't rehearsed")
@@ -29,6 +30,7 @@ func (r *round) collect(context.Context) error {
 			part.ReliesOn = append(part.ReliesOn, a.Name)
 		}
 		maps.Copy(order, a.waits)
+		r.values.gather(a)
 		score := a.tariff.Score(a.word)
 		total = total.Plus(score)
 		if r.stage.GetCollect().GetDoubts() && score.Compare(a.floor) > 0 {
@@ -43,6 +45,7 @@ func (r *round) collect(context.Context) error {
 		}
 	}
 	r.recordGoals(part)
+	r.recordEdits(part)
 	r.part = part
 	r.report.Parts, r.report.Score = []*tuttiv1.SitePlan{part}, total.Proto()
 	return nil
@@ -51,7 +54,7 @@ func (r *round) collect(context.Context) error {
 // recordGoals lists the goals that the plan meets, and the standing ones that it was let off. A
 // standing goal that a dropped goal would have replaced is among those.
 func (r *round) recordGoals(part *tuttiv1.SitePlan) {
-	part.Goals = slices.DeleteFunc(slices.Clone(r.request.Goals), func(g *tuttiv1.Goal) bool { return !r.binds(g) })
+	part.Goals = slices.DeleteFunc(slices.Clone(r.request.Goals), func(g *tuttiv1.Goal) bool { return !r.binds(g) || g.GetEdit() != nil })
 	for _, g := range r.snapshot.Site.Binding(r.snapshot.Standing, part.GetGoals()) {
 		if !r.binds(g) || !slices.Contains(r.binding[g.GetComponent()], g) {
 			part.DroppedGoals = append(part.DroppedGoals, g.GetId())

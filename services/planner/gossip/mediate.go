@@ -43,10 +43,7 @@ func (r *round) beginMediate(ctx context.Context) error {
 }
 
 func (a *agent) lifeCycle() *tuttiv1.LifeCycle {
-	life := &tuttiv1.LifeCycle{Component: a.Name, State: a.State.Proto(), Type: a.graph.Type.Def, Neighbours: a.neighbours()}
-	for _, input := range a.inputs {
-		life.Premises = append(life.Premises, input.Premise)
-	}
+	life := &tuttiv1.LifeCycle{Component: a.Name, State: a.State.Proto(), Type: a.graph.Type.Def, Neighbours: a.neighbours(), Premises: a.premises()}
 	if len(a.Type.Versions) > 1 {
 		life.Premises = append(life.Premises, a.upgradeRule())
 	}

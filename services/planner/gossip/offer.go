@@ -24,7 +24,7 @@ func (r *round) prepare(ctx context.Context) error {
 	if v := r.variation; v.GetOnly() != nil || len(v.GetWith())+len(v.GetAllow()) > 0 || len(r.without) > 0 && !offer.Asked {
 		return status.Error(codes.PermissionDenied, "only its own team can change its goals and permissions")
 	}
-	offer.Part = proto.CloneOf(r.part)
+	offer.Part, offer.Values = proto.CloneOf(r.part), r.values
 	if earlier, ok := r.stage.GetPrepare().GetRevisions()[r.site]; ok {
 		offer.Part.Revision = min(offer.Part.GetRevision(), earlier)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // beginPropagate wakes the components that the request is about. Standing goals hold already, so
-// they count only once something else reaches their components.
+// they count only once something else reaches their components, unless those are shaken.
 func (r *round) beginPropagate(ctx context.Context) error {
 	for _, id := range slices.Sorted(maps.Keys(r.without)) {
 		component, _, _ := strings.Cut(id, ":")
@@ -27,6 +27,11 @@ func (r *round) beginPropagate(ctx context.Context) error {
 	for _, g := range r.request.Goals {
 		if r.binds(g) {
 			names = append(names, g.GetComponent())
+		}
+	}
+	for _, g := range r.snapshot.Standing {
+		if c := r.snapshot.Site.Component(g.GetComponent()); r.proposed && c != nil && c.Def.GetCondition().GetShaken() && r.binds(g) {
+			names = append(names, c.Name)
 		}
 	}
 	for _, g := range r.variation.GetWith() {
@@ -57,17 +62,20 @@ func (r *round) hearOpen(a *agent, l model.Link) error {
 			return err
 		}
 		if !end.open {
-			r.open(p, end)
+			r.open(a, p, end)
 			r.unsettled[a.Name] = a
 		}
 	}
 	return nil
 }
 
-func (r *round) open(p *port, l *link) {
+func (r *round) open(a *agent, p *port, l *link) {
 	l.open = true
 	p.opened++
 	r.adjoin(model.SiteOf(l.neighbour))
+	if p.Use == nil {
+		r.sendValues(a, l)
+	}
 }
 
 func (r *round) hearStatement(a *agent, s *tuttiv1.Statement) error {
@@ -75,19 +83,22 @@ func (r *round) hearStatement(a *agent, s *tuttiv1.Statement) error {
 	if err != nil {
 		return err
 	}
-	if !p.quorum() {
-		if a.hear(p, s) {
-			r.unsettled[a.Name] = a
-		}
-		return nil
-	}
+	var fresh bool
+	switch kind := s.GetClaim().GetKind(); {
+	case !p.carries(l, s.GetClaim()):
+	case local.AboutEdits(s.GetClaim()):
+		fresh = a.hearEdit(p, l, s)
+	case !p.quorum():
+		fresh = a.hear(p, s)
 	// One member of a quorum settles nothing. What it rules out is counted with the others'.
-	kind := s.GetClaim().GetKind()
-	if (kind == local.Ends || kind == local.Only) && len(a.graph.Constraints(a.start, heard(p, nil, s))) > 0 {
+	case (kind == local.Ends || kind == local.Only) && len(a.graph.Constraints(a.start, heard(p, nil, s))) > 0:
 		if l.votes == nil {
 			l.votes = map[tuttiv1.ClaimKind]*tuttiv1.Statement{}
 		}
-		l.votes[kind], p.voted, r.unsettled[a.Name] = s, true, a
+		l.votes[kind], p.voted, fresh = s, true, true
+	}
+	if fresh {
+		r.unsettled[a.Name] = a
 	}
 	return nil
 }
@@ -156,13 +167,18 @@ func (r *round) settle(ctx context.Context, a *agent) {
 		a.floor = a.tariff.Score(a.word)
 	}
 	for _, p := range a.ports {
-		if p.opened < len(p.links) && (r.curious[a.Name] || p.opened > 0 && p.quorum() || a.graph.Disturbs(a.start, a.word, p.Port)) {
-			r.openAll(p)
+		if p.opened < len(p.links) && (r.curious[a.Name] || a.stirs(p)) {
+			r.openAll(a, p)
 		}
 		if p.opened > 0 && !p.quorum() {
 			r.share(a, p, options.Findings(ctx, p.Port))
 		}
 	}
+}
+
+// stirs reports whether all those connected to a port have to hear of it.
+func (a *agent) stirs(p *port) bool {
+	return p.eager || p.opened > 0 && p.quorum() || a.graph.Disturbs(a.start, a.word, p.Port) || a.graph.Publishes(a.word, p.Port)
 }
 
 // assume has a component take its mediator's verdict or, where it can, keep running.
@@ -185,22 +201,26 @@ func (r *round) assume(ctx context.Context, a *agent) {
 	}
 }
 
-func (r *round) openAll(p *port) {
+func (r *round) openAll(a *agent, p *port) {
 	for _, l := range p.links {
 		if !l.open {
-			r.open(p, l)
 			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Open{Open: l.Proto()}})
+			r.open(a, p, l)
 		}
 	}
 }
 
 // share tells each open link of a port the findings that it hasn't been told.
-func (r *round) share(a *agent, p *port, findings []local.Finding) {
+func (r *round) share(a *agent, p *port, found []local.Finding) {
+	findings := slices.Clone(p.declared)
+	for _, f := range found {
+		findings = append(findings, finding{Finding: f})
+	}
 	facts := make([]*fact, len(findings))
 	for i, f := range findings {
 		key := strings.Join(append([]string{f.Claim.GetKind().String()}, f.Claim.GetVersions()...), "\x00")
 		if p.facts[key] == nil {
-			p.facts[key] = &fact{Finding: f, number: len(a.facts), port: p, inputs: len(a.inputs)}
+			p.facts[key] = &fact{finding: f, number: len(a.facts), port: p, inputs: len(a.inputs)}
 			a.facts = append(a.facts, p.facts[key])
 		}
 		facts[i] = p.facts[key]
@@ -210,7 +230,7 @@ func (r *round) share(a *agent, p *port, findings []local.Finding) {
 			continue
 		}
 		for _, f := range facts {
-			if f.number >= l.told {
+			if f.number >= l.told && p.carries(l, f.Claim) {
 				statement := &tuttiv1.Statement{Link: l.Proto(), Fact: uint32(f.number), Claim: f.Claim}
 				r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Statement{Statement: statement}})
 			}

@@ -29,6 +29,7 @@ func merge(total, r *tuttiv1.Report) {
 	total.Guessed = total.GetGuessed() || r.GetGuessed()
 	total.Clashes = append(total.Clashes, r.GetClashes()...)
 	total.Ambiguous = total.GetAmbiguous() || r.GetAmbiguous()
+	total.Patient = total.GetPatient() || r.GetPatient()
 	total.Untimed += r.GetUntimed()
 	if r.GetFinish().AsDuration() > total.GetFinish().AsDuration() {
 		total.Finish = r.GetFinish()

@@ -106,6 +106,12 @@ func speaker(note *tuttiv1.Note) string {
 		return body.Offer.GetLink().GetProvider().GetComponent()
 	case *tuttiv1.Note_Wait:
 		return body.Wait.GetUser()
+	case *tuttiv1.Note_Publication:
+		return body.Publication.GetPort().GetComponent()
+	case *tuttiv1.Note_Missed:
+		return body.Missed.GetUser().GetComponent()
+	case *tuttiv1.Note_Unknown:
+		return body.Unknown.GetProvider().GetComponent()
 	}
 	return ""
 }
@@ -162,6 +168,9 @@ func (r *round) run(ctx context.Context, first bool, begin func(*round, context.
 }
 
 func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
+	if r.strays(note) {
+		return nil
+	}
 	a, err := r.wake(ctx, note.GetTo())
 	if err != nil {
 		return err
@@ -183,6 +192,13 @@ func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
 		return r.hearLifeCycle(ctx, a, body.LifeCycle)
 	case *tuttiv1.Note_Verdict:
 		return a.hearVerdict(body.Verdict)
+	case *tuttiv1.Note_Publication:
+		a.hearValues(body.Publication)
+		return nil
+	case *tuttiv1.Note_Missed:
+		return a.hearMissed(model.LinkOf(body.Missed))
+	case *tuttiv1.Note_Unknown:
+		return a.hearUnknown(model.LinkOf(body.Unknown))
 	}
 	return invalid("this site doesn't know a note for " + a.Name)
 }

@@ -20,10 +20,13 @@ type Snapshot struct {
 	Site     *model.Site
 	Standing []*tuttiv1.Goal
 	Revision uint64
+	// Renaming lists the renames that the store adopts with the next change.
+	Renaming []*tuttiv1.Rename
 	// Moving gives, for each component that an unfinished change moves, that change.
 	Moving map[string]string
 	// Strangers lists the peers that have never said which of the site's ports they use.
 	Strangers []string
+	Evicted   []string
 }
 
 // Host is what a session needs from the rest of its site.
@@ -48,7 +51,8 @@ type Offer struct {
 	Back  *tuttiv1.Route
 	Terms *tuttiv1.Terms
 	// Part is the one that the site wrote itself. No other site can hand it one.
-	Part *tuttiv1.SitePlan
+	Part   *tuttiv1.SitePlan
+	Values Values
 	// Asked says that the site's own team is making the request.
 	Asked bool
 }
@@ -111,7 +115,8 @@ func NewSession(site string, host Host, cache *local.Cache, tracer trace.Tracer)
 	}
 }
 
-// Propose sets the goals of this site's team, in place of any that it has proposed before.
+// Propose sets the goals of this site's team, in place of any that it has proposed before. The
+// edits in its files come with them.
 func (s *Session) Propose(ctx context.Context, documents []*tuttiv1.GoalDocument) error {
 	if err := s.load(ctx); err != nil {
 		return err
@@ -120,6 +125,7 @@ func (s *Session) Propose(ctx context.Context, documents []*tuttiv1.GoalDocument
 	if err != nil {
 		return invalid(err.Error())
 	}
+	request.Goals = append(request.Goals, s.snapshot.Site.EditGoals()...)
 	s.bind(request)
 	s.proposed = true
 	return nil

@@ -20,9 +20,9 @@ func (r *round) beginTrace(ctx context.Context) error {
 		refusal := &tuttiv1.Refusal{Component: a.Name, State: a.State.Proto()}
 		switch {
 		case a.refused:
-			refusal.Because = a.causes(ctx, a.inputs)
+			refusal.Because = a.withMotives(a.causes(ctx, a.inputs))
 		case a.Name == mover && len(a.word) > 0:
-			refusal.Because = a.causes(ctx, a.inputs, a.graph.StayStill())
+			refusal.Because = a.withMotives(a.causes(ctx, a.inputs, a.graph.StayStill()))
 		default:
 			continue
 		}
@@ -62,7 +62,10 @@ func (r *round) hearRefuse(ctx context.Context, a *agent, s *tuttiv1.Statement) 
 		return nil
 	}
 	f.traced = r.stage.GetTrace().GetNumber()
-	because := a.causes(ctx, a.inputs[:f.inputs], f.Denial)
+	because := []*tuttiv1.Premise{f.goal}
+	if f.goal == nil {
+		because = a.withMotives(a.causes(ctx, a.inputs[:f.inputs], f.Denial), f.port)
+	}
 	r.proof().Facts = append(r.proof().Facts, &tuttiv1.Fact{
 		Component: a.Name, Number: s.GetFact(), Port: f.port.Name, Claim: f.Claim, Because: because, Dependency: f.port.dependency,
 	})

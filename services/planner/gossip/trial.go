@@ -25,7 +25,8 @@ type trial struct {
 	// impasses holds the refusals of the knots that this site has mediated.
 	impasses []*tuttiv1.Refusal
 	// part is the last one collected.
-	part *tuttiv1.SitePlan
+	part   *tuttiv1.SitePlan
+	values Values
 }
 
 // enter returns the state of a trial, which is fresh if the site hasn't heard of it before.
@@ -55,14 +56,30 @@ func (t *trial) binds(g *tuttiv1.Goal) bool {
 	return !t.without[g.GetId()] && (t.variation.GetOnly() == nil || t.only[g.GetId()])
 }
 
-func (t *trial) goalsOf(component string) []*tuttiv1.Goal {
-	goals := slices.DeleteFunc(slices.Clone(t.binding[component]), func(g *tuttiv1.Goal) bool { return !t.binds(g) })
-	for _, g := range t.variation.GetWith() {
-		if g.GetComponent() == component {
-			goals = append(goals, g)
+func (t *trial) goalsOf(c *model.Component) (premises []*tuttiv1.Premise) {
+	goals := slices.DeleteFunc(slices.Clone(t.binding[c.Name]), func(g *tuttiv1.Goal) bool { return !t.binds(g) })
+	for _, g := range append(goals, t.variation.GetWith()...) {
+		if g.GetComponent() != c.Name {
+			continue
+		}
+		premise := &tuttiv1.Premise{Kind: &tuttiv1.Premise_Goal{Goal: g}}
+		if g.GetVersion() != "" {
+			premise.Versions = c.Type.Versions
+		}
+		premises = append(premises, premise)
+	}
+	return premises
+}
+
+// protectionsOf lists the destructive behaviors that a component may not run.
+func (t *trial) protectionsOf(c *model.Component) (premises []*tuttiv1.Premise) {
+	for _, b := range c.Type.Def.GetBehaviors() {
+		if b.GetDestructive() && !t.allows(c.Name, b.GetName()) {
+			rule := &tuttiv1.Rule{Name: b.GetName(), Source: b.GetSource()}
+			premises = append(premises, &tuttiv1.Premise{Kind: &tuttiv1.Premise_ProtectedBehavior{ProtectedBehavior: rule}})
 		}
 	}
-	return goals
+	return premises
 }
 
 func (t *trial) allows(component, behavior string) bool {
@@ -101,37 +118,18 @@ func (r *round) wake(ctx context.Context, name string) (*agent, error) {
 			Reason: name + " is held by the unfinished change " + change,
 		})
 	}
+	if behavior := c.Def.GetCondition().GetAdrift(); behavior != "" {
+		return nil, model.Blocked(&tuttiv1.Blocker{
+			Kind: tuttiv1.BlockerKind_BLOCKER_KIND_ADRIFT, Site: r.site,
+			Reason: name + " was left in the middle of " + behavior + "; its team has to say where it is, with 'tutti resolve " + name + " --at PLACE'",
+		})
+	}
 	graph, err := r.graphOf(ctx, c.Type)
 	if err != nil {
 		return nil, err
 	}
-	a := newAgent(c, graph, r.premisesOf(c))
+	a := r.newAgent(c, graph)
 	a.late = r.stage.GetAssume() != nil
 	r.agents[name], r.unsettled[name], r.consulted[name] = a, a, true
 	return a, nil
-}
-
-// premisesOf lists what a component's own files and team demand of it.
-func (t *trial) premisesOf(c *model.Component) []*tuttiv1.Premise {
-	var premises []*tuttiv1.Premise
-	for _, g := range t.goalsOf(c.Name) {
-		premise := &tuttiv1.Premise{Kind: &tuttiv1.Premise_Goal{Goal: g}}
-		if g.GetVersion() != "" {
-			premise.Versions = c.Type.Versions
-		}
-		premises = append(premises, premise)
-	}
-	for _, b := range c.Type.Def.GetBehaviors() {
-		if b.GetDestructive() && !t.allows(c.Name, b.GetName()) {
-			rule := &tuttiv1.Rule{Name: b.GetName(), Source: b.GetSource()}
-			premises = append(premises, &tuttiv1.Premise{Kind: &tuttiv1.Premise_ProtectedBehavior{ProtectedBehavior: rule}})
-		}
-	}
-	for _, p := range c.Type.Def.GetUses() {
-		if len(c.Connection(p.GetName()).GetProviders()) == 0 {
-			rule := &tuttiv1.Rule{Name: p.GetName(), Source: p.GetSource()}
-			premises = append(premises, &tuttiv1.Premise{Kind: &tuttiv1.Premise_UnconnectedPort{UnconnectedPort: rule}})
-		}
-	}
-	return premises
 }

@@ -18,6 +18,10 @@ type actor struct {
 	// watched says, by port, whether another member, or the member itself, is connected to it.
 	watched       []bool
 	uninterrupted []*model.Port
+	// tracked lists the ports whose past matters, and releases those of them that have to let go.
+	tracked, releases []*model.Port
+	// first is the version at which it starts.
+	first string
 	// needs lists the connections that one of its events can break.
 	needs []*need
 
@@ -48,6 +52,13 @@ type poseKey struct {
 	move  int
 	fired local.Set
 	mixed local.Set
+	past
+}
+
+// past holds those of a member's tracked ports that have been inactive since the start, and those
+// that have been either that or at another version.
+type past struct {
+	lapsed, touched local.Set
 }
 
 // view is what a member shows the others.
@@ -55,6 +66,7 @@ type view struct {
 	// active holds the ports that are, and mixed those of them that count as the old version too.
 	active, mixed local.Set
 	version, old  string
+	past
 }
 
 // stride is one event that matters to others, and all the harmless ones that can follow it at once.
@@ -74,12 +86,12 @@ type marking struct {
 	view    view
 }
 
-func (a *actor) rest(options *local.Options, moved bool) marking {
+func (a *actor) rest(options *local.Options, moved bool, before past) marking {
 	state, ports := a.graph.States[options.Start()], a.graph.Type.Ports
 	return marking{
-		poseKey: poseKey{state: options.Start(), pending: options.Pending(), moved: moved, move: atRest},
+		poseKey: poseKey{state: options.Start(), pending: options.Pending(), moved: moved, move: atRest, past: before},
 		options: options,
-		view:    view{active: local.SetOf(len(ports), func(p int) bool { return ports[p].ActiveIn(state.Place) }), version: state.Version},
+		view:    view{active: local.SetOf(len(ports), func(p int) bool { return ports[p].ActiveIn(state.Place) }), version: state.Version, past: before},
 	}
 }
 
@@ -129,9 +141,9 @@ func (a *actor) stridesFrom(ctx context.Context, p *pose) []stride {
 		if after == nil {
 			continue
 		}
-		begun := marking{poseKey{state: after.Start(), pending: after.Pending(), moved: true, move: m}, after, p.view}
+		begun := marking{poseKey{state: after.Start(), pending: after.Pending(), moved: true, move: m, past: p.past}, after, p.view}
 		if move := a.graph.Moves[m]; move.From != move.To {
-			begun.view = view{active: p.view.active, mixed: p.view.active, version: move.To, old: move.From}
+			begun.view = view{active: p.view.active, mixed: p.view.active, version: move.To, old: move.From, past: p.past}
 		}
 		a.addStride(ctx, p, begun, 0)
 	}
@@ -177,7 +189,7 @@ func (a *actor) enabled(key poseKey) (events []int) {
 func (a *actor) fire(m marking, event int) marking {
 	run := a.graph.Moves[m.move].Run
 	if event == len(run.Events)-1 {
-		return a.rest(m.options, true)
+		return a.remember(a.rest(m.options, true, m.past))
 	}
 	m.fired = m.fired.With(event)
 	active := make([]bool, len(a.watched))
@@ -191,7 +203,26 @@ func (a *actor) fire(m marking, event int) marking {
 	m.view.active = local.SetOf(len(active), func(p int) bool { return active[p] })
 	m.view.mixed = local.SetOf(len(active), func(p int) bool { return active[p] && a.watched[p] && m.view.mixed.Has(p) })
 	m.mixed = m.view.mixed
+	return a.remember(m)
+}
+
+func (a *actor) remember(m marking) marking {
+	for _, p := range a.tracked {
+		if !m.view.active.Has(p.Index) {
+			m.lapsed = m.lapsed.With(p.Index)
+		}
+		if !m.view.active.Has(p.Index) || m.view.version != a.first {
+			m.touched = m.touched.With(p.Index)
+		}
+	}
+	m.view.past = m.past
 	return m
+}
+
+func (a *actor) track(p *model.Port) {
+	if !slices.Contains(a.tracked, p) {
+		a.tracked = append(a.tracked, p)
+	}
 }
 
 // harmless reports whether an event can't make anything impossible by happening early. It is
@@ -203,7 +234,8 @@ func (a *actor) harmless(m marking, event int) bool {
 		return slices.ContainsFunc(tokens, func(t int) bool { return slices.Contains(run.Tokens[t].Ports, p) })
 	}
 	for _, p := range a.graph.Type.Ports {
-		watched, kept := a.watched[p.Index], slices.Contains(a.uninterrupted, p)
+		tracked := slices.Contains(a.tracked, p)
+		watched, kept := tracked || a.watched[p.Index], tracked || slices.Contains(a.uninterrupted, p)
 		if !watched && !kept {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/minimal"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
@@ -89,7 +90,9 @@ func (k Knot) Core(ctx context.Context) []*tuttiv1.Premise {
 		aboutVersion := func(other *tuttiv1.Premise) bool {
 			return other.GetComponent() == p.GetComponent() && other.GetGoal().GetVersion() != ""
 		}
-		if p.GetUpgrade() != nil && slices.ContainsFunc(core, aboutVersion) {
+		// Nor can the edits that its dependencies stem from. The explainer drops those that don't matter.
+		kind := p.GetGoal().GetEdit().GetKind()
+		if p.GetUpgrade() != nil && slices.ContainsFunc(core, aboutVersion) || (kind == model.Connect || kind == model.Mend) && !slices.Contains(core, p) {
 			core = append(core, p)
 		}
 	}
@@ -125,7 +128,7 @@ func (m Member) inputs(premises []*tuttiv1.Premise) []local.Input {
 
 // prepare returns no search where a member has no word even alone.
 func (k Knot) prepare(ctx context.Context, premises []*tuttiv1.Premise) (*search, []*pose) {
-	s, index := &search{}, map[string]int{}
+	s := &search{index: map[string]int{}}
 	var starts []*pose
 	for i, m := range k.Members {
 		options := m.Graph.Options(ctx, m.Start, local.Gather(m.inputs(premises)))
@@ -135,13 +138,14 @@ func (k Knot) prepare(ctx context.Context, premises []*tuttiv1.Premise) (*search
 		own := slices.DeleteFunc(slices.Clone(premises), func(p *tuttiv1.Premise) bool { return p.GetComponent() != m.Name })
 		a := &actor{
 			graph: m.Graph, tariff: m.Graph.Tariff(m.Start, own), uninterrupted: m.Graph.Uninterrupted(own),
+			tracked: m.Graph.Releases(own), releases: m.Graph.Releases(own), first: m.Graph.States[m.Start].Version,
 			watched: make([]bool, len(m.Graph.Type.Ports)), known: map[poseKey]*pose{},
 		}
-		s.actors, starts, index[m.Name] = append(s.actors, a), append(starts, a.pose(ctx, a.rest(options, false))), i
+		s.actors, starts, s.index[m.Name] = append(s.actors, a), append(starts, a.pose(ctx, a.rest(options, false, past{}))), i
 	}
 	for _, p := range premises {
-		if user, inside := index[p.GetComponent()]; inside && p.GetDependency() != nil {
-			connect(s.actors, index, user, p.GetDependency().GetConnection())
+		if user, inside := s.index[p.GetComponent()]; inside && p.GetDependency() != nil {
+			s.connect(user, p.GetDependency(), starts)
 		}
 	}
 	return s, starts

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/queue"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
@@ -15,6 +16,9 @@ import (
 // out of them proves that there is no plan of any length.
 type search struct {
 	actors []*actor
+	index  map[string]int
+	// broken lists the needs that aren't met at the start.
+	broken []*need
 	// greedy heads for any plan, where the other way proves that its plan is the best.
 	greedy bool
 
@@ -95,7 +99,7 @@ func (s *search) run(ctx context.Context, starts []*pose, limit int) (int32, err
 			poses[i] = a.poses[binary.LittleEndian.Uint32(key[i*poseBytes:])]
 			views[i] = &poses[i].view
 		}
-		s.finish(c, poses)
+		s.finish(c, poses, views)
 		// The last pushed is the first tried, and the first member should go first.
 		for i := range slices.Backward(s.actors) {
 			s.expand(ctx, c, key, i, poses, views)
@@ -104,13 +108,17 @@ func (s *search) run(ctx context.Context, starts []*pose, limit int) (int32, err
 	return 0, cmp.Or(ctx.Err(), ErrImpossible)
 }
 
-func (s *search) finish(c candidate, poses []*pose) {
+func (s *search) finish(c candidate, poses []*pose, views []*view) {
 	var effects local.Score
 	for i, p := range poses {
-		if p.move != atRest || !p.options.Done() {
+		holdsOn := func(port *model.Port) bool { return !p.lapsed.Has(port.Index) }
+		if p.move != atRest || !p.options.Done() || slices.ContainsFunc(s.actors[i].releases, holdsOn) {
 			return
 		}
 		effects = effects.Plus(s.actors[i].tariff.Effects(p.state, p.moved))
+	}
+	if slices.ContainsFunc(s.broken, func(n *need) bool { return !n.whole(views) }) {
+		return
 	}
 	s.todo.Push(candidate{estimate: effects, work: c.work, node: c.node, shortfall: c.shortfall, finished: true})
 }

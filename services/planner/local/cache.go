@@ -71,20 +71,25 @@ func (c *Cache) Graph(ctx context.Context, def *tuttiv1.Type) (*Graph, error) {
 // so that nothing added to a type later reaches a mediator by accident.
 func Bare(def *tuttiv1.Type) *tuttiv1.Type {
 	bare := &tuttiv1.Type{
-		Places: def.GetPlaces(), Initial: def.GetInitial(), Running: def.GetRunning(), Versions: def.GetVersions(),
+		Places: def.GetPlaces(), Initial: def.GetInitial(), Running: def.GetRunning(), Versions: def.GetVersions(), Stops: def.GetStops(),
 		Upgrade: &tuttiv1.Upgrade{By: def.GetUpgrade().GetBy(), Paths: def.GetUpgrade().GetPaths()},
 	}
 	for _, p := range def.GetProvides() {
 		bare.Provides = append(bare.Provides, &tuttiv1.ProvidePort{Name: p.GetName(), Places: p.GetPlaces()})
 	}
 	for _, p := range def.GetUses() {
-		bare.Uses = append(bare.Uses, &tuttiv1.UsePort{Name: p.GetName(), Places: p.GetPlaces(), Version: p.GetVersion()})
+		bare.Uses = append(bare.Uses, &tuttiv1.UsePort{Name: p.GetName(), Places: p.GetPlaces(), Version: p.GetVersion(), OnChange: p.GetOnChange()})
+	}
+	for _, p := range def.GetParams() {
+		if p.GetOnChange() != "" {
+			bare.Params = append(bare.Params, &tuttiv1.Param{OnChange: p.GetOnChange()})
+		}
 	}
 	for _, b := range def.GetBehaviors() {
 		behavior := &tuttiv1.Behavior{Name: b.GetName()}
 		for _, t := range b.GetTransitions() {
 			behavior.Transitions = append(behavior.Transitions, &tuttiv1.Transition{
-				Name: t.GetName(), From: t.GetFrom(), To: t.GetTo(), Needs: t.GetNeeds(), Takes: t.GetTakes(),
+				Name: t.GetName(), From: t.GetFrom(), To: t.GetTo(), Needs: t.GetNeeds(), Takes: t.GetTakes(), Publishes: t.GetPublishes(),
 			})
 		}
 		bare.Behaviors = append(bare.Behaviors, behavior)

@@ -17,6 +17,9 @@ const (
 	NeedsAtEnd = tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END
 	NeedsOnce  = tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_ONCE
 	Holds      = tuttiv1.ClaimKind_CLAIM_KIND_HOLDS
+	Gone       = tuttiv1.ClaimKind_CLAIM_KIND_GONE
+	Renews     = tuttiv1.ClaimKind_CLAIM_KIND_RENEWS
+	Renewed    = tuttiv1.ClaimKind_CLAIM_KIND_RENEWED
 )
 
 // Finding is a claim that holds in every word that is left.
@@ -91,6 +94,9 @@ func (s *survey) asProvider(ctx context.Context) []Finding {
 		if never := s.heldAt(Avoid, v); !s.startsAt(v) && v != "" && !s.Allows(ctx, never) {
 			findings = append(findings, Finding{&tuttiv1.Claim{Kind: Shows, Versions: []string{v}}, never})
 		}
+	}
+	if quiet := g.moves(Avoid, func(m *Move) bool { return g.renews(s.start, m, p) }); !quiet.trivial() && !s.Allows(ctx, quiet) {
+		findings = append(findings, Finding{&tuttiv1.Claim{Kind: Renews}, quiet})
 	}
 	return findings
 }

@@ -69,7 +69,7 @@ func (g *Graph) Constraints(start int, premise *tuttiv1.Premise) []Constraint {
 		constraints = append(constraints, g.behavior(Avoid, kind.ProtectedBehavior.GetName()))
 	case *tuttiv1.Premise_UnconnectedPort:
 		if p := g.Type.Port(kind.UnconnectedPort.GetName()); p != nil {
-			constraints = append(constraints, g.moves(Avoid, func(m *Move) bool { return m.Hold(p).Held }))
+			constraints = g.unconnected(g.States[start], p, kind.UnconnectedPort.GetMoving())
 		}
 	case *tuttiv1.Premise_KeepsRunning:
 		constraints = append(constraints, g.endIn(func(s model.State) bool { return s.Place == g.Type.Def.GetRunning() }))
@@ -77,6 +77,20 @@ func (g *Graph) Constraints(start int, premise *tuttiv1.Premise) []Constraint {
 		constraints = g.heard(g.States[start], kind.Heard)
 	}
 	return slices.DeleteFunc(constraints, Constraint.trivial)
+}
+
+// unconnected keeps a port from being taken up. One that is active has to end inactive, unless it
+// may stay with its old providers.
+func (g *Graph) unconnected(start model.State, p *model.Port, moving bool) []Constraint {
+	if !p.ActiveIn(start.Place) {
+		return []Constraint{g.moves(Avoid, func(m *Move) bool { return m.Hold(p).Held })}
+	}
+	return []Constraint{
+		g.moves(Avoid, func(m *Move) bool {
+			return m.Hold(p).Held && !p.ActiveIn(m.Run.Start) || m.Hold(p).MustLapse && p.ActiveIn(m.Run.End)
+		}),
+		g.endIn(func(s model.State) bool { return moving || !p.ActiveIn(s.Place) }),
+	}
 }
 
 func (g *Graph) behavior(kind Kind, name string) Constraint {
@@ -89,6 +103,8 @@ func (g *Graph) goal(goal *tuttiv1.Goal) []Constraint {
 		return []Constraint{g.behavior(Take, want.Behavior)}
 	case *tuttiv1.Goal_Status:
 		return []Constraint{g.endIn(func(s model.State) bool { return s.Place == g.Type.Place(want.Status) })}
+	case *tuttiv1.Goal_Edit:
+		return []Constraint{g.edit(want.Edit)}
 	case *tuttiv1.Goal_Version:
 		return []Constraint{g.endIn(func(s model.State) bool {
 			return s.Version == want.Version && s.Place != g.Type.Def.GetInitial()

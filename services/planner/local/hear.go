@@ -13,6 +13,9 @@ func (g *Graph) heard(start model.State, heard *tuttiv1.Heard) []Constraint {
 	if p == nil {
 		return nil
 	}
+	if statements := heard.GetStatements(); len(statements) == 1 && AboutEdits(statements[0].GetClaim()) {
+		return []Constraint{g.hearEdit(start, p, statements[0], heard.GetDependency())}
+	}
 	hear := g.hearUser
 	if p.Use != nil {
 		hear = g.hearProvider

@@ -25,6 +25,8 @@ type Hold struct {
 	// MustLapse is true only if the port is inactive at some time in every interleaving, and
 	// MayLapse is false only if it is in none. The run's two ends count.
 	MustLapse, MayLapse bool
+	// Publishes lists the ends of the actions that publish values on it.
+	Publishes []int
 }
 
 func holdsOf(t *model.Type, run *model.Run) []Hold {
@@ -44,6 +46,13 @@ func holdsOf(t *model.Type, run *model.Run) []Hold {
 			Across:    atStart && slices.ContainsFunc(tokens[i], func(t model.Token) bool { return t.From == 0 }),
 			MustLapse: !mayRelay(run, spans),
 			MayLapse:  !slices.ContainsFunc(spans, func(s Span) bool { return s.FromStart && s.ToEnd }),
+		}
+	}
+	for e, event := range run.Events {
+		for _, name := range event.Transition.GetPublishes() {
+			if p := t.Port(name); p != nil && event.Kind == model.End {
+				holds[p.Index].Publishes = append(holds[p.Index].Publishes, e)
+			}
 		}
 	}
 	return holds

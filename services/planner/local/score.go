@@ -63,6 +63,8 @@ func (g *Graph) Tariff(start int, premises []*tuttiv1.Premise) Tariff {
 			t.stopping = false
 		case *tuttiv1.Goal_Version:
 			t.changing = false
+		case *tuttiv1.Goal_Edit:
+			t.stopping = t.stopping && premise.GetGoal().GetEdit().GetKind() != model.Remove
 		}
 	}
 	return t

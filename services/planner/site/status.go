@@ -20,11 +20,34 @@ func (s *Server) GetStatus(ctx context.Context, _ *tuttiv1.GetStatusRequest) (*t
 		return nil, err
 	}
 	response := &tuttiv1.GetStatusResponse{Site: s.config.Site, Halted: stored.GetHalted()}
+	if response.Edits, err = pendingEdits(stored); err != nil {
+		return nil, err
+	}
 	for _, part := range parts {
 		record := part.GetChange()
 		response.OpenChanges = append(response.OpenChanges, &tuttiv1.OpenChange{Id: record.GetId(), Origin: record.GetOrigin(), Result: record.GetResult()})
 	}
 	return response, nil
+}
+
+func pendingEdits(stored *tuttiv1.GetSiteResponse) (pending []*tuttiv1.PendingEdit, err error) {
+	site, err := model.NewSite(stored.GetAssembly())
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	for _, r := range stored.GetRenaming() {
+		pending = append(pending, &tuttiv1.PendingEdit{Edit: &tuttiv1.Edit{Component: r.GetTo(), Kind: model.Rename, Name: r.GetFrom()}})
+	}
+	for _, c := range site.Components {
+		for _, e := range c.Edits() {
+			edit := &tuttiv1.PendingEdit{Edit: e}
+			if e.GetKind() == model.Param {
+				edit.Before, edit.After = model.SettingOf(c.Def.GetFormer(), e.GetName()).GetValue(), model.SettingOf(model.SetupOf(c.Def), e.GetName()).GetValue()
+			}
+			pending = append(pending, edit)
+		}
+	}
+	return pending, nil
 }
 
 // ListComponents implements tuttiv1.SiteServiceServer.
@@ -33,10 +56,11 @@ func (s *Server) ListComponents(ctx context.Context, req *tuttiv1.ListComponents
 	if err != nil {
 		return nil, err
 	}
-	all := components{}
-	all.add(stored.GetAssembly().GetComponents(), false)
+	all := componentsOf(stored.GetAssembly())
 	for _, part := range parts {
-		all.replay(part.GetChange(), part.GetJournal())
+		if !part.GetChange().GetResult().GetFinished() {
+			all.replay(part.GetChange(), part.GetJournal())
+		}
 	}
 	found, next, err := page(req, slices.Collect(maps.Values(all)), (*tuttiv1.ComponentStatus).GetName)
 	return &tuttiv1.ListComponentsResponse{Components: found, NextPageToken: next}, err
@@ -64,11 +88,19 @@ func (s *Server) read(ctx context.Context) (*tuttiv1.GetSiteResponse, []*tuttiv1
 // components is keyed by full name.
 type components map[string]*tuttiv1.ComponentStatus
 
-func (all components) add(stored []*tuttiv1.Component, undeclared bool) {
-	for _, c := range stored {
-		state := &tuttiv1.State{Place: c.GetState().GetPlace(), Version: c.GetState().GetVersion()}
-		all[c.GetName()] = &tuttiv1.ComponentStatus{Name: c.GetName(), Type: c.GetType(), State: state, Undeclared: undeclared}
+func componentsOf(assembly *tuttiv1.Assembly) components {
+	all, initial := components{}, initialPlaces(assembly)
+	for _, c := range assembly.GetComponents() {
+		condition := c.GetCondition()
+		shown := &tuttiv1.ComponentStatus{
+			Name: c.GetName(), Type: c.GetType(), State: c.GetState(),
+			Undeclared: condition.GetDeparted(), Published: condition.GetPublished(), InitialPlace: initial[c.GetName()],
+		}
+		if all[c.GetName()] = shown; condition.GetAdrift() != "" {
+			shown.Within = &tuttiv1.Within{Behavior: condition.GetAdrift()}
+		}
 	}
+	return all
 }
 
 // replay finds the components that are between two resting places, which only a journal knows.

@@ -21,12 +21,15 @@ type Use struct {
 	Stretch Stretch
 	AtLeast int
 	Offers  []*tuttiv1.Offer
+	// Leaving holds the offers of the providers that the port had before it was changed in place.
+	Leaving []*tuttiv1.Offer
 }
 
 // Cover is an order that keeps a use served in every execution.
 type Cover struct {
 	Edges []Edge
-	// Lacking lists the offers that are to blame where no such order was found.
+	// Failed says that no such order was found, and Lacking lists the offers that are to blame.
+	Failed  bool
 	Lacking []*tuttiv1.Offer
 	// Ambiguous says that another matching would give other edges.
 	Ambiguous bool
@@ -50,22 +53,22 @@ func (t *Timeline) Cover(use Use, matching tuttiv1.Matching) Cover {
 	for i, offer := range use.Offers {
 		members[i] = use.windows(offer)
 	}
+	if use.broken(members) {
+		return t.mend(use, members, matching)
+	}
 	var cover Cover
 	var chains []chain
 	if matching == tuttiv1.Matching_MATCHING_MEDIATED {
-		from, to := beginning, forever
+		from := beginning
 		if opens := use.Stretch.Opens; len(opens) > 0 {
 			from = int(t.Events[opens[0]].rank)
 		}
-		if closes := use.Stretch.Closes; len(closes) > 0 {
-			to = int(t.Events[closes[len(closes)-1]].rank)
-		}
-		chains = relay(slices.Concat(members...), use.AtLeast, from, to)
+		chains = relay(slices.Concat(members...), use.AtLeast, from, t.closingRank(use.Stretch))
 		cover.Lacking = use.Offers
 	} else {
 		chains, cover = use.guess(members, matching)
 	}
-	if len(chains) < use.AtLeast {
+	if cover.Failed = len(chains) < use.AtLeast; cover.Failed {
 		return cover
 	}
 	cover.Lacking = nil
@@ -75,15 +78,11 @@ func (t *Timeline) Cover(use Use, matching tuttiv1.Matching) Cover {
 	return cover
 }
 
-// Broken reports whether the use is active, and unserved, before anything has happened.
-func (u Use) Broken() bool {
-	serving := 0
-	for _, offer := range u.Offers {
-		if windows := u.windows(offer); len(windows) > 0 && windows[0].up == nil {
-			serving++
-		}
+func (t *Timeline) closingRank(s Stretch) int {
+	if len(s.Closes) == 0 {
+		return forever
 	}
-	return len(u.Stretch.Opens) == 0 && serving < u.AtLeast
+	return int(t.Events[s.Closes[len(s.Closes)-1]].rank)
 }
 
 // windows joins the intervals of an offer that the use accepts, where they touch.

@@ -1,0 +1,123 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// ConnectionOf returns nil for a port that the setup leaves unconnected.
+func ConnectionOf(setup *tuttiv1.Setup, port string) *tuttiv1.Connection {
+	return find(setup.GetConnections(), func(c *tuttiv1.Connection) bool { return c.GetPort() == port })
+}
+
+// Spare is how many of a connection's providers its user can do without.
+func Spare(c *tuttiv1.Connection) int { return len(c.GetProviders()) - int(c.GetAtLeast()) }
+
+// Lists reports whether a port is among a connection's providers.
+func Lists(c *tuttiv1.Connection, provider PortRef) bool {
+	return slices.ContainsFunc(c.GetProviders(), func(p *tuttiv1.PortRef) bool { return PortOf(p) == provider })
+}
+
+// Disjoint reports whether a port that had providers keeps none of them. Such a port has its old
+// ones until it lets go, and the new ones from then on. Any other is changed in place.
+func Disjoint(from, to *tuttiv1.Connection) bool {
+	return len(from.GetProviders()) > 0 && !slices.ContainsFunc(from.GetProviders(), func(p *tuttiv1.PortRef) bool { return Lists(to, PortOf(p)) })
+}
+
+// Moves reports whether a dependency is for a port that gets its providers only once it has let go.
+func Moves(d *tuttiv1.Dependency) bool { return Disjoint(d.GetFormer(), d.GetConnection()) }
+
+func sameConnection(a, b *tuttiv1.Connection) bool {
+	return a.GetAtLeast() == b.GetAtLeast() && sameProviders(a, b)
+}
+
+func sameProviders(a, b *tuttiv1.Connection) bool {
+	return slices.Equal(sortedProviders(a), sortedProviders(b))
+}
+
+func sortedProviders(c *tuttiv1.Connection) []PortRef {
+	providers := make([]PortRef, len(c.GetProviders()))
+	for i, p := range c.GetProviders() {
+		providers[i] = PortOf(p)
+	}
+	slices.SortFunc(providers, PortRef.Compare)
+	return providers
+}
+
+// Connections returns a use port's providers as it has them now, and as its files ask. Either is
+// nil where there are none, and they are the same pointer where no edit is pending.
+func (c *Component) Connections(port string) (now, wanted *tuttiv1.Connection) {
+	wanted = ConnectionOf(SetupOf(c.Def), port)
+	if now = ConnectionOf(c.Def.GetFormer(), port); c.Def.GetFormer() == nil || sameConnection(now, wanted) {
+		return wanted, wanted
+	}
+	return now, wanted
+}
+
+// Dependency is what a use port depends on in a plan, which rewires it or not. It is nil for a
+// port that is inactive and has no providers.
+func (c *Component) Dependency(p *Port, rewired bool) *tuttiv1.Dependency {
+	now, wanted := c.Connections(p.Name)
+	d := &tuttiv1.Dependency{Port: p.Use, Connection: now, Departed: c.Def.GetCondition().GetDeparted()}
+	if rewired {
+		d.Connection = wanted
+	}
+	if !p.ActiveIn(c.State.Place) {
+		if d.GetConnection() == nil {
+			return nil
+		}
+		return d
+	}
+	nobody := &tuttiv1.Connection{Port: p.Name, AtLeast: 1, Source: c.Def.GetSource()}
+	if d.GetConnection() != now {
+		d.Former = cmp.Or(now, nobody)
+	}
+	d.Connection = cmp.Or(d.GetConnection(), nobody)
+	return d
+}
+
+// Providers lists the links from a component's use ports: those that its files ask for, as they
+// are written, and then those that it has only until a plan rewires it.
+func Providers(c *tuttiv1.Component) (links []Link) {
+	for _, connection := range c.GetConnections() {
+		for _, provider := range connection.GetProviders() {
+			links = append(links, Link{PortRef{c.GetName(), connection.GetPort()}, PortOf(provider)})
+		}
+	}
+	for _, connection := range c.GetFormer().GetConnections() {
+		wanted := ConnectionOf(SetupOf(c), connection.GetPort())
+		for _, provider := range connection.GetProviders() {
+			if !Lists(wanted, PortOf(provider)) {
+				links = append(links, Link{PortRef{c.GetName(), connection.GetPort()}, PortOf(provider)})
+			}
+		}
+	}
+	return links
+}
+
+// Renames gives components' new full names by their old ones.
+type Renames map[string]string
+
+// RenamesOf converts renames from their wire form.
+func RenamesOf(lists ...[]*tuttiv1.Rename) Renames {
+	renames := Renames{}
+	for _, r := range slices.Concat(lists...) {
+		renames[r.GetFrom()] = r.GetTo()
+	}
+	return renames
+}
+
+// Name returns what a component is called now.
+func (r Renames) Name(component string) string { return cmp.Or(r[component], component) }
+
+// Link returns a link under the names that its ends have now.
+func (r Renames) Link(l Link) Link {
+	return Link{PortRef{r.Name(l.User.Component), l.User.Port}, PortRef{r.Name(l.Provider.Component), l.Provider.Port}}
+}
+
+// PublicationOf returns nil for a port that has none in the list.
+func PublicationOf(list []*tuttiv1.Publication, port PortRef) *tuttiv1.Publication {
+	return find(list, func(p *tuttiv1.Publication) bool { return PortOf(p.GetPort()) == port })
+}

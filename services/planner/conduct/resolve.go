@@ -1,0 +1,172 @@
+package conduct
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// ResolveComponent implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) ResolveComponent(ctx context.Context, request *tuttiv1.ResolveComponentRequest) (*tuttiv1.ResolveComponentResponse, error) {
+	stored, err := c.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
+	if err != nil {
+		return nil, err
+	}
+	site, err := model.NewSite(stored.GetAssembly())
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	component := site.Component(request.GetComponent())
+	if component == nil {
+		return nil, status.Errorf(codes.InvalidArgument, "site %s has no component %s", c.Site, request.GetComponent())
+	}
+	var holder *tuttiv1.Reservation
+	for _, r := range stored.GetReservations() {
+		if r.GetComponent() == component.Name {
+			holder = r
+		}
+	}
+	response := &tuttiv1.ResolveComponentResponse{}
+	switch {
+	case request.GetAt() != nil:
+		response.Change, err = c.record(ctx, component, request.GetAt(), holder)
+	case holder.GetMoves():
+		response.Change, err = c.withKnown(holder.GetChangeId(), func(f *file) error { return f.settle(ctx, component.Name, request) })
+	default:
+		err = status.Errorf(codes.FailedPrecondition, "no unfinished change moves %s, so it has no action to settle", component.Name)
+	}
+	return response, err
+}
+
+// record takes a person's word on where a component is. The plan of a change that holds it was
+// made for another state, so that change is given up.
+func (c *Conductor) record(ctx context.Context, component *model.Component, word *tuttiv1.State, holder *tuttiv1.Reservation) (*tuttiv1.Change, error) {
+	state, err := component.Sighted(word)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	sighting := &tuttiv1.Sighting{Component: component.Name, State: state.Proto()}
+	audit := &tuttiv1.AuditEntry{
+		Time: timestamppb.New(c.Now()), Kind: tuttiv1.AuditKind_AUDIT_KIND_RESOLVED, Actor: c.Caller(ctx), ChangeId: holder.GetChangeId(),
+		Detail: component.Name + " is in " + state.Place,
+	}
+	if state.Version != "" {
+		audit.Detail += " at " + state.Version
+	}
+	if holder == nil {
+		_, err := c.Store.RecordState(ctx, &tuttiv1.RecordStateRequest{Sighting: sighting, Audit: audit})
+		return nil, err
+	}
+	return c.withKnown(holder.GetChangeId(), func(f *file) error { return f.giveUp(audit.GetDetail(), audit, sighting) })
+}
+
+// settle has the executor retry a component's actions, or count them as done.
+func (f *file) settle(ctx context.Context, component string, request *tuttiv1.ResolveComponentRequest) error {
+	if request.GetRequestId() != "" && request.GetRequestId() == f.dossier.GetRetryId() {
+		return nil
+	}
+	if err := f.checkGoesOn(); err != nil {
+		return err
+	}
+	result, err := f.storedResult()
+	if err != nil {
+		return err
+	}
+	if result != nil && !slices.ContainsFunc(result.GetFailures(), func(e *tuttiv1.JournalEntry) bool {
+		return e.GetEvent().GetComponent() == component && e.GetEvent().GetName() == cmp.Or(request.GetTransition(), e.GetEvent().GetName())
+	}) {
+		return status.Errorf(codes.FailedPrecondition, "%s has no such action that failed or was cut off", component)
+	}
+	word := &tuttiv1.SettleRequest{ChangeId: f.id, Component: component, Transition: request.GetTransition(), Done: request.GetDone(), Values: request.GetValues()}
+	if f.dossier.GetChange().GetStopped() && !f.atOrigin() {
+		f.own.words = append(f.own.words, word)
+	} else if _, err := f.Executor.Settle(ctx, word); err != nil {
+		return err
+	}
+	detail := component + " runs again"
+	if request.GetDone() {
+		detail = component + " counts as done"
+	}
+	return f.resume(request.GetRequestId(), f.entry(tuttiv1.AuditKind_AUDIT_KIND_RESOLVED, f.Caller(ctx), detail))
+}
+
+func (f *file) checkGoesOn() error {
+	if f.dossier.GetGivesUp() != "" || f.dossier.GetAbandon() {
+		return status.Errorf(codes.FailedPrecondition, "the change %s is being abandoned", f.id)
+	}
+	return nil
+}
+
+// storedResult is how the site's part last stood, also where nothing is following it.
+func (f *file) storedResult() (*tuttiv1.PartResult, error) {
+	stored, err := f.Store.GetChange(f.life, &tuttiv1.GetChangeRequest{ChangeId: f.id})
+	return stored.GetChange().GetResult(), err
+}
+
+// AbandonChange implements tuttiv1.ChangeServiceServer.
+func (c *Conductor) AbandonChange(ctx context.Context, request *tuttiv1.AbandonChangeRequest) (*tuttiv1.AbandonChangeResponse, error) {
+	change, err := c.withKnown(request.GetChangeId(), func(f *file) error {
+		if f.state() == abandoned {
+			return nil
+		}
+		return f.giveUp("site "+c.Site+" gave it up", f.entry(tuttiv1.AuditKind_AUDIT_KIND_ABANDONED, c.Caller(ctx), ""))
+	})
+	return &tuttiv1.AbandonChangeResponse{Change: change}, err
+}
+
+// giveUp ends this site's part where it is. The origin has the others do so too once they are still.
+func (f *file) giveUp(why string, audit *tuttiv1.AuditEntry, sightings ...*tuttiv1.Sighting) error {
+	if !committed(f.state()) || ended(f.state()) || f.dossier.GetRelease() {
+		return status.Errorf(codes.FailedPrecondition, "the change %s is %s, and only one that is stalled can be abandoned", f.id, stateName(f.state()))
+	}
+	result, err := f.storedResult()
+	if err != nil {
+		return err
+	}
+	if f.state() != stalled && len(result.GetFailures()) == 0 && f.checkGoesOn() == nil {
+		return status.Errorf(codes.FailedPrecondition, "the change %s is under way at site %s; let it come to rest first, or cancel it", f.id, f.Site)
+	}
+	defer f.tend()
+	f.own.abandoned = false
+	return f.update(func(d *tuttiv1.Dossier) {
+		d.GivesUp, d.Sightings = cmp.Or(d.GetGivesUp(), why), append(d.Sightings, sightings...)
+	}, audit)
+}
+
+// abandoning reports whether the site's part is to end where it is. With its origin gone for good, the site decides alone.
+func (f *file) abandoning() bool {
+	return f.dossier.GetAbandon() || f.dossier.GetGivesUp() != "" && f.isEvicted(f.origin())
+}
+
+// abandonPart ends the site's part in the store, once the executor has stopped it.
+func (f *file) abandonPart() error {
+	if !f.own.result.GetFinished() && (f.own.unwatch == nil || !f.own.stopped) {
+		// After a restart, only the store knows whether that has been done.
+		result, err := f.storedResult()
+		if err != nil {
+			return err
+		}
+		if !result.GetFinished() {
+			return f.steer()
+		}
+	} else if f.own.result == nil {
+		return nil
+	}
+	if _, err := f.Store.AbandonPart(f.life, &tuttiv1.AbandonPartRequest{ChangeId: f.id, Sightings: f.dossier.GetSightings()}); err != nil {
+		return err
+	}
+	f.own.forgetOrders()
+	if _, err := f.Executor.Stop(f.life, &tuttiv1.StopRequest{ChangeId: f.id, Abandoned: true}); err != nil {
+		return err
+	}
+	f.own.abandoned, f.own.result = true, &tuttiv1.PartResult{Finished: true}
+	f.changed()
+	return nil
+}

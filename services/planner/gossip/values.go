@@ -1,0 +1,114 @@
+package gossip
+
+import (
+	"maps"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+	"github.com/tutti-mesh/tutti/services/planner/timeline"
+)
+
+// Values is what planning has found out about published values. It stays at its site.
+type Values struct {
+	// Heard holds those of the providers of the site's components.
+	Heard []*tuttiv1.Publication
+	// Announced lists the site's ports whose users all have the latest values once the plan has run.
+	Announced []*tuttiv1.PortRef
+}
+
+// sendValues tells the user of a link that has just opened what its provider has published so far.
+func (r *round) sendValues(a *agent, l *link) {
+	if published := model.PublicationOf(a.Def.GetCondition().GetPublished(), l.Provider); published != nil {
+		r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Publication{Publication: published}})
+	}
+}
+
+func (a *agent) hearValues(published *tuttiv1.Publication) {
+	provider := model.PortOf(published.GetPort())
+	for _, p := range a.ports {
+		if l := p.byLink[model.Link{User: model.PortRef{Component: a.Name, Port: p.Name}, Provider: provider}]; l != nil {
+			l.values = published
+		}
+	}
+}
+
+// outdated reports whether a link's provider has values that its user hasn't taken in.
+func (a *agent) outdated(l *link) bool {
+	return !maps.Equal(l.values.GetValues(), model.PublicationOf(a.Def.GetCondition().GetReceived(), l.Provider).GetValues())
+}
+
+// hearEdit takes a claim that binds a user whatever its other providers say.
+func (a *agent) hearEdit(p *port, l *link, s *tuttiv1.Statement) (fresh bool) {
+	kind := s.GetClaim().GetKind()
+	if kind == local.Renewed && !a.outdated(l) {
+		return false
+	}
+	p.renewed = p.renewed || kind != local.Gone && len(a.graph.Constraints(a.start, heard(p, p.dependency, s))) > 0
+	return a.hear(p, s)
+}
+
+// awaitValues has a port take in its providers' values only once they are there, and keeps a
+// provider that it drops up until then. The invariant asks for neither, so where the plan can't be
+// had that way, the provider is told that its values are missed, and announces them in the next one.
+func (r *round) awaitValues(a *agent, p *port, stretches []timeline.Stretch) {
+	p.intake = a.timeline.Intake(p.Port, stretches)
+	patient := !r.stage.GetChoose().GetImpatient()
+	cares := p.Use.GetOnChange() != "" && p.ActiveIn(a.graph.States[a.graph.End(a.start, a.word)].Place)
+	for _, l := range p.links {
+		if !l.open {
+			continue
+		}
+		if edges := p.courtesies(l); patient && len(edges) > 0 {
+			r.report.Patient = true
+			r.order(a, edges)
+		}
+		takes, publishes := len(p.intake.Begins) > 0, len(l.offer.GetPublishes()) > 0
+		if cares && !l.leaving && (publishes && (!takes || !patient) || !takes && a.outdated(l)) {
+			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Missed{Missed: l.Proto()}})
+		}
+	}
+}
+
+// courtesies lists the edges that awaitValues would like on one link.
+func (p *port) courtesies(l *link) []timeline.Edge {
+	intervals, former := l.offer.GetIntervals(), p.dependency.GetFormer()
+	inPlace := former != nil && !model.Moves(p.dependency) && len(intervals) > 0
+	if l.leaving {
+		if inPlace && intervals[0].GetUp() == nil && intervals[0].GetDown() != nil {
+			return timeline.Join(p.intake.Frees, []model.EventID{model.EventOf(intervals[0].GetDown().GetEvent())})
+		}
+		return nil
+	}
+	var awaited []model.EventID
+	for _, event := range l.offer.GetPublishes() {
+		awaited = append(awaited, model.EventOf(event))
+	}
+	if inPlace && !model.Lists(former, l.Provider) && intervals[len(intervals)-1].GetUp() != nil {
+		awaited = append(awaited, model.EventOf(intervals[len(intervals)-1].GetUp().GetEvent()))
+	}
+	return timeline.Join(awaited, p.intake.Begins)
+}
+
+func (a *agent) hearMissed(l model.Link) error {
+	p, _, err := a.end(l, false)
+	if err == nil {
+		p.missed = true
+	}
+	return err
+}
+
+func (v *Values) gather(a *agent) {
+	for _, p := range a.ports {
+		for _, l := range p.links {
+			if l.values != nil {
+				v.Heard = append(v.Heard, l.values)
+			}
+		}
+		news := a.graph.Publishes(a.word, p.Port) || slices.Contains(a.Def.GetCondition().GetUnannounced(), p.Name)
+		if news && p.opened == len(p.links) && !p.missed {
+			v.Announced = append(v.Announced, &tuttiv1.PortRef{Component: a.Name, Port: p.Name})
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package local
+
+import (
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// edit is what an edit demands of the component that it is made to.
+func (g *Graph) edit(e *tuttiv1.EditGoal) Constraint {
+	p, initial := g.Type.Port(e.GetName()), g.Type.Def.GetInitial()
+	switch {
+	case e.GetKind() == model.Remove:
+		return g.endIn(func(s model.State) bool { return s.Place == initial })
+	case e.GetKind() == model.Param && e.GetBehavior() != "":
+		return g.moves(Take, func(m *Move) bool { return m.Run.Behavior.GetName() == e.GetBehavior() || m.Run.End == initial })
+	case e.GetKind() != model.Connect || p == nil:
+	case e.GetReleases():
+		return g.letGo(p)
+	case e.GetBehavior() != "":
+		return g.refresh(p)
+	}
+	return Constraint{}
+}
+
+// LastStepFor returns the last step of a word that takes an edit in, or -1.
+func (g *Graph) LastStepFor(e *tuttiv1.EditGoal, word Word) int {
+	c := g.edit(e)
+	for step, m := range slices.Backward(word) {
+		if c.Kind == Take && c.Set.Has(m) || e.GetKind() == model.Remove {
+			return step
+		}
+	}
+	return -1
+}
+
+// letGo is necessary for a port to lapse. Whether it does may depend on the order of parallel branches.
+func (g *Graph) letGo(p *model.Port) Constraint {
+	return g.moves(Take, func(m *Move) bool { return m.Hold(p).MayLapse })
+}
+
+// refresh has an active use port take in its providers' values: by its own behavior for that, or
+// by letting go, since it gets them again when it comes back.
+func (g *Graph) refresh(p *model.Port) Constraint {
+	return g.moves(Take, func(m *Move) bool { return m.Run.Behavior.GetName() == p.Use.GetOnChange() || m.Hold(p).MustLapse })
+}
+
+// renews reports whether a move publishes values that are likely to be new. One that only brings
+// a port back is left out: else no quorum could roll without its user taking them in.
+func (g *Graph) renews(start model.State, m *Move, p *model.Port) bool {
+	behavior := m.Run.Behavior.GetName()
+	return len(m.Hold(p).Publishes) > 0 && (!m.Hold(p).MustLapse || !p.ActiveIn(start.Place) ||
+		slices.ContainsFunc(g.Type.Def.GetParams(), func(p *tuttiv1.Param) bool { return p.GetOnChange() == behavior }) ||
+		slices.ContainsFunc(g.Type.Def.GetUses(), func(p *tuttiv1.UsePort) bool { return p.GetOnChange() == behavior }))
+}
+
+// Publishes reports whether a word publishes values on a port.
+func (g *Graph) Publishes(word Word, p *model.Port) bool {
+	return slices.ContainsFunc(word, func(m int) bool { return len(g.Moves[m].Hold(p).Publishes) > 0 })
+}
+
+// AboutEdits reports whether a claim is one that binds a user whatever its other providers say.
+func AboutEdits(claim *tuttiv1.Claim) bool {
+	return slices.Contains([]tuttiv1.ClaimKind{Gone, Renews, Renewed}, claim.GetKind())
+}
+
+// hearEdit is what such a claim demands of a user.
+func (g *Graph) hearEdit(start model.State, p *model.Port, s *tuttiv1.Statement, d *tuttiv1.Dependency) Constraint {
+	stays := model.Lists(d.GetConnection(), model.PortOf(s.GetLink().GetProvider()))
+	switch gone := s.GetClaim().GetKind() == Gone; {
+	case gone && stays:
+		return g.endIn(func(s model.State) bool { return d.GetDeparted() && s.Place == g.Type.Def.GetInitial() })
+	case gone && model.Moves(d):
+		return g.letGo(p)
+	case !gone && stays && !model.Moves(d) && p.ActiveIn(start.Place) && p.Use.GetOnChange() != "":
+		return g.refresh(p)
+	}
+	return Constraint{}
+}
+
+// Releases lists the ports that these premises demand to go from active to inactive.
+func (g *Graph) Releases(premises []*tuttiv1.Premise) (ports []*model.Port) {
+	for _, premise := range premises {
+		edit, heard := premise.GetGoal().GetEdit(), premise.GetHeard()
+		var p *model.Port
+		if edit.GetReleases() {
+			p = g.Type.Port(edit.GetName())
+		} else if model.Moves(heard.GetDependency()) && slices.ContainsFunc(heard.GetStatements(), func(s *tuttiv1.Statement) bool { return s.GetClaim().GetKind() == Gone }) {
+			p = g.Type.Port(heard.GetPort())
+		}
+		if p != nil {
+			ports = append(ports, p)
+		}
+	}
+	return ports
+}

@@ -1,0 +1,101 @@
+package statestore
+
+import (
+	"database/sql"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// row is a component as it is, whatever its files ask for.
+type row struct {
+	*tuttiv1.Component
+	// departedType is set once it has left the files.
+	departedType *tuttiv1.Type
+}
+
+func scanRow(rows *sql.Rows) (row, error) {
+	var encoded sql.RawBytes
+	state := &tuttiv1.State{}
+	if err := rows.Scan(&state.Place, &state.Version, &encoded); err != nil {
+		return row{}, err
+	}
+	var stored tuttiv1.Assembly
+	if err := proto.Unmarshal(encoded, &stored); err != nil {
+		return row{}, err
+	}
+	r := row{Component: &tuttiv1.Component{Condition: &tuttiv1.Condition{}}}
+	for _, c := range stored.GetComponents() {
+		proto.Merge(r.Component, c)
+	}
+	for _, t := range stored.GetTypes() {
+		r.departedType = t
+	}
+	r.State = state
+	return r, nil
+}
+
+// rows returns the site's, by name.
+func (s *Server) rows(tx *sql.Tx) (map[string]row, error) {
+	all, err := queryRows(tx, scanRow, `SELECT place, version, component FROM components WHERE site = $1`, s.site)
+	byName := make(map[string]row, len(all))
+	for _, r := range all {
+		byName[r.GetName()] = r
+	}
+	return byName, err
+}
+
+func (s *Server) putRows(tx *sql.Tx, rows []row) error {
+	return execEach(tx, `INSERT INTO components (site, name, type, place, version, component) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (site, name) DO UPDATE SET type = excluded.type, place = excluded.place, version = excluded.version, component = excluded.component`,
+		rows, func(_ int, r row) []any {
+			stored := &tuttiv1.Assembly{Components: []*tuttiv1.Component{proto.CloneOf(r.Component)}}
+			stored.Components[0].State = nil
+			if r.departedType != nil {
+				stored.Types = []*tuttiv1.Type{r.departedType}
+			}
+			return []any{s.site, r.GetName(), r.GetType(), r.GetState().GetPlace(), r.GetState().GetVersion(), blob{stored}}
+		})
+}
+
+func (s *Server) deleteRows(tx *sql.Tx, names []string) error {
+	return execEach(tx, `DELETE FROM components WHERE site = $1 AND name = $2`, names, func(_ int, name string) []any { return []any{s.site, name} })
+}
+
+func (r row) setUp(setup *tuttiv1.Setup) {
+	r.Connections, r.Params = setup.GetConnections(), setup.GetParams()
+}
+
+// AddStoredLinks is for sites that share a process, and so don't greet each other. It adds to their
+// inbound links those that other sites' components still have, whatever their files say now.
+func (db *Database) AddStoredLinks(assemblies []*tuttiv1.Assembly) error {
+	var rows []row
+	err := db.read(func(tx *sql.Tx) (err error) {
+		rows, err = queryRows(tx, scanRow, `SELECT place, version, component FROM components ORDER BY site, name`)
+		return err
+	})
+	if err != nil {
+		return db.describe(err)
+	}
+	bySite, known := map[string]*tuttiv1.Assembly{}, map[model.Link]bool{}
+	var renames []*tuttiv1.Rename
+	for _, assembly := range slices.DeleteFunc(slices.Clone(assemblies), func(a *tuttiv1.Assembly) bool { return a == nil }) {
+		bySite[assembly.GetSite()], renames = assembly, append(renames, assembly.GetRenames()...)
+		for _, link := range assembly.GetInbound() {
+			known[model.LinkOf(link)] = true
+		}
+	}
+	now := model.RenamesOf(renames)
+	for _, r := range rows {
+		for _, link := range model.Providers(r.Component) {
+			link = now.Link(link)
+			if provider := bySite[model.SiteOf(link.Provider.Component)]; provider != nil && provider.GetSite() != model.SiteOf(r.GetName()) && !known[link] {
+				provider.Inbound = append(provider.Inbound, link.Proto())
+			}
+		}
+	}
+	return nil
+}

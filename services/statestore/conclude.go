@@ -1,0 +1,154 @@
+package statestore
+
+import (
+	"context"
+	"database/sql"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// conclude ends a part: its edits and values go into the rows, and the goals of the components
+// that have come all the way stand.
+func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
+	record, err := p.record(tx)
+	if err != nil {
+		return err
+	}
+	journal, err := p.journal(tx)
+	if err != nil {
+		return err
+	}
+	courses, err := coursesOf(record, journal)
+	if err != nil {
+		return err
+	}
+	rows, err := s.rows(tx)
+	if err != nil {
+		return err
+	}
+	plan := record.GetPlan()
+	written, removed := map[string]row{}, []string{}
+	for name, c := range courses {
+		made := c.made(abandoned)
+		written[name] = rows[name]
+		c.leave(rows[name], made)
+		if steps, _ := c.done(); abandoned && steps < len(c.moves) {
+			c.strand(rows[name])
+			plan.Goals = slices.DeleteFunc(plan.Goals, func(g *tuttiv1.Goal) bool { return g.GetComponent() == name })
+		} else if slices.ContainsFunc(made, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Remove }) {
+			removed = append(removed, name)
+		}
+	}
+	if !abandoned {
+		markSeen(record, rows, written)
+	}
+	if err := s.putRows(tx, slices.Collect(maps.Values(written))); err != nil {
+		return err
+	}
+	if err := s.deleteRows(tx, removed); err != nil {
+		return err
+	}
+	if err := s.revise(tx, slices.Collect(maps.Keys(courses))); err != nil {
+		return err
+	}
+	if err := s.letGoalsStand(tx, plan); err != nil {
+		return err
+	}
+	return p.advance(tx, finished)
+}
+
+// markSeen notes the components that a plan has added, and the values that it has announced.
+func markSeen(record *tuttiv1.ChangeRecord, rows, written map[string]row) {
+	for _, e := range record.GetPlan().GetEdits() {
+		if r, ok := rows[e.GetComponent()]; ok && e.GetKind() == model.Add {
+			r.Condition.Fresh, written[r.GetName()] = false, r
+		}
+	}
+	for _, port := range record.GetAnnounced() {
+		r := rows[port.GetComponent()]
+		r.Condition.Unannounced = slices.DeleteFunc(r.Condition.Unannounced, func(name string) bool { return name == port.GetPort() })
+		written[r.GetName()] = r
+	}
+}
+
+// AbandonPart implements the RPC. It is safe to repeat.
+func (s *Server) AbandonPart(_ context.Context, request *tuttiv1.AbandonPartRequest) (*tuttiv1.AbandonPartResponse, error) {
+	return &tuttiv1.AbandonPartResponse{}, s.writePart(request.GetChangeId(), func(tx *sql.Tx, p part) error {
+		switch p.phase {
+		case unknown:
+			return s.noSuchChange(request.GetChangeId())
+		case prepared:
+			return status.Errorf(codes.FailedPrecondition, "the change %s isn't under way at site %s", request.GetChangeId(), s.site)
+		case released:
+			return nil
+		case committed:
+			if err := p.setResult(tx, &tuttiv1.PartResult{Finished: true}); err != nil {
+				return err
+			}
+			if err := s.conclude(tx, p, true); err != nil {
+				return err
+			}
+		}
+		return s.sight(tx, request.GetSightings()...)
+	})
+}
+
+// RecordState implements the RPC. It is safe to repeat.
+func (s *Server) RecordState(_ context.Context, request *tuttiv1.RecordStateRequest) (*tuttiv1.RecordStateResponse, error) {
+	return &tuttiv1.RecordStateResponse{}, s.write(func(tx *sql.Tx) error {
+		held, err := s.reservations(tx)
+		if err != nil {
+			return err
+		}
+		for _, r := range held {
+			if r.GetComponent() == request.GetSighting().GetComponent() {
+				return s.blockedBy(r)
+			}
+		}
+		if err := s.sight(tx, request.GetSighting()); err != nil {
+			return err
+		}
+		return s.log(tx, auditLine{entry: request.GetAudit()})
+	})
+}
+
+// sight takes people's word on where components are.
+func (s *Server) sight(tx *sql.Tx, sightings ...*tuttiv1.Sighting) error {
+	if len(sightings) == 0 {
+		return nil
+	}
+	site, err := s.adopted(tx)
+	if err != nil {
+		return err
+	}
+	rows, err := s.rows(tx)
+	if err != nil {
+		return err
+	}
+	var written []row
+	var names []string
+	for _, sighting := range sightings {
+		c := site.Component(sighting.GetComponent())
+		if c == nil {
+			continue // The change has removed it.
+		}
+		state, err := c.Sighted(sighting.GetState())
+		if err != nil {
+			return status.Error(codes.InvalidArgument, err.Error())
+		}
+		r := rows[c.Name]
+		r.Condition.Shaken, r.Condition.Adrift, r.Condition.Holds = true, "", nil
+		r.rest(c.Type, state)
+		written, names = append(written, r), append(names, c.Name)
+	}
+	if err := s.putRows(tx, written); err != nil {
+		return err
+	}
+	return s.revise(tx, names)
+}

@@ -1,0 +1,102 @@
+package statestore
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// fillRecord gives a record all that running its plan takes of the site, so that it doesn't depend
+// on what the files say later. It checks that the plan fits.
+func fillRecord(record *tuttiv1.ChangeRecord, site *model.Site, heard []*tuttiv1.Publication) error {
+	for _, planned := range record.GetPlan().GetComponents() {
+		if err := checkSteps(site, planned); err != nil {
+			return err
+		}
+	}
+	record.Assembly = &tuttiv1.Assembly{Site: site.Name}
+	edits, moves := editsByComponent(record.GetPlan()), model.Claims(record.GetPlan())
+	used, known := map[*model.Type]bool{}, map[model.PortRef]bool{}
+	for _, c := range site.Components {
+		if !moves[c.Name] {
+			continue
+		}
+		def := asPlanned(c.Def, edits[c.Name])
+		record.Assembly.Components = append(record.Assembly.Components, def)
+		if !used[c.Type] {
+			used[c.Type], record.Assembly.Types = true, append(record.Assembly.Types, c.Type.Def)
+		}
+		for _, link := range c.Users {
+			if model.SiteOf(link.User.Component) != site.Name {
+				record.Assembly.Inbound = append(record.Assembly.Inbound, link.Proto())
+			}
+		}
+		for _, values := range valuesFor(site, def, heard) {
+			if port := model.PortOf(values.GetPort()); !known[port] {
+				known[port], record.Values = true, append(record.Values, values)
+			}
+		}
+	}
+	return nil
+}
+
+func checkSteps(site *model.Site, planned *tuttiv1.ComponentPlan) error {
+	c := site.Component(planned.GetComponent())
+	if c == nil {
+		return status.Errorf(codes.InvalidArgument, "site %s has no component %s", site.Name, planned.GetComponent())
+	}
+	if c.State != model.StateOf(planned.GetFrom()) {
+		return status.Errorf(codes.Aborted, "%s has moved since the plan was made; plan again", c.Name)
+	}
+	if _, err := c.Type.Follow(c.State, planned.GetSteps()); err != nil {
+		return status.Errorf(codes.InvalidArgument, "%s: %v", c.Name, err)
+	}
+	return nil
+}
+
+func editsByComponent(plan *tuttiv1.SitePlan) map[string][]*tuttiv1.Edit {
+	edits := map[string][]*tuttiv1.Edit{}
+	for _, e := range plan.GetEdits() {
+		edits[e.GetComponent()] = append(edits[e.GetComponent()], e)
+	}
+	return edits
+}
+
+// asPlanned is a component with only those of its pending edits that a plan makes. A param that
+// it has no value for yet gets that of the files all the same, since its commands may read it.
+func asPlanned(c *tuttiv1.Component, edits []*tuttiv1.Edit) *tuttiv1.Component {
+	former := c.GetFormer()
+	if former == nil {
+		return c
+	}
+	edits = slices.Clone(edits)
+	for _, s := range c.GetParams() {
+		if model.SettingOf(former, s.GetName()) == nil {
+			edits = append(edits, &tuttiv1.Edit{Kind: model.Param, Name: s.GetName()})
+		}
+	}
+	planned := proto.CloneOf(c)
+	row{Component: planned}.setUp(model.Edited(former, model.SetupOf(c), edits))
+	return planned
+}
+
+// valuesFor lists a component's own values, and the latest that the site knows of its providers'.
+func valuesFor(site *model.Site, c *tuttiv1.Component, heard []*tuttiv1.Publication) []*tuttiv1.Publication {
+	values := slices.Clone(c.GetCondition().GetPublished())
+	for _, link := range model.Providers(c) {
+		latest := cmp.Or(model.PublicationOf(heard, link.Provider), model.PublicationOf(c.GetCondition().GetReceived(), link.Provider))
+		if provider := site.Component(link.Provider.Component); provider != nil {
+			latest = model.PublicationOf(provider.Def.GetCondition().GetPublished(), link.Provider)
+		}
+		if latest != nil {
+			values = append(values, latest)
+		}
+	}
+	return values
+}

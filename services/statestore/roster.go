@@ -1,0 +1,213 @@
+package statestore
+
+import (
+	"cmp"
+	"database/sql"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// roster is a site's files laid over its rows.
+type roster struct {
+	// assembly has the declared components and the departed ones.
+	assembly *tuttiv1.Assembly
+	// renaming lists the rows that the files give another name.
+	renaming []*tuttiv1.Rename
+
+	rows    map[string]row
+	types   map[string]*tuttiv1.Type
+	renames model.Renames
+}
+
+func (s *Server) roster(tx *sql.Tx) (*roster, error) {
+	definitions, err := s.definitions(tx)
+	if err != nil {
+		return nil, err
+	}
+	borders, err := s.borders(tx)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.rows(tx)
+	if err != nil {
+		return nil, err
+	}
+	r := newRoster(definitions, borders, rows)
+	unclaimed, err := r.addDeclared()
+	if err != nil {
+		return nil, err
+	}
+	if len(unclaimed) > 0 {
+		adopted, err := s.storedAssembly(tx)
+		if err != nil {
+			return nil, err
+		}
+		r.addDeparted(unclaimed, adopted)
+	}
+	evicted, err := s.evicted(tx)
+	r.assembly.Inbound = r.inbound(borders, evicted)
+	return r, err
+}
+
+func newRoster(definitions *tuttiv1.Assembly, borders []*tuttiv1.Assembly, rows map[string]row) *roster {
+	r := &roster{assembly: proto.CloneOf(definitions), rows: rows, renames: model.RenamesOf(definitions.GetRenames())}
+	r.types = typesOf(r.assembly)
+	for _, border := range borders {
+		maps.Copy(r.renames, model.RenamesOf(border.GetRenames()))
+	}
+	return r
+}
+
+func typesOf(assembly *tuttiv1.Assembly) map[string]*tuttiv1.Type {
+	types := map[string]*tuttiv1.Type{}
+	for _, t := range assembly.GetTypes() {
+		types[t.GetName()] = t
+	}
+	return types
+}
+
+// addDeclared gives each declared component what its row knows, and returns the other rows.
+func (r *roster) addDeclared() (unclaimed map[string]row, err error) {
+	unclaimed = maps.Clone(r.rows)
+	for _, c := range r.assembly.GetComponents() {
+		t := r.types[c.GetType()]
+		stored, known := r.rows[c.GetName()]
+		delete(unclaimed, c.GetName())
+		if old, renamed := unclaimed[c.GetRenamedFrom()]; renamed {
+			if known && stored.GetState().GetPlace() != t.GetInitial() {
+				return nil, status.Errorf(codes.InvalidArgument, "%s can't be renamed to %s, which exists too, and is in %s",
+					old.GetName(), c.GetName(), stored.GetState().GetPlace())
+			}
+			stored, known = old, true
+			delete(unclaimed, old.GetName())
+			r.renaming = append(r.renaming, &tuttiv1.Rename{From: old.GetName(), To: c.GetName()})
+		}
+		if r.rename(c); known {
+			r.recall(c, stored, t)
+		} else {
+			c.Condition = &tuttiv1.Condition{Fresh: c.GetState().GetPlace() == t.GetInitial()}
+		}
+	}
+	return unclaimed, nil
+}
+
+// recall fills in what a row knows of a declared component. In its initial place a component has
+// nothing that an edit could disturb, so it simply follows its files.
+func (r *roster) recall(c *tuttiv1.Component, stored row, t *tuttiv1.Type) {
+	was := proto.CloneOf(stored.Component)
+	was.Name = c.GetName()
+	r.rename(was)
+	c.State, c.Condition = prevailing(was.GetState(), c.GetState()), was.GetCondition()
+	c.Condition.Departed = false
+	addStop(t, c)
+	former := model.SetupOf(was)
+	former.Connections = slices.DeleteFunc(former.Connections, func(connection *tuttiv1.Connection) bool {
+		return !slices.ContainsFunc(t.GetUses(), func(p *tuttiv1.UsePort) bool { return p.GetName() == connection.GetPort() })
+	})
+	absent := c.GetState().GetPlace() == t.GetInitial() && c.GetCondition().GetAdrift() == ""
+	if !absent && len(model.Differences(c.GetName(), former, model.SetupOf(c))) > 0 {
+		c.Former = former
+	}
+}
+
+// prevailing is the stored state, except that the files decide the version of a type that has
+// gained or lost its versions.
+func prevailing(stored, declared *tuttiv1.State) *tuttiv1.State {
+	if stored.GetVersion() == "" || declared.GetVersion() == "" {
+		return &tuttiv1.State{Place: stored.GetPlace(), Version: declared.GetVersion()}
+	}
+	return stored
+}
+
+func addStop(t *tuttiv1.Type, c *tuttiv1.Component) {
+	if stop := c.GetCondition().GetStop(); t != nil && stop != "" && !slices.Contains(t.GetStops(), stop) {
+		t.Stops = append(t.Stops, stop)
+	}
+}
+
+// addDeparted adds the components that have left the files, each with the type that it last had.
+func (r *roster) addDeparted(departed map[string]row, adopted *tuttiv1.Assembly) {
+	last := typesOf(adopted)
+	for _, name := range slices.Sorted(maps.Keys(departed)) {
+		c := proto.CloneOf(departed[name].Component)
+		t := proto.CloneOf(cmp.Or(departed[name].departedType, last[c.GetType()]))
+		c.Condition.Departed = true
+		addStop(t, c)
+		if namesake := r.types[t.GetName()]; namesake != nil && !proto.Equal(namesake, t) {
+			t.Name += " (as " + model.ShortName(name) + " had it)"
+		}
+		if c.Type = t.GetName(); r.types[t.GetName()] == nil {
+			r.types[t.GetName()], r.assembly.Types = t, append(r.assembly.Types, t)
+		}
+		r.rename(c)
+		r.assembly.Components = append(r.assembly.Components, c)
+	}
+}
+
+// rename brings the names that a component refers to up to date.
+func (r *roster) rename(c *tuttiv1.Component) {
+	for _, connection := range c.GetConnections() {
+		for _, provider := range connection.GetProviders() {
+			provider.Component = r.renames.Name(provider.GetComponent())
+		}
+	}
+	for _, values := range slices.Concat(c.GetCondition().GetPublished(), c.GetCondition().GetReceived()) {
+		values.Port.Component = r.renames.Name(values.GetPort().GetComponent())
+	}
+}
+
+// inbound merges the declared links from other sites with the stored borders.
+func (r *roster) inbound(borders []*tuttiv1.Assembly, evicted []string) (links []*tuttiv1.Link) {
+	provided := map[model.PortRef]bool{}
+	for _, c := range r.assembly.GetComponents() {
+		for _, port := range r.types[c.GetType()].GetProvides() {
+			provided[model.PortRef{Component: c.GetName(), Port: port.GetName()}] = true
+		}
+	}
+	all, declared := r.assembly.GetInbound(), map[string]bool{}
+	for _, link := range all {
+		declared[model.SiteOf(link.GetUser().GetComponent())] = true
+	}
+	for _, border := range borders {
+		if !declared[border.GetSite()] {
+			all = append(all, border.GetInbound()...)
+		}
+	}
+	for _, wire := range all {
+		if link := r.renames.Link(model.LinkOf(wire)); provided[link.Provider] && !slices.Contains(evicted, model.SiteOf(link.User.Component)) {
+			links = append(links, link.Proto())
+		}
+	}
+	return links
+}
+
+// compile refuses a type that no longer fits the place where one of its components is.
+func (r *roster) compile() (*model.Site, error) {
+	site, err := model.NewSite(r.assembly)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	return site, nil
+}
+
+// outdated returns the rows that have to be written for the store to agree with the roster.
+func (r *roster) outdated() (rows []row) {
+	for _, c := range r.assembly.GetComponents() {
+		now := row{Component: &tuttiv1.Component{Name: c.GetName(), Type: c.GetType(), State: c.GetState(), Access: c.GetAccess(), Host: c.GetHost(), Condition: c.GetCondition()}}
+		now.setUp(cmp.Or(c.GetFormer(), model.SetupOf(c)))
+		if c.GetCondition().GetDeparted() {
+			now.departedType = r.types[c.GetType()]
+		}
+		if !proto.Equal(now.Component, r.rows[c.GetName()].Component) {
+			rows = append(rows, now)
+		}
+	}
+	return rows
+}
