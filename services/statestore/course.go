@@ -163,6 +163,7 @@ func (c *course) strand(r row) {
 func (r row) rest(t *model.Type, state model.State) {
 	r.State = state.Proto()
 	condition := r.GetCondition()
+	condition.Fresh = condition.GetFresh() && state.Place == t.Def.GetInitial()
 	switch {
 	case state.Place == t.Def.GetInitial():
 		condition.Stop, condition.Published, condition.Received, condition.Unannounced = "", nil, nil, nil

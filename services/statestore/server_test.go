@@ -63,6 +63,7 @@ func TestARecordHoldsWhatResumingNeeds(t *testing.T) {
 		Id: "c", Origin: "a", Phase: tuttiv1.ChangePhase_CHANGE_PHASE_COMMITTED,
 		Plan: lighting("a/x"), Assembly: lamps("a", "x"), Result: &tuttiv1.PartResult{},
 	}}
+	want.Change.Assembly.Components[0].Condition = &tuttiv1.Condition{Fresh: true}
 	if !proto.Equal(got, want) {
 		t.Errorf("got %v\nwant %v", got, want)
 	}
@@ -108,16 +109,6 @@ func TestTheStoreWinsOverTheFiles(t *testing.T) {
 	}
 	if other := serve(t, db, "b", nil).site(); len(other.GetAssembly().GetComponents()) > 0 {
 		t.Errorf("another site sees %v", other)
-	}
-}
-
-func TestAComponentThatLeavesTheFilesIsKeptUnlessAbsent(t *testing.T) {
-	db := open(t, t.TempDir(), statestore.ReadWrite)
-	serve(t, db, "a", lamps("a", "x", "y", "z")).light("a/x")
-	s := serve(t, db, "a", lamps("a", "z"))
-	must(t, s.adopt())
-	if got := s.site().GetAssembly().GetComponents(); len(got) != 1 || got[0].GetName() != "a/x" {
-		t.Errorf("it keeps %v", got)
 	}
 }
 

@@ -81,8 +81,10 @@ func TestStatusClaimsOnlyWhatWasReached(t *testing.T) {
 		components {name: "data/new" type: "db" state {place: "absent" version: "v1"}}
 		components {name: "data/old" type: "db" state {place: "running" version: "v1"}}`
 	server := serve(&store{
-		site: parse(t, &tuttiv1.GetSiteResponse{}, `assembly {`+components+`}
-			undeclared {name: "data/gone" state {place: "running"}} open_changes: ["forgotten", "c"] halted: true`),
+		site: parse(t, &tuttiv1.GetSiteResponse{}, `assembly {`+components+`
+			components {name: "data/gone" type: "db" state {place: "running" version: "v1"} condition {departed: true}}
+			types {name: "db" initial: "absent" versions: "v1" behaviors {transitions {from: "absent" to: "running"}}}}
+			open_changes: ["forgotten", "c"] halted: true`),
 		change: parse(t, &tuttiv1.GetChangeResponse{}, `
 			change {id: "c" origin: "web" assembly {types {name: "db" initial: "absent"} `+components+`} plan {
 				components {component: "data/new" steps {behavior: "deploy" version: "v2"}}
@@ -94,14 +96,15 @@ func TestStatusClaimsOnlyWhatWasReached(t *testing.T) {
 	})
 	listed, err := server.ListComponents(t.Context(), &tuttiv1.ListComponentsRequest{})
 	if diff := cmp.Diff(parse(t, &tuttiv1.ListComponentsResponse{}, `
-		components {name: "data/gone" state {place: "running"} undeclared: true}
-		components {name: "data/new" type: "db" state {place: "installed" version: "v2"} within {change_id: "c" behavior: "deploy" version: "v2"}}
-		components {name: "data/old" type: "db" state {place: "paused" version: "v1"} within {change_id: "c" behavior: "update" version: "v2"}}`),
+		components {name: "data/gone" type: "db" initial_place: "absent" state {place: "running" version: "v1"} undeclared: true}
+		components {name: "data/new" type: "db" initial_place: "absent" state {place: "installed" version: "v2"} within {change_id: "c" behavior: "deploy" version: "v2"}}
+		components {name: "data/old" type: "db" initial_place: "absent" state {place: "paused" version: "v1"} within {change_id: "c" behavior: "update" version: "v2"}}`),
 		listed, protocmp.Transform()); err != nil || diff != "" {
 		t.Errorf("%v (-want +got)\n%s", err, diff)
 	}
 	got, err := server.GetStatus(t.Context(), &tuttiv1.GetStatusRequest{})
-	if want := parse(t, &tuttiv1.GetStatusResponse{}, `site: "data" halted: true open_changes {id: "c" origin: "web"}`); !proto.Equal(got, want) {
+	if want := parse(t, &tuttiv1.GetStatusResponse{}, `site: "data" halted: true open_changes {id: "c" origin: "web"}
+		edits {edit {component: "data/gone" kind: EDIT_KIND_REMOVE}}`); !proto.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 }
