@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -18,16 +19,17 @@ func (l *loader) connect(c *component) {
 		connection, whole := l.readConnection(c, e)
 		c.def.Connections = append(c.def.Connections, connection)
 		connected[e.name] = true
-		if c.typ != nil && c.typ.uses.check(e.name, e.key) && whole && c.atRest {
+		if c.typ != nil && c.typ.uses.check(e.name, e.key) && whole && c.isAdopted() {
 			l.checkServed(c, connection)
 		}
 	}
 	// A port may only look unconnected because its connection is misspelt.
-	if !c.atRest || len(l.problems) > problems {
+	if !c.isAdopted() || len(l.problems) > problems {
 		return
 	}
 	for _, port := range c.typ.uses.list {
 		if !connected[port] && c.active(port) {
+			l.storeMayHelp = true
 			c.key.report("%s is in %s, where it uses its port %s, but that port is not connected",
 				c.def.GetName(), c.def.GetState().GetPlace(), port)
 		}
@@ -92,7 +94,9 @@ func (l *loader) readProvider(user model.PortRef, n node) (model.PortRef, bool) 
 	if c == nil || c.typ == nil || !c.typ.provides.check(port, n) {
 		return model.PortRef{}, false
 	}
-	l.sites[siteName].noteRename(c)
+	if !c.departed {
+		l.sites[siteName].noteRename(c)
+	}
 	provider := model.PortRef{Component: c.def.GetName(), Port: port}
 	if err := model.CheckAccess(c.def, model.Link{User: user, Provider: provider}); err != nil {
 		n.report("%v", err)
@@ -100,8 +104,13 @@ func (l *loader) readProvider(user model.PortRef, n node) (model.PortRef, bool) 
 	return provider, true
 }
 
+// isAdopted reports whether the state in the files is valid, and is the one that counts.
+func (c *component) isAdopted() bool { return c.atRest && c.stored == nil }
+
+func (c *component) state() *tuttiv1.State { return cmp.Or(c.stored, c.def.GetState()) }
+
 func (c *component) active(port string) bool {
-	return c.typ.compiled.Port(port).ActiveIn(c.def.GetState().GetPlace())
+	return c.typ.compiled.Port(port).ActiveIn(c.state().GetPlace())
 }
 
 // checkServed reports a use port that is declared active, and lacks providers.
@@ -116,7 +125,7 @@ func (l *loader) checkServed(c *component, connection *tuttiv1.Connection) {
 		if provider == nil {
 			continue // Its site's files are elsewhere.
 		}
-		theirs := provider.def.GetState()
+		theirs := provider.state()
 		switch {
 		case !provider.atRest:
 			return
@@ -129,6 +138,7 @@ func (l *loader) checkServed(c *component, connection *tuttiv1.Connection) {
 	}
 	serving := len(connection.GetProviders()) - len(failing)
 	if serving < int(connection.GetAtLeast()) {
+		l.storeMayHelp = true
 		l.report(connection.GetSource(), "%s is in %s, where its port %s has %d of the %d providers that it needs: %s",
 			c.def.GetName(), mine.GetPlace(), connection.GetPort(), serving, connection.GetAtLeast(),
 			strings.Join(failing[:min(3, len(failing))], "; "))

@@ -12,6 +12,9 @@ import (
 
 var goalSections = []string{"behaviors", "ports", "components", "allow"}
 
+// aPermission is the one kind of item that may name a component that has left the files.
+const aPermission = "a permission"
+
 // request reads one document of goals.
 type request struct {
 	*loader
@@ -66,7 +69,7 @@ func (l *loader) readGoals(document node) map[string]*tuttiv1.GoalDocument {
 		r.readComponentGoal(it)
 	}
 	r.checkForallStatus()
-	for _, it := range r.items(f.get("allow"), "a permission", "behavior") {
+	for _, it := range r.items(f.get("allow"), aPermission, "behavior") {
 		permission := &tuttiv1.Permission{Component: it.name(), Behavior: r.readBehavior(it)}
 		for _, part := range r.partsOf(it) {
 			part.Allow = append(part.Allow, permission)
@@ -87,11 +90,14 @@ func (r *request) readScope(n node) bool {
 		}
 	case !n.present():
 		for _, name := range slices.Sorted(maps.Keys(r.sites)) {
-			r.scope = append(r.scope, r.sites[name])
+			if !r.sites[name].departed {
+				r.scope = append(r.scope, r.sites[name])
+			}
 		}
 	case r.sites[name] != nil:
 		r.site, r.scope = name, []*site{r.sites[name]}
 	case ok && !r.incomplete:
+		r.storeMayHelp = true
 		n.report("there is no site %s", quote(name))
 		r.suggest(name, maps.Keys(r.sites))
 	}
@@ -114,7 +120,11 @@ func (r *request) items(section node, what string, keys ...string) []item {
 			}
 			items = append(items, it)
 		case it.has("component"):
-			if it.component = r.readOwnComponent(it.get("component")); it.component != nil {
+			switch it.component = r.readOwnComponent(it.get("component")); {
+			case it.component == nil:
+			case it.component.departed && what != aPermission:
+				it.get("component").report("%s has left the files, so it is being removed, and takes no goal", it.name())
+			default:
 				items = append(items, it)
 			}
 		default:
@@ -168,7 +178,13 @@ func (r *request) readBehavior(it item) string {
 		}
 		known = append(known, t.behaviors.list...)
 	}
+	for _, c := range r.components {
+		if c.departed && c.typ != nil && c.typ.behaviors.has(name) {
+			return name
+		}
+	}
 	if ok && !r.incomplete {
+		r.storeMayHelp = true
 		it.get("forall").report("no type has a behavior %s", quote(name))
 		r.suggest(name, slices.Values(known))
 	}

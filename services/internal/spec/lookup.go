@@ -7,20 +7,19 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// FullName resolves a component's name as a person typed it. A short name will do if only one site has it.
-func (s *System) FullName(name string) (string, error) {
+// FullName finds a component's name, as a person typed it, among full names. A short name will do
+// if only one site has it.
+func FullName(name string, fullNames []string) (string, error) {
 	var matches, known []string
-	for _, assembly := range s.Assemblies {
-		for _, c := range assembly.GetComponents() {
-			candidate := c.GetName()
-			if !strings.Contains(name, "/") {
-				candidate = model.ShortName(candidate)
-			}
-			if candidate == name {
-				matches = append(matches, c.GetName())
-			}
-			known = append(known, candidate)
+	for _, full := range fullNames {
+		candidate := full
+		if !strings.Contains(name, "/") {
+			candidate = model.ShortName(full)
 		}
+		if candidate == name {
+			matches = append(matches, full)
+		}
+		known = append(known, candidate)
 	}
 	switch meant := nearest(name, known); {
 	case len(matches) == 1:

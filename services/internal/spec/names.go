@@ -28,7 +28,10 @@ func (s *names) define(name string, at node) {
 	s.defined[name] = at
 }
 
-func (s *names) has(name string) bool { return s.defined[name].present() }
+func (s *names) has(name string) bool {
+	_, defined := s.defined[name]
+	return defined
+}
 
 // check reports a name that is not one of these.
 func (s *names) check(name string, at node) bool {

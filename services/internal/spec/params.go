@@ -20,17 +20,24 @@ func (t *lifeCycle) readParams(n node, usualReaction string) {
 		t.key.checkCount(t.params.owner, len(written), "params", maxParams)
 		return
 	}
-	byVariable := map[string]entry{}
+	checkVariables(written, "param", "TUTTI_PARAM_")
 	for _, e := range written {
-		variable := strings.ToUpper(strings.ReplaceAll(e.name, "-", "_"))
-		if first, taken := byVariable[variable]; taken {
-			e.key.report("the params %s and %s, at %s, would both be the variable TUTTI_PARAM_%s", e.name, first.name, position(first.key.source()), variable)
-		}
-		byVariable[variable] = e
 		t.params.define(e.name, e.key)
 		t.def.Params = append(t.def.Params, t.readParam(e, usualReaction))
 	}
 	slices.SortFunc(t.def.Params, func(a, b *tuttiv1.Param) int { return cmp.Compare(a.GetName(), b.GetName()) })
+}
+
+// checkVariables reports names that an action couldn't tell apart.
+func checkVariables(written []entry, kind, prefix string) {
+	byVariable := map[string]entry{}
+	for _, e := range written {
+		variable := prefix + strings.ToUpper(strings.ReplaceAll(e.name, "-", "_"))
+		if first, taken := byVariable[variable]; taken {
+			e.key.report("the %ss %s and %s, at %s, would both be the variable %s", kind, e.name, first.name, position(first.key.source()), variable)
+		}
+		byVariable[variable] = e
+	}
 }
 
 func (t *lifeCycle) readParam(e entry, usualReaction string) *tuttiv1.Param {

@@ -42,15 +42,17 @@ func (p Problem) String() string {
 // Error holds every problem of the input, sorted by position.
 type Error struct {
 	Problems []Problem
+
+	storeMayHelp bool
 }
 
-func newError(problems []Problem) *Error {
-	slices.SortStableFunc(problems, func(a, b Problem) int {
+func (l *loader) newError() *Error {
+	slices.SortStableFunc(l.problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line),
 			cmp.Compare(a.Column, b.Column), cmp.Compare(a.Message, b.Message))
 	})
 	// A mistake under an anchor is found once for each alias.
-	return &Error{slices.CompactFunc(problems, func(a, b Problem) bool {
+	return &Error{storeMayHelp: l.storeMayHelp, Problems: slices.CompactFunc(l.problems, func(a, b Problem) bool {
 		b.Suggestion = a.Suggestion
 		return a == b
 	})}

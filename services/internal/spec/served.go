@@ -2,6 +2,7 @@ package spec
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -11,16 +12,27 @@ import (
 // on trust, and the assembly has no inbound links: the neighbours tell of those. Other sites in the
 // files are checked, and left out. On bad input its error is an *Error.
 func LoadSite(paths []string, site string) (*tuttiv1.Assembly, error) {
+	return LoadSiteOver(nil, paths, site)
+}
+
+// LoadSiteOver is LoadSite for a site that may be in a store already.
+func LoadSiteOver(store Store, paths []string, site string) (*tuttiv1.Assembly, error) {
+	return overStore(store, func(stored []*tuttiv1.Assembly) (*tuttiv1.Assembly, error) {
+		return loadSite(slices.DeleteFunc(stored, func(a *tuttiv1.Assembly) bool { return a.GetSite() != site }), paths, site)
+	})
+}
+
+func loadSite(stored []*tuttiv1.Assembly, paths []string, site string) (*tuttiv1.Assembly, error) {
 	l := newLoader()
 	l.partial = true
 	documents, _ := l.systemDocuments(paths, nil)
-	l.readSystem(documents)
-	if l.sites[site] == nil && !l.incomplete {
+	l.readSystem(documents, stored)
+	if s := l.sites[site]; (s == nil || s.departed) && !l.incomplete {
 		l.report(&tuttiv1.Source{File: strings.Join(paths, ", ")}, "there is no site %s", quote(site))
 		l.suggest(site, maps.Keys(l.sites))
 	}
 	if len(l.problems) > 0 {
-		return nil, newError(l.problems)
+		return nil, l.newError()
 	}
 	assembly := l.sites[site].assembly()
 	assembly.Inbound = nil
@@ -40,7 +52,7 @@ func LoadGoals(goalFiles []string, siteName string) ([]*tuttiv1.GoalDocument, er
 		}
 	}
 	if len(l.problems) > 0 {
-		return nil, newError(l.problems)
+		return nil, l.newError()
 	}
 	return documents, nil
 }

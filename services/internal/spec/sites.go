@@ -18,6 +18,8 @@ type site struct {
 	consent    *tuttiv1.Consent
 	// consentKey is where the consent is written.
 	consentKey node
+	// departed says that only the store has it.
+	departed bool
 	// renames has the old name of each renamed component that the site has or uses, by its new one.
 	renames map[string]string
 }
@@ -32,6 +34,9 @@ type component struct {
 	typ *lifeCycle
 	// atRest says that the type has runs and the state is valid, so that the ports' status is known.
 	atRest bool
+	// stored is where the store has it, if that was asked. departed says that the files don't have it.
+	stored   *tuttiv1.State
+	departed bool
 }
 
 // defineSite returns the components that this entry adds to the site.
@@ -53,11 +58,16 @@ func (l *loader) defineSite(e entry) []*component {
 			written.key.reportTwice("the component "+name, first.key)
 			continue
 		}
-		l.components[name] = c
-		l.byShortName[written.name] = append(l.byShortName[written.name], c)
+		l.index(c)
 		s.components = append(s.components, c)
 	}
 	return s.components[known:]
+}
+
+func (l *loader) index(c *component) {
+	name := c.def.GetName()
+	l.components[name] = c
+	l.byShortName[model.ShortName(name)] = append(l.byShortName[model.ShortName(name)], c)
 }
 
 func (l *loader) readComponent(name string, e entry) *component {
@@ -122,6 +132,9 @@ func (l *loader) findComponent(siteName, name string, at node) *component {
 		return c
 	}
 	namesakes := l.byShortName[name]
+	if declared := slices.DeleteFunc(slices.Clone(namesakes), func(c *component) bool { return c.departed }); len(declared) > 0 {
+		namesakes = declared
+	}
 	switch renamed := l.byOldName[model.FullName(siteName, name)]; {
 	case renamed != nil:
 		at.report("%s has been renamed at %s: write %s", renamed.def.GetRenamedFrom(), position(renamed.renamedFrom.source()), renamed.def.GetName())
@@ -145,6 +158,7 @@ func (l *loader) findComponent(siteName, name string, at node) *component {
 			}
 		})
 	}
+	l.storeMayHelp = true
 	return nil
 }
 

@@ -25,6 +25,8 @@ type loader struct {
 	// incomplete is set once some definitions could not be read. A name that is missing may be
 	// among them, so it is no longer reported.
 	incomplete bool
+	// storeMayHelp is set by a problem that a store can clear up.
+	storeMayHelp bool
 	// partial says that there are more sites than the files hold.
 	partial bool
 	// served is the site whose goals are being read without its files, if any.
@@ -51,26 +53,33 @@ func newLoader() *loader {
 
 // Load reads a system from files and folders, and a request from goals files. On bad input its
 // error is an *Error.
-func Load(paths, goalFiles []string) (*System, error) {
+func Load(paths, goalFiles []string) (*System, error) { return LoadOver(nil, paths, goalFiles) }
+
+// LoadOver is Load for a system that may be in a store already.
+func LoadOver(store Store, paths, goalFiles []string) (*System, error) {
+	return overStore(store, func(stored []*tuttiv1.Assembly) (*System, error) { return load(stored, paths, goalFiles) })
+}
+
+func load(stored []*tuttiv1.Assembly, paths, goalFiles []string) (*System, error) {
 	l := newLoader()
 	system := &System{Goals: map[string][]*tuttiv1.GoalDocument{}}
 	documents, unused := l.systemDocuments(paths, goalFiles)
 	system.UnusedGoalFiles = unused
-	l.readSystem(documents)
+	l.readSystem(documents, stored)
 	for _, document := range l.goalDocuments(goalFiles) {
 		for site, part := range l.readGoals(document) {
 			system.Goals[site] = append(system.Goals[site], part)
 		}
 	}
 	if len(l.problems) > 0 {
-		return nil, newError(l.problems)
+		return nil, l.newError()
 	}
 	system.Assemblies = l.assemblies()
 	return system, nil
 }
 
 // readSystem reads in passes, so that a name may be used before it is defined.
-func (l *loader) readSystem(documents []node) {
+func (l *loader) readSystem(documents []node, stored []*tuttiv1.Assembly) {
 	var sites []entry
 	for _, document := range documents {
 		f := document.fields("a system file", "tutti", "types", "sites")
@@ -87,6 +96,7 @@ func (l *loader) readSystem(documents []node) {
 	for _, c := range components {
 		l.readRename(c)
 	}
+	l.recall(stored)
 	for _, c := range components {
 		l.connect(c)
 	}

@@ -281,7 +281,7 @@ func TestFolderWithGoalsInIt(t *testing.T) {
 }
 
 func TestFullName(t *testing.T) {
-	system := load(t, types+sites+"      db2: {type: database}\n", "")
+	names := []string{"data/db1", "data/db2", "web/db2", "web/shop"}
 	for name, want := range map[string]string{
 		"db1":      "data/db1",
 		"web/db2":  "web/db2",
@@ -289,7 +289,7 @@ func TestFullName(t *testing.T) {
 		"shp":      `there is no component "shp"; did you mean "shop"?`,
 		"anything": `there is no component "anything"`,
 	} {
-		got, err := system.FullName(name)
+		got, err := spec.FullName(name, names)
 		if err != nil {
 			got = err.Error()
 		}

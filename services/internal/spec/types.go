@@ -88,7 +88,9 @@ func (t *lifeCycle) readPorts(f fields) {
 		t.provides.define(e.name, e.key)
 		t.def.Provides = append(t.def.Provides, &tuttiv1.ProvidePort{Name: e.name, Places: t.places.some(e.value), Source: e.key.source()})
 	}
-	for _, e := range f.get("uses").definitions("port") {
+	uses := f.get("uses").definitions("port")
+	checkVariables(uses, "use port", "TUTTI_USE_")
+	for _, e := range uses {
 		t.ports.define(e.name, e.key)
 		t.uses.define(e.name, e.key)
 		port, reaction := t.readUsePort(e)
