@@ -47,8 +47,11 @@ func (t *tree) cite(p *tuttiv1.Premise) *tuttiv1.Citation {
 		rule := kind.ProtectedBehavior
 		return &tuttiv1.Citation{Text: rule.GetName() + " is destructive, and is not allowed on " + component, Source: rule.GetSource()}
 	case *tuttiv1.Premise_UnconnectedPort:
-		rule := kind.UnconnectedPort
-		return &tuttiv1.Citation{Text: component + " uses the port " + rule.GetName() + ", which is not connected", Source: rule.GetSource()}
+		rule, state := kind.UnconnectedPort, "is not connected"
+		if rule.GetMoving() {
+			state = "has no provider once it lets go"
+		}
+		return &tuttiv1.Citation{Text: component + " uses the port " + rule.GetName() + ", which " + state, Source: rule.GetSource()}
 	case *tuttiv1.Premise_Upgrade:
 		return &tuttiv1.Citation{Text: component + " " + upgrading(kind.Upgrade, t.presentVersion(component)), Source: kind.Upgrade.GetSource()}
 	case *tuttiv1.Premise_Dependency:
@@ -74,7 +77,22 @@ func (t *tree) trim(user string, d *tuttiv1.Dependency) *tuttiv1.Dependency {
 // citeDependency points at the version rule where that is what the statement is about, and else at
 // the connection. A mediator's dependency comes with no statement.
 func (t *tree) citeDependency(user string, d *tuttiv1.Dependency, s *tuttiv1.Statement) *tuttiv1.Citation {
+	d, former := inForce(d, s)
 	citation := &tuttiv1.Citation{Text: user + " needs " + providers(d), Source: d.GetConnection().GetSource()}
+	switch kind := s.GetClaim().GetKind(); {
+	case kind == gone:
+		citation.Text = user + " is connected to " + providerOf(s)
+		return citation
+	case kind == renews || kind == renewed:
+		return &tuttiv1.Citation{Text: user + " " + reaction(d, s), Source: d.GetPort().GetSource()}
+	// The files no longer have the line that the store remembers.
+	case d.GetDeparted():
+		citation.Text, citation.Source = user+", which has left the files, needs "+providers(d), nil
+	case former:
+		citation.Text, citation.Source = "until it lets go, "+citation.Text, nil
+	case s == nil && d.GetFormer() != nil:
+		citation.Text += ", in place of " + providers(&tuttiv1.Dependency{Connection: d.GetFormer()})
+	}
 	if s != nil && !isQuorum(d) && model.FromProvider(s.GetClaim()) && len(s.GetClaim().GetVersions()) == 0 {
 		return citation
 	}

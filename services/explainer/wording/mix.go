@@ -18,7 +18,7 @@ func (b *bind) mixing(from string) string {
 		switch claim := heard.GetStatements()[0].GetClaim(); {
 		case claim.GetKind() == only:
 			limits = append(limits, heard)
-		case isQuorum(heard.GetDependency()):
+		case isQuorum(heard.GetDependency()) || isNews(claim):
 			return ""
 		default:
 			targets = append(targets, accepting(heard.GetDependency(), named(claim))...)

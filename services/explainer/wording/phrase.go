@@ -17,6 +17,9 @@ const (
 	only       = tuttiv1.ClaimKind_CLAIM_KIND_ONLY
 	needsAtEnd = tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END
 	holds      = tuttiv1.ClaimKind_CLAIM_KIND_HOLDS
+	gone       = tuttiv1.ClaimKind_CLAIM_KIND_GONE
+	renews     = tuttiv1.ClaimKind_CLAIM_KIND_RENEWS
+	renewed    = tuttiv1.ClaimKind_CLAIM_KIND_RENEWED
 )
 
 // maxListed is how many names a sentence lists.
@@ -59,6 +62,8 @@ func providerOf(s *tuttiv1.Statement) string { return model.PortOf(s.GetLink().G
 // wish is what a goal asks of its component, to follow "must" or "cannot".
 func wish(g *tuttiv1.Goal) string {
 	switch want := g.GetWant().(type) {
+	case *tuttiv1.Goal_Edit:
+		return editWish(want.Edit)
 	case *tuttiv1.Goal_Behavior:
 		return "run " + want.Behavior
 	case *tuttiv1.Goal_Version:
@@ -81,6 +86,12 @@ func wish(g *tuttiv1.Goal) string {
 // fate is what a provider says of its port, to follow the port's name.
 func fate(claim *tuttiv1.Claim) string {
 	switch kind, none := claim.GetKind(), len(claim.GetVersions()) == 0; {
+	case kind == gone:
+		return "goes away"
+	case kind == renews:
+		return "gets new values"
+	case kind == renewed:
+		return "has new values"
 	case kind == goesOff:
 		return "has to go down"
 	case kind == ends && none:
@@ -129,7 +140,10 @@ func service(s *tuttiv1.Statement) string {
 // dependence says why a provider's statement matters to a user, to follow the user's name.
 func dependence(d *tuttiv1.Dependency, s *tuttiv1.Statement) string {
 	theirs := named(s.GetClaim())
+	d, _ = inForce(d, s)
 	switch {
+	case isNews(s.GetClaim()):
+		return reaction(d, s)
 	case isQuorum(d):
 		return fmt.Sprintf("needs %d of %s", d.GetConnection().GetAtLeast(), members(d))
 	case len(s.GetClaim().GetVersions()) == 0:
@@ -185,7 +199,7 @@ func root(p *tuttiv1.Premise) string {
 	case *tuttiv1.Premise_ProtectedBehavior:
 		return p.GetComponent() + " may not run " + kind.ProtectedBehavior.GetName()
 	case *tuttiv1.Premise_UnconnectedPort:
-		return p.GetComponent() + " has nothing connected to " + kind.UnconnectedPort.GetName()
+		return p.GetComponent() + " has " + unconnected(kind.UnconnectedPort)
 	}
 	return p.GetComponent() + " was running, and keeps running"
 }
@@ -207,7 +221,7 @@ func step(p *tuttiv1.Premise, heard, said *tuttiv1.Statement) string {
 		return model.Sender(said) + " " + need(said)
 	case !model.FromProvider(claim):
 		return cause + ", so it " + need(said)
-	case claim.GetKind() == ends && slices.Equal(named(claim), []string{p.GetGoal().GetVersion()}):
+	case claim.GetKind() == renewed, claim.GetKind() == ends && slices.Equal(named(claim), []string{p.GetGoal().GetVersion()}):
 		return "" // It would only repeat the goal.
 	case p == nil && claim.GetKind() != only:
 		return providerOf(said) + " " + fate(claim) + ", whatever " + model.Sender(said) + " does"

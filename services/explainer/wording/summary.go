@@ -38,7 +38,11 @@ func bindOf(premises []*tuttiv1.Premise) (b bind) {
 		case *tuttiv1.Premise_ProtectedBehavior:
 			b.forbidden = append(b.forbidden, kind.ProtectedBehavior.GetName())
 		case *tuttiv1.Premise_UnconnectedPort:
-			b.circumstances = append(b.circumstances, "nothing is connected to its port "+kind.UnconnectedPort.GetName())
+			circumstance := "nothing is connected to its port " + kind.UnconnectedPort.GetName()
+			if kind.UnconnectedPort.GetMoving() {
+				circumstance += " once it lets go"
+			}
+			b.circumstances = append(b.circumstances, circumstance)
 		case *tuttiv1.Premise_Upgrade:
 			b.upgrade = kind.Upgrade
 		case *tuttiv1.Premise_Heard:
@@ -51,11 +55,12 @@ func bindOf(premises []*tuttiv1.Premise) (b bind) {
 }
 
 func (b *bind) hear(heard *tuttiv1.Heard) {
-	d := heard.GetDependency()
+	first := heard.GetStatements()[0]
+	d, _ := inForce(heard.GetDependency(), first)
 	if d != nil {
 		b.providers = append(b.providers, heard)
 	}
-	if isQuorum(d) {
+	if isQuorum(d) && !isNews(first.GetClaim()) {
 		b.circumstances = append(b.circumstances, shortfall(d))
 		return
 	}
@@ -84,7 +89,7 @@ func shortfall(d *tuttiv1.Dependency) string {
 func impossibility(refusal *tuttiv1.Refusal) string {
 	b, version := bindOf(refusal.GetBecause()), refusal.GetState().GetVersion()
 	mixing := b.mixing(version)
-	text, alone := cmp.Or(mixing, b.dilemma()), len(b.duties) == 1 && len(b.circumstances) == 0
+	text, alone := cmp.Or(mixing, b.stillUsing(refusal.GetComponent()), b.dilemma()), len(b.duties) == 1 && len(b.circumstances) == 0
 	switch {
 	case len(b.forbidden) == 1:
 		return text + ", unless it runs " + b.forbidden[0] + ", which is destructive"
@@ -132,6 +137,8 @@ func (b *bind) dependent() string {
 		heard := b.providers[0]
 		s := heard.GetStatements()[0]
 		switch claim := s.GetClaim(); {
+		case claim.GetKind() == renews || claim.GetKind() == renewed:
+			return reaction(heard.GetDependency(), s) + ", and cannot"
 		case isQuorum(heard.GetDependency()):
 		case claim.GetKind() == goesOff:
 			return "cannot stop using " + providerOf(s) + ", even for a moment"

@@ -1,0 +1,75 @@
+package wording
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// editWish is what an edit asks of its component, to follow "must" or "cannot".
+func editWish(e *tuttiv1.EditGoal) string {
+	var by string
+	if e.GetBehavior() != "" {
+		by = " by running " + e.GetBehavior()
+	}
+	switch kind := e.GetKind(); {
+	case kind == tuttiv1.EditKind_EDIT_KIND_REMOVE:
+		return "be removed"
+	case kind == tuttiv1.EditKind_EDIT_KIND_CONNECT && e.GetReleases():
+		return "let go of the old providers of its port " + e.GetName()
+	case kind == tuttiv1.EditKind_EDIT_KIND_CONNECT:
+		return "take in the new providers of its port " + e.GetName() + by
+	case kind == tuttiv1.EditKind_EDIT_KIND_PARAM:
+		return "take in the new value of its param " + e.GetName() + by
+	case kind == tuttiv1.EditKind_EDIT_KIND_VALUES:
+		return "pass on the new values of its port " + e.GetName()
+	}
+	return "have the invariant mended at its ports"
+}
+
+// isNews reports whether a claim is one that a user has to answer however many other providers it has.
+func isNews(claim *tuttiv1.Claim) bool {
+	return slices.Contains([]tuttiv1.ClaimKind{gone, renews, renewed}, claim.GetKind())
+}
+
+// reaction says what a provider's news asks of a user, to follow the user's name.
+func reaction(d *tuttiv1.Dependency, s *tuttiv1.Statement) string {
+	switch behavior := d.GetPort().GetOnChange(); {
+	case s.GetClaim().GetKind() == gone:
+		return "is still connected to " + providerOf(s)
+	case behavior != "":
+		return "has to take in the values of " + providerOf(s) + " by running " + behavior
+	}
+	return "has to take in the values of " + providerOf(s)
+}
+
+// stillUsing is the dilemma of a user whose provider is removed, with who can end it. In any other case it is empty.
+func (b *bind) stillUsing(user string) string {
+	for _, heard := range b.providers {
+		if s := heard.GetStatements()[0]; s.GetClaim().GetKind() == gone && len(b.providers) == 1 && len(b.duties) == 0 && len(b.forbidden) == 0 {
+			return reaction(heard.GetDependency(), s) + ", and only " + model.SiteOf(user) + " can disconnect it"
+		}
+	}
+	return ""
+}
+
+// inForce is a dependency with the connection that a statement is about: the former one, where only
+// that has the statement's provider.
+func inForce(d *tuttiv1.Dependency, s *tuttiv1.Statement) (_ *tuttiv1.Dependency, former bool) {
+	about := func(p *tuttiv1.PortRef) bool { return s == nil || proto.Equal(p, s.GetLink().GetProvider()) }
+	if d.GetFormer() == nil || slices.ContainsFunc(d.GetConnection().GetProviders(), about) {
+		return d, false
+	}
+	return &tuttiv1.Dependency{Port: d.GetPort(), Connection: d.GetFormer(), Departed: d.GetDeparted()}, true
+}
+
+// unconnected says why a use port can't be active, to follow "has".
+func unconnected(rule *tuttiv1.Rule) string {
+	if rule.GetMoving() {
+		return "nothing connected to " + rule.GetName() + " once it lets go"
+	}
+	return "nothing connected to " + rule.GetName()
+}
