@@ -24,13 +24,15 @@ const (
 // SavedPlan is, as JSON, the file that `tutti plan --out` writes: a request, and the plan that it had.
 type SavedPlan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By the site that asks. The first by name is the origin.
+	// By the site that asks. The origin is the first by name that has documents, or else the first.
 	Goals map[string]*SiteGoals `protobuf:"bytes,1,rep,name=goals,proto3" json:"goals,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The goals that a repair gives up.
 	Dropped []*Goal `protobuf:"bytes,2,rep,name=dropped,proto3" json:"dropped,omitempty"`
 	// The id of the conflict that it joins.
-	Joins         string `protobuf:"bytes,3,opt,name=joins,proto3" json:"joins,omitempty"`
-	Plan          *Plan  `protobuf:"bytes,4,opt,name=plan,proto3" json:"plan,omitempty"`
+	Joins string `protobuf:"bytes,3,opt,name=joins,proto3" json:"joins,omitempty"`
+	Plan  *Plan  `protobuf:"bytes,4,opt,name=plan,proto3" json:"plan,omitempty"`
+	// The values of the params that the plan changes. A secret is only its reference.
+	Params        []*PendingEdit `protobuf:"bytes,5,rep,name=params,proto3" json:"params,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,6 +95,13 @@ func (x *SavedPlan) GetPlan() *Plan {
 	return nil
 }
 
+func (x *SavedPlan) GetParams() []*PendingEdit {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
 // SiteGoals is what one site asks for.
 type SiteGoals struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -142,12 +151,13 @@ var File_tutti_v1_saved_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_saved_proto_rawDesc = "" +
 	"\n" +
-	"\x14tutti/v1/saved.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xf4\x01\n" +
+	"\x14tutti/v1/saved.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x13tutti/v1/site.proto\"\xa3\x02\n" +
 	"\tSavedPlan\x124\n" +
 	"\x05goals\x18\x01 \x03(\v2\x1e.tutti.v1.SavedPlan.GoalsEntryR\x05goals\x12(\n" +
 	"\adropped\x18\x02 \x03(\v2\x0e.tutti.v1.GoalR\adropped\x12\x14\n" +
 	"\x05joins\x18\x03 \x01(\tR\x05joins\x12\"\n" +
-	"\x04plan\x18\x04 \x01(\v2\x0e.tutti.v1.PlanR\x04plan\x1aM\n" +
+	"\x04plan\x18\x04 \x01(\v2\x0e.tutti.v1.PlanR\x04plan\x12-\n" +
+	"\x06params\x18\x05 \x03(\v2\x15.tutti.v1.PendingEditR\x06params\x1aM\n" +
 	"\n" +
 	"GoalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
@@ -176,19 +186,21 @@ var file_tutti_v1_saved_proto_goTypes = []any{
 	nil,                  // 2: tutti.v1.SavedPlan.GoalsEntry
 	(*Goal)(nil),         // 3: tutti.v1.Goal
 	(*Plan)(nil),         // 4: tutti.v1.Plan
-	(*GoalDocument)(nil), // 5: tutti.v1.GoalDocument
+	(*PendingEdit)(nil),  // 5: tutti.v1.PendingEdit
+	(*GoalDocument)(nil), // 6: tutti.v1.GoalDocument
 }
 var file_tutti_v1_saved_proto_depIdxs = []int32{
 	2, // 0: tutti.v1.SavedPlan.goals:type_name -> tutti.v1.SavedPlan.GoalsEntry
 	3, // 1: tutti.v1.SavedPlan.dropped:type_name -> tutti.v1.Goal
 	4, // 2: tutti.v1.SavedPlan.plan:type_name -> tutti.v1.Plan
-	5, // 3: tutti.v1.SiteGoals.documents:type_name -> tutti.v1.GoalDocument
-	1, // 4: tutti.v1.SavedPlan.GoalsEntry.value:type_name -> tutti.v1.SiteGoals
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5, // 3: tutti.v1.SavedPlan.params:type_name -> tutti.v1.PendingEdit
+	6, // 4: tutti.v1.SiteGoals.documents:type_name -> tutti.v1.GoalDocument
+	1, // 5: tutti.v1.SavedPlan.GoalsEntry.value:type_name -> tutti.v1.SiteGoals
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_saved_proto_init() }
@@ -198,6 +210,7 @@ func file_tutti_v1_saved_proto_init() {
 	}
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
+	file_tutti_v1_site_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

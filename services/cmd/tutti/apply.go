@@ -42,13 +42,13 @@ With --server there is no PATH, and the change goes on when this command is clos
 			if err := flags.check(cmd); err != nil {
 				return err
 			}
-			options, resume := meshOptions{mode: readWrite}, flags.resumeCommandLine(paths)
+			options := meshOptions{mode: readWrite}
 			if flags.speed > 0 {
-				options, resume = meshOptions{mode: scratch, simulate: flags.speed}, ""
+				options = meshOptions{mode: scratch, simulate: flags.speed}
 			}
 			options.parallel = flags.parallel
 			return a.withRequest(cmd, paths, &flags.requestFlags, options, func(ctx context.Context, q *request) error {
-				return (&application{app: a, request: q, flags: &flags, resume: resume}).run(ctx)
+				return (&application{app: a, request: q, flags: &flags}).run(ctx)
 			})
 		},
 	}
@@ -70,21 +70,19 @@ func (f *applyFlags) check(cmd *cobra.Command) error {
 	switch {
 	case cmd.Flags().Changed("simulate") && (math.IsNaN(f.speed) || math.IsInf(f.speed, 0) || f.speed <= 0):
 		return usageErrorf("--simulate takes a speed of more than 0, not %v", f.speed)
-	case f.saved != "" && slices.ContainsFunc([]string{"goals", "repair", "join"}, cmd.Flags().Changed):
-		return usageErrorf("a saved plan has its goals, so --plan doesn't go with --goals, --repair or --join")
+	case f.saved != "" && slices.ContainsFunc([]string{"goals", "allow", "repair", "join"}, cmd.Flags().Changed):
+		return usageErrorf("a saved plan has its goals, so --plan doesn't go with --goals, --allow, --repair or --join")
 	case f.id != "" && f.saved == "" && (!f.yes || f.repair > 0):
 		return usageErrorf("with --id the request is sent before it is planned, so it needs --yes and can't take --repair; to see a plan first, use 'plan --out' and --plan")
 	}
 	return cmp.Or(f.onlyHere(cmd, "simulate", "parallel"), f.onlyServed(cmd, "detach", "id"))
 }
 
-// application is one run of `apply`.
+// application is one run of `apply` or of `rollback`.
 type application struct {
 	*app
 	*request
 	flags *applyFlags
-	// resume is the command line that carries on after a failure.
-	resume string
 }
 
 func (p *application) run(ctx context.Context) error {
@@ -138,6 +136,9 @@ func (p *application) planAndApply(ctx context.Context) error {
 			return p.conclude(ctx, w, planned)
 		}
 		refused, last = w, planned
+		if err := p.joinEditors(ctx); err != nil {
+			return err
+		}
 	}
 }
 
@@ -200,7 +201,10 @@ func (p *application) conclude(ctx context.Context, w *watch, planned *tuttiv1.P
 		answer.Outcome = planned.GetOutcome()
 	}
 	answer.Stats = cmp.Or(planned.GetStats(), answer.GetStats())
-	err := p.printChange(w, answer, p.wish.GetDropped(), p.flags.speed > 0, p.resume)
+	err := p.printChange(w, answer, p.wish.GetDropped(), p.flags.speed > 0)
+	if w.change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_FINISHED && p.flags.speed == 0 {
+		p.remindOfValues(ctx, p.only(sitesOf(w.change.GetPlan())), p.text.Shell)
+	}
 	if w.change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_REFUSED {
 		if hint := p.resumeHint(ctx); hint != nil {
 			fmt.Fprintln(p.stderr, hint)
@@ -214,12 +218,12 @@ func (p *application) conclude(ctx context.Context, w *watch, planned *tuttiv1.P
 
 // resumeHint is the way on, if this process's store has an unfinished change.
 func (p *application) resumeHint(ctx context.Context) error {
-	if p.here == nil || p.resume == "" {
+	if p.here == nil || p.flags.speed > 0 {
 		return nil
 	}
 	sites, err := p.statuses(ctx)
 	if err != nil || !slices.ContainsFunc(sites, func(s *tuttiv1.GetStatusResponse) bool { return len(s.GetOpenChanges()) > 0 }) {
 		return nil
 	}
-	return errors.New("'tutti status' shows an unfinished change, and this carries it on: " + p.resume)
+	return errors.New("'tutti status' shows an unfinished change, and this carries it on: " + p.text.Shell.Resume())
 }

@@ -16,13 +16,13 @@ import (
 func (a *app) changesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "changes",
-		Short: "List, show, watch or cancel changes",
+		Short: "List, show, watch, cancel or abandon changes",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usageErrorf("choose 'tutti changes list', or 'show', 'watch' or 'cancel' with an ID")
+			return usageErrorf("choose 'tutti changes list', or 'show', 'watch', 'cancel' or 'abandon' with an ID")
 		},
 	}
-	cmd.AddCommand(a.listChangesCommand(), a.showChangeCommand(), a.watchChangeCommand(), a.cancelChangeCommand())
+	cmd.AddCommand(a.listChangesCommand(), a.showChangeCommand(), a.watchChangeCommand(), a.cancelChangeCommand(), a.abandonChangeCommand())
 	return cmd
 }
 
@@ -36,10 +36,7 @@ func (a *app) listChangesCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.with(cmd.Context(), cmd, meshOptions{mode: readOnly}, func(r *reach) error {
-				changes, err := gather(r, func(site *client) ([]*tuttiv1.Change, error) {
-					changes, err := site.changes(cmd.Context(), most, openOnly)
-					return slices.DeleteFunc(changes, func(c *tuttiv1.Change) bool { return r.knowsBetter(site, c) }), err
-				})
+				changes, err := r.changes(cmd.Context(), most, openOnly)
 				if err != nil {
 					return err
 				}
@@ -52,6 +49,14 @@ func (a *app) listChangesCommand() *cobra.Command {
 	most.addTo(cmd)
 	cmd.Flags().BoolVar(&openOnly, "open", false, "leave out those that have ended")
 	return cmd
+}
+
+// changes lists each change once, as its origin has it if that is within reach.
+func (r *reach) changes(ctx context.Context, most limit, openOnly bool) ([]*tuttiv1.Change, error) {
+	return gather(r, func(site *client) ([]*tuttiv1.Change, error) {
+		changes, err := site.changes(ctx, most, openOnly)
+		return slices.DeleteFunc(changes, func(c *tuttiv1.Change) bool { return r.knowsBetter(site, c) }), err
+	})
 }
 
 func (c *client) changes(ctx context.Context, most limit, openOnly bool) ([]*tuttiv1.Change, error) {
@@ -118,13 +123,13 @@ func (a *app) watchChangeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		w := &watch{site: site, change: change, patient: true, text: render.Text{Full: full, Site: site.name}}
+		w := &watch{site: site, change: change, patient: true, text: render.Text{Full: full, Site: site.name, Shell: render.Shell{Served: true}}}
 		progress := a.newProgress()
 		progress.Began = change.GetRequestedAt().AsTime()
 		if err := r.follow(ctx, progress, w); err != nil {
 			return err
 		}
-		return a.printChange(w, render.AnswerOf(w.change), nil, false, servedResume)
+		return a.printChange(w, render.AnswerOf(w.change), nil, false)
 	})
 	addFullFlag(cmd, &full)
 	return cmd

@@ -56,7 +56,11 @@ func (a *app) plan(ctx context.Context, q *request, flags *planFlags) error {
 		return a.printAnswer(q, response)
 	}
 	answer := q.answer(response)
-	if answer.Program, err = render.Program(plan, q.system.Assemblies); err != nil {
+	assemblies, err := q.assemblies(ctx, sitesOf(plan))
+	if err != nil {
+		return err
+	}
+	if answer.Program, err = render.Program(plan, assemblies); err != nil {
 		return err
 	}
 	return a.print(answer, func() string { return answer.Program })

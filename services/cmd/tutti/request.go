@@ -19,10 +19,13 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/spec"
 )
 
+const defaultTimeout = time.Minute
+
 // requestFlags are those of every command that plans.
 type requestFlags struct {
 	reachFlags
 	goalFiles []string
+	allow     []string
 	timeout   time.Duration
 	repair    uint
 	joins     string
@@ -30,12 +33,18 @@ type requestFlags struct {
 }
 
 func (f *requestFlags) addTo(cmd *cobra.Command) {
-	f.reachFlags.addTo(cmd)
+	f.addPlanningTo(cmd)
 	addGoalsFlag(cmd, &f.goalFiles)
-	addFullFlag(cmd, &f.full)
-	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Minute, "give up planning after this long, as undecided")
-	cmd.Flags().UintVar(&f.repair, "repair", 0, "on a conflict, drop the goals of repair `N`")
 	cmd.Flags().StringVar(&f.joins, "join", "", "plan these goals together with those of another team's conflict `ID`")
+}
+
+// addPlanningTo leaves out the flags that give goals.
+func (f *requestFlags) addPlanningTo(cmd *cobra.Command) {
+	f.reachFlags.addTo(cmd)
+	addFullFlag(cmd, &f.full)
+	cmd.Flags().StringArrayVar(&f.allow, "allow", nil, "let the plan use a destructive behavior, as `COMPONENT:BEHAVIOR`; may be repeated")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, "give up planning after this long, as undecided")
+	cmd.Flags().UintVar(&f.repair, "repair", 0, "on a conflict, drop the goals of repair `N`")
 }
 
 func addGoalsFlag(cmd *cobra.Command, files *[]string) {
@@ -69,22 +78,59 @@ func (f *reachFlags) pathsUnlessServed(fixed int) cobra.PositionalArgs {
 	}
 }
 
+// optionalPaths is the check of a command that can do with the store alone.
+func (f *reachFlags) optionalPaths(fixed int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < fixed:
+			return fmt.Errorf("an argument is missing: %s %s", cmd.Parent().CommandPath(), cmd.Use)
+		case len(args) == fixed:
+			return nil
+		}
+		return f.pathsUnlessServed(fixed)(cmd, args)
+	}
+}
+
 // request is what the teams within reach ask for.
 type request struct {
 	*reach
 	flags *requestFlags
 	text  render.Text
-	// system is nil for a served site.
+	// system is nil where no files were read.
 	system *spec.System
+	// allowed is what --allow permits, and retired the ids of goals that are given up before any repair.
+	allowed []*tuttiv1.Permission
+	retired []string
 	// id is that of the change, as it was last planned.
 	id string
 	// wish is all that is needed to ask again, and what `plan --out` saves.
 	wish *tuttiv1.SavedPlan
 }
 
-// withRequest reads the files, and only then starts the sites, so that bad input never touches the
-// store. All that `do` causes is in one trace.
+// withRequest asks for the goals of the files that the flags name.
 func (a *app) withRequest(cmd *cobra.Command, paths []string, flags *requestFlags, options meshOptions,
+	do func(context.Context, *request) error,
+) error {
+	return a.withSites(cmd, paths, flags, options, func(ctx context.Context, q *request) error {
+		goals, err := q.readGoals()
+		switch {
+		case err != nil:
+			return err
+		case len(flags.goalFiles) > 0 && len(goals) == 0:
+			fmt.Fprintf(a.stderr, "There are no goals in %s.\n", strings.Join(flags.goalFiles, ", "))
+		case len(flags.goalFiles) == 0 && q.system != nil && len(q.system.UnusedGoalFiles) > 0 && !cmd.Flags().Changed("plan"):
+			fmt.Fprintf(a.stderr, "No goals are asked for. To use those in %s, name the file with --goals.\n", q.system.UnusedGoalFiles[0])
+		}
+		if err := q.ask(ctx, goals); err != nil {
+			return err
+		}
+		return do(ctx, q)
+	})
+}
+
+// withSites reads the files, and only then starts the sites, so that bad input never changes the
+// store. The request has yet to ask for anything. All that `do` causes is in one trace.
+func (a *app) withSites(cmd *cobra.Command, paths []string, flags *requestFlags, options meshOptions,
 	do func(context.Context, *request) error,
 ) (err error) {
 	if flags.timeout <= 0 {
@@ -94,32 +140,19 @@ func (a *app) withRequest(cmd *cobra.Command, paths []string, flags *requestFlag
 		return err
 	}
 	q := &request{flags: flags}
-	if !flags.served() {
-		if q.system, err = spec.Load(paths, flags.goalFiles); err != nil {
+	if len(paths) > 0 {
+		if q.system, err = flags.load(cmd, paths, flags.goalFiles); err != nil {
 			return err
 		}
-		if options.assemblies = q.system.Assemblies; len(options.assemblies) == 0 {
-			return usageErrorf("there is no site in %s", strings.Join(paths, ", "))
-		}
-		if unused := q.system.UnusedGoalFiles; len(flags.goalFiles) == 0 && len(unused) > 0 && !cmd.Flags().Changed("plan") {
-			fmt.Fprintf(a.stderr, "No goals are asked for. To use those in %s, name the file with --goals.\n", unused[0])
-		}
+		options.assemblies, options.whole = q.system.Assemblies, true
 	}
 	return a.traced(cmd, func(ctx context.Context) error {
-		return flags.with(ctx, cmd, options, func(r *reach) error {
-			q.reach, q.text = r, render.Text{Full: flags.full, Site: r.own()}
-			goals, err := q.readGoals()
-			if err != nil {
+		return flags.with(ctx, cmd, options, func(r *reach) (err error) {
+			q.reach, q.text = r, flags.text(r, paths)
+			q.text.Full = flags.full
+			if q.allowed, err = r.readPermissions(ctx, flags.allow); err != nil {
 				return err
 			}
-			q.wish = &tuttiv1.SavedPlan{Goals: map[string]*tuttiv1.SiteGoals{}, Joins: flags.joins}
-			for site, documents := range goals {
-				q.wish.Goals[site] = &tuttiv1.SiteGoals{Documents: documents}
-			}
-			if len(flags.goalFiles) > 0 && len(goals) == 0 {
-				fmt.Fprintf(a.stderr, "There are no goals in %s.\n", strings.Join(flags.goalFiles, ", "))
-			}
-			q.askForStandingGoals()
 			return do(ctx, q)
 		})
 	})
@@ -137,22 +170,42 @@ func (q *request) readGoals() (map[string][]*tuttiv1.GoalDocument, error) {
 	return map[string][]*tuttiv1.GoalDocument{q.own(): documents}, err
 }
 
-// askForStandingGoals has every site ask that its standing goals hold, unless any has new ones.
-func (q *request) askForStandingGoals() {
-	switch {
-	case len(q.wish.GetGoals()) > 0:
-	case q.system == nil:
-		q.wish.Goals[q.own()] = &tuttiv1.SiteGoals{}
-	default:
-		for _, assembly := range q.system.Assemblies {
-			q.wish.Goals[assembly.GetSite()] = &tuttiv1.SiteGoals{}
-		}
+func newWish(goals map[string][]*tuttiv1.GoalDocument) *tuttiv1.SavedPlan {
+	wish := &tuttiv1.SavedPlan{Goals: map[string]*tuttiv1.SiteGoals{}}
+	for site, documents := range goals {
+		wish.Goals[site] = &tuttiv1.SiteGoals{Documents: slices.Clip(documents)}
 	}
+	return wish
 }
 
-// origin is the site whose planner leads: the first that asks.
+// ask settles what the request is. With no goals, every site asks that its standing ones hold.
+func (q *request) ask(ctx context.Context, goals map[string][]*tuttiv1.GoalDocument) error {
+	q.wish = newWish(goals)
+	if q.wish.Joins = q.flags.joins; len(goals) == 0 {
+		for _, site := range q.clients {
+			q.goalsOf(site.name)
+		}
+	}
+	for _, permission := range q.allowed {
+		own := q.goalsOf(model.SiteOf(permission.GetComponent()))
+		own.Documents = append(own.Documents, &tuttiv1.GoalDocument{Allow: []*tuttiv1.Permission{permission}})
+	}
+	return q.joinEditors(ctx)
+}
+
+// goalsOf has a site take part in the request, if it doesn't yet.
+func (q *request) goalsOf(site string) *tuttiv1.SiteGoals {
+	if q.wish.GetGoals()[site] == nil {
+		q.wish.Goals[site] = &tuttiv1.SiteGoals{}
+	}
+	return q.wish.GetGoals()[site]
+}
+
+// origin is the site whose planner leads: the first that has documents, or else the first that takes part.
 func (q *request) origin() *client {
-	return q.site(slices.Min(slices.Collect(maps.Keys(q.wish.GetGoals()))))
+	sites := slices.Sorted(maps.Keys(q.wish.GetGoals()))
+	first := slices.IndexFunc(sites, func(site string) bool { return len(q.wish.GetGoals()[site].GetDocuments()) > 0 })
+	return q.site(sites[max(first, 0)])
 }
 
 // joinedSites lists the other sites that ask for something, or give something up.
@@ -213,7 +266,7 @@ func (q *request) planWithout(ctx context.Context, dropped []*tuttiv1.Goal) (*tu
 func (q *request) applyRequest(expect *tuttiv1.Plan) *tuttiv1.ApplyRequest {
 	return &tuttiv1.ApplyRequest{
 		ChangeId: q.id, Documents: q.wish.GetGoals()[q.origin().name].GetDocuments(), JoinedSites: q.joinedSites(),
-		Timeout: durationpb.New(q.flags.timeout), Drop: render.GoalIDs(q.wish.GetDropped()), Joins: q.wish.GetJoins(),
+		Timeout: durationpb.New(q.flags.timeout), Drop: append(render.GoalIDs(q.wish.GetDropped()), q.retired...), Joins: q.wish.GetJoins(),
 		Expect: expect,
 		// Nothing that one process could wait for would end while it holds the store.
 		NoWait: q.here != nil,

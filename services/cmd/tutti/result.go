@@ -9,7 +9,7 @@ import (
 )
 
 // printChange gives the result of following one change, and returns its exit code.
-func (a *app) printChange(w *watch, answer *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal, simulated bool, resume string) error {
+func (a *app) printChange(w *watch, answer *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal, simulated bool) error {
 	document := render.Applied{Answer: w.text.NewAnswer(answer, dropped), Change: w.change.GetId()}
 	document.Reason = w.change.GetReason()
 	var code exitCode
@@ -21,7 +21,7 @@ func (a *app) printChange(w *watch, answer *tuttiv1.PlanResponse, dropped []*tut
 	default:
 		document.Run = new(render.NewRun([]*tuttiv1.Change{w.change}, w.entries))
 		document.Simulated = simulated
-		return a.printRun(document, *document.Run, document.Summary, w.text, resume)
+		return a.printRun(document, *document.Run, document.Summary, w.text)
 	}
 	words := w.text.Answer(answer, dropped)
 	if invitation := render.Invitation(w.change); invitation != "" && w.text.Site != "" {
@@ -31,8 +31,8 @@ func (a *app) printChange(w *watch, answer *tuttiv1.PlanResponse, dropped []*tut
 }
 
 // printRun gives the result of a run, with what went wrong on standard error.
-func (a *app) printRun(document any, run render.Run, summary func() string, text render.Text, resume string) error {
-	fmt.Fprint(a.stderr, text.Trouble(run, resume))
+func (a *app) printRun(document any, run render.Run, summary func() string, text render.Text) error {
+	fmt.Fprint(a.stderr, text.Trouble(run))
 	if err := a.print(document, summary); err != nil {
 		return err
 	}

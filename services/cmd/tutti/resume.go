@@ -5,9 +5,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,7 +14,6 @@ import (
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
 	"github.com/tutti-mesh/tutti/services/internal/model"
-	"github.com/tutti-mesh/tutti/services/internal/spec"
 )
 
 type resumeFlags struct {
@@ -36,23 +34,13 @@ One that failed, or whose outcome is unknown, runs again only with --retry; with
 Commands are taken from the files at PATH. With no PATH, they are those last stored.
 With --server there is no PATH, and only that site's own actions are retried.`,
 		Example: "  tutti resume system.yaml --retry",
+		Args:    flags.optionalPaths(0),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if err := cmp.Or(flags.onlyServed(cmd, "change"), flags.onlyHere(cmd, "parallel")); err != nil {
+			if err := flags.onlyServed(cmd, "change"); err != nil {
 				return err
 			}
-			options := meshOptions{mode: readWrite, parallel: flags.parallel}
-			if len(paths) > 0 {
-				if err := flags.pathsUnlessServed(0)(cmd, paths); err != nil {
-					return usageError{err}
-				}
-				system, err := spec.Load(paths, nil)
-				if err != nil {
-					return err
-				}
-				options.assemblies = system.Assemblies
-			}
-			return a.traced(cmd, func(ctx context.Context) error {
-				return flags.with(ctx, cmd, options, func(r *reach) error { return a.resume(ctx, r, &flags, paths) })
+			return a.withCommands(cmd, &flags.reachFlags, paths, flags.parallel, func(ctx context.Context, r *reach) error {
+				return a.resume(ctx, r, &flags, paths)
 			})
 		},
 	}
@@ -87,17 +75,34 @@ func (a *app) resume(ctx context.Context, r *reach, flags *resumeFlags, paths []
 		ids = append(ids, u.id)
 	}
 	fmt.Fprint(a.commentary(), render.Resuming(ids, r.here != nil && len(paths) == 0))
+	recoverHere := sync.OnceFunc(func() {
+		if r.here != nil {
+			r.here.recover()
+		}
+	})
+	return a.carryOn(ctx, r, changes, flags.text(r, paths), func(ctx context.Context, u *unfinished) (*tuttiv1.Change, error) {
+		recoverHere()
+		return u.resume(ctx, flags.retry)
+	})
+}
 
+// carryOn sets changes going, follows them until they have settled, and gives the result.
+func (a *app) carryOn(ctx context.Context, r *reach, changes []*unfinished, text render.Text,
+	start func(context.Context, *unfinished) (*tuttiv1.Change, error),
+) error {
 	ctx, unshield := r.shielded(ctx)
 	defer unshield()
 	calls, progress, began := context.WithoutCancel(ctx), a.newProgress(), time.Now()
-	if r.here != nil {
-		r.here.recover()
-	}
 	watches := make([]*watch, len(changes))
-	if err := forAll(changes, func(i int, u *unfinished) error {
-		watches[i] = &watch{site: u.leader, since: began, text: render.Text{Site: r.own()}}
-		return r.carryOn(calls, u, watches[i], flags.retry)
+	if err := forAll(changes, func(i int, u *unfinished) (err error) {
+		w := &watch{site: u.leader, since: began, text: text}
+		if watches[i] = w; r.here == nil {
+			if err := w.skipPast(calls, u.id); err != nil {
+				return err
+			}
+		}
+		w.change, err = start(calls, u)
+		return err
 	}); err != nil {
 		return err
 	}
@@ -110,18 +115,22 @@ func (a *app) resume(ctx context.Context, r *reach, flags *resumeFlags, paths []
 	var entries []*tuttiv1.JournalEntry
 	for i, w := range watches {
 		if hasEnded(w.change) {
-			if err := forAll(changes[i].others, func(_ int, site *client) error { return awaitEnd(calls, site, ids[i]) }); err != nil {
+			if err := forAll(changes[i].others, func(_ int, site *client) error { return awaitEnd(calls, site, changes[i].id) }); err != nil {
 				return err
 			}
 		}
 		if !w.committed {
-			resumed.Forgotten = append(resumed.Forgotten, ids[i])
+			resumed.Forgotten = append(resumed.Forgotten, changes[i].id)
 			continue
 		}
-		resumed.Changes, committed, entries = append(resumed.Changes, ids[i]), append(committed, w.change), append(entries, w.entries...)
+		resumed.Changes, committed, entries = append(resumed.Changes, changes[i].id), append(committed, w.change), append(entries, w.entries...)
 	}
 	resumed.Run = render.NewRun(committed, entries)
-	return a.printRun(resumed, resumed.Run, resumed.Summary, render.Text{}, flags.resumeCommandLine(paths))
+	err := a.printRun(resumed, resumed.Run, resumed.Summary, text)
+	if err == nil && len(committed) > 0 {
+		a.remindOfValues(ctx, r, text.Shell)
+	}
+	return err
 }
 
 // unfinished lists, by id, the changes that hold components, and those that died with an earlier process.
@@ -156,65 +165,44 @@ func (r *reach) unfinished(ctx context.Context) ([]*unfinished, error) {
 	return slices.SortedFunc(maps.Values(byID), func(a, b *unfinished) int { return cmp.Compare(a.id, b.id) }), err
 }
 
-// carryOn resumes the origin last, so that it doesn't take the other sites' old results for new ones.
-func (r *reach) carryOn(ctx context.Context, u *unfinished, w *watch, retry bool) error {
-	if r.here == nil {
-		if err := w.skipPast(ctx, u.id); err != nil {
-			return err
-		}
-	}
+// resume comes to the origin last, so that it doesn't take the other sites' old results for new ones.
+func (u *unfinished) resume(ctx context.Context, retry bool) (*tuttiv1.Change, error) {
 	request := &tuttiv1.ResumeChangeRequest{ChangeId: u.id, Retry: retry, RequestId: model.NewID()}
 	if err := forAll(u.others, func(_ int, site *client) error {
 		_, err := site.ResumeChange(ctx, request)
 		return err
 	}); err != nil {
-		return err
+		return nil, err
 	}
 	resumed, err := u.leader.ResumeChange(ctx, request)
-	w.change = resumed.GetChange()
-	return err
+	return resumed.GetChange(), err
 }
 
 // skipPast sets `since` by the site's own entries, for its clock may not agree with this one.
 func (w *watch) skipPast(ctx context.Context, id string) error {
+	entries, err := w.site.entriesSoFar(ctx, id)
+	w.since = time.Unix(0, 0)
+	for _, entry := range entries {
+		if at := entry.GetTime().AsTime(); at.After(w.since) {
+			w.since = at
+		}
+	}
+	return err
+}
+
+// entriesSoFar is what a site has of a change's journals. Asking starts nothing.
+func (c *client) entriesSoFar(ctx context.Context, id string) (entries []*tuttiv1.JournalEntry, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := w.site.WatchChange(ctx, &tuttiv1.WatchChangeRequest{ChangeId: id})
+	stream, err := c.WatchChange(ctx, &tuttiv1.WatchChangeRequest{ChangeId: id})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	w.since = time.Unix(0, 0)
 	for {
 		// The change comes with the last of the entries so far.
 		response, err := stream.Recv()
-		for _, entry := range response.GetEntries() {
-			if at := entry.GetTime().AsTime(); at.After(w.since) {
-				w.since = at
-			}
-		}
-		if err != nil || response.GetChange() != nil {
-			return err
+		if entries = append(entries, response.GetEntries()...); err != nil || response.GetChange() != nil {
+			return entries, err
 		}
 	}
 }
-
-var safeInShell = regexp.MustCompile(`^[\pL\pN_./-]+$`)
-
-// resumeCommandLine is what to paste into a shell to retry a change.
-func (f *reachFlags) resumeCommandLine(paths []string) string {
-	if f.served() {
-		return servedResume
-	}
-	words := slices.Concat([]string{"tutti", "resume"}, paths, []string{"--retry"})
-	if f.stateDir != defaultStateDir {
-		words = append(words, "--state", f.stateDir)
-	}
-	for i, word := range words {
-		if !safeInShell.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-const servedResume = "'tutti resume --retry' at the site of each such action, and 'tutti resume' at the origin of a change that was stopped"

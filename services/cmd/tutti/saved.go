@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -15,7 +16,7 @@ import (
 // save writes the request and its plan to a file.
 func (q *request) save(path string, plan *tuttiv1.Plan) error {
 	saved := proto.CloneOf(q.wish)
-	saved.Plan = plan
+	saved.Plan, saved.Params = plan, q.text.Insight.Params(plan)
 	data, err := protojson.MarshalOptions{Multiline: true, UseProtoNames: true}.Marshal(saved)
 	if err != nil {
 		return err
@@ -45,5 +46,18 @@ func (q *request) load(path string) (*tuttiv1.Plan, error) {
 	if err := foreign(slices.Sorted(maps.Keys(q.wish.GetGoals()))); err != nil {
 		return nil, err
 	}
-	return q.wish.GetPlan(), foreign(q.joinedSites())
+	return q.wish.GetPlan(), cmp.Or(foreign(q.joinedSites()), q.checkSavedParams(path))
+}
+
+// checkSavedParams refuses values that nobody saw when the plan was saved. A plan holds none, so it
+// is the same for any. Where a param no longer changes at all, the site refuses the plan itself.
+func (q *request) checkSavedParams(path string) error {
+	now := q.text.Insight.Params(q.wish.GetPlan())
+	for i, saved := range q.wish.GetParams()[:min(len(now), len(q.wish.GetParams()))] {
+		if after := now[i].GetAfter(); after != nil && !proto.Equal(after, saved.GetAfter()) {
+			return fmt.Errorf("the files now give the param %s of %s another value than when %s was saved, so nothing has run; plan again",
+				saved.GetEdit().GetName(), saved.GetEdit().GetComponent(), path)
+		}
+	}
+	return nil
 }

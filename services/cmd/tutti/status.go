@@ -2,18 +2,22 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/spec"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	var flags reachFlags
+	var full bool
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show where every component is, and the changes that are unfinished",
+		Short: "Show where every component is, what it publishes, and what is unfinished or pending",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
@@ -26,15 +30,18 @@ func (a *app) statusCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				status, source := render.NewStatus(sites, components), "The store in "+flags.stateDir
+				status, source := render.NewStatus(sites, components), "The store in "+flags.storeName()
 				if flags.served() {
 					source = "Site " + r.own()
 				}
-				return a.print(status, func() string { return status.Text(source) })
+				text := flags.text(r, nil)
+				text.Full = full
+				return a.print(status, func() string { return text.Status(status, source) })
 			})
 		},
 	}
 	flags.addTo(cmd)
+	addFullFlag(cmd, &full)
 	return cmd
 }
 
@@ -52,4 +59,20 @@ func (r *reach) components(ctx context.Context) ([]*tuttiv1.ComponentStatus, err
 			return page.GetComponents(), page.GetNextPageToken(), err
 		})
 	})
+}
+
+// ownComponent finds a name as a person typed it among the components within reach.
+func (r *reach) ownComponent(components []*tuttiv1.ComponentStatus, name string) (*tuttiv1.ComponentStatus, error) {
+	if own := r.own(); own != "" && model.SiteOf(model.FullName(own, name)) != own {
+		return nil, usageErrorf("%s is not a component of site %s: a team speaks only for its own", name, own)
+	}
+	names := make([]string, len(components))
+	for i, c := range components {
+		names[i] = c.GetName()
+	}
+	full, err := spec.FullName(name, names)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return components[slices.Index(names, full)], nil
 }

@@ -27,6 +27,8 @@ type watch struct {
 	text render.Text
 	// patient stays through a wait for an approval or a time.
 	patient bool
+	// givenUp stays through a stall, which the change leaves by itself to end.
+	givenUp bool
 	// since leaves out the entries of earlier commands.
 	since time.Time
 
@@ -62,12 +64,13 @@ func hasEnded(change *tuttiv1.Change) bool {
 }
 
 func isCommitted(change *tuttiv1.Change) bool {
-	return tuttiv1.ChangeState_CHANGE_STATE_RUNNING <= change.GetState() && change.GetState() <= tuttiv1.ChangeState_CHANGE_STATE_FINISHED
+	state := change.GetState()
+	return tuttiv1.ChangeState_CHANGE_STATE_RUNNING <= state && state <= tuttiv1.ChangeState_CHANGE_STATE_FINISHED || state == tuttiv1.ChangeState_CHANGE_STATE_ABANDONED
 }
 
 // settled reports whether there is nothing more to wait for.
 func (w *watch) settled() bool {
-	return hasEnded(w.change) || w.change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_STALLED || !w.patient && render.NeedsPatience(w.change)
+	return hasEnded(w.change) || !w.givenUp && w.change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_STALLED || !w.patient && render.NeedsPatience(w.change)
 }
 
 // reconnecting is stream, tried again for as long as the site is away.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -49,20 +48,16 @@ func (a *app) why(ctx context.Context, q *request, name string) error {
 
 // fullName takes a short name at a served site for one of its own. Other sites' names can't be checked there.
 func (q *request) fullName(ctx context.Context, name string) (string, error) {
-	if q.system != nil {
-		full, err := q.system.FullName(name)
-		if err != nil {
-			return "", usageError{err}
-		}
+	if full := model.FullName(q.own(), name); q.here == nil && model.SiteOf(full) != q.own() {
 		return full, nil
 	}
-	full := model.FullName(q.own(), name)
-	if model.SiteOf(full) != q.own() {
-		return full, nil
+	components, err := q.components(ctx)
+	if err != nil {
+		return "", err
 	}
-	own, err := q.components(ctx)
-	if err == nil && !slices.ContainsFunc(own, func(c *tuttiv1.ComponentStatus) bool { return c.GetName() == full }) {
+	c, err := q.ownComponent(components, name)
+	if err != nil && q.here == nil {
 		err = usageErrorf("site %s has no component %s; write another site's as SITE/NAME", q.own(), name)
 	}
-	return full, err
+	return c.GetName(), err
 }

@@ -37,7 +37,7 @@ func (t Text) conflict(c *tuttiv1.Conflict) string {
 	default:
 		text = fmt.Sprintf("These %d goals cannot all hold:\n", n)
 	}
-	return text + t.goals(c.GetGoals()) + t.tree(c.GetSummary(), c.GetBranches()) + t.rules(c.GetRules()) + permissions(c.GetAllow())
+	return text + t.goals(c.GetGoals()) + t.tree(c.GetSummary(), c.GetBranches()) + t.rules(c.GetRules()) + renameHint(c.GetGoals()) + t.permissions(c.GetAllow())
 }
 
 // Reason says why a plan moves a component, or that it doesn't.
@@ -89,16 +89,29 @@ func (t Text) rules(rules []*tuttiv1.Citation) string {
 }
 
 // permissions writes what to allow, unindented so that it can be pasted into a goals file.
-func permissions(allow []*tuttiv1.Permission) string {
+func (t Text) permissions(allow []*tuttiv1.Permission) string {
 	if len(allow) == 0 {
 		return ""
 	}
 	bySite := map[string]string{}
+	var flags, others []string
 	for _, p := range allow {
+		if site := model.SiteOf(p.GetComponent()); t.Site != "" && site != t.Site {
+			others = append(others, site)
+		}
+		flags = append(flags, "--allow "+p.GetComponent()+":"+p.GetBehavior())
 		bySite[model.SiteOf(p.GetComponent())] += fmt.Sprintf("  - {component: %s, behavior: %s}\n", model.ShortName(p.GetComponent()), p.GetBehavior())
 	}
 	var b strings.Builder
-	b.WriteString("Only a permission is missing. To give it, add this to the goals:\n\n")
+	b.WriteString("Only a permission is missing")
+	if others = slices.Compact(slices.Sorted(slices.Values(others))); len(others) > 0 {
+		b.WriteString(", which " + t.names(others) + " must give")
+	}
+	b.WriteString(". To give it, pass " + strings.Join(flags, " "))
+	if t.Rollback != nil {
+		return b.String() + "\n"
+	}
+	b.WriteString("\nor add this to the goals:\n\n")
 	for _, site := range slices.Sorted(maps.Keys(bySite)) {
 		fmt.Fprintf(&b, "---\nsite: %s\nallow:\n%s", site, bySite[site])
 	}
@@ -123,10 +136,14 @@ func (t Text) repairs(repairs []*tuttiv1.Repair) string {
 		fmt.Fprintf(&b, "  %d. %s %s way on %s:\n", i+1, t.names(r.GetSites()), verb, Count(len(r.GetDrop()), "goal"))
 		b.WriteString(table("       ", t.fold(concessions(r), "goal")))
 	}
+	command := "'tutti apply --repair N'"
+	if t.Rollback != nil {
+		command = "'tutti rollback --change " + t.Rollback.Change + " --repair N'"
+	}
 	if t.Site == "" {
-		b.WriteString("To take one, run 'tutti apply --repair N' with the same files.\n")
+		b.WriteString("To take one, run " + command + " with the same files.\n")
 	} else {
-		b.WriteString("A team gives up only its own goals: with 'tutti apply --repair N' if it is the one that asks, or with 'tutti goals drop'.\n")
+		b.WriteString("A team gives up only its own goals: with " + command + " if it is the one that asks, or with 'tutti goals drop'.\n")
 	}
 	return b.String()
 }

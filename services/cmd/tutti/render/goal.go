@@ -11,6 +11,8 @@ import (
 func Wish(g *tuttiv1.Goal) string {
 	component := model.ShortName(g.GetComponent())
 	switch {
+	case g.GetEdit() != nil:
+		return editWish(component, g.GetEdit())
 	case g.GetBehavior() != "":
 		return fmt.Sprintf("wants %s to run %s", component, g.GetBehavior())
 	case g.GetVersion() != "":
@@ -23,6 +25,20 @@ func Wish(g *tuttiv1.Goal) string {
 		return fmt.Sprintf("wants %s in its initial place", component)
 	}
 	return fmt.Sprintf("wants %s in the place %s", component, g.GetStatus())
+}
+
+func editWish(component string, e *tuttiv1.EditGoal) string {
+	switch e.GetKind() {
+	case removeEdit:
+		return fmt.Sprintf("wants %s removed", component)
+	case connectEdit:
+		return fmt.Sprintf("wants the port %s.%s rewired", component, e.GetName())
+	case paramEdit:
+		return fmt.Sprintf("wants the param %s.%s changed", component, e.GetName())
+	case valuesEdit:
+		return fmt.Sprintf("wants the new values of %s.%s passed on", component, e.GetName())
+	}
+	return fmt.Sprintf("wants the ports of %s mended", component)
 }
 
 // GoalIDs returns the goals' ids, and never nil.
@@ -39,6 +55,10 @@ func goalRow(g *tuttiv1.Goal) string {
 
 func origin(g *tuttiv1.Goal) string {
 	switch {
+	case g.GetEdit().GetKind() == removeEdit:
+		return "(it has left the files)"
+	case g.GetEdit().GetKind() == mendEdit:
+		return "(no plan put it where it is)"
 	case !g.GetStanding():
 		return cite(g.GetSource())
 	case g.GetSource().GetFile() == "":

@@ -30,13 +30,15 @@ type Answer struct {
 	// Reason says which budget ran out, or why a change was refused.
 	Reason string `json:"reason,omitzero"`
 	// Dropped is the goals of the repair that was taken.
-	Dropped []string `json:"dropped,omitempty"`
-	Program string   `json:"program,omitzero"`
-	Stats   stats    `json:"stats"`
+	Dropped  []string  `json:"dropped,omitempty"`
+	Rollback *Rollback `json:"rollback,omitzero"`
+	Program  string    `json:"program,omitzero"`
+	Stats    stats     `json:"stats"`
 }
 
 type planKeys struct {
 	Components       map[string]componentPlan `json:"components"`
+	Edits            []edit                   `json:"edits"`
 	Order            [][2]string              `json:"order"`
 	EstimatedSeconds float64                  `json:"estimated_seconds"`
 	Score            score                    `json:"score"`
@@ -94,13 +96,13 @@ type stats struct {
 // NewAnswer converts a response, and the goals that a repair dropped to get it.
 func (t Text) NewAnswer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) Answer {
 	s := response.GetStats()
-	answer := Answer{Dropped: GoalIDs(dropped), Stats: stats{
+	answer := Answer{Dropped: GoalIDs(dropped), Rollback: t.Rollback, Stats: stats{
 		PlanningMS: float64(s.GetPlanning().AsDuration().Round(time.Microsecond)) / float64(time.Millisecond),
 		Rounds:     s.GetRounds(), Messages: s.GetMessages(), Mediations: s.GetMediations(), LargestKnot: s.GetLargestKnot(),
 	}}
 	switch outcome := response.GetOutcome().(type) {
 	case *tuttiv1.PlanResponse_Plan:
-		answer.Outcome, answer.planKeys = OutcomePlan, newPlanKeys(outcome.Plan)
+		answer.Outcome, answer.planKeys = OutcomePlan, t.newPlanKeys(outcome.Plan)
 	case *tuttiv1.PlanResponse_Conflict:
 		answer.Outcome, answer.conflictKeys = OutcomeConflict, t.newConflictKeys(outcome.Conflict)
 	case *tuttiv1.PlanResponse_Undecided:
@@ -111,10 +113,11 @@ func (t Text) NewAnswer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal)
 	return answer
 }
 
-func newPlanKeys(plan *tuttiv1.Plan) *planKeys {
+func (t Text) newPlanKeys(plan *tuttiv1.Plan) *planKeys {
 	s := plan.GetScore()
 	keys := &planKeys{
 		Components:       map[string]componentPlan{},
+		Edits:            convert(t.Insight.edits(plan), newEdit),
 		Order:            convert(order(plan), func(e edge) [2]string { return [2]string{e.before.String(), e.after.String()} }),
 		EstimatedSeconds: seconds(plan.GetEstimate()),
 		Score:            score{s.GetStopped(), s.GetChanged(), s.GetDisturbed(), seconds(s.GetWork())},

@@ -25,12 +25,19 @@ func (t Text) Plan(plan *tuttiv1.Plan) string {
 			sites.add(site.GetSite(), table("  ", t.fold(t.rows(moves), "row")))
 		}
 	}
-	if components == 0 {
+	edits, edited := t.Insight.edits(plan), ""
+	if len(edits) > 0 {
+		edited = "Edits to the assembly:\n" + t.edits(edits) + t.likelyRenames(plan)
+	}
+	switch {
+	case components == 0 && len(edits) == 0:
 		return "Nothing to do: the goals hold already.\n"
+	case components == 0:
+		return paragraphs("Plan: make "+Count(len(edits), "edit")+", and run no action.\n", edited)
 	}
 	headline := fmt.Sprintf("Plan: move %s at %s, in about %s.\n",
 		Count(components, "component"), Count(teams, "site"), Duration(plan.GetEstimate().AsDuration()))
-	return paragraphs(headline, t.teams(sites), sideEffects(plan.GetScore()), t.outages(outages), t.criticalPath(plan))
+	return paragraphs(headline, t.teams(sites), edited, sideEffects(plan.GetScore()), t.outages(outages), t.criticalPath(plan))
 }
 
 // teams shows each group of sites above its table, until they have filled a screen or two.

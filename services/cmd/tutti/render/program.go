@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -24,7 +25,8 @@ type edge struct{ before, after model.EventID }
 
 type program struct {
 	strings.Builder
-	runs map[stepID]*model.Run
+	components map[string]*model.Component
+	runs       map[stepID]*model.Run
 	// into holds the edges that end in each behavior.
 	into map[stepID][]edge
 }
@@ -33,21 +35,24 @@ type program struct {
 // It has all of the plan's order and no more: each component has its own list of instructions, and
 // a wait for the middle of a behavior guards just one event.
 func Program(plan *tuttiv1.Plan, assemblies []*tuttiv1.Assembly) (string, error) {
-	runs, err := runsOf(plan, assemblies)
-	if err != nil {
+	p := &program{components: map[string]*model.Component{}, runs: map[stepID]*model.Run{}, into: map[stepID][]edge{}}
+	for _, assembly := range assemblies {
+		site, err := model.NewSite(assembly)
+		if err != nil {
+			return "", err
+		}
+		for _, c := range site.Components {
+			p.components[c.Name] = c
+		}
+	}
+	if err := p.follow(plan); err != nil {
 		return "", err
 	}
-	p := &program{runs: runs, into: map[stepID][]edge{}}
 	for _, e := range order(plan) {
 		p.into[stepOf(e.after)] = append(p.into[stepOf(e.after)], e)
 	}
 	for _, site := range plan.GetSites() {
-		if len(site.GetComponents()) > 0 {
-			fmt.Fprintf(p, "site %s\n", site.GetSite())
-		}
-		for _, c := range site.GetComponents() {
-			p.component(c)
-		}
+		p.site(site)
 	}
 	return p.String(), nil
 }
@@ -64,56 +69,80 @@ func order(plan *tuttiv1.Plan) []edge {
 	return slices.Compact(edges)
 }
 
-func runsOf(plan *tuttiv1.Plan, assemblies []*tuttiv1.Assembly) (map[stepID]*model.Run, error) {
-	bySite := map[string]*tuttiv1.Assembly{}
-	for _, assembly := range assemblies {
-		bySite[assembly.GetSite()] = assembly
-	}
-	runs := map[stepID]*model.Run{}
+// follow works out the run of each behavior of a plan.
+func (p *program) follow(plan *tuttiv1.Plan) error {
 	for _, part := range plan.GetSites() {
-		if len(part.GetComponents()) == 0 {
-			continue
-		}
-		site, err := model.NewSite(bySite[part.GetSite()])
-		if err != nil {
-			return nil, err
-		}
 		for _, c := range part.GetComponents() {
-			declared := site.Component(c.GetComponent())
-			if declared == nil {
-				return nil, fmt.Errorf("the plan moves %s, which is not in the files", c.GetComponent())
+			known := p.components[c.GetComponent()]
+			if known == nil {
+				return fmt.Errorf("the plan moves %s, which its site doesn't have", c.GetComponent())
 			}
-			moves, err := declared.Type.Follow(model.StateOf(c.GetFrom()), c.GetSteps())
+			moves, err := known.Type.Follow(model.StateOf(c.GetFrom()), c.GetSteps())
 			if err != nil {
-				return nil, err
+				return err
 			}
 			for i, move := range moves {
-				runs[stepID{c.GetComponent(), i}] = move.Run
+				p.runs[stepID{c.GetComponent(), i}] = move.Run
 			}
 		}
 	}
-	return runs, nil
+	return nil
 }
 
-func (p *program) component(c *tuttiv1.ComponentPlan) {
-	name := model.ShortName(c.GetComponent())
-	fmt.Fprintf(p, "  component %s from(%s%s)\n", name, c.GetFrom().GetPlace(), versionArgument(c.GetFrom().GetVersion()))
-	for i, step := range c.GetSteps() {
-		id := stepID{c.GetComponent(), i}
+func (p *program) site(part *tuttiv1.SitePlan) {
+	steps, edits := map[string][]*tuttiv1.Step{}, map[string][]*tuttiv1.Edit{}
+	from := map[string]*tuttiv1.State{}
+	for _, e := range part.GetEdits() {
+		if c := p.components[e.GetComponent()]; c != nil && len(instructions(e, c.Def)) > 0 {
+			edits[c.Name], from[c.Name] = append(edits[c.Name], e), c.Def.GetState()
+		}
+	}
+	for _, c := range part.GetComponents() {
+		steps[c.GetComponent()], from[c.GetComponent()] = c.GetSteps(), c.GetFrom()
+	}
+	if len(from) > 0 {
+		fmt.Fprintf(p, "site %s\n", part.GetSite())
+	}
+	for _, name := range slices.Sorted(maps.Keys(from)) {
+		fmt.Fprintf(p, "  component %s from(%s%s)\n", model.ShortName(name), from[name].GetPlace(), versionArgument(from[name].GetVersion()))
+		p.component(name, steps[name], p.script(p.components[name].Def, len(steps[name]), edits[name]))
+	}
+}
+
+func (p *program) component(name string, steps []*tuttiv1.Step, edits script) {
+	p.lines("    ", edits.first...)
+	for i, step := range steps {
+		id := stepID{name, i}
 		var guards []string
 		for _, e := range p.into[id] {
 			if e.after.Kind == model.Leave && e.after.Name == p.runs[id].Start {
-				fmt.Fprintf(p, "    %s\n", p.wait(e.before))
+				p.lines("    ", p.wait(e.before))
 			} else {
-				guards = append(guards, fmt.Sprintf("      before %s:%s %s\n", model.KindName(e.after.Kind), e.after.Name, p.wait(e.before)))
+				guards = append(guards, fmt.Sprintf("before %s:%s %s", model.KindName(e.after.Kind), e.after.Name, p.wait(e.before)))
 			}
 		}
-		fmt.Fprintf(p, "    pushB(%s#%d, %s%s)\n%s", name, i, step.GetBehavior(), versionArgument(step.GetVersion()), strings.Join(guards, ""))
+		fmt.Fprintf(p, "    pushB(%s#%d, %s%s)\n", model.ShortName(name), i, step.GetBehavior(), versionArgument(step.GetVersion()))
+		p.lines("      ", append(guards, edits.during[i]...)...)
+		if len(edits.after[i]) > 0 {
+			fmt.Fprintf(p, "    wait(%s#%d)\n", name, i)
+			p.lines("    ", edits.after[i]...)
+		}
 	}
 }
 
+func (p *program) lines(indent string, lines ...string) {
+	for _, line := range lines {
+		p.WriteString(indent + line + "\n")
+	}
+}
+
+func (p *program) endsRun(e model.EventID) bool {
+	run := p.runs[stepOf(e)]
+	return run != nil && e.Kind == model.Enter && e.Name == run.End
+}
+
 func (p *program) wait(e model.EventID) string {
-	if run := p.runs[stepOf(e)]; run != nil && e.Kind == model.Enter && e.Name == run.End {
+	if p.endsRun(e) {
 		return fmt.Sprintf("wait(%s#%d)", e.Component, e.Step)
 	}
 	return fmt.Sprintf("wait(%s)", e)

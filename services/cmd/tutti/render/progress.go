@@ -98,6 +98,11 @@ func (p *Progress) note(entry *tuttiv1.JournalEntry) (verb, detail string) {
 		return "start", action
 	}
 	began := p.running[start]
+	if entry.GetResolved() {
+		delete(p.running, start)
+		p.ended++
+		return "done", action + " (by a person's word)"
+	}
 	if began == nil {
 		// Its success has had a line.
 		return "", ""
@@ -106,6 +111,9 @@ func (p *Progress) note(entry *tuttiv1.JournalEntry) (verb, detail string) {
 	action += " (" + elapsed(entry.GetTime().AsTime().Sub(began.GetTime().AsTime())) + ")"
 	switch entry.GetKind() {
 	case model.Failed:
+		if retry := entry.GetRetry(); retry != nil {
+			return "failed", fmt.Sprintf("%s: %s; retry %d of %d in %s", action, entry.GetError(), retry.GetNumber(), retry.GetLimit(), Duration(retry.GetPause().AsDuration()))
+		}
 		return "FAILED", action
 	case model.CutOff:
 		return "cut off", action

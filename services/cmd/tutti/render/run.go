@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,12 +27,13 @@ const (
 	// Waiting means that nothing new has failed, and that a person or a time is waited for.
 	Waiting     Ending = "waiting"
 	Failed      Ending = "failed"
+	Abandoned   Ending = "abandoned"
 	Refused     Ending = "refused"
 	Cancelled   Ending = "cancelled"
 	Interrupted Ending = "interrupted"
 )
 
-var endings = []Ending{Finished, Detached, Waiting, Failed, Refused, Cancelled, Interrupted}
+var endings = []Ending{Finished, Detached, Waiting, Failed, Abandoned, Refused, Cancelled, Interrupted}
 
 // Applied is the document of `apply` and of `changes watch`.
 type Applied struct {
@@ -123,6 +125,8 @@ func endingOf(change *tuttiv1.Change, shown []*tuttiv1.JournalEntry) Ending {
 	switch change.GetState() {
 	case tuttiv1.ChangeState_CHANGE_STATE_FINISHED:
 		return Finished
+	case tuttiv1.ChangeState_CHANGE_STATE_ABANDONED:
+		return Abandoned
 	case tuttiv1.ChangeState_CHANGE_STATE_REFUSED:
 		return Refused
 	case tuttiv1.ChangeState_CHANGE_STATE_CANCELLED, tuttiv1.ChangeState_CHANGE_STATE_JOINED:
@@ -182,8 +186,8 @@ func (r Run) Summary() string {
 	return fmt.Sprintf("Done: %s in %s.\n", Count(r.actions, "action"), elapsed(r.took))
 }
 
-// Trouble says what kept a run from finishing and, unless it is empty, the command that carries on.
-func (t Text) Trouble(r Run, resume string) string {
+// Trouble says what kept a run from finishing and, unless it was simulated, the ways on.
+func (t Text) Trouble(r Run) string {
 	id, stalled := r.worst.GetId(), r.worst.GetState() == tuttiv1.ChangeState_CHANGE_STATE_STALLED
 	var closing string
 	switch {
@@ -191,6 +195,9 @@ func (t Text) Trouble(r Run, resume string) string {
 		return ""
 	case r.Result == Refused:
 		return "The change " + id + " was refused, and nothing has run: " + sentence(r.worst.GetReason(), ".")
+	case r.Result == Abandoned:
+		return "The change " + id + " was abandoned part of the way: " + sentence(cmp.Or(r.worst.GetReason(), "a person gave it up"), ".") +
+			"To see what is where: " + t.Shell.Line("status") + "\nTo go back to how things were: " + t.Shell.rollback(id) + "\n"
 	case r.Result == Cancelled:
 		return "The change " + id + " was " + StateName(r.worst.GetState()) + ", and nothing has run.\n"
 	case !stalled:
@@ -200,8 +207,8 @@ func (t Text) Trouble(r Run, resume string) string {
 	default:
 		closing = "The change is unfinished.\n"
 	}
-	if resume != "" {
-		closing += "To carry on, running again what failed or was cut off: " + resume + "\n"
+	if !r.Simulated {
+		closing += "To carry on, running again what failed or was cut off: " + t.Shell.Resume() + "\n" + t.remedies(r.trouble, id)
 	}
 	return "\n" + paragraphs(t.trouble(r.trouble), closing)
 }

@@ -16,16 +16,24 @@ type Status struct {
 	Unfinished map[string]*trouble `json:"unfinished,omitempty"`
 	// Halted lists the sites that start no actions.
 	Halted []string `json:"halted,omitempty"`
+	// Edits is what the teams' next requests change in their assemblies.
+	Edits []edit `json:"edits,omitempty"`
+
+	pending []*tuttiv1.PendingEdit
 }
 
 type componentStatus struct {
 	state
 	Within     *within `json:"within,omitzero"`
 	Undeclared bool    `json:"undeclared,omitzero"`
+	// Adrift says that it was left in the middle of a behavior, and that a person has to say where it is.
+	Adrift bool `json:"adrift,omitzero"`
+	// Published is keyed by port.
+	Published map[string]map[string]string `json:"published,omitempty"`
 }
 
 type within struct {
-	Change   string `json:"change"`
+	Change   string `json:"change,omitzero"`
 	Behavior string `json:"behavior"`
 	Version  string `json:"version,omitzero"`
 }
@@ -34,11 +42,7 @@ type within struct {
 func NewStatus(sites []*tuttiv1.GetStatusResponse, components []*tuttiv1.ComponentStatus) Status {
 	s := Status{Components: map[string]componentStatus{}, Unfinished: map[string]*trouble{}}
 	for _, c := range components {
-		status := componentStatus{state: newState(c.GetState()), Undeclared: c.GetUndeclared()}
-		if w := c.GetWithin(); w != nil {
-			status.Within = &within{w.GetChangeId(), w.GetBehavior(), w.GetVersion()}
-		}
-		s.Components[c.GetName()] = status
+		s.Components[c.GetName()] = newComponentStatus(c)
 	}
 	for _, site := range sites {
 		if site.GetHalted() {
@@ -48,33 +52,78 @@ func NewStatus(sites []*tuttiv1.GetStatusResponse, components []*tuttiv1.Compone
 			s.Unfinished[open.GetId()] = cmp.Or(s.Unfinished[open.GetId()], &trouble{})
 			s.Unfinished[open.GetId()].add(open.GetResult())
 		}
+		s.pending = append(s.pending, site.GetEdits()...)
 	}
+	s.Edits = convert(s.pending, newEdit)
 	return s
 }
 
-// Text is the same for a person. `source` is what it was read from, to start a sentence.
-func (s Status) Text(source string) string {
+func newComponentStatus(c *tuttiv1.ComponentStatus) componentStatus {
+	status := componentStatus{state: newState(c.GetState()), Undeclared: c.GetUndeclared(), Published: map[string]map[string]string{}}
+	if w := c.GetWithin(); w != nil {
+		status.Within, status.Adrift = &within{w.GetChangeId(), w.GetBehavior(), w.GetVersion()}, w.GetChangeId() == ""
+	}
+	for _, p := range c.GetPublished() {
+		if len(p.GetValues()) > 0 {
+			status.Published[p.GetPort().GetPort()] = p.GetValues()
+		}
+	}
+	return status
+}
+
+// Status is the same for a person. `source` is what it was read from, to start a sentence.
+func (t Text) Status(s Status, source string) string {
 	if len(s.Components) == 0 && len(s.Unfinished) == 0 {
 		return source + " has no components. 'tutti apply' puts them there.\n"
 	}
-	rows := []string{"COMPONENT\tPLACE\tVERSION"}
-	for _, name := range slices.Sorted(maps.Keys(s.Components)) {
-		c := s.Components[name]
-		rows = append(rows, name+"\t"+c.Place+"\t"+cmp.Or(c.Version, "-")+"\t"+c.remark())
-	}
-	parts := []string{table("", rows)}
+	parts := []string{s.table(), t.published(s)}
 	for _, site := range s.Halted {
 		parts = append(parts, Halt{site, true}.Text())
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.Unfinished)) {
-		parts = append(parts, fmt.Sprintf("The change %s is unfinished. Unless it is still running, 'tutti resume' carries it on.\n", id),
-			Text{}.trouble(*s.Unfinished[id]))
+		found := *s.Unfinished[id]
+		parts = append(parts, fmt.Sprintf("The change %s is unfinished. Unless it is still running, 'tutti resume' carries it on.\n", id), t.trouble(found))
+		if len(found.Failures) > 0 {
+			parts = append(parts, "To run it again: "+t.Shell.resolve(found.Failures[0].Component, "--retry")+"\n"+t.remedies(found, id))
+		}
+	}
+	parts = append(parts, t.Unplaced(s.adrift()))
+	if len(s.pending) > 0 {
+		parts = append(parts, "Edits that are pending:\n"+t.edits(s.pending)+"To make them: "+t.Shell.Apply()+"\n")
 	}
 	return paragraphs(parts...)
 }
 
+func (s Status) table() string {
+	var rows []string
+	for _, name := range slices.Sorted(maps.Keys(s.Components)) {
+		c := s.Components[name]
+		rows = append(rows, name+"\t"+c.Place+"\t"+cmp.Or(c.Version, "-")+"\t"+c.remark())
+	}
+	return listing("COMPONENT\tPLACE\tVERSION", rows, false, "")
+}
+
+func (s Status) adrift() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Components)), func(name string) bool { return !s.Components[name].Adrift })
+}
+
+func (t Text) published(s Status) string {
+	var rows []string
+	for _, name := range slices.Sorted(maps.Keys(s.Components)) {
+		ports := s.Components[name].Published
+		for _, port := range slices.Sorted(maps.Keys(ports)) {
+			for _, key := range slices.Sorted(maps.Keys(ports[port])) {
+				rows = append(rows, name+"."+port+"\t"+quoteUnlessBare(key)+"\t"+t.literal(ports[port][key]))
+			}
+		}
+	}
+	return listing("PORT\tKEY\tVALUE", t.fold(rows, "value"), false, "")
+}
+
 func (c componentStatus) remark() string {
 	switch {
+	case c.Adrift:
+		return "last reached; left in the middle of " + c.Within.Behavior
 	case c.Within != nil && c.Within.Version != "":
 		return "last reached; in the middle of " + c.Within.Behavior + " to " + c.Within.Version
 	case c.Within != nil:

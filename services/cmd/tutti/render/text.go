@@ -23,7 +23,11 @@ type Text struct {
 	// Full turns off the folding of long lists.
 	Full bool
 	// Site is the reader's own, if they have one.
-	Site string
+	Site    string
+	Shell   Shell
+	Insight Insight
+	// Rollback is set where the request undoes a change.
+	Rollback *Rollback
 }
 
 // Answer is a plan, a conflict or neither, after the goals that a repair dropped to get it.

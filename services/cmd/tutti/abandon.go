@@ -1,0 +1,74 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
+)
+
+func (a *app) abandonChangeCommand() *cobra.Command {
+	var flags reachFlags
+	var parallel uint
+	cmd := &cobra.Command{
+		Use:   "abandon ID [PATH...]",
+		Short: "Give an unfinished change up where it is, and free its components",
+		Args:  flags.optionalPaths(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withCommands(cmd, &flags, args[1:], parallel, func(ctx context.Context, r *reach) error {
+				change, err := r.findChange(ctx, args[0])
+				if err != nil {
+					return err
+				}
+				w, err := a.abandon(ctx, r, change, flags.text(r, args[1:]))
+				if err != nil {
+					return err
+				}
+				return a.printWhereabouts(ctx, r, w)
+			})
+		},
+	}
+	flags.addTo(cmd)
+	addParallelFlag(cmd.Flags(), &parallel)
+	return cmd
+}
+
+// abandon gives a change up, and returns once it has ended.
+func (a *app) abandon(ctx context.Context, r *reach, change *tuttiv1.Change, text render.Text) (*watch, error) {
+	ctx, unshield := r.shielded(ctx)
+	defer unshield()
+	w := &watch{site: cmp.Or(r.site(change.GetOrigin()), r.clients[0]), change: change, text: text, since: time.Now()}
+	if _, err := w.site.AbandonChange(context.WithoutCancel(ctx), &tuttiv1.AbandonChangeRequest{ChangeId: change.GetId()}); err != nil {
+		return nil, err
+	}
+	return w, a.followToItsEnd(ctx, r, w)
+}
+
+// followToItsEnd is for a change that has been given up, and so needs no person even if it is stalled.
+func (a *app) followToItsEnd(ctx context.Context, r *reach, w *watch) error {
+	w.givenUp = true
+	return r.follow(ctx, a.newProgress(), w)
+}
+
+// printWhereabouts shows the components that a change was to move, if there was one, and some others.
+func (a *app) printWhereabouts(ctx context.Context, r *reach, w *watch, names ...string) error {
+	for _, c := range movedBy(w.change.GetPlan()) {
+		names = append(names, c.GetComponent())
+	}
+	components, err := r.components(ctx)
+	if err != nil {
+		return err
+	}
+	components = slices.DeleteFunc(components, func(c *tuttiv1.ComponentStatus) bool { return !slices.Contains(names, c.GetName()) })
+	var abandoned string
+	if w.change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_ABANDONED {
+		abandoned = w.change.GetId()
+	}
+	found := render.NewWhereabouts(abandoned, components, w.entries)
+	return a.print(found, func() string { return w.text.Whereabouts(found) })
+}

@@ -1,0 +1,258 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// The kinds of edit.
+const (
+	addEdit     = tuttiv1.EditKind_EDIT_KIND_ADD
+	renameEdit  = tuttiv1.EditKind_EDIT_KIND_RENAME
+	removeEdit  = tuttiv1.EditKind_EDIT_KIND_REMOVE
+	connectEdit = tuttiv1.EditKind_EDIT_KIND_CONNECT
+	paramEdit   = tuttiv1.EditKind_EDIT_KIND_PARAM
+	valuesEdit  = tuttiv1.EditKind_EDIT_KIND_VALUES
+	mendEdit    = tuttiv1.EditKind_EDIT_KIND_MEND
+)
+
+// longValue is where a value is cut short, unless the text is full.
+const longValue = 40
+
+// Insight is what the sites within reach tell their own people, and a plan doesn't hold.
+type Insight struct {
+	params map[param]*tuttiv1.PendingEdit
+	types  map[string]string
+}
+
+type param struct{ component, name string }
+
+// NewInsight takes sites' pending edits, and the components of those sites that remove any.
+func NewInsight(pending []*tuttiv1.PendingEdit, components []*tuttiv1.ComponentStatus) Insight {
+	insight := Insight{map[param]*tuttiv1.PendingEdit{}, map[string]string{}}
+	for _, p := range pending {
+		if edit := p.GetEdit(); edit.GetKind() == paramEdit {
+			insight.params[param{edit.GetComponent(), edit.GetName()}] = p
+		}
+	}
+	for _, c := range components {
+		insight.types[c.GetName()] = c.GetType()
+	}
+	return insight
+}
+
+// Params lists the values of the params that a plan changes.
+func (i Insight) Params(plan *tuttiv1.Plan) (params []*tuttiv1.PendingEdit) {
+	for _, p := range i.edits(plan) {
+		if p.GetEdit().GetKind() == paramEdit {
+			params = append(params, p)
+		}
+	}
+	return params
+}
+
+// edits lists a plan's edits, with the values that are known here.
+func (i Insight) edits(plan *tuttiv1.Plan) (edits []*tuttiv1.PendingEdit) {
+	for _, site := range plan.GetSites() {
+		for _, e := range site.GetEdits() {
+			valued := &tuttiv1.PendingEdit{Edit: e}
+			if known := i.params[param{e.GetComponent(), e.GetName()}]; e.GetKind() == paramEdit {
+				valued.Before, valued.After = known.GetBefore(), known.GetAfter()
+			}
+			edits = append(edits, valued)
+		}
+	}
+	return edits
+}
+
+type edit struct {
+	Kind      string `json:"kind"`
+	Component string `json:"component"`
+	// Name is the port or the param; for a rename, the old name.
+	Name string `json:"name,omitzero"`
+	// From and To are a use port's connection, and Before and After a param's value.
+	From   *connection `json:"from,omitzero"`
+	To     *connection `json:"to,omitzero"`
+	Before *value      `json:"before,omitzero"`
+	After  *value      `json:"after,omitzero"`
+	At     string      `json:"at,omitzero"`
+}
+
+type connection struct {
+	Providers []string `json:"providers"`
+	AtLeast   uint32   `json:"at_least"`
+}
+
+// value has one of its fields. A secret is only ever its reference.
+type value struct {
+	Text *string `json:"text,omitzero"`
+	Env  string  `json:"env,omitzero"`
+	File string  `json:"file,omitzero"`
+}
+
+func newEdit(p *tuttiv1.PendingEdit) edit {
+	e := p.GetEdit()
+	converted := edit{
+		Kind: enumName(e.GetKind(), "EDIT_KIND_"), Component: e.GetComponent(), Name: e.GetName(),
+		From: newConnection(e.GetFrom()), To: newConnection(e.GetTo()), Before: newValue(p.GetBefore()), After: newValue(p.GetAfter()),
+	}
+	if e.GetAt() != nil {
+		converted.At = model.EventOf(e.GetAt()).String()
+	}
+	return converted
+}
+
+func newConnection(c *tuttiv1.Connection) *connection {
+	if c == nil {
+		return nil
+	}
+	return &connection{providersOf(c), c.GetAtLeast()}
+}
+
+func newValue(v *tuttiv1.Value) *value {
+	switch kind := v.GetKind().(type) {
+	case nil:
+		return nil
+	case *tuttiv1.Value_Text:
+		return &value{Text: &kind.Text}
+	}
+	return &value{Env: v.GetEnv(), File: v.GetFile()}
+}
+
+func providersOf(c *tuttiv1.Connection) []string {
+	return convert(c.GetProviders(), func(p *tuttiv1.PortRef) string { return model.PortOf(p).String() })
+}
+
+// providersOnlyIn lists the providers that one connection has, and another lacks.
+func providersOnlyIn(c, other *tuttiv1.Connection) []string {
+	shared := map[string]bool{}
+	for _, provider := range providersOf(other) {
+		shared[provider] = true
+	}
+	return slices.DeleteFunc(providersOf(c), func(provider string) bool { return shared[provider] })
+}
+
+// edits is a table of edits. Those that do the same share a row, and additions come last.
+func (t Text) edits(edits []*tuttiv1.PendingEdit) string {
+	var alike groups
+	var added []string
+	for _, p := range edits {
+		e := p.GetEdit()
+		component, member := e.GetComponent(), e.GetComponent()+"."+e.GetName()
+		switch e.GetKind() {
+		case addEdit:
+			added = append(added, component)
+		case removeEdit:
+			alike.add(component, "del\t")
+		case renameEdit:
+			alike.add(component, "rename\twas "+e.GetName())
+		case mendEdit:
+			alike.add(component, "mend\tno plan put it where it is, so its ports are set right")
+		case valuesEdit:
+			alike.add(member, "values\thas new values")
+		case paramEdit:
+			alike.add(member, "param\t"+t.revaluation(p))
+		case connectEdit:
+			for _, description := range t.rewiring(e.GetFrom(), e.GetTo()) {
+				alike.add(member, description)
+			}
+		}
+	}
+	for _, component := range added {
+		alike.add(component, "add\t")
+	}
+	rows := convert(t.rows(alike), func(row string) string {
+		cells := strings.SplitN(row, "\t", 3)
+		return cells[1] + "\t" + cells[0] + "\t" + cells[2]
+	})
+	return table("  ", t.fold(rows, "row"))
+}
+
+func (t Text) rewiring(from, to *tuttiv1.Connection) (descriptions []string) {
+	if dropped := providersOnlyIn(from, to); len(dropped) > 0 {
+		descriptions = append(descriptions, "dcon\tfrom "+t.names(dropped))
+	}
+	taken := providersOnlyIn(to, from)
+	if len(taken) > 0 {
+		descriptions = append(descriptions, "con\tto "+t.names(taken))
+	}
+	if to != nil && from.GetAtLeast() != to.GetAtLeast() && (model.Spare(from) > 0 || model.Spare(to) > 0) {
+		descriptions = append(descriptions, fmt.Sprintf("con\tneeds at least %d of %s", to.GetAtLeast(), Count(len(to.GetProviders()), "provider")))
+	}
+	return descriptions
+}
+
+func (t Text) revaluation(p *tuttiv1.PendingEdit) string {
+	if p.GetBefore() == nil && p.GetAfter() == nil {
+		return "has a new value"
+	}
+	return t.value(p.GetBefore()) + " → " + t.value(p.GetAfter())
+}
+
+func (t Text) value(v *tuttiv1.Value) string {
+	switch kind := v.GetKind().(type) {
+	case *tuttiv1.Value_Text:
+		return t.literal(kind.Text)
+	case *tuttiv1.Value_Env:
+		return "{env: " + kind.Env + "}"
+	case *tuttiv1.Value_File:
+		return "{file: " + quoteUnlessBare(kind.File) + "}"
+	}
+	return "(none)"
+}
+
+// literal keeps anybody's text within its cell.
+func (t Text) literal(text string) string {
+	if letters := []rune(text); !t.Full && len(letters) > longValue {
+		return quoteUnlessBare(string(letters[:longValue])) + "…"
+	}
+	return quoteUnlessBare(text)
+}
+
+func quoteUnlessBare(text string) string {
+	if safeInShell.MatchString(text) {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+// likelyRenames points out a component that is removed beside a new one of its type.
+func (t Text) likelyRenames(plan *tuttiv1.Plan) string {
+	var hints []string
+	for _, site := range plan.GetSites() {
+		added := map[string]string{}
+		for _, e := range site.GetEdits() {
+			if kind := t.Insight.types[e.GetComponent()]; e.GetKind() == addEdit && kind != "" {
+				added[kind] = cmp.Or(added[kind], e.GetComponent())
+			}
+		}
+		for _, e := range site.GetEdits() {
+			if heir := added[t.Insight.types[e.GetComponent()]]; e.GetKind() == removeEdit && heir != "" {
+				hints = append(hints, fmt.Sprintf("If %s is only a new name for %s, give it 'renamed_from: %s', and nothing is removed.",
+					heir, e.GetComponent(), model.ShortName(e.GetComponent())))
+			}
+		}
+	}
+	return table("", t.fold(hints, "hint"))
+}
+
+// renameHint is for a conflict that is about a removal.
+func renameHint(goals []*tuttiv1.Goal) string {
+	i := slices.IndexFunc(goals, func(g *tuttiv1.Goal) bool { return g.GetEdit().GetKind() == removeEdit })
+	if i < 0 {
+		return ""
+	}
+	gone := goals[i].GetComponent()
+	return fmt.Sprintf("If %s only has a new name, give that component 'renamed_from: %s'.\n", gone, model.ShortName(gone))
+}
+
+// StaleValues follows a change that has left users with old values.
+func StaleValues(ports []string, shell Shell) string {
+	return fmt.Sprintf("The values of %s have changed, and some users have yet to take them in. To pass them on: %s\n", Text{}.names(ports), shell.Apply())
+}
