@@ -214,7 +214,10 @@ func (r *round) openAll(a *agent, p *port) {
 func (r *round) share(a *agent, p *port, found []local.Finding) {
 	findings := slices.Clone(p.declared)
 	for _, f := range found {
-		findings = append(findings, finding{Finding: f})
+		// Values that only an assumption renews are announced afterwards, since no mediator plans for them.
+		if f.Claim.GetKind() != local.Renews || r.stage.GetPropagate() != nil {
+			findings = append(findings, finding{Finding: f})
+		}
 	}
 	facts := make([]*fact, len(findings))
 	for i, f := range findings {

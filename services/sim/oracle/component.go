@@ -15,6 +15,8 @@ type component struct {
 	index      int
 	site, name string
 	start      state
+	// departed says that it has left its files.
+	departed bool
 	// uses holds one dependency for each use port.
 	uses []*dependency
 	// involved holds the dependencies in which it is the user or a provider.
@@ -53,11 +55,31 @@ func newComponents(assemblies []*tuttiv1.Assembly) (components, error) {
 		}
 	}
 	for i, c := range all {
-		if err := all.connect(c, specs[i].GetConnections()); err != nil {
+		if err := all.wire(c, specs[i]); err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
-	return all, all.checkStart()
+	if slices.ContainsFunc(specs, func(c *tuttiv1.Component) bool { return c.GetFormer() != nil || c.GetCondition().GetShaken() }) {
+		return all, nil
+	}
+	return all, all.checkWhole(all.startViews())
+}
+
+func (all components) wire(c *component, spec *tuttiv1.Component) (err error) {
+	c.departed = spec.GetCondition().GetDeparted()
+	if c.uses, err = all.connect(c, spec.GetConnections()); err != nil {
+		return err
+	}
+	was := c.uses
+	if spec.GetFormer() != nil {
+		if was, err = all.connect(c, spec.GetFormer().GetConnections()); err != nil {
+			return err
+		}
+	}
+	for port, d := range c.uses {
+		all.watch(d, was[port])
+	}
+	return nil
 }
 
 func (c *component) adopt(spec *tuttiv1.State) error {
@@ -93,14 +115,25 @@ func (all components) startViews() []view {
 	return views
 }
 
-func (all components) checkStart() error {
-	views := all.startViews()
+func (all components) checkWhole(views []view) error {
 	for _, c := range all {
 		for _, d := range c.uses {
-			if !d.served(views) {
+			if !d.current(views).whole(views) {
 				return fmt.Errorf("the states break the invariant: %s is active and unserved", d)
 			}
 		}
 	}
 	return nil
+}
+
+// whole is checkWhole for a search, in which only what was broken at the start can be.
+func (all components) whole(views []view) bool {
+	for _, c := range all {
+		for _, d := range c.uses {
+			if d = d.current(views); d.mainstays != nil && !d.whole(views) {
+				return false
+			}
+		}
+	}
+	return true
 }

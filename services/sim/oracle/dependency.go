@@ -15,6 +15,11 @@ type dependency struct {
 	providers []provider
 	// parties holds the user and the providers, each once.
 	parties components
+
+	// former is the connection that the port has until it has let go, if it keeps none of its providers.
+	former *dependency
+	// mainstays is set where it is unserved at the start: the user's port, and those that serve it then.
+	mainstays []provider
 }
 
 type provider struct {
@@ -27,52 +32,86 @@ func (d *dependency) String() string {
 	return d.user.name + "." + d.user.ports[d.port]
 }
 
-// served reports whether the invariant holds for this port, given every component's view.
+// served reports whether the invariant holds for this port, given every component's view, or is
+// no more broken than it was at the start.
 func (d *dependency) served(views []view) bool {
-	mine := views[d.user.index].versionsOf(d.port)
-	if mine == 0 {
-		return true
+	d = d.current(views)
+	touched := func(p provider) bool { return views[p.component].touched.has(p.port) }
+	return d.whole(views) || d.mainstays != nil && !slices.ContainsFunc(d.mainstays, touched)
+}
+
+func (d *dependency) current(views []view) *dependency {
+	if d.former != nil && !views[d.user.index].lapsed.has(d.port) {
+		return d.former
 	}
-	serving := 0
+	return d
+}
+
+func (d *dependency) whole(views []view) bool {
+	return !views[d.user.index].active.has(d.port) || len(d.serving(views)) >= d.atLeast
+}
+
+func (d *dependency) serving(views []view) (serving []provider) {
 	for _, p := range d.providers {
 		theirs := views[p.component].versionsOf(p.port)
 		serves := theirs != 0
-		for version := range mine.members() {
+		for version := range views[d.user.index].versionsOf(d.port).members() {
 			serves = serves && p.accepted[version].covers(theirs)
 		}
 		if serves {
-			serving++
+			serving = append(serving, p)
 		}
 	}
-	return serving >= d.atLeast
+	return serving
 }
 
-func (all components) connect(user *component, connections []*tuttiv1.Connection) error {
+// connect returns a dependency for each of a component's use ports.
+func (all components) connect(user *component, connections []*tuttiv1.Connection) (uses []*dependency, err error) {
 	for port := range user.usePorts() {
 		// Until it is connected, a port asks for one provider out of none.
-		d := &dependency{user: user, port: port, atLeast: 1}
-		d.involve(user, port)
-		user.uses = append(user.uses, d)
+		uses = append(uses, &dependency{user: user, port: port, atLeast: 1})
 	}
 	for _, connection := range connections {
 		port, err := indexOf("use port", connection.GetPort(), user.usePorts())
 		if err != nil {
-			return err
+			return nil, err
 		}
-		d := user.uses[port]
+		d := uses[port]
 		if len(d.providers) > 0 {
-			return fmt.Errorf("%s is connected twice", d)
+			return nil, fmt.Errorf("%s is connected twice", d)
 		}
 		for _, ref := range connection.GetProviders() {
 			if err := all.addProvider(d, ref); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		if d.atLeast = int(connection.GetAtLeast()); d.atLeast < 1 || d.atLeast > len(d.providers) {
-			return fmt.Errorf("%s asks for %d of %d providers", d, d.atLeast, len(d.providers))
+			return nil, fmt.Errorf("%s asks for %d of %d providers", d, d.atLeast, len(d.providers))
 		}
 	}
-	return nil
+	return uses, nil
+}
+
+// watch involves all that a dependency reads. Was is the connection that its port had before an edit.
+func (all components) watch(d, was *dependency) {
+	views, own := all.startViews(), provider{component: d.user.index, port: d.port}
+	first, remembered := d, []provider{}
+	if len(was.providers) > 0 && !slices.ContainsFunc(was.providers, d.lists) && views[d.user.index].active.has(d.port) {
+		d.former, first, remembered = was, was, append(remembered, own)
+	}
+	if !first.whole(views) {
+		first.mainstays = slices.Concat(first.serving(views), was.serving(views), []provider{own})
+	}
+	for _, p := range append(remembered, first.mainstays...) {
+		all[p.component].start.remembered |= only(p.port)
+	}
+	for _, p := range slices.Concat([]provider{own}, d.providers, was.providers) {
+		d.involve(all[p.component], p.port)
+	}
+}
+
+func (d *dependency) lists(p provider) bool {
+	return slices.ContainsFunc(d.providers, func(own provider) bool { return own.component == p.component && own.port == p.port })
 }
 
 func (all components) addProvider(d *dependency, ref *tuttiv1.PortRef) error {
@@ -93,7 +132,6 @@ func (all components) addProvider(d *dependency, ref *tuttiv1.PortRef) error {
 		}
 	}
 	d.providers = append(d.providers, p)
-	d.involve(c, p.port)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package oracle
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -52,6 +53,25 @@ func newGoal(c *component, written *tuttiv1.Goal) (goal, error) {
 	}
 	g.spec.Id = c.name + ":" + what
 	return g, nil
+}
+
+// editGoals lists the edits that demand something: a removal, and a port that has to let go.
+func (all components) editGoals() (goals []goal) {
+	for _, c := range all {
+		if c.departed {
+			used := slices.ContainsFunc(c.involved, func(d *dependency) bool {
+				return !d.user.departed && slices.ContainsFunc(d.providers, func(p provider) bool { return p.component == c.index })
+			})
+			goals = append(goals, goal{component: c, spec: &tuttiv1.Goal{Id: c.name + ":removed"}, metBy: func(s state) bool { return !used && s.place() == c.initial }})
+		}
+		for _, d := range c.uses {
+			if d.former != nil {
+				id := c.name + ":connect." + c.ports[d.port]
+				goals = append(goals, goal{component: c, spec: &tuttiv1.Goal{Id: id}, metBy: func(s state) bool { return s.lapsed.has(d.port) }})
+			}
+		}
+	}
+	return goals
 }
 
 func (g *goal) askOfPort(want *tuttiv1.PortGoal) error {

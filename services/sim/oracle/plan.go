@@ -147,7 +147,8 @@ func (p *PlanChecker) checkExecutions(steps [][]step, o *order) (Score, error) {
 				for i, party := range d.parties {
 					views[party.index] = scenes[i].state.view
 				}
-				if !d.served(views) {
+				ended := !slices.ContainsFunc(scenes, func(s *scene) bool { return len(s.cues) > 0 })
+				if !d.served(views) || ended && !d.current(views).whole(views) {
 					return fmt.Errorf("%s is active and unserved", d)
 				}
 				return nil

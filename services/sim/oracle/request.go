@@ -48,6 +48,7 @@ func newRequest(all components, documents map[string][]*tuttiv1.GoalDocument) (r
 			r.goals = append(r.goals, goals...)
 		}
 	}
+	r.goals = append(r.goals, all.editGoals()...)
 	// A goal that is asked for twice counts once, at its highest priority.
 	slices.SortFunc(r.goals, func(a, b goal) int {
 		return cmp.Or(cmp.Compare(a.id(), b.id()), cmp.Compare(b.spec.GetPriority(), a.spec.GetPriority()))
@@ -110,6 +111,9 @@ func (own scope) expand(written []*tuttiv1.Goal) ([]goal, error) {
 			specs, into := []*tuttiv1.Goal{spec}, &named
 			if spec.GetComponent() == "" {
 				specs, into = instances(spec, c), &broad
+			}
+			if spec.GetComponent() == "" && c.departed {
+				continue
 			}
 			for _, instance := range specs {
 				g, err := newGoal(c, instance)

@@ -30,7 +30,7 @@ func (r request) sideEffects(c *component, end state) Score {
 	var placeAsked, versionAsked bool
 	for _, g := range r.goals {
 		if g.component == c {
-			placeAsked = placeAsked || g.spec.GetStatus() != "" || g.spec.GetPort() != nil
+			placeAsked = placeAsked || g.spec.GetStatus() != "" || g.spec.GetPort() != nil || c.departed
 			versionAsked = versionAsked || g.spec.GetVersion() != ""
 		}
 	}

@@ -94,7 +94,9 @@ func (p *product) visit(global int, work time.Duration) {
 		p.nodes[i] = global / p.weights[i] % len(g)
 		p.views[i] = g[p.nodes[i]].view
 	}
-	p.recordEndings(0, ending{score: Score{Work: work}})
+	if p.components.whole(p.views) {
+		p.recordEndings(0, ending{score: Score{Work: work}})
+	}
 	for i, g := range p.graphs {
 		here := &g[p.nodes[i]]
 		for _, m := range here.moves {

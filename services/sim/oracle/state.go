@@ -28,6 +28,9 @@ type view struct {
 	// The mixed ports count as the previous version too.
 	mixed    set
 	previous int
+	// Of the remembered ports, lapsed holds those that have been inactive, and touched also those
+	// that have been at another version.
+	remembered, lapsed, touched set
 }
 
 // change is an event, and the state after it.
@@ -62,6 +65,7 @@ func (l *lifecycle) resting(place, version int) state {
 func (l *lifecycle) begin(s state, r *run, version int) change {
 	if version != s.version {
 		s.mixed, s.previous, s.version = s.active, s.version, version
+		s.touched = s.remembered
 	}
 	s.run, s.places, s.waiting = r, 0, r.out[r.start]
 	s.moved = true
@@ -118,6 +122,8 @@ func (l *lifecycle) updatePorts(s state) state {
 	}
 	s.interrupted |= s.active &^ active
 	s.active = active
+	s.lapsed |= s.remembered &^ active
+	s.touched |= s.lapsed
 	if s.mixed &= active; s.mixed == 0 {
 		s.previous = 0
 	}

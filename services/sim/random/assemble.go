@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 // assemble returns what each site knows, by site.
@@ -22,12 +23,9 @@ func assemble(members []*member) []*tuttiv1.Assembly {
 		}
 	}
 	for _, m := range members {
-		for _, connection := range m.spec.GetConnections() {
-			for _, provider := range connection.GetProviders() {
-				if site := siteOf(provider.GetComponent()); site != m.site {
-					user := &tuttiv1.PortRef{Component: m.spec.GetName(), Port: connection.GetPort()}
-					bySite[site].Inbound = append(bySite[site].Inbound, &tuttiv1.Link{User: user, Provider: provider})
-				}
+		for _, link := range model.Providers(m.spec) {
+			if site := siteOf(link.Provider.Component); site != m.site {
+				bySite[site].Inbound = append(bySite[site].Inbound, link.Proto())
 			}
 		}
 	}
