@@ -73,11 +73,14 @@ func (a attempt) isEmpty() bool { return len(a.arguments()) == 0 && a.work.GetAn
 type published = map[string]map[string]string
 
 func (a attempt) run(ctx context.Context, environment *values.Environment, log *logs.Log) (published, error) {
+	inherited, err := a.withheld.inherited(ctx, a.Action)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := a.limit(ctx, time.Now())
 	defer cancel()
 	var session *remote.Session
 	if a.Host != nil && !a.work.GetLocal() {
-		var err error
 		if session, err = a.hosts.Open(ctx, a.Host); err != nil {
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
@@ -92,7 +95,7 @@ func (a attempt) run(ctx context.Context, environment *values.Environment, log *
 	}
 	output := environment.Secrets.Masker(log)
 	defer output.Flush()
-	command.Stdout = output
+	command.Stdout, command.Env = output, append(inherited, command.Env...)
 	err = process.Run(ctx, command, a.path(runFile), a.grace)
 	if err != nil && ctx.Err() != nil {
 		return nil, a.endedEarly(ctx)
@@ -108,7 +111,7 @@ func (a attempt) makeFolder(log string) error {
 	return os.WriteFile(a.path(outputFile), nil, 0o600)
 }
 
-// command has a session where the work is for a host.
+// command has a session where the work is for a host. Its Env has only what isn't inherited.
 func (a attempt) command(environment *values.Environment, session *remote.Session) (command *exec.Cmd, err error) {
 	switch arguments := a.arguments(); {
 	case a.work.GetAnsible() != nil:
@@ -125,9 +128,8 @@ func (a attempt) command(environment *values.Environment, session *remote.Sessio
 	default:
 		command = exec.Command(arguments[0], arguments[1:]...)
 	}
-	own := command.Env
-	command.Dir, command.Env = a.Directory, nil
-	command.Env = slices.Concat(values.Inherit(command.Environ()), own, environment.Variables, []string{"TUTTI_OUTPUT=" + a.path(outputFile)})
+	command.Dir = a.Directory
+	command.Env = slices.Concat(command.Env, environment.Variables, []string{"PWD=" + a.Directory, "TUTTI_OUTPUT=" + a.path(outputFile)})
 	return command, nil
 }
 

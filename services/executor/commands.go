@@ -24,9 +24,10 @@ type Commands struct {
 	// Logs has what they print.
 	Logs *logs.Book
 
-	runs  string
-	grace time.Duration
-	hosts remote.Pool
+	runs     string
+	grace    time.Duration
+	hosts    remote.Pool
+	withheld withheld
 }
 
 // NewCommands keeps its files in a folder, which it makes when it is needed: the logs, and those by
@@ -37,8 +38,11 @@ func NewCommands(dir string, grace time.Duration) *Commands {
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}
-	return &Commands{Logs: logs.NewBook(filepath.Join(dir, "logs"), logs.Standard), runs: filepath.Join(dir, "runs"), grace: grace}
+	return &Commands{Logs: LogsIn(dir), runs: filepath.Join(dir, "runs"), grace: grace}
 }
+
+// LogsIn returns the logs of the Commands that have this folder.
+func LogsIn(dir string) *logs.Book { return logs.NewBook(filepath.Join(dir, "logs"), logs.Standard) }
 
 // Close ends the connections to hosts. Nothing may be running.
 func (c *Commands) Close() { c.hosts.Close() }

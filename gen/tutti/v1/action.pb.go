@@ -238,7 +238,7 @@ type Host struct {
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	User    string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	Port    uint32 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
-	// The absolute paths, on the executor's machine, of a private key and of a known_hosts file.
+	// A private key and a known_hosts file on the executor's machine. Each path is absolute, or begins with `~/`.
 	Key        string `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
 	KnownHosts string `protobuf:"bytes,5,opt,name=known_hosts,json=knownHosts,proto3" json:"known_hosts,omitempty"`
 	// Where commands start on the host. The user's home when empty.

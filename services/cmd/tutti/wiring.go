@@ -100,6 +100,9 @@ func (h *host) start(w siteWiring) {
 			server := executor.New(executor.Config{
 				Site: w.name, Store: toStore, Peer: toPeer, Run: h.run, Slots: h.slots, Tracer: h.tracer, Meter: h.meter, Now: time.Now,
 			})
+			if commands, runs := h.run.(*executor.Commands); runs {
+				commands.Withhold(toStore)
+			}
 			h.executors = append(h.executors, server)
 			tuttiv1.RegisterExecutorServiceServer(w.server, server)
 		case storeService:

@@ -107,11 +107,9 @@ func (e *Environment) set(name, value, meaning string) error {
 // Has reports whether a variable of a value is set.
 func (e *Environment) Has(name string) bool { return e.meanings[name] != "" }
 
-// Inherit returns the variables of a process without the values of any action that has started it.
-func Inherit(variables []string) []string {
-	return slices.DeleteFunc(slices.Clone(variables), func(v string) bool {
-		return strings.HasPrefix(v, ParamPrefix) || strings.HasPrefix(v, FormerPrefix) || strings.HasPrefix(v, usePrefix)
-	})
+// IsValue reports whether a variable is one that only Resolve may set.
+func IsValue(name string) bool {
+	return strings.HasPrefix(name, ParamPrefix) || strings.HasPrefix(name, FormerPrefix) || strings.HasPrefix(name, usePrefix)
 }
 
 // IsSecret reports whether a value only says where its text is.

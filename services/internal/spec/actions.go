@@ -6,7 +6,35 @@ import (
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
+// readAction reads a `run`.
 func readAction(n node) *tuttiv1.Action {
+	if !n.is(yaml.MappingNode) {
+		return readCommand(n)
+	}
+	f := n.fields(n.label, "local", "playbook", "role", "tags", "inventory")
+	if !f.has("local") {
+		return &tuttiv1.Action{Kind: &tuttiv1.Action_Ansible{Ansible: readAnsible(f)}}
+	}
+	if len(f.byKey) > 1 {
+		n.report("local takes a command, and goes with no other key")
+	}
+	action := readCommand(f.get("local"))
+	if action != nil {
+		action.Local = true
+	}
+	return action
+}
+
+// readCheck refuses a playbook, whose status can't tell work that isn't done from a task that is broken.
+func readCheck(n node) *tuttiv1.Action {
+	check := readAction(n)
+	if check.GetAnsible().GetWhat() != nil {
+		n.report("check must be a command, not a playbook or a role")
+	}
+	return check
+}
+
+func readCommand(n node) *tuttiv1.Action {
 	switch {
 	case n.empty():
 		return nil
@@ -30,9 +58,25 @@ func readAction(n node) *tuttiv1.Action {
 	return &tuttiv1.Action{Kind: &tuttiv1.Action_Exec{Exec: &tuttiv1.Action_Arguments{Values: arguments}}}
 }
 
-func readHost(n node) *tuttiv1.Host {
-	if address, ok := n.text(); ok {
-		return &tuttiv1.Host{Address: address}
+func readAnsible(f fields) *tuttiv1.Ansible {
+	work := &tuttiv1.Ansible{}
+	work.Inventory, _ = f.get("inventory").text()
+	for _, item := range f.get("tags").items() {
+		if tag, ok := item.text(); ok {
+			work.Tags = append(work.Tags, tag)
+		}
 	}
-	return nil
+	playbook, _ := f.get("playbook").text()
+	role, _ := f.get("role").text()
+	switch {
+	case f.has("playbook") && f.has("role"):
+		f.owner.report("%s takes a playbook or a role, not both", f.what)
+	case f.has("playbook"):
+		work.What = &tuttiv1.Ansible_Playbook{Playbook: playbook}
+	case f.has("role"):
+		work.What = &tuttiv1.Ansible_Role{Role: role}
+	default:
+		f.owner.report(`%s must be a command, a list of arguments, or a mapping with "playbook", "role" or "local"`, f.what)
+	}
+	return work
 }

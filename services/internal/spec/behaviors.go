@@ -43,7 +43,7 @@ func (t *lifeCycle) readTransition(e entry) *tuttiv1.Transition {
 		Needs:      t.uses.some(f.get("needs")),
 		Takes:      f.get("takes").duration(0),
 		Action:     readAction(f.get("run")),
-		Check:      readAction(f.get("check")),
+		Check:      readCheck(f.get("check")),
 		Idempotent: f.get("idempotent").boolean(),
 		Timeout:    f.get("timeout").duration(time.Millisecond),
 		Retries:    uint32(retries),
