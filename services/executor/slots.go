@@ -78,7 +78,8 @@ func (s *Slots) claim(ctx context.Context, o owner, wake func()) *claim {
 	defer s.mu.Unlock()
 	if i := slices.IndexFunc(s.claims, func(kept *claim) bool { return kept.owner == o && kept.lapse != nil }); i >= 0 {
 		s.claims[i].lapse.Stop()
-		c.held, s.claims = s.claims[i].held, slices.Delete(s.claims, i, i+1)
+		c.held = s.claims[i].held
+		s.claims = slices.Delete(s.claims, i, i+1)
 	}
 	s.claims = append(s.claims, c)
 	return c
