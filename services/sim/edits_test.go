@@ -97,3 +97,13 @@ func TestWaitingForValuesKeepsPlansSafe(t *testing.T) {
 		t.Error("no system had a plan")
 	}
 }
+
+func TestABrokenLinkThatOpensLateIsAConflict(t *testing.T) {
+	t.Parallel()
+	const seed = 1973
+	system := random.Edited(random.Shake, seed)
+	random.WithValues(system, seed)
+	if _, response := plan(t, system, sim.Faults{}); response.GetConflict() == nil {
+		t.Errorf("the answer is %v", response)
+	}
+}

@@ -36,7 +36,8 @@ func (t *trial) next(limit int) (s strategy, changed bool) {
 	}
 	s.knots, changed = grow(s.knots, troubles, t.borders, limit)
 	s.curious = distinct(s.curious, slices.Concat(s.knots...))
-	return s, changed
+	// Where the invariant is broken, a link that was opened late may be all that a refusal rests on.
+	return s, changed || len(s.curious) > len(t.strategy.curious)
 }
 
 // withdraw lets one component stop for each refusal that rests on any keeping running. It takes

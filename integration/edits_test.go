@@ -1,0 +1,293 @@
+package integration
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// editedSystem is the sites data and web of testdata/edits, in one process or served.
+type editedSystem struct {
+	t    *testing.T
+	dir  string
+	mesh *servedMesh
+}
+
+const (
+	oneDatabase = "db: {type: database}"
+	oneShop     = "shop: {type: shop, connect: {sql: data/db.sql}}"
+)
+
+// inBothModes runs a scenario from the point where these components have been deployed.
+func inBothModes(t *testing.T, data, web string, scenario func(*testing.T, *editedSystem)) {
+	t.Helper()
+	t.Parallel()
+	for _, mode := range []string{"one process", "served"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			s := &editedSystem{t: t, dir: t.TempDir()}
+			if err := os.CopyFS(s.dir, os.DirFS("testdata/edits")); err != nil {
+				t.Fatal(err)
+			}
+			s.declare("data", data)
+			s.declare("web", web)
+			if mode == "served" {
+				s.mesh = newServedMesh(t, s.dir, plainTCP)
+				for _, site := range []*servedSite{s.mesh.add("data", "web"), s.mesh.add("web", "data")} {
+					site.paths = append(site.paths, "types.yaml")
+				}
+				s.mesh.start()
+			}
+			s.apply("web", 0, "components: [{forall: running}]")
+			s.actions()
+			scenario(t, s)
+		})
+	}
+}
+
+func (s *editedSystem) put(name, text string) {
+	s.t.Helper()
+	if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// declare rewrites a site's file. A served site reads it by starting again.
+func (s *editedSystem) declare(site string, components ...string) {
+	s.t.Helper()
+	s.put(site+".yaml", "sites: {"+site+": {components: {"+strings.Join(components, ", ")+"}}}\n")
+	if s.mesh != nil {
+		s.mesh.site(site).process("planner").terminate()
+		s.mesh.start()
+	}
+}
+
+// run runs a command as a site's team. Those that plan take the files, where nothing is served.
+func (s *editedSystem) run(site string, wantCode int, args ...string) result {
+	s.t.Helper()
+	if s.mesh != nil {
+		return s.mesh.site(site).run(wantCode, args...)
+	}
+	if args[0] == "plan" || args[0] == "apply" {
+		args = append(args, "types.yaml", "data.yaml", "web.yaml")
+	}
+	return run(s.t, command(s.t, s.dir, args...), wantCode)
+}
+
+type editedAnswer struct {
+	Edits    []struct{ Kind, Component, Name string }
+	Conflict struct{ Goals []string }
+	Repairs  []struct{ Drop []string }
+}
+
+func (s *editedSystem) apply(site string, wantCode int, goals string, flags ...string) editedAnswer {
+	s.t.Helper()
+	s.put("goals.yaml", "{site: "+site+", "+goals+"}\n")
+	return decode[editedAnswer](s.t, s.run(site, wantCode, append([]string{"apply", "--goals", "goals.yaml", "--yes", "--output", "json"}, flags...)...))
+}
+
+// actions takes those that have run since it was last called.
+func (s *editedSystem) actions() []string {
+	log, _ := os.ReadFile(filepath.Join(s.dir, "actions.log")) // There is none before the first.
+	s.put("actions.log", "")
+	return strings.FieldsFunc(string(log), func(r rune) bool { return r == '\n' })
+}
+
+// ran checks the actions since then, of which each chain has to be in its order.
+func (s *editedSystem) ran(chains ...[]string) {
+	s.t.Helper()
+	got := s.actions()
+	want := slices.Compact(slices.Sorted(slices.Values(slices.Concat(chains...))))
+	ordered := slices.Equal(slices.Sorted(slices.Values(got)), want)
+	for _, chain := range chains {
+		ordered = ordered && slices.IsSortedFunc(chain, func(a, b string) int { return slices.Index(got, a) - slices.Index(got, b) })
+	}
+	if !ordered {
+		s.t.Fatalf("the actions were %q, want %q", got, chains)
+	}
+}
+
+// settled checks that a site has nothing left to do.
+func (s *editedSystem) settled(sites ...string) {
+	s.t.Helper()
+	for _, site := range sites {
+		if answer := s.apply(site, 0, ""); len(answer.Edits) > 0 {
+			s.t.Fatalf("site %s still has the edits %v", site, answer.Edits)
+		}
+	}
+	s.ran()
+}
+
+func (s *editedSystem) places(site string) map[string]string {
+	s.t.Helper()
+	places := map[string]string{}
+	status := decode[struct {
+		Components map[string]struct{ Place string }
+	}](s.t, s.run(site, 0, "status", "--output", "json"))
+	for name, c := range status.Components {
+		places[name] = c.Place
+	}
+	return places
+}
+
+func (a editedAnswer) has(t *testing.T, edits ...string) {
+	t.Helper()
+	var got []string
+	for _, e := range a.Edits {
+		got = append(got, strings.TrimSpace(e.Kind+" "+e.Component+" "+e.Name))
+	}
+	for _, edit := range edits {
+		if !slices.Contains(got, edit) {
+			t.Errorf("the edits %q lack %q", got, edit)
+		}
+	}
+}
+
+func (a editedAnswer) collides(t *testing.T, goals ...string) {
+	t.Helper()
+	if !slices.Equal(a.Conflict.Goals, goals) {
+		t.Fatalf("the conflict is %q, want %q", a.Conflict.Goals, goals)
+	}
+}
+
+func TestANewParamReachesEverythingAffected(t *testing.T) {
+	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+		s.settled("data", "web")
+		s.declare("data", "db: {type: database, params: {port: 6000}}")
+		s.apply("data", 0, "").has(t, "param data/db port", "values web/shop sql")
+		s.ran([]string{"db reload", "shop reconnect db:6000"})
+		s.settled("data", "web")
+
+		// With no behavior for it, a param is only recorded.
+		s.declare("data", "db: {type: database, params: {port: 6000, motto: bye}}")
+		s.apply("data", 0, "").has(t, "param data/db motto")
+		s.ran()
+		s.settled("data")
+	})
+}
+
+func TestValuesThatNoPlanForesawAreTakenInByTheNext(t *testing.T) {
+	const pool = "a: {type: shop, connect: {sql: data/db.sql}}, b: {type: shop, connect: {sql: data/db.sql}}," +
+		"lb: {type: balancer, connect: {http: {to: [a.http, b.http], at_least: 1}}}"
+	inBothModes(t, oneDatabase, pool, func(t *testing.T, s *editedSystem) {
+		const restart = "behaviors: [{component: a, behavior: stop}]"
+		s.apply("web", 0, restart)
+		s.ran([]string{"a stop db:5432", "a start db:5432"})
+		s.settled("web")
+
+		s.put("suffix", "-moved")
+		s.apply("web", 0, restart)
+		s.actions()
+		s.apply("web", 0, "").has(t, "values web/lb http")
+		s.ran([]string{"lb reload a-moved b"})
+		s.settled("web")
+	})
+}
+
+func TestAUserLetsGoBeforeItMovesAndItsOldProviderIsRemoved(t *testing.T) {
+	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+		s.declare("data", "new: {type: database, params: {port: 7000}}")
+		s.apply("data", 3, "", "--allow", "db:remove").collides(t, "data/db:removed")
+
+		s.declare("web", "shop: {type: shop, connect: {sql: data/new.sql}}")
+		held := s.apply("web", 3, "ports: [{component: shop, port: http, status: uninterrupted}]", s.allowing("data/db:remove")...)
+		held.collides(t, "web/shop:connect.sql", "web/shop:port.http=uninterrupted")
+		if len(held.Repairs[0].Drop) != 1 {
+			t.Errorf("the first repair drops %q", held.Repairs[0].Drop)
+		}
+		if s.mesh != nil {
+			s.apply("web", 0, "").has(t, "connect web/shop sql")
+		}
+		s.apply("data", 3, "").collides(t, "data/db:removed")
+		s.apply("data", 0, "", "--allow", "db:remove").has(t, "remove data/db")
+		s.ran([]string{"shop stop db:5432", "db wipe"}, []string{"shop stop db:5432", "shop start new:7000"}, []string{"new install", "new start", "shop start new:7000"})
+		if place, kept := s.places("data")["data/db"]; kept {
+			t.Errorf("data/db is still there, in %s", place)
+		}
+		s.settled("data", "web")
+	})
+}
+
+// allowing gives a permission of another team, which only one process can.
+func (s *editedSystem) allowing(permission string) []string {
+	if s.mesh != nil {
+		return nil
+	}
+	return []string{"--allow", permission}
+}
+
+func TestAQuorumChangesItsMembersInPlace(t *testing.T) {
+	const shop = ": {type: shop, connect: {sql: data/db.sql}}"
+	inBothModes(t, oneDatabase, "a"+shop+", b"+shop+", lb: {type: balancer, connect: {http: {to: [a.http, b.http], at_least: 1}}}", func(t *testing.T, s *editedSystem) {
+		s.declare("web", "b"+shop, "c"+shop, "lb: {type: balancer, connect: {http: {to: [b.http, c.http], at_least: 1}}}")
+		s.apply("web", 0, "components: [{forall: running}]").has(t, "add web/c", "remove web/a", "connect web/lb http")
+		s.ran([]string{"c start db:5432", "lb reload b c", "a stop db:5432"})
+		s.settled("web")
+	})
+}
+
+func TestRenamingDestroysNothing(t *testing.T) {
+	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+		s.apply("data", 0, "components: [{component: db, status: running}]")
+		s.declare("data", "main: {type: database, renamed_from: db}")
+		s.declare("web", "store: {type: shop, renamed_from: shop, connect: {sql: data/main.sql}}")
+		s.apply("data", 0, "")
+		s.settled("data", "web")
+		s.declare("data", "main: {type: database}")
+		if goals := s.run("data", 0, "goals", "list").stdout; !strings.Contains(goals, "data/main:status=running") {
+			t.Errorf("the standing goals are\n%s", goals)
+		}
+		s.apply("data", 0, "behaviors: [{component: main, behavior: stop}]")
+		s.ran([]string{"store stop db:5432", "main stop", "main start", "store start main:5432"})
+	})
+}
+
+func TestATypeThatNoLongerFitsIsRefusedByName(t *testing.T) {
+	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+		types, err := os.ReadFile(filepath.Join(s.dir, "types.yaml"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.put("types.yaml", strings.ReplaceAll(string(types), "serving", "open"))
+		var refusal result
+		if s.mesh == nil {
+			refusal = s.run("web", 2, "apply", "--yes")
+		} else {
+			web := s.mesh.site("web").process("planner")
+			web.terminate()
+			refusal = run(t, command(t, s.dir, web.args()...), 2)
+		}
+		if !strings.Contains(refusal.stderr, `web/shop is in "serving"`) {
+			t.Errorf("it says %s", refusal.stderr)
+		}
+	})
+}
+
+func TestAPlanMendsWhatAPersonHasFoundBroken(t *testing.T) {
+	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+		s.run("data", 0, "resolve", "data/db", "--at", "stopped")
+		s.apply("data", 0, "").has(t, "mend data/db")
+		s.ran([]string{"db start", "shop reconnect db:5432"})
+		s.settled("data", "web")
+	})
+}
+
+func TestAnAbandonedEditStaysPending(t *testing.T) {
+	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+		s.declare("data", "db: {type: database, params: {port: 6000}}")
+		s.put("fail-db-reload", "")
+		s.apply("data", 1, "")
+		s.run("data", 0, "resolve", "data/db", "--at", "running")
+		eventually(t, "the change has ended everywhere", func(context.Context) bool {
+			return !strings.Contains(s.run("web", 0, "status").stdout, "nfinished")
+		})
+		if err := os.Remove(filepath.Join(s.dir, "fail-db-reload")); err != nil {
+			t.Fatal(err)
+		}
+		s.apply("data", 0, "").has(t, "param data/db port")
+		s.ran([]string{"db reload", "shop reconnect db:6000"})
+	})
+}
