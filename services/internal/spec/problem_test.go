@@ -43,7 +43,7 @@ func TestSlipsInASystem(t *testing.T) {
 		{"takes: 1m30s", "colour: red", `12:64: transition install has the unknown key "colour" (choose from backoff, check, from, idempotent, needs, publishes, retries, run, takes, timeout, to)`},
 		{"[./db.sh, '', 010]", "[]", `13:41: run needs a program as its first item`},
 		{"[./db.sh, '', 010]", "[./db.sh, [x]]", `13:51: an argument must be a single value, not a list`},
-		{"takes: 1m30s", "check: {}", `12:71: check must be a command or a list of arguments, not a mapping`},
+		{"takes: 1m30s", "check: {}", `12:71: check must be a command, a list of arguments, or a mapping with "playbook", "role" or "local"`},
 		{"takes: 1m30s", "idempotent: yes", `12:76: idempotent cannot be "yes" (choose from false, true)`},
 		{"swap: {from: up, to: up}", "swap: up", `15:15: transition swap must be a mapping, not "up"`},
 		{
