@@ -1,0 +1,121 @@
+package assign
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// DrawCount is how many equally likely cases stand for all that can happen to the pipeline. Every
+// variable has a value in each, so sums, maxima and bounds that fail together need no further theory.
+const DrawCount = 1000
+
+// Draws is a variable's value in each case. Its zero value is the constant 0.
+type Draws struct {
+	// values is nil for a constant.
+	values      []float64
+	least, most float64
+}
+
+// Constant is the same in every case.
+func Constant(value float64) Draws { return Draws{nil, value, value} }
+
+// NewDraws keeps DrawCount values.
+func NewDraws(values []float64) Draws {
+	d := Draws{values, values[0], values[0]}
+	for _, value := range values {
+		if value < d.least {
+			d.least = value
+		} else if value > d.most {
+			d.most = value
+		}
+	}
+	return d
+}
+
+func (d Draws) at(i int) float64 {
+	if d.values == nil {
+		return d.least
+	}
+	return d.values[i]
+}
+
+// Mean is the expected value.
+func (d Draws) Mean() float64 {
+	if d.least == d.most {
+		return d.least
+	}
+	sum := 0.0
+	for _, value := range d.values {
+		sum += value
+	}
+	return sum / DrawCount
+}
+
+// lower takes the values down to those of other draws with a shift, wherever those are less.
+func lower(values []float64, d Draws, shift float64) {
+	for i := range values {
+		if value := d.at(i) + shift; value < values[i] {
+			values[i] = value
+		}
+	}
+}
+
+// Cases is a set of draws.
+type Cases [(DrawCount + 63) / 64]uint64
+
+var allCases = func() (all Cases) {
+	for i := range DrawCount {
+		all[i/64] |= 1 << (i % 64)
+	}
+	return all
+}()
+
+// Or is the union.
+func (c Cases) Or(other Cases) Cases {
+	for i := range c {
+		c[i] |= other[i]
+	}
+	return c
+}
+
+// And is the intersection.
+func (c Cases) And(other Cases) Cases {
+	for i := range c {
+		c[i] &= other[i]
+	}
+	return c
+}
+
+func (c *Cases) count() float64 {
+	count := 0
+	for _, word := range c {
+		count += bits.OnesCount64(word)
+	}
+	return float64(count)
+}
+
+// Fulfilment is the chance of what fails in just these cases.
+func (c Cases) Fulfilment() float64 { return (DrawCount - c.count()) / DrawCount }
+
+// settled returns the cases in which a bound fails, if the range of its variable is enough to tell.
+func (b *Bound) settled(least, most, limit float64) (Cases, bool) {
+	first, last := b.Holds(least, limit), b.Holds(most, limit)
+	if !first && !last {
+		return allCases, true
+	}
+	return Cases{}, first == last
+}
+
+func (b *Bound) failures(d Draws, shift, limit float64) Cases {
+	failed, ok := b.settled(d.least+shift, d.most+shift, limit)
+	if !ok {
+		for i, value := range d.values {
+			if !b.Holds(value+shift, limit) {
+				failed[i/64] |= 1 << (i % 64)
+			}
+		}
+	}
+	return failed
+}
+
+func filled(value float64) []float64 { return slices.Repeat([]float64{value}, DrawCount) }

@@ -1,0 +1,112 @@
+// Package placer serves PlacerService, as a shell around the pipeline package.
+package placer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/placer/pipeline"
+	"github.com/tutti-mesh/tutti/services/placer/table"
+)
+
+// maxCells bounds the metrics of one question, which are all held in memory.
+const maxCells = 50_000_000
+
+// Config is what a placer is made of.
+type Config struct {
+	Now func() time.Time
+}
+
+// Server is a placer. It keeps no state.
+type Server struct {
+	tuttiv1.UnimplementedPlacerServiceServer
+	config Config
+	// turn has questions answered one at a time, as each may take much memory and a whole core.
+	turn chan struct{}
+}
+
+// New returns a placer.
+func New(config Config) *Server { return &Server{config: config, turn: make(chan struct{}, 1)} }
+
+// Place implements tuttiv1.PlacerServiceServer.
+func (s *Server) Place(stream tuttiv1.PlacerService_PlaceServer) error {
+	ctx := stream.Context()
+	first, err := stream.Recv()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if first.GetQuestion() == nil {
+		return status.Error(codes.InvalidArgument, "the first message must be the question")
+	}
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return statusOf(ctx.Err())
+	}
+	metrics, err := receiveMetrics(stream)
+	if err != nil {
+		return err
+	}
+	response, err := s.answer(ctx, first.GetQuestion(), metrics)
+	if err != nil {
+		return statusOf(err)
+	}
+	return stream.SendAndClose(response)
+}
+
+func receiveMetrics(stream tuttiv1.PlacerService_PlaceServer) (map[string]*table.Table, error) {
+	metrics, cells := map[string]*table.Table{}, 0
+	for {
+		request, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return metrics, nil
+		} else if err != nil {
+			return nil, err
+		}
+		batch := request.GetMetrics()
+		if batch == nil {
+			return nil, status.Error(codes.InvalidArgument, "only the first message may be a question")
+		}
+		if cells += len(batch.GetDevices()) * (1 + len(batch.GetColumns())); cells > maxCells {
+			return nil, status.Errorf(codes.InvalidArgument, "the metrics have more than the limit of %d cells", maxCells)
+		}
+		if metrics[batch.GetService()] == nil {
+			metrics[batch.GetService()] = &table.Table{}
+		}
+		if err := metrics[batch.GetService()].Add(batch); err != nil {
+			return nil, status.Errorf(codes.InvalidArgument, "in the metrics of service %s, %v", batch.GetService(), err)
+		}
+	}
+}
+
+func (s *Server) answer(ctx context.Context, question *tuttiv1.PlaceQuestion, metrics map[string]*table.Table) (*tuttiv1.PlaceResponse, error) {
+	model, err := pipeline.Learn(ctx, question.GetPipeline(), metrics)
+	if err != nil {
+		return nil, err
+	}
+	return model.Place(ctx, question, func() func() bool {
+		end := s.config.Now().Add(question.GetBudget().AsDuration())
+		return func() bool { return ctx.Err() != nil || s.config.Now().After(end) }
+	})
+}
+
+func statusOf(err error) error {
+	mistake, ok := errors.AsType[*pipeline.Mistake](err)
+	if !ok {
+		return status.FromContextError(err).Err()
+	}
+	invalid := status.New(codes.InvalidArgument, mistake.Message)
+	if mistake.Source != nil {
+		if invalid, err = invalid.WithDetails(mistake.Source); err != nil {
+			return err
+		}
+	}
+	return invalid.Err()
+}
