@@ -28,6 +28,8 @@ func TestExamples(t *testing.T) {
 		t.Fatal(err)
 	}
 	folders, _ := fs.Glob(examples, "*/*.yaml")
+	// Those are placement files, which place_test.go runs.
+	folders = slices.DeleteFunc(folders, func(file string) bool { return strings.HasPrefix(file, "smart-city/") })
 	for i, file := range folders {
 		folders[i] = filepath.Dir(file)
 	}

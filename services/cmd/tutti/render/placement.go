@@ -1,0 +1,264 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+var comparisons = map[tuttiv1.SloKind]string{
+	tuttiv1.SloKind_SLO_KIND_BELOW: "<", tuttiv1.SloKind_SLO_KIND_AT_MOST: "<=",
+	tuttiv1.SloKind_SLO_KIND_ABOVE: ">", tuttiv1.SloKind_SLO_KIND_AT_LEAST: ">=",
+}
+
+// Text is the same for a person.
+func (p Placement) Text() string {
+	placement := p.response.GetPlacement()
+	others, heading := p.response.GetRunnersUp(), "Runners-up"
+	if p.question.GetAll() {
+		others, heading = p.response.GetCandidates(), "Assignments that fit"
+	}
+	rows := convert(others, func(c *tuttiv1.PlacementCandidate) string { return candidateRow(placement, c) })
+	var greedy []string
+	if !p.question.GetGreedy() {
+		greedy = append(greedy, candidateRow(placement, p.response.GetGreedy()))
+	}
+	return paragraphs(
+		p.verdict(), table("  ", serviceRows(placement)), titled("SLOs", sloRows(placement)), titled("Why some are missed", missRows(placement)),
+		titled("Load", loadRows(placement)), titled(heading, rows), titled("Greedily, from the consumers up", greedy),
+		titled("Learned", learnedRows(p.response)),
+	)
+}
+
+func titled(heading string, rows []string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	return heading + ":\n" + table("  ", rows)
+}
+
+func (p Placement) verdict() string {
+	placement := p.response.GetPlacement()
+	if !p.Fits {
+		return p.overloadVerdict()
+	}
+	text := fmt.Sprintf("Placed %s: %s.\n", Count(len(placement.GetServices()), "service"), scoreText(summary(placement), ", "))
+	switch {
+	case p.Exact:
+		return text + "The joint search is complete, so no assignment does better.\n"
+	case p.question.GetGreedy():
+		text += "This is the greedy assignment. "
+	case p.question.GetAll():
+		text += "The search ran out of its --budget, so the list may lack some. "
+	default:
+		text += "The search ran out of its --budget. "
+	}
+	if p.Ceiling-totalFulfilment(summary(placement)) < 1e-6 {
+		return text + "No assignment has a higher fulfilment, but one may do better on the objectives.\n"
+	}
+	return text + fmt.Sprintf("Another may do better, though none has a fulfilment above %.3f.\n", p.Ceiling)
+}
+
+func (p Placement) overloadVerdict() string {
+	var short []string
+	for _, load := range p.response.GetPlacement().GetLoads() {
+		if load.GetShort() {
+			short = append(short, fmt.Sprintf("%s is short of %s: it needs %s, and has %s.",
+				load.GetHost(), load.GetResource(), estimateText(load.GetUsed(), amountText), amountText(load.GetCapacity())))
+		}
+	}
+	text := "Nothing fits. In the least overloaded assignment:\n"
+	switch {
+	case p.Exact:
+	case p.response.GetImpossible():
+		text = "Nothing fits. In the least overloaded assignment that was found:\n"
+	case p.question.GetGreedy():
+		text = "The greedy assignment doesn't fit, but the joint search may find one that does.\n"
+	default:
+		text = "The search ran out of its --budget before it found an assignment that fits. In the least overloaded so far:\n"
+	}
+	return text + table("  ", short)
+}
+
+func totalFulfilment(c *tuttiv1.PlacementCandidate) (total float64) {
+	for _, service := range slices.Sorted(maps.Keys(c.GetFulfilment())) {
+		total += c.GetFulfilment()[service]
+	}
+	return total
+}
+
+func scoreText(c *tuttiv1.PlacementCandidate, separator string) string {
+	text := fmt.Sprintf("fulfilment %.3f of %d", totalFulfilment(c), len(c.GetHosts()))
+	if len(c.GetExtrapolated()) > 0 {
+		text += " (extrapolated)"
+	}
+	for _, objective := range c.GetObjectives() {
+		text += separator + objective.GetName() + " " + amountText(objective.GetTotal())
+	}
+	return text
+}
+
+// candidateRow says how a candidate differs from the placement.
+func candidateRow(placement *tuttiv1.Placement, c *tuttiv1.PlacementCandidate) string {
+	var moves []string
+	for _, s := range placement.GetServices() {
+		if host := c.GetHosts()[s.GetName()]; host != s.GetHost() {
+			moves = append(moves, s.GetName()+" on "+host)
+		}
+	}
+	row := scoreText(c, "\t") + "\t" + cmp.Or(strings.Join(moves, ", "), "the same hosts")
+	if !c.GetFits() {
+		row += " (doesn't fit)"
+	}
+	return row
+}
+
+// amountText has three digits, or all that come before the point.
+func amountText(amount float64) string {
+	if amount == 0 || math.Abs(amount) >= 100 {
+		return strconv.FormatFloat(cmp.Or(amount, 0), 'f', 0, 64)
+	}
+	return strconv.FormatFloat(amount, 'g', 3, 64)
+}
+
+func chanceText(chance float64) string { return strconv.FormatFloat(chance, 'f', 3, 64) }
+
+func estimateText(e *tuttiv1.Estimate, format func(float64) string) string {
+	if !e.GetExtrapolated() {
+		return format(e.GetValue())
+	}
+	return fmt.Sprintf("%s (extrapolated: %s to %s)", format(e.GetValue()), format(e.GetLow()), format(e.GetHigh()))
+}
+
+func serviceRows(placement *tuttiv1.Placement) []string {
+	rows := []string{"SERVICE\tHOST\tFULFILMENT\tSETTINGS"}
+	for _, s := range placement.GetServices() {
+		settings := convert(slices.Sorted(maps.Keys(s.GetSettings())), func(name string) string { return name + "=" + s.GetSettings()[name] })
+		rows = append(rows, strings.Join([]string{
+			s.GetName(), s.GetHost(), estimateText(s.GetFulfilment(), chanceText), cmp.Or(strings.Join(settings, " "), "-"),
+		}, "\t"))
+	}
+	return rows
+}
+
+func boundText(f *tuttiv1.SloForecast) string {
+	limit := strconv.FormatFloat(f.GetLimit(), 'g', 6, 64)
+	return f.GetSlo().GetVariable() + " " + comparisons[f.GetSlo().GetKind()] + " " + limit
+}
+
+func sloRows(placement *tuttiv1.Placement) (rows []string) {
+	for _, s := range placement.GetServices() {
+		for _, f := range s.GetSlos() {
+			rows = append(rows, fmt.Sprintf("%s.%s\t%s\t%s", s.GetName(), f.GetSlo().GetName(), boundText(f), estimateText(f.GetFulfilment(), chanceText)))
+		}
+	}
+	return rows
+}
+
+func missRows(placement *tuttiv1.Placement) (rows []string) {
+	for _, s := range placement.GetServices() {
+		for _, f := range s.GetSlos() {
+			shares := convert(f.GetShares(), shareText)
+			if len(shares) == 0 {
+				continue
+			}
+			rows = append(rows, fmt.Sprintf("%s.%s is limited by %s.", s.GetName(), f.GetSlo().GetName(), shares[0]))
+			if len(shares) > 1 {
+				rows = append(rows, "  To that come "+strings.Join(shares[1:], ", ")+".")
+			}
+			if r := f.GetRemedy(); r != nil {
+				rows = append(rows, "  "+remedyText(r))
+			}
+		}
+	}
+	return rows
+}
+
+func shareText(s *tuttiv1.SloShare) string {
+	if s.GetVariable() == "" {
+		return fmt.Sprintf("the delay from %s to %s (%s)", s.GetFromHost(), s.GetHost(), amountText(s.GetMean()))
+	}
+	return fmt.Sprintf("%s of %s on %s (mean %s)", s.GetVariable(), s.GetService(), s.GetHost(), amountText(s.GetMean()))
+}
+
+func remedyText(r *tuttiv1.SloRemedy) string {
+	text := fmt.Sprintf("With %s on %s it would be %s", r.GetService(), r.GetHost(), estimateText(r.GetFulfilment(), chanceText))
+	if !r.GetFits() {
+		return text + ", but that doesn't fit."
+	}
+	return text + "."
+}
+
+// loadRows has a row for each host. Its loads come one after another, with the resources in one order.
+func loadRows(placement *tuttiv1.Placement) (rows []string) {
+	host := ""
+	for _, load := range placement.GetLoads() {
+		if load.GetHost() != host {
+			host, rows = load.GetHost(), append(rows, load.GetHost())
+		}
+		cell := load.GetResource() + " " + estimateText(load.GetUsed(), amountText)
+		if load.Capacity != nil {
+			cell += " of " + amountText(load.GetCapacity())
+		}
+		rows[len(rows)-1] += "\t" + cell
+	}
+	return rows
+}
+
+func learnedRows(response *tuttiv1.PlaceResponse) (rows []string) {
+	for _, n := range response.GetNetworks() {
+		row := fmt.Sprintf("%s, from %s", n.GetService(), Count(int(n.GetRows()), "row"))
+		if targets := variableNames(n, (*tuttiv1.LearnedVariable).GetTarget); targets != nil {
+			blanket := strings.Join(variableNames(n, (*tuttiv1.LearnedVariable).GetBlanket), ", ")
+			row += fmt.Sprintf(": the Markov blanket of %s is %s", strings.Join(targets, ", "), cmp.Or(blanket, "empty"))
+		}
+		rows = append(rows, row+".")
+	}
+	for _, l := range response.GetLinks() {
+		rows = append(rows, fmt.Sprintf("%s.%s is %s.%s (%s).", l.GetService(), l.GetVariable(), l.GetInput(), l.GetInputVariable(), linkText(l)))
+	}
+	return rows
+}
+
+func linkText(l *tuttiv1.VariableLink) string {
+	switch {
+	case l.Distance == nil:
+		return "by name"
+	case l.GetShift() == 0:
+		return fmt.Sprintf("distance %.3f", l.GetDistance())
+	}
+	return fmt.Sprintf("shifted by %s, distance %.3f", amountText(l.GetShift()), l.GetDistance())
+}
+
+// LearnedNetworks draws them in Graphviz's DOT, with the links between them.
+func LearnedNetworks(response *tuttiv1.PlaceResponse) string {
+	var b strings.Builder
+	node := func(service, variable string) string { return strconv.Quote(service + "." + variable) }
+	b.WriteString("digraph learned {\n  label=\"Double border: SLO variable. Filled: Markov blanket. Dashed: link.\"\n")
+	for _, n := range response.GetNetworks() {
+		fmt.Fprintf(&b, "  subgraph %q {\n    label=%q\n", "cluster_"+n.GetService(), n.GetService())
+		for _, v := range n.GetVariables() {
+			style := ""
+			if v.GetTarget() {
+				style = ", peripheries=2"
+			} else if v.GetBlanket() {
+				style = ", style=filled, fillcolor=lightblue"
+			}
+			fmt.Fprintf(&b, "    %s [label=%q%s]\n", node(n.GetService(), v.GetName()), v.GetName(), style)
+			for _, parent := range v.GetParents() {
+				fmt.Fprintf(&b, "    %s -> %s\n", node(n.GetService(), parent), node(n.GetService(), v.GetName()))
+			}
+		}
+		b.WriteString("  }\n")
+	}
+	for _, l := range response.GetLinks() {
+		fmt.Fprintf(&b, "  %s -> %s [style=dashed, label=%q]\n", node(l.GetInput(), l.GetInputVariable()), node(l.GetService(), l.GetVariable()), linkText(l))
+	}
+	return b.String() + "}\n"
+}

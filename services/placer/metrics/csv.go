@@ -1,0 +1,188 @@
+package metrics
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/spec"
+	"github.com/tutti-mesh/tutti/services/placer/table"
+)
+
+// maxProblems ends the reading of a file that is wrong all over.
+const maxProblems = 10
+
+// mayBeThousands matches a number such as 1,234, whose comma could mean either thing.
+var mayBeThousands = regexp.MustCompile(`^[-+]?[1-9]\d{0,2},\d{3}$`)
+
+type csvFile struct {
+	*spec.MetricsSource
+	reader *csv.Reader
+	header []string
+	// kept has the position of each of the batch's columns, and host that of the device, or -1.
+	kept     []int
+	host     int
+	problems []spec.Problem
+}
+
+func readCSV(source *spec.MetricsSource, b *batcher) error {
+	file, err := os.Open(source.CSV)
+	if err != nil {
+		return spec.ErrorAt(source.At, "%v", err)
+	}
+	defer file.Close()
+	text := bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), 64<<10)
+	f := &csvFile{MetricsSource: source, reader: csv.NewReader(text)}
+	f.reader.Comma, f.reader.FieldsPerRecord, f.reader.ReuseRecord = separator(text), -1, true
+	f.reader.TrimLeadingSpace = f.reader.Comma != '\t'
+	if record := f.next(); record != nil {
+		f.readHeader(record, b)
+	}
+	for sound := f.problems == nil; sound && len(f.problems) < maxProblems; {
+		record := f.next()
+		if record == nil {
+			break
+		}
+		if device := f.readRow(record, b); f.problems == nil {
+			if err := b.endRow(device); err != nil {
+				return err
+			}
+		}
+	}
+	if f.problems == nil && b.rows == 0 {
+		f.report(0, 0, "the file has no rows of metrics")
+	}
+	if f.problems != nil {
+		return &spec.Error{Problems: f.problems}
+	}
+	return nil
+}
+
+// separator is the one that is most common in the first line that isn't empty.
+func separator(text *bufio.Reader) rune {
+	start, _ := text.Peek(text.Size()) // An error shows again on reading.
+	line, _, _ := bytes.Cut(bytes.TrimLeft(start, " \r\n"), []byte("\n"))
+	return slices.MaxFunc([]rune{',', ';', '\t'}, func(a, b rune) int {
+		return bytes.Count(line, []byte{byte(a)}) - bytes.Count(line, []byte{byte(b)})
+	})
+}
+
+func (f *csvFile) report(row, column int, format string, args ...any) {
+	f.problems = append(f.problems, spec.Problem{File: f.CSV, Line: row, Column: column, Message: fmt.Sprintf(format, args...)})
+}
+
+// row is the line on which the latest record starts.
+func (f *csvFile) row() int {
+	line, _ := f.reader.FieldPos(0)
+	return line
+}
+
+// next returns the next record that isn't blank, with its cells trimmed, or nil at the end or a fault.
+func (f *csvFile) next() []string {
+	for {
+		record, err := f.reader.Read()
+		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
+			f.report(syntax.StartLine, len(record)+1, "row %d: %v", syntax.StartLine, syntax.Err)
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			f.report(0, 0, "%v", err)
+		}
+		if err != nil {
+			return nil
+		}
+		for i := range record {
+			record[i] = strings.TrimSpace(record[i])
+		}
+		if slices.ContainsFunc(record, isFilled) {
+			return record
+		}
+	}
+}
+
+func isFilled(cell string) bool { return cell != "" }
+
+func (f *csvFile) readHeader(record []string, b *batcher) {
+	f.header, f.host = slices.Clone(record), -1
+	if f.Device == "" {
+		if f.host = slices.Index(f.header, f.HostKey); f.host < 0 {
+			f.report(f.row(), 1, "the header has no column %q to say where each row was measured; name that column with host_column, "+
+				"or give the file's device (the first row has %.200q)", f.HostKey, strings.Join(f.header, ", "))
+			return
+		}
+	}
+	for i, name := range f.header {
+		switch {
+		// A column with no name is an index that a program added, or what a trailing separator leaves.
+		case name == "" || i == f.host || slices.Contains(f.Ignore, name):
+		case slices.Index(f.header, name) < i:
+			f.report(f.row(), i+1, "there are two columns %.60q", name)
+		case name == table.Device:
+			f.report(f.row(), i+1, "the name %q is kept for where a row was measured; list this column under ignore", name)
+		case len(f.kept) == table.MaxColumns-1:
+			f.report(f.row(), i+1, "there are more than the limit of %d columns; list some under ignore", table.MaxColumns)
+			return
+		default:
+			f.kept = append(f.kept, i)
+			b.addColumn(name)
+		}
+	}
+}
+
+// readRow appends a record's cells to the columns, and returns its device.
+func (f *csvFile) readRow(record []string, b *batcher) string {
+	if len(record) > len(f.header) && slices.ContainsFunc(record[len(f.header):], isFilled) {
+		f.report(f.row(), len(f.header)+1, "row %d has %d cells, and the header has %d", f.row(), len(record), len(f.header))
+		return ""
+	}
+	for i, position := range f.kept {
+		f.readCell(record, position, b.columns[i])
+	}
+	if f.host < 0 {
+		return f.Device
+	}
+	return f.cell(record, f.host)
+}
+
+func (f *csvFile) cell(record []string, position int) string {
+	if position >= len(record) || record[position] == "" {
+		f.reportCell(position, "the cell is empty")
+		return ""
+	}
+	return record[position]
+}
+
+func (f *csvFile) reportCell(position int, format string, args ...any) {
+	f.report(f.row(), position+1, "row %d, column %.60q: %s", f.row(), f.header[position], fmt.Sprintf(format, args...))
+}
+
+func (f *csvFile) readCell(record []string, position int, column *tuttiv1.MetricsColumn) {
+	cell := f.cell(record, position)
+	if slices.Contains(f.Labelled, column.GetName()) {
+		column.Labels = append(column.Labels, cell)
+		return
+	}
+	number, err := strconv.ParseFloat(cell, 64)
+	if err != nil && f.reader.Comma != ',' {
+		if mayBeThousands.MatchString(cell) {
+			f.reportCell(position, "the comma in %q could mark decimals or thousands; write a point for decimals, and nothing for thousands", cell)
+			return
+		}
+		number, err = strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
+	}
+	if cell != "" && (err != nil || math.IsNaN(number) || math.IsInf(number, 0)) {
+		f.reportCell(position, "%.60q is not a number; correct it, or list the column under ignore", cell)
+	}
+	column.Numbers = append(column.Numbers, number)
+}

@@ -1,0 +1,108 @@
+package metrics
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/api"
+	prometheus "github.com/prometheus/client_golang/api/prometheus/v1"
+	"github.com/prometheus/common/model"
+
+	"github.com/tutti-mesh/tutti/services/internal/spec"
+)
+
+const (
+	// pageSteps is under the 11,000 points that Prometheus gives of one series at a time.
+	pageSteps    = 10_000
+	queryTimeout = 2 * time.Minute
+)
+
+// moment is a row's key.
+type moment struct {
+	device string
+	time   model.Time
+}
+
+// readPrometheus makes a row of each device and step at which every query has a number.
+func readPrometheus(ctx context.Context, source *spec.MetricsSource, now time.Time, b *batcher) error {
+	q := source.Prometheus
+	client, err := api.NewClient(api.Config{Address: q.URL.String()})
+	if err != nil {
+		return err
+	}
+	for _, column := range q.Columns {
+		b.addColumn(column.Name)
+	}
+	end := cmp.Or(q.End, now.Truncate(time.Second))
+	for start := end.Add(-q.Last); !start.After(end); {
+		page := prometheus.Range{Start: start, End: start.Add(min(end.Sub(start)/q.Step, pageSteps-1) * q.Step), Step: q.Step}
+		columns := make([]map[moment]float64, len(q.Columns))
+		for i, column := range q.Columns {
+			if columns[i], err = query(ctx, prometheus.NewAPI(client), source, column, page); err != nil {
+				return err
+			}
+		}
+		if err := join(columns, b); err != nil {
+			return err
+		}
+		start = page.End.Add(q.Step)
+	}
+	if b.rows == 0 {
+		return spec.ErrorAt(source.At, "in the %v until %s, there is no host and step at which every query has a value", q.Last, end.Format(time.RFC3339))
+	}
+	return nil
+}
+
+func query(ctx context.Context, server prometheus.API, source *spec.MetricsSource, column spec.ColumnQuery, page prometheus.Range) (map[moment]float64, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	result, _, _, err := server.QueryRange(ctx, column.Query, page)
+	if refusal, ok := errors.AsType[*prometheus.Error](err); ok && refusal.Type == prometheus.ErrBadData {
+		return nil, spec.ErrorAt(column.At, "Prometheus refuses the query of %s: %s", column.Name, refusal.Msg)
+	} else if err != nil {
+		return nil, fmt.Errorf("query %s for %s: %w", source.Prometheus.URL.Redacted(), column.Name, err)
+	}
+	matrix, _ := result.(model.Matrix)
+	values := map[moment]float64{}
+	for _, series := range matrix {
+		device := cmp.Or(source.Device, string(series.Metric[model.LabelName(source.HostKey)]))
+		if device == "" {
+			return nil, spec.ErrorAt(column.At, "the series %s has no label %q to say where it was measured; set host_label or device", series.Metric, source.HostKey)
+		}
+		for _, point := range series.Values {
+			at := moment{device, point.Timestamp}
+			if _, twice := values[at]; twice {
+				return nil, spec.ErrorAt(column.At, "the query of %s has several series for %q; aggregate them, as with avg by (%s) (...)", column.Name, device, source.HostKey)
+			}
+			// A ratio is NaN while a service is idle, which is no measurement.
+			if value := float64(point.Value); !math.IsNaN(value) && !math.IsInf(value, 0) {
+				values[at] = value
+			}
+		}
+	}
+	return values, nil
+}
+
+func join(columns []map[moment]float64, b *batcher) error {
+	moments := slices.SortedFunc(maps.Keys(columns[0]), func(a, b moment) int {
+		return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.device, b.device))
+	})
+	for _, at := range moments {
+		if slices.ContainsFunc(columns, func(values map[moment]float64) bool { _, ok := values[at]; return !ok }) {
+			continue
+		}
+		for i, values := range columns {
+			b.columns[i].Numbers = append(b.columns[i].Numbers, values[at])
+		}
+		if err := b.endRow(at.device); err != nil {
+			return err
+		}
+	}
+	return nil
+}
