@@ -56,7 +56,7 @@ func LoadPlacement(path string) (*Placement, error) {
 		r.read(documents[0])
 	}
 	if len(l.problems) > 0 {
-		return nil, newError(l.problems)
+		return nil, l.newError()
 	}
 	return r.Placement, nil
 }

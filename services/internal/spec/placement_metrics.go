@@ -48,7 +48,7 @@ type ColumnQuery struct {
 func ErrorAt(at *tuttiv1.Source, format string, args ...any) *Error {
 	l := newLoader()
 	l.report(at, format, args...)
-	return newError(l.problems)
+	return l.newError()
 }
 
 // readMetrics takes one source or a list. A path alone stands for a CSV file.

@@ -52,7 +52,7 @@ func (p *Placement) CheckTarget() error {
 		}
 	}
 	if problems != nil {
-		return newError(problems)
+		return &Error{Problems: problems}
 	}
 	return nil
 }
