@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/render"
@@ -43,10 +45,35 @@ func (a *app) abandon(ctx context.Context, r *reach, change *tuttiv1.Change, tex
 	ctx, unshield := r.shielded(ctx)
 	defer unshield()
 	w := &watch{site: cmp.Or(r.site(change.GetOrigin()), r.clients[0]), change: change, text: text, since: time.Now()}
-	if _, err := w.site.AbandonChange(context.WithoutCancel(ctx), &tuttiv1.AbandonChangeRequest{ChangeId: change.GetId()}); err != nil {
+	if err := a.atRest(ctx, r, change.GetId(), func(ctx context.Context) error {
+		_, err := w.site.AbandonChange(ctx, &tuttiv1.AbandonChangeRequest{ChangeId: change.GetId()})
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	return w, a.followToItsEnd(ctx, r, w)
+}
+
+// atRest gives a word that a site takes only on a change that is at rest. Where sites run here, one
+// that seems to be running has died with an earlier process. It is stopped, which starts no action.
+func (a *app) atRest(ctx context.Context, r *reach, id string, say func(context.Context) error) error {
+	calls := context.WithoutCancel(ctx)
+	refusal := say(calls)
+	if r.here == nil || id == "" || status.Code(refusal) != codes.FailedPrecondition {
+		return refusal
+	}
+	change, err := r.findChange(calls, id)
+	if err != nil || change.GetState() != tuttiv1.ChangeState_CHANGE_STATE_RUNNING {
+		return cmp.Or(err, refusal)
+	}
+	w := &watch{site: r.site(change.GetOrigin()), change: change, since: time.Now()}
+	if _, err := w.site.CancelChange(calls, &tuttiv1.CancelChangeRequest{ChangeId: id}); err != nil {
+		return err
+	}
+	if err := r.follow(ctx, a.newProgress(), w); err != nil {
+		return err
+	}
+	return say(calls)
 }
 
 // followToItsEnd is for a change that has been given up, and so needs no person even if it is stalled.

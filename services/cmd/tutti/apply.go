@@ -209,7 +209,7 @@ func (p *application) conclude(ctx context.Context, w *watch, planned *tuttiv1.P
 		if hint := p.resumeHint(ctx); hint != nil {
 			fmt.Fprintln(p.stderr, hint)
 		}
-		if p.here != nil && render.NeedsPatience(w.change) {
+		if p.here != nil && render.NeedsPatience(w.change) && !slices.ContainsFunc(w.change.GetBlockers(), render.IsAdrift) {
 			fmt.Fprintln(p.stderr, "One process can't wait for consent. To speak for that team too, add a goals document with its 'site'.")
 		}
 	}

@@ -46,7 +46,7 @@ func (q *request) joinEditors(ctx context.Context) error {
 	var removers []string
 	for _, p := range pending {
 		site := model.SiteOf(p.GetEdit().GetComponent())
-		if q.goalsOf(site); p.GetEdit().GetKind() == tuttiv1.EditKind_EDIT_KIND_REMOVE {
+		if q.goalsOf(site); p.GetEdit().GetKind() == model.Remove {
 			removers = append(removers, site)
 		}
 	}
@@ -86,7 +86,7 @@ func (a *app) remindOfValues(ctx context.Context, r *reach, shell render.Shell) 
 	q := &request{reach: r, flags: &requestFlags{timeout: defaultTimeout}, wish: newWish(nil)}
 	var ports []string
 	for _, p := range pending {
-		if e := p.GetEdit(); e.GetKind() == tuttiv1.EditKind_EDIT_KIND_VALUES {
+		if e := p.GetEdit(); e.GetKind() == model.Values {
 			q.goalsOf(model.SiteOf(e.GetComponent()))
 			ports = append(ports, e.GetComponent()+"."+e.GetName())
 		}

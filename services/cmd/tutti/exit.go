@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -50,6 +51,8 @@ func (a *app) report(err error) exitCode {
 		code, failure, text = exitBadInput, render.NewInvalid(invalid.Problems), render.Problems(invalid.Problems)
 	} else if errors.As(err, new(usageError)) || status.Code(err) == codes.InvalidArgument {
 		code, failure.Outcome = exitBadInput, render.OutcomeInvalid
+	} else if slices.ContainsFunc(model.Blockers(err), render.IsAdrift) {
+		code = exitWaiting
 	}
 	fmt.Fprint(a.stderr, text)
 	if a.output == jsonOutput && !a.printed {

@@ -110,12 +110,11 @@ func isHalt(b *tuttiv1.Blocker) bool { return b.GetKind() == tuttiv1.BlockerKind
 func (r *reach) hearOtherSites(ctx context.Context, w *watch) error {
 	id := w.change.GetId()
 	if hasEnded(w.change) {
-		return forAll(w.change.GetPlan().GetSites(), func(_ int, part *tuttiv1.SitePlan) error {
-			return awaitEnd(ctx, r.site(part.GetSite()), id)
-		})
+		// A site of a change that died early may never have got into the store.
+		return forAll(r.only(sitesOf(w.change.GetPlan())).clients, func(_ int, site *client) error { return awaitEnd(ctx, site, id) })
 	}
 	return forAll(w.change.GetParts(), func(_ int, part *tuttiv1.PartStatus) error {
-		if len(part.GetResult().GetFailures()) == 0 {
+		if len(part.GetResult().GetFailures()) == 0 || r.site(part.GetSite()) == nil {
 			return nil
 		}
 		shown, err := r.site(part.GetSite()).ShowChange(ctx, &tuttiv1.ShowChangeRequest{ChangeId: id})

@@ -52,7 +52,7 @@ With --server there is no PATH, and the component must be that site's own.`,
 					return err
 				}
 				if word.Component = c.GetName(); word.GetAt() != nil {
-					return a.recordPlace(ctx, r, word, flags.text(r, args[1:]))
+					return a.recordPlace(ctx, r, word, c.GetWithin().GetChangeId(), flags.text(r, args[1:]))
 				}
 				return a.settle(ctx, r, word, c.GetWithin().GetChangeId(), flags.text(r, args[1:]))
 			})
@@ -129,16 +129,19 @@ func (a *app) settle(ctx context.Context, r *reach, word *tuttiv1.ResolveCompone
 }
 
 // recordPlace says where a component is, and sees the change that was moving it to its end.
-func (a *app) recordPlace(ctx context.Context, r *reach, word *tuttiv1.ResolveComponentRequest, text render.Text) error {
+func (a *app) recordPlace(ctx context.Context, r *reach, word *tuttiv1.ResolveComponentRequest, change string, text render.Text) error {
 	ctx, unshield := r.shielded(ctx)
 	defer unshield()
-	site, began := r.site(model.SiteOf(word.GetComponent())), time.Now()
-	resolved, err := site.ResolveComponent(context.WithoutCancel(ctx), word)
-	if err != nil {
+	w := &watch{site: r.site(model.SiteOf(word.GetComponent())), text: text, since: time.Now()}
+	if err := a.atRest(ctx, r, change, func(ctx context.Context) error {
+		resolved, err := w.site.ResolveComponent(ctx, word)
+		w.change = resolved.GetChange()
+		return err
+	}); err != nil {
 		return err
 	}
-	w := &watch{site: cmp.Or(r.site(resolved.GetChange().GetOrigin()), site), change: resolved.GetChange(), text: text, since: began}
 	if w.change != nil {
+		w.site = cmp.Or(r.site(w.change.GetOrigin()), w.site)
 		if err := a.followToItsEnd(ctx, r, w); err != nil {
 			return err
 		}

@@ -16,15 +16,15 @@ func editWish(e *tuttiv1.EditGoal) string {
 		by = " by running " + e.GetBehavior()
 	}
 	switch kind := e.GetKind(); {
-	case kind == tuttiv1.EditKind_EDIT_KIND_REMOVE:
+	case kind == model.Remove:
 		return "be removed"
-	case kind == tuttiv1.EditKind_EDIT_KIND_CONNECT && e.GetReleases():
+	case kind == model.Connect && e.GetReleases():
 		return "let go of the old providers of its port " + e.GetName()
-	case kind == tuttiv1.EditKind_EDIT_KIND_CONNECT:
+	case kind == model.Connect:
 		return "take in the new providers of its port " + e.GetName() + by
-	case kind == tuttiv1.EditKind_EDIT_KIND_PARAM:
+	case kind == model.Param:
 		return "take in the new value of its param " + e.GetName() + by
-	case kind == tuttiv1.EditKind_EDIT_KIND_VALUES:
+	case kind == model.Values:
 		return "pass on the new values of its port " + e.GetName()
 	}
 	return "have the invariant mended at its ports"

@@ -25,12 +25,15 @@ func NewBlockers(blockers []*tuttiv1.Blocker) []Blocker {
 	})
 }
 
-// NeedsPatience reports whether a change waits for an approval or for a time, which may take days.
+// NeedsPatience reports whether a change waits for a person or for a time, which may take days.
 func NeedsPatience(change *tuttiv1.Change) bool {
 	return slices.ContainsFunc(change.GetBlockers(), func(b *tuttiv1.Blocker) bool {
-		return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL || b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_TIME
+		return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL || b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_TIME || IsAdrift(b)
 	})
 }
+
+// IsAdrift reports whether a blocker is a component whose place a person has to record.
+func IsAdrift(b *tuttiv1.Blocker) bool { return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_ADRIFT }
 
 // Blockers has a line for each thing that a change waits for, with what ends the wait.
 func Blockers(change *tuttiv1.Change) []string {

@@ -11,17 +11,6 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// The kinds of edit.
-const (
-	addEdit     = tuttiv1.EditKind_EDIT_KIND_ADD
-	renameEdit  = tuttiv1.EditKind_EDIT_KIND_RENAME
-	removeEdit  = tuttiv1.EditKind_EDIT_KIND_REMOVE
-	connectEdit = tuttiv1.EditKind_EDIT_KIND_CONNECT
-	paramEdit   = tuttiv1.EditKind_EDIT_KIND_PARAM
-	valuesEdit  = tuttiv1.EditKind_EDIT_KIND_VALUES
-	mendEdit    = tuttiv1.EditKind_EDIT_KIND_MEND
-)
-
 // longValue is where a value is cut short, unless the text is full.
 const longValue = 40
 
@@ -37,7 +26,7 @@ type param struct{ component, name string }
 func NewInsight(pending []*tuttiv1.PendingEdit, components []*tuttiv1.ComponentStatus) Insight {
 	insight := Insight{map[param]*tuttiv1.PendingEdit{}, map[string]string{}}
 	for _, p := range pending {
-		if edit := p.GetEdit(); edit.GetKind() == paramEdit {
+		if edit := p.GetEdit(); edit.GetKind() == model.Param {
 			insight.params[param{edit.GetComponent(), edit.GetName()}] = p
 		}
 	}
@@ -50,7 +39,7 @@ func NewInsight(pending []*tuttiv1.PendingEdit, components []*tuttiv1.ComponentS
 // Params lists the values of the params that a plan changes.
 func (i Insight) Params(plan *tuttiv1.Plan) (params []*tuttiv1.PendingEdit) {
 	for _, p := range i.edits(plan) {
-		if p.GetEdit().GetKind() == paramEdit {
+		if p.GetEdit().GetKind() == model.Param {
 			params = append(params, p)
 		}
 	}
@@ -62,7 +51,7 @@ func (i Insight) edits(plan *tuttiv1.Plan) (edits []*tuttiv1.PendingEdit) {
 	for _, site := range plan.GetSites() {
 		for _, e := range site.GetEdits() {
 			valued := &tuttiv1.PendingEdit{Edit: e}
-			if known := i.params[param{e.GetComponent(), e.GetName()}]; e.GetKind() == paramEdit {
+			if known := i.params[param{e.GetComponent(), e.GetName()}]; e.GetKind() == model.Param {
 				valued.Before, valued.After = known.GetBefore(), known.GetAfter()
 			}
 			edits = append(edits, valued)
@@ -146,19 +135,19 @@ func (t Text) edits(edits []*tuttiv1.PendingEdit) string {
 		e := p.GetEdit()
 		component, member := e.GetComponent(), e.GetComponent()+"."+e.GetName()
 		switch e.GetKind() {
-		case addEdit:
+		case model.Add:
 			added = append(added, component)
-		case removeEdit:
+		case model.Remove:
 			alike.add(component, "del\t")
-		case renameEdit:
+		case model.Rename:
 			alike.add(component, "rename\twas "+e.GetName())
-		case mendEdit:
+		case model.Mend:
 			alike.add(component, "mend\tno plan put it where it is, so its ports are set right")
-		case valuesEdit:
+		case model.Values:
 			alike.add(member, "values\thas new values")
-		case paramEdit:
+		case model.Param:
 			alike.add(member, "param\t"+t.revaluation(p))
-		case connectEdit:
+		case model.Connect:
 			for _, description := range t.rewiring(e.GetFrom(), e.GetTo()) {
 				alike.add(member, description)
 			}
@@ -228,12 +217,12 @@ func (t Text) likelyRenames(plan *tuttiv1.Plan) string {
 	for _, site := range plan.GetSites() {
 		added := map[string]string{}
 		for _, e := range site.GetEdits() {
-			if kind := t.Insight.types[e.GetComponent()]; e.GetKind() == addEdit && kind != "" {
+			if kind := t.Insight.types[e.GetComponent()]; e.GetKind() == model.Add && kind != "" {
 				added[kind] = cmp.Or(added[kind], e.GetComponent())
 			}
 		}
 		for _, e := range site.GetEdits() {
-			if heir := added[t.Insight.types[e.GetComponent()]]; e.GetKind() == removeEdit && heir != "" {
+			if heir := added[t.Insight.types[e.GetComponent()]]; e.GetKind() == model.Remove && heir != "" {
 				hints = append(hints, fmt.Sprintf("If %s is only a new name for %s, give it 'renamed_from: %s', and nothing is removed.",
 					heir, e.GetComponent(), model.ShortName(e.GetComponent())))
 			}
@@ -244,7 +233,7 @@ func (t Text) likelyRenames(plan *tuttiv1.Plan) string {
 
 // renameHint is for a conflict that is about a removal.
 func renameHint(goals []*tuttiv1.Goal) string {
-	i := slices.IndexFunc(goals, func(g *tuttiv1.Goal) bool { return g.GetEdit().GetKind() == removeEdit })
+	i := slices.IndexFunc(goals, func(g *tuttiv1.Goal) bool { return g.GetEdit().GetKind() == model.Remove })
 	if i < 0 {
 		return ""
 	}

@@ -29,13 +29,13 @@ func Wish(g *tuttiv1.Goal) string {
 
 func editWish(component string, e *tuttiv1.EditGoal) string {
 	switch e.GetKind() {
-	case removeEdit:
+	case model.Remove:
 		return fmt.Sprintf("wants %s removed", component)
-	case connectEdit:
+	case model.Connect:
 		return fmt.Sprintf("wants the port %s.%s rewired", component, e.GetName())
-	case paramEdit:
+	case model.Param:
 		return fmt.Sprintf("wants the param %s.%s changed", component, e.GetName())
-	case valuesEdit:
+	case model.Values:
 		return fmt.Sprintf("wants the new values of %s.%s passed on", component, e.GetName())
 	}
 	return fmt.Sprintf("wants the ports of %s mended", component)
@@ -55,9 +55,9 @@ func goalRow(g *tuttiv1.Goal) string {
 
 func origin(g *tuttiv1.Goal) string {
 	switch {
-	case g.GetEdit().GetKind() == removeEdit:
+	case g.GetEdit().GetKind() == model.Remove:
 		return "(it has left the files)"
-	case g.GetEdit().GetKind() == mendEdit:
+	case g.GetEdit().GetKind() == model.Mend:
 		return "(no plan put it where it is)"
 	case !g.GetStanding():
 		return cite(g.GetSource())

@@ -16,17 +16,17 @@ func instructions(e *tuttiv1.Edit, c *tuttiv1.Component) (lines []string) {
 		}
 	}
 	switch e.GetKind() {
-	case addEdit:
+	case model.Add:
 		lines = append(lines, fmt.Sprintf("add(%s, %s)", name, c.GetType()))
 		for _, connection := range c.GetConnections() {
 			link("con", connection.GetPort(), providersOf(connection))
 		}
-	case renameEdit:
+	case model.Rename:
 		lines = append(lines, fmt.Sprintf("rename(%s, %s)", model.ShortName(e.GetName()), name))
-	case connectEdit:
+	case model.Connect:
 		link("dcon", e.GetName(), providersOnlyIn(e.GetFrom(), e.GetTo()))
 		link("con", e.GetName(), providersOnlyIn(e.GetTo(), e.GetFrom()))
-	case removeEdit:
+	case model.Remove:
 		for _, connection := range c.GetConnections() {
 			link("dcon", connection.GetPort(), providersOf(connection))
 		}
@@ -47,7 +47,7 @@ func (p *program) script(c *tuttiv1.Component, steps int, edits []*tuttiv1.Edit)
 	for _, e := range edits {
 		lines, at := instructions(e, c), model.EventOf(e.GetAt())
 		switch {
-		case e.GetKind() == removeEdit && steps > 0:
+		case e.GetKind() == model.Remove && steps > 0:
 			s.after[steps-1] = append(s.after[steps-1], lines...)
 		case e.GetAt() == nil:
 			s.first = append(s.first, lines...)

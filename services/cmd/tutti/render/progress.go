@@ -112,7 +112,7 @@ func (p *Progress) note(entry *tuttiv1.JournalEntry) (verb, detail string) {
 	switch entry.GetKind() {
 	case model.Failed:
 		if retry := entry.GetRetry(); retry != nil {
-			return "failed", fmt.Sprintf("%s: %s; retry %d of %d in %s", action, entry.GetError(), retry.GetNumber(), retry.GetLimit(), Duration(retry.GetPause().AsDuration()))
+			return "failed", fmt.Sprintf("%s: %s; retry %d of %d in %s", action, Printable(entry.GetError()), retry.GetNumber(), retry.GetLimit(), Duration(retry.GetPause().AsDuration()))
 		}
 		return "FAILED", action
 	case model.CutOff:
