@@ -128,7 +128,7 @@ func TestARefusalNamesTheChangeThatHoldsAComponent(t *testing.T) {
 func TestAnEstablishedStoreExistsAndIsLocked(t *testing.T) {
 	dir := t.TempDir()
 	must(t, statestore.New(statestore.Config{Site: "a", Database: open(t, dir, statestore.ReadWrite), Declared: lamps("a", "x")}).Establish())
-	if _, err := statestore.Open(dir, statestore.ReadWrite); !errors.Is(err, statestore.ErrInUse) {
+	if _, err := statestore.OpenAt(locate(t, dir), statestore.ReadWrite); !errors.Is(err, statestore.ErrInUse) {
 		t.Errorf("a second writer got %v", err)
 	}
 	if got := serve(t, open(t, dir, statestore.ReadOnly), "a", nil).state("a/x"); got != off {

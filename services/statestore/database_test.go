@@ -1,7 +1,6 @@
 package statestore_test
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,19 +28,6 @@ func filled(t *testing.T, dir string) string {
 	return dir
 }
 
-func contents(t *testing.T, dir string) map[string]string {
-	t.Helper()
-	entries, err := os.ReadDir(dir)
-	must(t, err)
-	files := map[string]string{}
-	for _, entry := range entries {
-		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
-		must(t, err)
-		files[entry.Name()] = string(data)
-	}
-	return files
-}
-
 func TestNothingIsCreatedUntilARealWrite(t *testing.T) {
 	for _, mode := range modes {
 		dir := filepath.Join(t.TempDir(), "state")
@@ -55,8 +41,8 @@ func TestNothingIsCreatedUntilARealWrite(t *testing.T) {
 		case statestore.Scratch:
 			s.light("a/x")
 		}
-		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-			t.Errorf("mode %v made the folder", mode)
+		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || onPostgres() && len(contents(t, dir)) > 0 {
+			t.Errorf("mode %v made the store", mode)
 		}
 	}
 }
@@ -77,12 +63,12 @@ func TestReadingAndScratchWorkLeaveEveryByte(t *testing.T) {
 		}
 		must(t, db.Close())
 		if !maps.Equal(contents(t, dir), before) {
-			t.Errorf("mode %v changed the folder", mode)
+			t.Errorf("mode %v changed the store", mode)
 		}
 	}
 }
 
-func TestAnyFolderNameWorks(t *testing.T) {
+func TestSQLiteWorksInAFolderOfAnyName(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, dir := range []string{"with space", "what?mode=ro", "#1", "état/100%25", "file:x", "/" + t.TempDir()} {
 		if _, made := contents(t, filled(t, dir))["tutti.db"]; !made {
@@ -101,7 +87,7 @@ func TestASecondWriterIsRefusedAndAReaderIsNot(t *testing.T) {
 	first, early := open(t, dir, statestore.ReadWrite), open(t, dir, statestore.ReadWrite)
 	serve(t, first, "a", lamps("a", "x")).light("a/x")
 
-	if _, err := statestore.Open(dir, statestore.ReadWrite); !errors.Is(err, statestore.ErrInUse) {
+	if _, err := statestore.OpenAt(locate(t, dir), statestore.ReadWrite); !errors.Is(err, statestore.ErrInUse) {
 		t.Errorf("a second writer got %v", err)
 	}
 	late := serve(t, early, "a", lamps("a", "x"))
@@ -119,32 +105,36 @@ func TestASecondWriterIsRefusedAndAReaderIsNot(t *testing.T) {
 
 func TestAStoreFromANewerReleaseIsRefusedUntouched(t *testing.T) {
 	dir := filled(t, t.TempDir())
-	conn, err := sql.Open("sqlite", filepath.Join(dir, "tutti.db"))
-	must(t, err)
-	_, err = conn.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, 1)`)
-	must(t, errors.Join(err, conn.Close()))
+	versions := "goose_db_version"
+	if onPostgres() {
+		versions = "tutti_schema"
+	}
+	must(t, tamper(t, dir, `INSERT INTO `+versions+` (version_id, is_applied) VALUES (999, TRUE)`))
 	before := contents(t, dir)
+	if _, err := statestore.Hold(t.Context(), locate(t, dir), statestore.Tenure{Site: "a", Standby: true}); !errors.Is(err, statestore.ErrTooNew) {
+		t.Errorf("a served site got %v", err)
+	}
 	for _, mode := range modes {
-		if _, err := statestore.Open(dir, mode); !errors.Is(err, statestore.ErrTooNew) {
+		if _, err := statestore.OpenAt(locate(t, dir), mode); !errors.Is(err, statestore.ErrTooNew) {
 			t.Errorf("mode %v got %v", mode, err)
 		}
 	}
 	if !maps.Equal(contents(t, dir), before) {
-		t.Error("the folder has changed")
+		t.Error("the store has changed")
 	}
 }
 
-func TestAFileThatIsNoStoreIsNamed(t *testing.T) {
+func TestSQLiteNamesAFileThatIsNoStore(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "tutti.db"), []byte(strings.Repeat("not a database\n", 100)), 0o600))
 	for _, mode := range modes {
-		if _, err := statestore.Open(dir, mode); err == nil || !strings.Contains(err.Error(), dir) {
+		if _, err := statestore.OpenAt(locate(t, dir), mode); err == nil || !strings.Contains(err.Error(), dir) {
 			t.Errorf("mode %v got %v", mode, err)
 		}
 	}
 }
 
-func TestAStoreWhoseCreationWasCutOffIsEmpty(t *testing.T) {
+func TestSQLiteWhoseCreationWasCutOffIsEmpty(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "tutti.db"), nil, 0o600))
 	for _, mode := range modes {
@@ -174,5 +164,41 @@ func TestARefusedWriteSpoilsNoOtherInItsCommit(t *testing.T) {
 	writers.Wait()
 	if got, err := db.Sites(); err != nil || !slices.Equal(got, want) {
 		t.Errorf("the store has %v, %v; want %v", got, err, want)
+	}
+}
+
+func TestNamesSortByTheirBytes(t *testing.T) {
+	db, want := open(t, t.TempDir(), statestore.ReadWrite), []string{"B", "a", "a-c", "a_b", "ab"}
+	for _, site := range slices.Backward(want) {
+		must(t, serve(t, db, site, lamps(site, "x")).adopt())
+	}
+	if got, err := db.Sites(); err != nil || !slices.Equal(got, want) {
+		t.Errorf("the store has %v, %v", got, err)
+	}
+}
+
+func TestAURLIsNeverShownWithItsPassword(t *testing.T) {
+	for url, want := range map[string]string{
+		"postgres://ann:s3cret@db:5433/tutti?sslmode=disable":        "postgres://ann@db:5433/tutti?sslmode=disable",
+		"postgresql://db/tutti?password=s3cret&sslpassword=s3cret":   "postgresql://db/tutti",
+		"postgres://ann:s3cret%2F%40@one:1,two:2/tutti":              "postgres://ann@one:1,two:2/tutti",
+		"postgres://ann:s3cret@db/tutti?sslmode=odd&password=s3cret": "sslmode",
+		"postgres://ann:12/s3cret@db/tutti":                          "isn't a valid URL",
+		"postgres://ann:12?s3cret@db/tutti":                          "isn't a valid URL",
+		"postgres://ann:12#s3cret@db/tutti":                          "isn't a valid URL",
+		"postgres://ann:a@s3cret@db/tutti":                           "isn't a valid URL",
+		"postgres://ann:s3cret%@db/tutti":                            "isn't a valid URL",
+		"postgres://ann:s3cret/tutti":                                "isn't a valid URL",
+		"mysql://ann:s3cret@db/tutti":                                "must be a URL",
+		"host=db password=s3cret":                                    "must be a URL",
+	} {
+		location, err := statestore.ParseURL(url)
+		said := fmt.Sprint(err)
+		if err == nil {
+			said = location.String()
+		}
+		if !strings.Contains(said, want) || strings.Contains(said, "s3cret") {
+			t.Errorf("%s gives %s", url, said)
+		}
 	}
 }

@@ -1,8 +1,6 @@
 package statestore_test
 
 import (
-	"database/sql"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -139,12 +137,9 @@ func TestHaltsAndDroppedGoalsAreKeptAndOnARecordThatCannotBeRewritten(t *testing
 	_, err := s.DropGoals(t.Context(), &tuttiv1.DropGoalsRequest{Ids: []string{"a/x:status=running"}, Actor: "bob"})
 	must(t, err)
 
-	conn, err := sql.Open("sqlite", filepath.Join(dir, "tutti.db"))
-	must(t, err)
-	defer conn.Close()
 	for _, statement := range []string{`DELETE FROM audit`, `UPDATE audit SET site = 'b'`} {
-		if _, err := conn.Exec(statement); err == nil {
-			t.Errorf("%s succeeds", statement)
+		if err := tamper(t, dir, statement); err == nil || !strings.Contains(err.Error(), "only ever added to") {
+			t.Errorf("%s gives %v", statement, err)
 		}
 	}
 	s.expectAudit("", "HALTED ann", "HALT_LIFTED ann", "GOALS_DROPPED bob a/x:status=running")

@@ -51,7 +51,7 @@ func lit(lamp string) []*tuttiv1.JournalEntry {
 
 func open(t *testing.T, dir string, mode statestore.Mode) *statestore.Database {
 	t.Helper()
-	db, err := statestore.Open(dir, mode)
+	db, err := statestore.OpenAt(locate(t, dir), mode)
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
 	return db

@@ -1,0 +1,158 @@
+//go:build ci
+
+package statestore_test
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/grpc/codes"
+
+	"github.com/tutti-mesh/tutti/services/statestore"
+	"github.com/tutti-mesh/tutti/services/statestore/pgtest"
+)
+
+func TestTheContractHoldsOnPostgreSQL(t *testing.T) {
+	again := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.skip", "^TestSQLite|PostgreSQL")
+	again.Env = append(os.Environ(), serverVariable+"="+pgtest.Start(t).URL)
+	if output, err := again.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS: TestAChangeGoesThroughItsPhases") {
+		t.Errorf("%v\n%s", err, output)
+	}
+}
+
+func hold(t *testing.T, url string, tenure statestore.Tenure) (*statestore.Database, error) {
+	t.Helper()
+	tenure.Logger = slog.New(slog.DiscardHandler)
+	db, err := statestore.Hold(t.Context(), parse(t, url), tenure)
+	if err == nil {
+		t.Cleanup(func() { must(t, db.Close()) })
+	}
+	return db, err
+}
+
+func holdLamps(t *testing.T, url string, tenure statestore.Tenure) (store, *statestore.Database) {
+	t.Helper()
+	tenure.Site = "a"
+	db, err := hold(t, url, tenure)
+	must(t, err)
+	return serve(t, db, "a", lamps("a", "x", "y")), db
+}
+
+func TestPostgreSQL(t *testing.T) {
+	server := pgtest.Start(t)
+	for name, test := range map[string]func(*testing.T, *pgtest.Server, string){
+		"has the columns of SQLite":              hasTheColumnsOfSQLite,
+		"is shared by sites that start together": isSharedBySites,
+		"fences a holder inside a write":         fencesAHolderInsideAWrite,
+		"may restart":                            mayRestart,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, server, schemaURL(t, server.URL, t.Name())) })
+	}
+}
+
+func hasTheColumnsOfSQLite(t *testing.T, _ *pgtest.Server, url string) {
+	t.Helper()
+	holdLamps(t, url, statestore.Tenure{})
+	want := pairs(t, "sqlite", filepath.Join(filled(t, t.TempDir()), "tutti.db"), `
+		SELECT t.name || '.' || c.name, c.type || iif(c."notnull" OR c.pk, '', ' or NULL') FROM sqlite_schema t, pragma_table_info(t.name) c
+		WHERE t.type = 'table' AND t.name NOT IN ('goose_db_version', 'sqlite_sequence')`)
+	got := pairs(t, "pgx", url, `
+		SELECT table_name || '.' || column_name,
+			CASE WHEN collation_name = 'C' THEN 'TEXT' WHEN data_type = 'bytea' THEN 'BLOB' WHEN data_type IN ('bigint', 'boolean') THEN 'INTEGER' ELSE data_type END
+			|| CASE is_nullable WHEN 'YES' THEN ' or NULL' ELSE '' END
+		FROM information_schema.columns WHERE table_schema = current_schema() AND table_name NOT IN ('tutti_schema', 'leases')`)
+	if diff := cmp.Diff(want, got); diff != "" || len(got) == 0 {
+		t.Error(diff)
+	}
+}
+
+func isSharedBySites(t *testing.T, _ *pgtest.Server, url string) {
+	t.Helper()
+	const sites = 3
+	var starting sync.WaitGroup
+	held, errs := make([]*statestore.Database, 2*sites), make([]error, 2*sites)
+	for i := range held {
+		starting.Go(func() { held[i], errs[i] = hold(t, url, statestore.Tenure{Site: fmt.Sprint("s", i%sites)}) })
+	}
+	starting.Wait()
+	for i := range sites {
+		if (errs[i] == nil) == (errs[i+sites] == nil) || !errors.Is(errors.Join(errs[i], errs[i+sites]), statestore.ErrInUse) {
+			t.Errorf("two processes of one site got %v and %v", errs[i], errs[i+sites])
+		}
+	}
+	if _, err := hold(t, url, statestore.Tenure{}); !errors.Is(err, statestore.ErrInUse) {
+		t.Errorf("a process for all sites got %v", err)
+	}
+	for _, db := range held {
+		if db != nil {
+			must(t, db.Close())
+		}
+	}
+	_, err := hold(t, url, statestore.Tenure{})
+	must(t, err)
+	if _, err := hold(t, url, statestore.Tenure{Site: "new"}); !errors.Is(err, statestore.ErrInUse) {
+		t.Errorf("beside a process for all sites, one site got %v", err)
+	}
+}
+
+func fencesAHolderInsideAWrite(t *testing.T, _ *pgtest.Server, url string) {
+	t.Helper()
+	// With so long a term it doesn't renew, and so believes in its lease throughout.
+	old, db := holdLamps(t, url, statestore.Tenure{Term: time.Hour})
+	old.light("a/x")
+	fenced := make(chan error, 1)
+	db.OnFenced(func(err error) { fenced <- err })
+
+	conn, err := sql.Open("pgx", url)
+	must(t, err)
+	defer conn.Close()
+	obstacle, err := conn.Begin()
+	must(t, err)
+	_, err = obstacle.Exec(`LOCK TABLE audit`)
+	must(t, err)
+	written := make(chan error)
+	go func() { written <- old.evict("b") }()
+	for again := time.Tick(time.Millisecond); len(pairs(t, "pgx", url, `SELECT 1, 1 FROM pg_locks WHERE NOT granted`)) == 0; <-again {
+		must(t, t.Context().Err())
+	}
+	_, err = conn.Exec(`UPDATE leases SET renewed = renewed - term`)
+	must(t, err)
+
+	standby, _ := holdLamps(t, url, statestore.Tenure{Standby: true})
+	must(t, obstacle.Rollback())
+	refused(t, <-written, codes.Unavailable)
+	refused(t, old.evict("c"), codes.Unavailable)
+	if err := <-fenced; !errors.Is(err, statestore.ErrFenced) {
+		t.Errorf("it is told %v", err)
+	}
+	if site := standby.site(); len(site.GetEvicted()) > 0 || standby.state("a/x") != on {
+		t.Errorf("the standby has %v", site)
+	}
+	must(t, db.Close())
+	standby.light("a/y")
+}
+
+func mayRestart(t *testing.T, server *pgtest.Server, url string) {
+	t.Helper()
+	s, _ := holdLamps(t, url, statestore.Tenure{Term: time.Hour})
+	s.light("a/x")
+	server.Stop()
+	// The first finds its connection broken, and the second can't make one.
+	refused(t, s.evict("b"), codes.Unavailable)
+	refused(t, s.evict("b"), codes.Unavailable)
+	server.Resume()
+	if _, err := hold(t, url, statestore.Tenure{Site: "a"}); !errors.Is(err, statestore.ErrInUse) {
+		t.Errorf("before the holder has connected again, a second process got %v", err)
+	}
+	s.light("a/y")
+}
