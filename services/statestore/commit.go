@@ -58,6 +58,21 @@ func (db *Database) settle(group []*write) {
 		}
 	}()
 	err = db.commit(group)
+	failure := err
+	for _, w := range group {
+		// In PostgreSQL the rest of a transaction outlives a statement that finds no room.
+		if db.location.isFull(w.err) {
+			failure = w.err
+		}
+	}
+	db.noteRoom(failure)
+}
+
+func (db *Database) noteRoom(err error) {
+	was := db.full
+	if db.full = db.location.isFull(err); db.full && !was && db.onFull != nil {
+		go db.onFull(db.describe(err))
+	}
 }
 
 func (db *Database) commit(group []*write) error {

@@ -27,6 +27,8 @@ var (
 	ErrTooNew = errors.New("it was written by a newer release of tutti; upgrade to use it")
 	// ErrFenced means that this process has lost the store for good.
 	ErrFenced = errors.New("this process is fenced")
+	// ErrFull means that a write has failed for lack of room. What was stored before is intact.
+	ErrFull = errors.New("its disk is full or refuses writes; make room there")
 
 	errReadOnly = errors.New("it is open for reading only")
 	errClosed   = errors.New("it is closed")
@@ -86,6 +88,9 @@ type Database struct {
 	mu    sync.Mutex
 	conn  *sql.DB
 	claim claim
+	// full is whether the last commit failed for lack of room.
+	full   bool
+	onFull func(error)
 
 	queue writeQueue
 }
@@ -117,7 +122,7 @@ func OpenAt(location Location, mode Mode) (*Database, error) {
 
 func (db *Database) describe(err error) error {
 	if db.location.isFull(err) {
-		err = fmt.Errorf("its disk is full or refuses writes; make room, and `tutti resume` carries on with any unfinished change: %w", err)
+		err = fmt.Errorf("%w (%w)", ErrFull, err)
 	}
 	return fmt.Errorf("can't use the store in %s: %w", db.location, err)
 }
@@ -171,6 +176,13 @@ func (db *Database) OnFenced(stop func(error)) {
 			stop(db.describe(cause))
 		}
 	})
+}
+
+// OnFull has a function called, in its own goroutine, whenever writes begin to fail for lack of room.
+func (db *Database) OnFull(tell func(error)) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.onFull = tell
 }
 
 // Close waits for the transaction under way, and lets other processes write.

@@ -124,6 +124,11 @@ func (l *lease) renew() error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if watched && !l.watched {
+		l.Logger.Info("a standby is waiting", "site", l.Site)
+	} else if l.watched && !watched {
+		l.Logger.Warn("the standby is gone", "site", l.Site)
+	}
 	l.asked, l.watched = asked, watched
 	return nil
 }

@@ -121,6 +121,7 @@ func (d *daemon) holdStore(ctx context.Context) (err error) {
 		return err
 	}
 	d.database.OnFenced(func(err error) { d.fenced <- err })
+	d.database.OnFull(func(err error) { d.logger.Error("nothing can be recorded", "site", d.site, "error", err) })
 	return statestore.New(statestore.Config{Site: d.site, Database: d.database, Declared: d.declared}).Establish()
 }
 

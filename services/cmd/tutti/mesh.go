@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -95,7 +96,9 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 		})
 	}
 	m.network.Serve()
+	// Sites would wait for each other, and for their store, for ever.
 	m.database.OnFenced(m.closeFor)
+	m.database.OnFull(func(err error) { m.closeFor(fmt.Errorf("%w\nThen 'tutti resume' carries on with any unfinished change", err)) })
 	return m, nil
 }
 
@@ -109,7 +112,7 @@ func (m *mesh) findPeer(site string) (tuttiv1.PeerServiceClient, bool) {
 	return tuttiv1.NewPeerServiceClient(m.conn(site)), true
 }
 
-// Close stops whatever still runs. It also reports a fence that has done so before.
+// Close stops whatever still runs. It also reports a loss of the store that has done so before.
 func (m *mesh) Close() error {
 	m.closeFor(nil)
 	return m.closed

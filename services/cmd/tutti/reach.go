@@ -117,8 +117,8 @@ func (f *reachFlags) with(ctx context.Context, cmd *cobra.Command, options meshO
 	}
 	failed := do(r)
 	if err := m.Close(); err != nil {
-		// An exit code says that all has been said, which no longer holds. A fence is the cause of all else.
-		if errors.As(failed, new(exitCode)) || errors.Is(err, statestore.ErrFenced) {
+		// An exit code says that all has been said, which no longer holds. A lost store is the cause of all else.
+		if errors.As(failed, new(exitCode)) || errors.Is(err, statestore.ErrFenced) || errors.Is(err, statestore.ErrFull) {
 			return err
 		}
 		return errors.Join(failed, err)

@@ -66,6 +66,12 @@ func (s *Server) URLThrough(address string) string {
 	return fmt.Sprintf("postgres://tutti:%s@%s/postgres?sslmode=disable", Password, address)
 }
 
+// Exec runs a statement in the database at URL.
+func (s *Server) Exec(statement string) {
+	s.t.Helper()
+	s.run("psql", "--no-psqlrc", "--command", statement, s.URL)
+}
+
 // Stop shuts the server down as an administrator would.
 func (s *Server) Stop() {
 	s.t.Helper()
