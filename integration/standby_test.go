@@ -194,6 +194,22 @@ func TestASiteThatIsCutOffMakesWayForItsStandby(t *testing.T) {
 	p.retryMigration(id)
 }
 
+func TestAStandbyReplacesTheStoreOfASplitSiteAtItsAddress(t *testing.T) {
+	p := newPair(t, plainTCP)
+	p.active = p.data.split().process("statestore")
+	p.standby.services, p.standby.address = p.active.services, p.active.address
+	p.start()
+	standby := p.standBy()
+	id, release := p.holdUpgrade()
+	p.active.signal(syscall.SIGSTOP)
+	standby.await("waiting for the address")
+	release()
+	p.active.signal(syscall.SIGCONT)
+	p.wantFenced("another process has taken over")
+	p.awaitFinished(p.data, id)
+	p.wantRan(chainUpgrade...)
+}
+
 func TestAStandbyNeedNotWaitForASiteThatStops(t *testing.T) {
 	p := newPair(t, plainTCP)
 	p.data.flags = []string{"--lease=1h"}

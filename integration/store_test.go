@@ -89,6 +89,29 @@ func TestMistakesAboutTheStoreAreNamedAndLeaveNothing(t *testing.T) {
 	}
 }
 
+// finishUpgrade does what the messages say after an apply has broken off, and checks that nothing repeats unasked.
+func (c *chain) finishUpgrade(apply []string) {
+	c.t.Helper()
+	resumed := c.begin(command(c.t, c.dir, "resume"))
+	eventually(c.t, "resume ends", func(context.Context) bool { return resumed.hasExited() })
+	switch code, before := resumed.cmd.ProcessState.ExitCode(), c.ran(); {
+	case code == 5:
+		// An action was running when another write failed. It may have been ended before its first line.
+		c.says(resumed.output(), "was cut off")
+		c.here(0, "resume", "--retry")
+		if len(c.ran()) > len(chainUpgrade) {
+			c.wantRan(slices.Concat(chainUpgrade[:len(before)], chainUpgrade[len(before)-1:])...)
+			return
+		}
+	case code <= 1 && len(before) == 0:
+		// A change that wasn't committed is given up.
+		c.here(0, apply...)
+	default:
+		resumed.end(0)
+	}
+	c.wantRan(chainUpgrade...)
+}
+
 // The log of a SQLite store grows with each write, so each limit fails another write of the change.
 func TestAFullDiskLosesNothing(t *testing.T) {
 	const blocksOfAStep, steps = 60, 24
@@ -114,17 +137,7 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 			if ran := len(c.ran()); ran > 0 && ran < len(chainUpgrade) {
 				midway <- true
 			}
-			resumed := c.begin(command(t, c.dir, "resume"))
-			if eventually(t, "resume ends", func(context.Context) bool { return resumed.hasExited() }); len(c.ran()) > 0 {
-				resumed.end(0)
-			} else {
-				// A change that wasn't committed is given up.
-				if code := resumed.cmd.ProcessState.ExitCode(); code > 1 {
-					t.Errorf("resume exits %d", code)
-				}
-				c.here(0, apply...)
-			}
-			c.wantRan(chainUpgrade...)
+			c.finishUpgrade(apply)
 			if status := c.here(0, "status").stdout; strings.Count(status, "v2") < 3 || strings.Contains(status, "unfinished") {
 				t.Errorf("status says:\n%s", status)
 			}

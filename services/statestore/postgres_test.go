@@ -54,6 +54,7 @@ func TestPostgreSQL(t *testing.T) {
 		"has the columns of SQLite":              hasTheColumnsOfSQLite,
 		"is shared by sites that start together": isSharedBySites,
 		"fences a holder inside a write":         fencesAHolderInsideAWrite,
+		"may be full":                            mayBeFull,
 		"may restart":                            mayRestart,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server, schemaURL(t, server.URL, t.Name())) })
@@ -140,6 +141,21 @@ func fencesAHolderInsideAWrite(t *testing.T, _ *pgtest.Server, url string) {
 	}
 	must(t, db.Close())
 	standby.light("a/y")
+}
+
+func mayBeFull(t *testing.T, _ *pgtest.Server, url string) {
+	t.Helper()
+	s, db := holdLamps(t, url, statestore.Tenure{})
+	full := make(chan error, 1)
+	db.OnFull(func(err error) { full <- err })
+	pairs(t, "pgx", url, `CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$`)
+	pairs(t, "pgx", url, `CREATE TRIGGER no_room BEFORE INSERT ON audit EXECUTE FUNCTION no_room()`)
+	if err := s.evict("b"); err == nil || !strings.Contains(err.Error(), "its disk is full") || !errors.Is(<-full, statestore.ErrFull) {
+		t.Errorf("a write gives %v", err)
+	}
+	if evicted := s.site().GetEvicted(); len(evicted) > 0 {
+		t.Errorf("half of the write is stored: %v", evicted)
+	}
 }
 
 func mayRestart(t *testing.T, server *pgtest.Server, url string) {

@@ -57,7 +57,7 @@ func serve(ctx context.Context, settings serveSettings) (err error) {
 	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache(), run: commandsIn(settings.stateDir)}}
 	d.slots = executor.NewSlots(settings.parallel)
 	d.fenced = make(chan error, 1)
-	if err := d.readInputs(); err != nil {
+	if err := d.readInputs(ctx); err != nil {
 		return err
 	}
 	defer func() {
@@ -201,7 +201,7 @@ func (d *daemon) checkPeers(ctx context.Context) error {
 }
 
 // readInputs finds the mistakes in files before anything is started.
-func (d *daemon) readInputs() (err error) {
+func (d *daemon) readInputs(ctx context.Context) (err error) {
 	if d.logger, err = newLogger(slog.LevelInfo); err != nil {
 		return err
 	}
@@ -217,7 +217,7 @@ func (d *daemon) readInputs() (err error) {
 		}
 	}
 	if slices.Contains(d.runs, storeService) {
-		if d.declared, err = spec.LoadSite(d.paths, d.site); err != nil {
+		if d.declared, err = spec.LoadSiteOver(storedIn(ctx, d.stateDir, d.store), d.paths, d.site); err != nil {
 			return err
 		}
 	}

@@ -98,7 +98,9 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 	m.network.Serve()
 	// Sites would wait for each other, and for their store, for ever.
 	m.database.OnFenced(m.closeFor)
-	m.database.OnFull(func(err error) { m.closeFor(fmt.Errorf("%w\nThen 'tutti resume' carries on with any unfinished change", err)) })
+	m.database.OnFull(func(err error) {
+		m.closeFor(fmt.Errorf("%w\nThen 'tutti resume' carries on with any unfinished change", err))
+	})
 	return m, nil
 }
 

@@ -21,7 +21,7 @@ type Server struct {
 	// Address is HOST:PORT, and URL leads to an empty database there.
 	Address, URL string
 
-	t         testing.TB
+	t         *testing.T
 	bin, dir  string
 	owner     *syscall.Credential
 	isRunning bool
@@ -29,7 +29,7 @@ type Server struct {
 
 // Start makes a server in a temporary folder. PostgreSQL refuses to run as root, so for root it
 // runs as the user postgres.
-func Start(t testing.TB) *Server {
+func Start(t *testing.T) *Server {
 	t.Helper()
 	s := &Server{t: t}
 	// Debian keeps the server's programs off the PATH.
