@@ -1205,7 +1205,10 @@ type Turn struct {
 	Site  string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
 	Mails uint32                 `protobuf:"varint,2,opt,name=mails,proto3" json:"mails,omitempty"`
 	// The origin counts on goals that the site's team has proposed.
-	Joined        bool `protobuf:"varint,3,opt,name=joined,proto3" json:"joined,omitempty"`
+	Joined bool `protobuf:"varint,3,opt,name=joined,proto3" json:"joined,omitempty"`
+	// When it prepares: `remaining` for each activity of its part, in order. They are nanoseconds, which
+	// are cheap to pass down a long chain.
+	Remaining     []int64 `protobuf:"varint,4,rep,packed,name=remaining,proto3" json:"remaining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1259,6 +1262,13 @@ func (x *Turn) GetJoined() bool {
 		return x.Joined
 	}
 	return false
+}
+
+func (x *Turn) GetRemaining() []int64 {
+	if x != nil {
+		return x.Remaining
+	}
+	return nil
 }
 
 // Trial is one attempt at a plan. A site forgets the one before when it hears of the next.
@@ -2626,11 +2636,12 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Terms\x126\n" +
 	"\vinvitations\x18\x01 \x03(\v2\x14.tutti.v1.InvitationR\vinvitations\x12\x16\n" +
 	"\x06queued\x18\x02 \x01(\bR\x06queued\x12=\n" +
-	"\frequested_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vrequestedAt\"H\n" +
+	"\frequested_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vrequestedAt\"f\n" +
 	"\x04Turn\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x14\n" +
 	"\x05mails\x18\x02 \x01(\rR\x05mails\x12\x16\n" +
-	"\x06joined\x18\x03 \x01(\bR\x06joined\"l\n" +
+	"\x06joined\x18\x03 \x01(\bR\x06joined\x12\x1c\n" +
+	"\tremaining\x18\x04 \x03(\x03R\tremaining\"l\n" +
 	"\x05Trial\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x121\n" +
 	"\tvariation\x18\x02 \x01(\v2\x13.tutti.v1.VariationR\tvariation\x12\x18\n" +

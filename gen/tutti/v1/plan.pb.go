@@ -279,7 +279,10 @@ type Activity struct {
 	Start    *durationpb.Duration `protobuf:"bytes,3,opt,name=start,proto3" json:"start,omitempty"`
 	End      *durationpb.Duration `protobuf:"bytes,4,opt,name=end,proto3" json:"end,omitempty"`
 	// The `start` event of the activity whose end lets this one start, if any.
-	Follows       *EventRef `protobuf:"bytes,5,opt,name=follows,proto3" json:"follows,omitempty"`
+	Follows *EventRef `protobuf:"bytes,5,opt,name=follows,proto3" json:"follows,omitempty"`
+	// Only in a part that is prepared: from its start to the end of the last activity that follows from
+	// it, at any site. Where actions compete for slots, the longest goes first.
+	Remaining     *durationpb.Duration `protobuf:"bytes,6,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +348,13 @@ func (x *Activity) GetEnd() *durationpb.Duration {
 func (x *Activity) GetFollows() *EventRef {
 	if x != nil {
 		return x.Follows
+	}
+	return nil
+}
+
+func (x *Activity) GetRemaining() *durationpb.Duration {
+	if x != nil {
+		return x.Remaining
 	}
 	return nil
 }
@@ -980,13 +990,14 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\"<\n" +
 	"\x04Step\x12\x1a\n" +
 	"\bbehavior\x18\x01 \x01(\tR\bbehavior\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\xdc\x01\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"\x95\x02\n" +
 	"\bActivity\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12\x1a\n" +
 	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12/\n" +
 	"\x05start\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05start\x12+\n" +
 	"\x03end\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03end\x12,\n" +
-	"\afollows\x18\x05 \x01(\v2\x12.tutti.v1.EventRefR\afollows\"z\n" +
+	"\afollows\x18\x05 \x01(\v2\x12.tutti.v1.EventRefR\afollows\x127\n" +
+	"\tremaining\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\tremaining\"z\n" +
 	"\x06Outage\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12/\n" +
 	"\x05start\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05start\x12+\n" +
@@ -1088,32 +1099,33 @@ var file_tutti_v1_plan_proto_depIdxs = []int32{
 	13, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
 	13, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
 	1,  // 6: tutti.v1.Activity.follows:type_name -> tutti.v1.EventRef
-	13, // 7: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
-	13, // 8: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
-	14, // 9: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
-	3,  // 10: tutti.v1.ComponentPlan.steps:type_name -> tutti.v1.Step
-	14, // 11: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
-	4,  // 12: tutti.v1.ComponentPlan.activities:type_name -> tutti.v1.Activity
-	5,  // 13: tutti.v1.ComponentPlan.outages:type_name -> tutti.v1.Outage
-	6,  // 14: tutti.v1.SitePlan.components:type_name -> tutti.v1.ComponentPlan
-	2,  // 15: tutti.v1.SitePlan.order:type_name -> tutti.v1.Edge
-	15, // 16: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
-	8,  // 17: tutti.v1.SitePlan.edits:type_name -> tutti.v1.Edit
-	16, // 18: tutti.v1.Edit.kind:type_name -> tutti.v1.EditKind
-	17, // 19: tutti.v1.Edit.from:type_name -> tutti.v1.Connection
-	17, // 20: tutti.v1.Edit.to:type_name -> tutti.v1.Connection
-	1,  // 21: tutti.v1.Edit.at:type_name -> tutti.v1.EventRef
-	13, // 22: tutti.v1.Score.work:type_name -> google.protobuf.Duration
-	7,  // 23: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
-	10, // 24: tutti.v1.Plan.score:type_name -> tutti.v1.Score
-	13, // 25: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
-	4,  // 26: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
-	13, // 27: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	13, // 7: tutti.v1.Activity.remaining:type_name -> google.protobuf.Duration
+	13, // 8: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
+	13, // 9: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
+	14, // 10: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
+	3,  // 11: tutti.v1.ComponentPlan.steps:type_name -> tutti.v1.Step
+	14, // 12: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
+	4,  // 13: tutti.v1.ComponentPlan.activities:type_name -> tutti.v1.Activity
+	5,  // 14: tutti.v1.ComponentPlan.outages:type_name -> tutti.v1.Outage
+	6,  // 15: tutti.v1.SitePlan.components:type_name -> tutti.v1.ComponentPlan
+	2,  // 16: tutti.v1.SitePlan.order:type_name -> tutti.v1.Edge
+	15, // 17: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
+	8,  // 18: tutti.v1.SitePlan.edits:type_name -> tutti.v1.Edit
+	16, // 19: tutti.v1.Edit.kind:type_name -> tutti.v1.EditKind
+	17, // 20: tutti.v1.Edit.from:type_name -> tutti.v1.Connection
+	17, // 21: tutti.v1.Edit.to:type_name -> tutti.v1.Connection
+	1,  // 22: tutti.v1.Edit.at:type_name -> tutti.v1.EventRef
+	13, // 23: tutti.v1.Score.work:type_name -> google.protobuf.Duration
+	7,  // 24: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
+	10, // 25: tutti.v1.Plan.score:type_name -> tutti.v1.Score
+	13, // 26: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
+	4,  // 27: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
+	13, // 28: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_plan_proto_init() }

@@ -28,7 +28,8 @@ type node struct {
 	happened bool
 	obstacle *tuttiv1.Obstacle
 
-	// path is the longest from it to the end of the change, once it is measured.
+	// path is the longest from it to the end of the change. Until it is measured, it is the one that the
+	// plan gives, which sees other sites but only the waits that hold something up.
 	path     time.Duration
 	measured bool
 }
@@ -119,6 +120,11 @@ func (b *board) addComponent(plan *tuttiv1.ComponentPlan, def *tuttiv1.Component
 		}
 		previous = nodes[len(nodes)-1]
 		previous.ends = r
+	}
+	for _, a := range plan.GetActivities() {
+		if start := b.byID[model.EventOf(a.GetEvent())]; start != nil {
+			start.path = a.GetRemaining().AsDuration()
+		}
 	}
 	return nil
 }

@@ -32,10 +32,6 @@ func (n *node) measure() time.Duration {
 	}
 	n.measured = true
 	var after time.Duration
-	if len(n.listeners) > 0 {
-		// Another site has something left to do.
-		after = time.Nanosecond
-	}
 	for _, later := range n.next {
 		after = max(after, later.measure())
 	}

@@ -139,9 +139,13 @@ func (d *Driver) Stats() *tuttiv1.Stats { return proto.CloneOf(d.stats) }
 // lead runs a stage that starts at some sites.
 func (d *Driver) lead(ctx context.Context, trial *tuttiv1.Trial, stage *tuttiv1.Stage, sites []string) (*tuttiv1.Report, error) {
 	call := &tuttiv1.Call{Round: d.round + 1, First: true, Origin: d.origin, Terms: d.Terms, Trial: trial, Stage: stage}
+	var remaining map[string][]int64
+	if stage.GetPrepare() != nil {
+		remaining = remainingBySite(d.accepted.plan)
+	}
 	for _, site := range distinct(sites) {
 		_, joined := slices.BinarySearch(d.teams, site)
-		call.Turns = append(call.Turns, &tuttiv1.Turn{Site: site, Joined: joined})
+		call.Turns = append(call.Turns, &tuttiv1.Turn{Site: site, Joined: joined, Remaining: remaining[site]})
 	}
 	report, err := d.leader.Lead(ctx, call)
 	if err != nil {

@@ -2,10 +2,12 @@ package gossip
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -25,10 +27,21 @@ func (r *round) prepare(ctx context.Context) error {
 		return status.Error(codes.PermissionDenied, "only its own team can change its goals and permissions")
 	}
 	offer.Part, offer.Values = proto.CloneOf(r.part), r.values
+	setRemaining(offer.Part, r.remaining)
 	if earlier, ok := r.stage.GetPrepare().GetRevisions()[r.site]; ok {
 		offer.Part.Revision = min(offer.Part.GetRevision(), earlier)
 	}
 	return r.host.Prepare(ctx, offer)
+}
+
+func setRemaining(part *tuttiv1.SitePlan, remaining []int64) {
+	for _, component := range part.GetComponents() {
+		for _, a := range component.GetActivities() {
+			if len(remaining) > 0 {
+				a.Remaining, remaining = durationpb.New(time.Duration(remaining[0])), remaining[1:]
+			}
+		}
+	}
 }
 
 func (r *round) tellOutcome(ctx context.Context) error {

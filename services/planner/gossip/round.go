@@ -23,6 +23,8 @@ type round struct {
 	call   *tuttiv1.Call
 	stage  *tuttiv1.Stage
 	report *tuttiv1.Report
+	// remaining is as in the Turn.
+	remaining []int64
 	// notes holds those not yet read or sent, by site.
 	notes map[string][]*tuttiv1.Note
 	// unsettled holds the components that have heard something new.
@@ -42,6 +44,7 @@ func (s *Session) play(ctx context.Context, t *turn, mails []*tuttiv1.Mail) (con
 
 	r := &round{
 		call:      call,
+		remaining: t.remaining,
 		stage:     call.GetStage(),
 		report:    &tuttiv1.Report{Round: call.GetRound(), Reached: []string{s.site}, Lives: []*tuttiv1.Life{{Site: s.site, Id: s.Life}}},
 		notes:     map[string][]*tuttiv1.Note{},

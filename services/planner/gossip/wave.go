@@ -62,6 +62,8 @@ type turn struct {
 	joined bool
 	done   answer
 	ticks  int
+	// remaining is as in the Turn.
+	remaining []int64
 }
 
 // Lead runs a stage from its first call to its end, and reports all that its rounds found.
@@ -107,7 +109,7 @@ func (s *Session) spread(ctx context.Context, call *tuttiv1.Call, hops map[strin
 		}
 	}
 	if own := hops[s.site]; own != nil {
-		s.turn = &turn{call: call, mails: int(own[0].GetMails()), joined: own[0].GetJoined(), done: gather}
+		s.turn = &turn{call: call, mails: int(own[0].GetMails()), joined: own[0].GetJoined(), remaining: own[0].GetRemaining(), done: gather}
 		s.playIfReady(ctx)
 	}
 	gather(ctx, &tuttiv1.Report{})
