@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +33,11 @@ type crashSite struct {
 func newCrashSite(t *testing.T) *crashSite {
 	t.Helper()
 	t.Parallel()
+	return copyCrashSite(t)
+}
+
+func copyCrashSite(t *testing.T) *crashSite {
+	t.Helper()
 	c := &crashSite{chain: &chain{servedMesh: newServedMesh(t, t.TempDir(), plainTCP)}}
 	c.check(os.CopyFS(c.dir, os.DirFS("testdata/crash")))
 	return c
@@ -75,16 +81,23 @@ func (c *crashSite) noteRetry() {
 	c.check(err)
 }
 
-// awaitMoment returns a seeded while after the log has some lines, or once it is over.
-func (c *crashSite) awaitMoment(dice *rand.Rand, lines int, over func() bool) {
+// await returns when a condition came to hold, to the millisecond.
+func (c *crashSite) await(holds func() bool) time.Time {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), hangLimit)
 	defer cancel()
-	for again := time.Tick(time.Millisecond); len(c.ran()) < lines && !over(); <-again {
+	for again := time.Tick(time.Millisecond); !holds(); <-again {
 		if ctx.Err() != nil {
 			c.t.Fatalf("the log stays at %q", c.ran())
 		}
 	}
+	return time.Now()
+}
+
+// awaitMoment returns a seeded while after the log has some lines, or once it is over.
+func (c *crashSite) awaitMoment(dice *rand.Rand, lines int, over func() bool) {
+	c.t.Helper()
+	c.await(func() bool { return len(c.ran()) >= lines || over() })
 	// The next action is journalled and spawned within some milliseconds of a line.
 	<-time.After(time.Duration(dice.Int64N(int64(12 * time.Millisecond))))
 }
@@ -122,33 +135,122 @@ func (c *crashSite) checkLog() {
 	if !slices.Equal(slices.Compact(order), crashUpdate) || len(worked) != len(crashUpdate) {
 		c.t.Fatalf("the log is %q", c.ran())
 	}
+	c.checkToken()
 }
 
-func TestApplyAndResumeAreKilledAtSeededMoments(t *testing.T) {
-	const linesOfAnUpdate = 21
-	for seed := range 2 * linesOfAnUpdate {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			c, dice := newCrashSite(t), rand.New(rand.NewPCG(uint64(seed), 0))
-			lines := 1 + seed/2
-			for _, args := range [][]string{crashApply, {"resume"}} {
-				victim := c.local(args...)
-				c.awaitMoment(dice, lines, victim.hasExited)
-				if victim.kill(); seed%2 == 1 {
+// checkToken wants the shop to have started with what the database published last.
+func (c *crashSite) checkToken() {
+	c.t.Helper()
+	published, err := os.ReadFile(filepath.Join(c.dir, "published"))
+	c.check(err)
+	received, err := os.ReadFile(filepath.Join(c.dir, "received"))
+	c.check(err)
+	if string(received) != string(published) {
+		c.t.Fatalf("the shop has %q, and the database has published %q", received, published)
+	}
+}
+
+// stage is a stretch of an apply, in which it can be killed.
+type stage struct {
+	name  string
+	kills int
+	// begun reports whether it has, given which of its kills this is.
+	begun func(c *crashSite, kill int) bool
+	// lasts is about how long it goes on from there.
+	lasts time.Duration
+}
+
+// linesOfAnUpdate is how many the actions log, if nothing disturbs them.
+const linesOfAnUpdate = 21
+
+func (c *crashSite) hasStore() bool {
+	_, err := os.Stat(filepath.Join(c.dir, ".tutti", "tutti.db"))
+	return err == nil
+}
+
+// stagesOfAnUpdate times one that isn't killed, so that the kills cover it on any machine.
+func stagesOfAnUpdate(t *testing.T) []stage {
+	t.Helper()
+	c := copyCrashSite(t)
+	apply := c.local(crashApply...)
+	opened := c.await(c.hasStore)
+	first := c.await(func() bool { return len(c.ran()) > 0 })
+	last := c.await(func() bool { return len(c.ran()) == linesOfAnUpdate })
+	exited := c.await(apply.hasExited)
+	apply.end(0)
+	return []stage{
+		{"commit", 50, func(c *crashSite, _ int) bool { return c.hasStore() }, first.Sub(opened)},
+		{"actions", 120, func(c *crashSite, kill int) bool { return len(c.ran()) > kill%(linesOfAnUpdate-1) }, 2 * last.Sub(first) / linesOfAnUpdate},
+		{"release", 30, func(c *crashSite, _ int) bool { return len(c.ran()) == linesOfAnUpdate }, exited.Sub(last)},
+	}
+}
+
+// killApply returns a site whose apply has died of SIGKILL. Where that came too late, it starts
+// afresh with half the delay.
+func killApply(t *testing.T, s stage, kill int, dice *rand.Rand) *crashSite {
+	t.Helper()
+	const tries = 20
+	delay := time.Duration(dice.Float64() * float64(s.lasts))
+	for range tries {
+		c := copyCrashSite(t)
+		victim := c.local(crashApply...)
+		c.await(func() bool { return s.begun(c, kill) || victim.hasExited() })
+		<-time.After(delay)
+		if victim.kill(); !victim.cmd.ProcessState.Exited() {
+			return c
+		}
+		victim.end(0)
+		delay /= 2
+	}
+	t.Fatal("the apply always ends before it is killed")
+	return nil
+}
+
+func TestApplyIsKilledAt200SeededMoments(t *testing.T) {
+	for i, s := range stagesOfAnUpdate(t) {
+		for kill := range s.kills {
+			t.Run(fmt.Sprint(s.name, "-", kill), func(t *testing.T) {
+				t.Parallel()
+				dice := rand.New(rand.NewPCG(uint64(i), uint64(kill)))
+				c := killApply(t, s, kill, dice)
+				if dice.IntN(2) == 0 {
 					c.cutPower("data", "web")
 				}
-				lines += dice.IntN(6)
-			}
-			last := c.local("resume")
-			if eventually(t, "resume ends", func(context.Context) bool { return last.hasExited() }); last.cmd.ProcessState.ExitCode() != 0 {
-				c.says(last.end(5), "data/db update: migrate was cut off")
-				c.noteRetry()
-				c.local("resume", "--retry").end(0)
-			}
-			c.checkLog()
-			if status := c.local("status").end(0); strings.Contains(status.stdout, "unfinished") {
-				t.Errorf("status says:\n%s", status.stdout)
-			}
-		})
+				if dice.IntN(5) == 0 {
+					lines, victim := len(c.ran())+dice.IntN(6), c.local("resume")
+					c.awaitMoment(dice, lines, victim.hasExited)
+					if victim.kill(); dice.IntN(2) == 0 {
+						c.cutPower("data", "web")
+					}
+				}
+				c.recover()
+				c.checkLog()
+				c.checkGoals()
+			})
+		}
+	}
+}
+
+// recover does what a person would after a crash.
+func (c *crashSite) recover() {
+	c.t.Helper()
+	resume := c.local("resume")
+	if c.await(resume.hasExited); resume.cmd.ProcessState.ExitCode() != 0 {
+		c.says(resume.end(5), "data/db update: migrate was cut off")
+		c.noteRetry()
+		c.local("resume", "--retry").end(0)
+	}
+	if len(c.ran()) == 0 {
+		// It was killed before it had committed, and so is forgotten.
+		c.local(crashApply...).end(0)
+	}
+}
+
+func (c *crashSite) checkGoals() {
+	c.t.Helper()
+	status := c.local("status").end(0).stdout
+	if strings.Contains(status, "unfinished") || len(regexp.MustCompile(`(?m)/(db|shop|proxy) .*running`).FindAllString(status, -1)) != 3 {
+		c.t.Errorf("status says:\n%s", status)
 	}
 }
 

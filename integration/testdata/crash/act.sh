@@ -14,4 +14,8 @@ survive
 yes "$name is working" | head -c 200000 || exit
 note works
 survive
+case $name in
+db-start) echo "token=$$" | tee published >"$TUTTI_OUTPUT" ;;
+shop-start) echo "token=$TUTTI_USE_IN_TOKEN" >received ;;
+esac
 note ends

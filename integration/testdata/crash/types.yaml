@@ -1,4 +1,5 @@
 # Each `stop` has a check, each `start` is idempotent, and a `migrate` that is cut off takes a person.
+# Each start of the database publishes a new token.
 types:
   database:
     places: [absent, stopped, migrated, running]
@@ -11,7 +12,7 @@ types:
       update:
         stop: {from: running, to: stopped, run: &act [sh, act.sh], check: &check sh check.sh}
         migrate: {from: stopped, to: migrated, run: *act}
-        start: {from: migrated, to: running, run: *act, idempotent: true}
+        start: {from: migrated, to: running, run: *act, idempotent: true, publishes: [out]}
   app:
     places: [absent, running]
     initial: absent
