@@ -280,8 +280,8 @@ type Activity struct {
 	End      *durationpb.Duration `protobuf:"bytes,4,opt,name=end,proto3" json:"end,omitempty"`
 	// The `start` event of the activity whose end lets this one start, if any.
 	Follows *EventRef `protobuf:"bytes,5,opt,name=follows,proto3" json:"follows,omitempty"`
-	// Only in a part that is prepared: from its start to the end of the last activity that follows from
-	// it, at any site. Where actions compete for slots, the longest goes first.
+	// From its start to the end of the last activity that follows from it, at any site.
+	// Where actions compete for slots, the longest goes first.
 	Remaining     *durationpb.Duration `protobuf:"bytes,6,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -77,6 +77,7 @@ func (t *trial) rehearse(ctx context.Context) ([][]string, error) {
 	t.troubles = groups(parts.GetDoubts())
 	t.plan = &tuttiv1.Plan{Sites: parts.GetParts(), Score: parts.GetScore(), Estimate: durationpb.New(finish)}
 	slices.SortFunc(t.plan.Sites, func(a, b *tuttiv1.SitePlan) int { return cmp.Compare(a.GetSite(), b.GetSite()) })
+	setRemaining(t.plan)
 	t.plan.CriticalPath = criticalPath(t.plan)
 	return nil, nil
 }
@@ -118,14 +119,10 @@ func cycles(stuck []*tuttiv1.Group) [][]string {
 func criticalPath(plan *tuttiv1.Plan) []*tuttiv1.Activity {
 	activities := map[model.EventID]*tuttiv1.Activity{}
 	var last *tuttiv1.Activity
-	for _, site := range plan.GetSites() {
-		for _, component := range site.GetComponents() {
-			for _, a := range component.GetActivities() {
-				activities[model.EventOf(a.GetEvent())] = a
-				if last == nil || a.GetEnd().AsDuration() > last.GetEnd().AsDuration() {
-					last = a
-				}
-			}
+	for _, a := range activitiesOf(plan) {
+		activities[model.EventOf(a.GetEvent())] = a
+		if last == nil || a.GetEnd().AsDuration() > last.GetEnd().AsDuration() {
+			last = a
 		}
 	}
 	var path []*tuttiv1.Activity
