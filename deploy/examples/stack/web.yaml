@@ -1,0 +1,37 @@
+# The web team's file: three replicas of app.py.
+types:
+  app:
+    places: [absent, installed, serving]
+    initial: absent
+    running: serving
+    versions: [v1, v2]
+    upgrade: {by: [upgrade]}
+    destructive: [] # Its state is all in the database.
+    params:
+      folder: /var/tmp/tutti-stack
+      port: {required: true, on_change: restart}
+      password: {default: {file: db.password}}
+    provides:
+      http: [serving]
+    uses:
+      sql: {places: [serving], on_change: reconnect}
+    behaviors:
+      deploy:
+        install: &install {from: absent, to: installed, run: ./app.sh install, idempotent: true, timeout: 1m}
+        start: &start {from: installed, to: serving, run: ./app.sh start, needs: [sql], publishes: [http], idempotent: true, timeout: 1m, retries: 2}
+      # It needs the database, for the requests that it has still to answer.
+      stop:
+        stop: &stop {from: serving, to: installed, run: ./app.sh stop, needs: [sql], idempotent: true, timeout: 1m}
+      restart: {stop: *stop, start: *start}
+      upgrade:
+        install: {<<: *install, from: installed}
+      reconnect:
+        connect: {from: serving, to: serving, run: ./app.sh connect, needs: [sql], idempotent: true, timeout: 1m}
+      remove:
+        wipe: {from: installed, to: absent, run: ./app.sh wipe, idempotent: true, timeout: 1m}
+sites:
+  web:
+    components:
+      app1: {type: app, params: {port: 18081}, connect: {sql: data/db.sql}}
+      app2: {type: app, params: {port: 18082}, connect: {sql: data/db.sql}}
+      app3: {type: app, params: {port: 18083}, connect: {sql: data/db.sql}}
