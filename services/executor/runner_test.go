@@ -108,3 +108,24 @@ func TestASimulationSleepsInsteadOfRunning(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyTheEndOfMuchOutputGoesIntoTheOutcome(t *testing.T) {
+	outcome := executor.NewCommands(t.TempDir(), time.Hour).Run(t.Context(), actionIn("", shell("yes | head -c 500000; echo the end; exit 1")))
+	if len(outcome.Output) != 16<<10 || !strings.HasSuffix(string(outcome.Output), "y\nthe end\n") {
+		t.Errorf("got %d bytes", len(outcome.Output))
+	}
+}
+
+func TestAnOrphanCannotPublishASecretEvenIfThatIsGone(t *testing.T) {
+	dir, action := t.TempDir(), actionIn("", shell(`echo a=$TUTTI_PARAM_KEY >"$TUTTI_OUTPUT"`))
+	action.Transition.Publishes = []string{"sql"}
+	action.Params = []*tuttiv1.Setting{{Name: "key", Value: &tuttiv1.Value{Kind: &tuttiv1.Value_Env{Env: "KEY"}}}}
+	t.Setenv("KEY", "hidden")
+	executor.NewCommands(dir, time.Hour).Run(t.Context(), action)
+	for secret, want := range map[string]tuttiv1.EntryKind{"hidden": model.Failed, "": model.CutOff} {
+		t.Setenv("KEY", secret)
+		if got := executor.NewCommands(dir, time.Hour).Rejoin(t.Context(), action); got.Kind != want || got.Published != nil || !strings.Contains(got.Error, "param key") {
+			t.Errorf("with the secret %q: %+v", secret, got)
+		}
+	}
+}

@@ -76,7 +76,8 @@ type object = map[string]any
 func (r Run) inventory() object {
 	name, variables := "localhost", object{"ansible_connection": "local", "ansible_python_interpreter": "{{ ansible_playbook_python }}"}
 	if host := r.Action.Host; host != nil {
-		name, variables = host.GetAddress(), object{"ansible_connection": "ssh", "ansible_ssh_args": remote.Quote(r.SSH...)}
+		// Without the space, Ansible would strip the first quote and the last.
+		name, variables = host.GetAddress(), object{"ansible_connection": "ssh", "ansible_ssh_args": text{" " + remote.Quote(r.SSH...)}}
 	}
 	return object{"all": object{"hosts": object{name: variables}}}
 }

@@ -4,13 +4,15 @@
 
 tutti_dir=${TMPDIR:-/tmp}/tutti-$tutti_name
 
+tutti_pause() { sleep 0.1 2>/dev/null || sleep 1; }
+
 # tutti_stop ends an earlier run of this action, if there is one. It asks through a named pipe, since
 # a pid may have come to mean another process.
 tutti_stop() {
 	[ -O "$tutti_dir" ] && [ ! -h "$tutti_dir" ] || return 0
 	echo 1<>"$tutti_dir/stop"
 	tutti_tries=$((tutti_grace * 10 + 10))
-	while [ -d "$tutti_dir" ] && [ $((tutti_tries -= 1)) -gt 0 ]; do sleep 0.1 2>/dev/null || sleep 1; done
+	while [ -d "$tutti_dir" ] && [ $((tutti_tries -= 1)) -gt 0 ]; do tutti_pause; done
 	rm -rf "$tutti_dir"
 }
 
@@ -24,6 +26,18 @@ tutti_kill() {
 	kill -s KILL 0
 }
 
+# tutti_lingers reports whether the group still has a process of the command, where /proc shows that.
+tutti_lingers() {
+	for tutti_file in /proc/[0-9]*/stat; do
+		read -r tutti_stat <"$tutti_file" || continue
+		# The pid, the state, the parent and the group come first.
+		set -- "${tutti_stat%% *}" ${tutti_stat##*) }
+		case $1 in "$$" | "$tutti_listener" | "$tutti_guard") continue ;; esac
+		[ "$4" != "$$" ] || [ "$2" = Z ] || [ "$3" = "$tutti_guard" ] || return 0
+	done
+	return 1
+}
+
 tutti_run() {
 	tutti_stop
 	tutti_enter || tutti_refuse 'its folder is missing'
@@ -34,13 +48,14 @@ tutti_run() {
 	exec 3<&0 4<>"$tutti_dir/stop" 9<>"$tutti_dir/printed" 5<"$tutti_dir/printed" 6>"$tutti_dir/printed" 9>&- \
 		7>&1 8>&2 </dev/null >/dev/null 2>&1
 	tutti_stopped=
-	trap 'tutti_stopped=1' HUP INT TERM PIPE
+	trap 'tutti_stopped=1' USR1
+	trap : HUP INT TERM PIPE
 
 	(trap '' TERM; exec cat <&5 >&8 6>&- 7>&-) &
 	tutti_relay=$!
-	(exec 5<&- 6>&- 7>&- 8>&-; read -r _ <&3; echo >&4) &
+	(trap '' TERM; exec 5<&- 6>&- 7>&- 8>&-; read -r _ <&3; echo >&4) &
 	tutti_listener=$!
-	(trap '' TERM; exec 5<&- 6>&- 7>&- 8>&-; read -r _ <&4; kill -s TERM 0; sleep "$tutti_grace"; tutti_kill) &
+	(trap '' TERM; exec 5<&- 6>&- 7>&- 8>&-; read -r _ <&4; kill -s USR1 $$; kill -s TERM 0; sleep "$tutti_grace"; tutti_kill) &
 	tutti_guard=$!
 
 	[ "$tutti_stopped" ] || (export TUTTI_OUTPUT="$tutti_dir/output"; exec >&6 2>&6 3<&- 4>&- 5<&- 6>&- 7>&- 8>&-; tutti_command)
@@ -48,6 +63,7 @@ tutti_run() {
 	exec 6>&-
 	if [ "$tutti_stopped" ]; then
 		wait "$tutti_relay"
+		while tutti_lingers; do tutti_pause; done
 		tutti_kill
 	fi
 	kill -s KILL "$tutti_listener" "$tutti_guard"

@@ -25,7 +25,7 @@ const (
 	// socketFolder is not $TMPDIR, which may be too long for the path of a socket.
 	socketFolder = "/tmp"
 	// stopSlack is what ending a command may take beyond its grace period.
-	stopSlack = 2 * time.Second
+	stopSlack = 5 * time.Second
 )
 
 // Pool shares connections between actions. Its zero value is ready.

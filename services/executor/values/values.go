@@ -20,6 +20,9 @@ const (
 	usePrefix    = "TUTTI_USE_"
 )
 
+// maxVariableBytes is where Linux refuses to start a program.
+const maxVariableBytes = 128 << 10
+
 // Variable is how a param, a port or a key is written in the name of a variable.
 func Variable(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
 
@@ -98,6 +101,9 @@ func (e *Environment) set(name, value, meaning string) error {
 	}
 	if strings.ContainsRune(value, 0) {
 		return fmt.Errorf("%s has a NUL byte, which no variable can hold", meaning)
+	}
+	if len(name)+len("=")+len(value) >= maxVariableBytes {
+		return fmt.Errorf("%s is too long: a variable holds less than %d KiB", meaning, maxVariableBytes>>10)
 	}
 	e.meanings[name] = meaning
 	e.Variables = append(e.Variables, name+"="+value)

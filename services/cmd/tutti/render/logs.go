@@ -129,7 +129,7 @@ func logHeading(a *tuttiv1.Attempt) string {
 		actionName(a.GetComponent(), a.GetBehavior(), a.GetTransition()), what, a.GetNumber(), a.GetChangeId(), logTime(a.GetBegan().AsTime()))
 }
 
-func logTime(t time.Time) string { return t.Local().Format(time.DateTime) }
+func logTime(t time.Time) string { return t.Format(time.RFC3339) }
 
 func droppedBytes(excerpt *tuttiv1.Excerpt) string {
 	return "… " + Count(int(excerpt.GetDropped()), "byte") + " dropped"

@@ -1,0 +1,278 @@
+package integration
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/prototext"
+)
+
+// rig is a database of the site data, whose one action a test writes, and a shop that uses it.
+type rig struct{ *chain }
+
+// rigData takes the rest of the transition, and the rest of the component.
+const rigData = `
+types:
+  database:
+    places: [absent, running]
+    initial: absent
+    running: running
+    params: {greeting: "it's {{ 6 * 7 }} $(a) \"b\"\n*", max-size: 1.10, password: none}
+    provides: {sql: [running]}
+    behaviors:
+      deploy:
+        start: {from: absent, to: running, publishes: [sql], %s}
+sites:
+  data:
+    components:
+      db: {type: database, %s}
+`
+
+const rigGreeting = "it's {{ 6 * 7 }} $(a) \"b\"\n*"
+
+const rigWeb = `
+types:
+  app:
+    places: [absent, serving]
+    initial: absent
+    running: serving
+    uses: {sql: {places: [serving]}}
+    behaviors:
+      deploy:
+        start: {from: absent, to: serving, needs: [sql], run: 'env; env | grep ^TUTTI_USE | sort >received'}
+sites:
+  web:
+    components:
+      shop: {type: app, connect: {sql: data/db.sql}}
+`
+
+var rigApply = []string{"apply", "data.yaml", "web.yaml", "--goals", "deploy.yaml", "--yes"}
+
+// rigHold waits for as long as the file `hold` is there, and so never outlives a test.
+const rigHold = "while [ -e hold ]; do sleep 0.02; done"
+
+func newRig(t *testing.T, transport transport) rig {
+	t.Helper()
+	r := rig{&chain{servedMesh: newServedMesh(t, t.TempDir(), transport)}}
+	r.write("web.yaml", rigWeb)
+	r.write("deploy.yaml", "site: web\ncomponents: [{forall: running}]")
+	r.write("hold", "")
+	return r
+}
+
+func (r rig) declare(transition, component string) {
+	r.write("data.yaml", fmt.Sprintf(rigData, transition, component))
+}
+
+// scripted has the database run a script, with further keys for its transition and its component.
+func scripted(t *testing.T, script, transition, component string) rig {
+	t.Helper()
+	r := newRig(t, plainTCP)
+	r.write("db.sh", script)
+	r.declare("run: [sh, db.sh], "+transition, component)
+	return r
+}
+
+func (r rig) here(args ...string) *exec.Cmd {
+	cmd := command(r.t, r.dir, args...)
+	cmd.Env = append(os.Environ(), r.env...)
+	return cmd
+}
+
+// do returns all that a command in one process has printed.
+func (r rig) do(wantCode int, args ...string) string {
+	r.t.Helper()
+	ended := run(r.t, r.here(args...), wantCode)
+	return ended.stdout + ended.stderr
+}
+
+func (r rig) exists(name string) bool {
+	_, err := os.Stat(filepath.Join(r.dir, name))
+	return err == nil
+}
+
+func (r rig) awaitFile(name string) {
+	r.t.Helper()
+	eventually(r.t, name+" exists", func(context.Context) bool { return r.exists(name) })
+}
+
+func (r rig) release() { r.check(os.Remove(filepath.Join(r.dir, "hold"))) }
+
+func (r rig) wantFile(name, want string) {
+	r.t.Helper()
+	if got := r.read(name); got != want {
+		r.t.Errorf("%s has %q, want %q", name, got, want)
+	}
+}
+
+// wantGone checks at once on the process whose pid is in a file.
+func (r rig) wantGone(name string) {
+	r.t.Helper()
+	if r.isAlive(name) {
+		r.t.Errorf("the process in %s is still there", name)
+	}
+}
+
+func (r rig) isAlive(name string) bool {
+	stat, err := os.ReadFile("/proc/" + strings.TrimSpace(r.read(name)) + "/stat")
+	return err == nil && !strings.Contains(string(stat), ") Z ")
+}
+
+// orphanAt kills an apply once its action has made a file.
+func (r rig) orphanAt(name string) {
+	r.t.Helper()
+	victim := r.begin(r.here(rigApply...))
+	r.awaitFile(name)
+	victim.kill()
+}
+
+// wantNoSecret searches texts, and every file of the state folders.
+func (r rig) wantNoSecret(secret string, texts ...string) {
+	r.t.Helper()
+	searched := 0
+	r.check(filepath.WalkDir(r.dir, func(path string, file fs.DirEntry, err error) error {
+		if name, _ := filepath.Rel(r.dir, path); err == nil && file.Type().IsRegular() && (strings.HasPrefix(name, ".tutti/") || strings.Contains(name, ".state/")) {
+			if searched++; strings.Contains(r.read(name), secret) {
+				r.t.Errorf("%s has the secret", name)
+			}
+		}
+		return err
+	}))
+	if searched == 0 {
+		r.t.Error("there is no state folder")
+	}
+	for _, text := range texts {
+		if strings.Contains(text, secret) {
+			r.t.Errorf("the secret is in:\n%s", text)
+		}
+	}
+}
+
+// rigArguments is a command that saves the arguments of an action's own process and of its ancestors.
+const rigArguments = `p=$$; while [ "$p" -gt 1 ]; do cat /proc/$p/cmdline; p=$(sed -n 's/^PPid:.//p' /proc/$p/status); done >arguments`
+
+func TestAnActionGetsItsParamsAsTextAndPublishesToItsUsers(t *testing.T) {
+	r := scripted(t, `printf %s "$TUTTI_PARAM_GREETING|$TUTTI_PARAM_MAX_SIZE|$TUTTI_PARAM_STRAY" >got
+printf 'host=old\r\n\r\nhost=a b=$(c)\r\nsql.tcp-port=5432' >>"$TUTTI_OUTPUT"`, "", "")
+	r.env = []string{"TUTTI_PARAM_STRAY=inherited"}
+	r.do(0, rigApply...)
+	r.wantFile("got", rigGreeting+"|1.10|")
+	r.wantFile("received", "TUTTI_USE_SQL=data/db\nTUTTI_USE_SQL_HOST=a b=$(c)\nTUTTI_USE_SQL_TCP_PORT=5432\n")
+}
+
+func TestABadLineOfOutputFailsTheAction(t *testing.T) {
+	for script, want := range map[string]string{
+		`printf 'a=b\n\nready\n'`: "line 3 of $TUTTI_OUTPUT: write PORT.KEY=VALUE",
+		`echo http.host=a`:        `doesn't list the port "http"`,
+		`yes a=b | head -n 20000`: "it publishes more than 64 KiB",
+	} {
+		r := scripted(t, script+` >"$TUTTI_OUTPUT"`, "", "")
+		expectText(t, r.do(1, rigApply...), want)
+		if r.exists("received") {
+			t.Errorf("the user starts after %s", script)
+		}
+	}
+}
+
+func TestAnOrphanPublishesToo(t *testing.T) {
+	r := scripted(t, "echo before; touch begun; "+rigHold+`; echo after; echo host=late >"$TUTTI_OUTPUT"`, "", "")
+	r.orphanAt("begun")
+	expectText(t, r.do(0, "logs"), "any later output is lost")
+	r.release()
+	r.do(0, "resume")
+	expectText(t, r.read("received"), "TUTTI_USE_SQL_HOST=late\n")
+	expectText(t, r.do(0, "logs", "db"), "  succeeded after")
+}
+
+func TestACheckThatFindsTheWorkDonePublishes(t *testing.T) {
+	r := scripted(t, "touch begun; "+rigHold, `check: 'echo host=found >"$TUTTI_OUTPUT"'`, "")
+	apply := r.begin(r.here(rigApply...))
+	r.awaitFile("begun")
+	r.check(apply.cmd.Process.Signal(os.Interrupt))
+	apply.end(1)
+	r.do(0, "resume")
+	expectText(t, r.read("received"), "TUTTI_USE_SQL_HOST=found\n")
+}
+
+func TestASecretReachesItsActionAndNothingElse(t *testing.T) {
+	const secret = "correct-horse-battery"
+	for reference, want := range map[string]string{"{env: DB_PASSWORD}": secret, "{file: db.pass}": secret + "\nsecond line"} {
+		r := scripted(t, `printf %s "$TUTTI_PARAM_PASSWORD" >got; `+rigArguments+`
+echo "first $(head -n 1 got)"; printf 'split %s' "$(head -c 9 got)"; sleep 0.05; tail -c +10 got; echo
+[ ! -e hold ] || echo "url=db://me:$TUTTI_PARAM_PASSWORD" >"$TUTTI_OUTPUT"`, "", "params: {password: "+reference+"}")
+		receiver, variable := newOTLPReceiver(t)
+		r.env = []string{variable, "TUTTI_LOG=debug"}
+		plan := r.do(0, "plan", "data.yaml", "web.yaml", "--goals", "deploy.yaml", "--output", "json")
+		expectText(t, r.do(1, rigApply...), "can't read the secret of the param password")
+
+		r.write("db.pass", want+"\r\n")
+		if want == secret {
+			r.env = append(r.env, "DB_PASSWORD="+secret)
+		}
+		refused := r.do(1, "resume", "--retry")
+		expectText(t, refused, "it would publish the secret of the param password")
+		expectText(t, refused, "| first ***\n  | split ***\n")
+		r.release()
+		said := []string{plan, refused, r.do(0, "resume", "--retry", "--output", "json"), r.read("arguments")}
+		r.wantFile("got", want)
+		for _, reader := range []string{"logs", "status", "audit", "changes list"} {
+			said = append(said, r.do(0, strings.Fields(reader+" --output json")...))
+		}
+		var spans string
+		for _, span := range receiver.received() {
+			spans += prototext.Format(span)
+		}
+		expectText(t, spans, "it would publish")
+		r.wantNoSecret(secret, append(said, spans)...)
+	}
+}
+
+// rigFamily has a child that tidies up in silence when it is asked to end, and takes a moment for that.
+const rigFamily = `sh -c 'trap "sleep 0.2; touch tidied; exit" TERM; echo $$ >pid; mv pid child; ` + rigHold + `' >/dev/null 2>&1 &
+echo working; wait`
+
+func TestATimeoutEndsTheWholeGroupPolitely(t *testing.T) {
+	t.Parallel()
+	r := scripted(t, rigFamily, "timeout: 2s", "")
+	expectText(t, r.do(1, rigApply...), "data/db deploy: start failed: it timed out after 2s\n  | working")
+	r.wantGone("child")
+	r.wantFile("tidied", "")
+}
+
+func TestATimeoutKillsWhatWillNotEnd(t *testing.T) {
+	t.Parallel()
+	r := scripted(t, `sh -c 'trap "" TERM; echo $$ >child; `+rigHold+`' & wait`, "timeout: 1s", "")
+	expectText(t, r.do(1, rigApply...), "it timed out after 1s")
+	eventually(t, "the child is gone", func(context.Context) bool { return !r.isAlive("child") })
+}
+
+func TestATimeoutBindsAnOrphanAndACheck(t *testing.T) {
+	t.Parallel()
+	r := scripted(t, rigFamily, "timeout: 3s", "")
+	r.orphanAt("child")
+	expectText(t, r.do(1, "resume"), "start failed: it timed out after 3s")
+	r.wantGone("child")
+	r.wantFile("tidied", "")
+
+	r = scripted(t, "touch begun; "+rigHold+"; kill -9 0", "timeout: 2s, check: sleep 600", "")
+	r.orphanAt("begun")
+	r.release()
+	expectText(t, r.do(5, "resume"), "its check can't tell whether it is done: it timed out after 2s")
+}
+
+// rigDaemon prints far more than a pipe holds, once it is released.
+const rigDaemon = "(" + rigHold + "; yes | head -c 3000000 && touch survived) & echo started"
+
+func TestADaemonOutlivesTuttiAndGoesOnPrinting(t *testing.T) {
+	r := scripted(t, rigDaemon, "", "")
+	r.do(0, rigApply...)
+	r.release()
+	r.awaitFile("survived")
+	expectText(t, r.do(0, "logs", "db"), "  | started\n  succeeded after")
+}

@@ -1,0 +1,33 @@
+package logs_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/logs"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+func TestAFullDiskLeavesGaps(t *testing.T) {
+	dir := t.TempDir()
+	book := logs.NewBook(dir, small)
+	log := book.Begin(&tuttiv1.Attempt{Component: "s/a"})
+	for _, offset := range []int{4, 6, 7, 8, 13} {
+		if err := os.Symlink("/dev/full", filepath.Join(dir, log.Name(), fmt.Sprintf("%019d", offset))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, text := range []string{"abcdef", "g", "h", "i", "jklm", "no"} {
+		if n, err := fmt.Fprint(log, text); n != len(text) || err != nil {
+			t.Errorf("a write gives %d, %v", n, err)
+		}
+	}
+	log.End(model.Succeeded, "")
+	expect(t, book, "", "s/a:abcd[5]jklm[2]")
+	if tail := string(log.Tail()); tail != "abcdefghijklmno" {
+		t.Errorf("the tail is %q", tail)
+	}
+}
