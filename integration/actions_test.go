@@ -111,16 +111,16 @@ func (r rig) wantFile(name, want string) {
 	}
 }
 
-// wantGone checks at once on the process whose pid is in a file.
-func (r rig) wantGone(name string) {
+func (r rig) wantChildGone() {
 	r.t.Helper()
-	if r.isAlive(name) {
-		r.t.Errorf("the process in %s is still there", name)
+	if r.childLives() {
+		r.t.Error("the action's child is still there")
 	}
 }
 
-func (r rig) isAlive(name string) bool {
-	stat, err := os.ReadFile("/proc/" + strings.TrimSpace(r.read(name)) + "/stat")
+// childLives looks for the process whose pid is in the file `child`.
+func (r rig) childLives() bool {
+	stat, err := os.ReadFile("/proc/" + strings.TrimSpace(r.read("child")) + "/stat")
 	return err == nil && !strings.Contains(string(stat), ") Z ")
 }
 
@@ -241,7 +241,7 @@ func TestATimeoutEndsTheWholeGroupPolitely(t *testing.T) {
 	t.Parallel()
 	r := scripted(t, rigFamily, "timeout: 2s", "")
 	expectText(t, r.do(1, rigApply...), "data/db deploy: start failed: it timed out after 2s\n  | working")
-	r.wantGone("child")
+	r.wantChildGone()
 	r.wantFile("tidied", "")
 }
 
@@ -249,7 +249,7 @@ func TestATimeoutKillsWhatWillNotEnd(t *testing.T) {
 	t.Parallel()
 	r := scripted(t, `sh -c 'trap "" TERM; echo $$ >child; `+rigHold+`' & wait`, "timeout: 1s", "")
 	expectText(t, r.do(1, rigApply...), "it timed out after 1s")
-	eventually(t, "the child is gone", func(context.Context) bool { return !r.isAlive("child") })
+	eventually(t, "the child is gone", func(context.Context) bool { return !r.childLives() })
 }
 
 func TestATimeoutBindsAnOrphanAndACheck(t *testing.T) {
@@ -257,7 +257,7 @@ func TestATimeoutBindsAnOrphanAndACheck(t *testing.T) {
 	r := scripted(t, rigFamily, "timeout: 3s", "")
 	r.orphanAt("child")
 	expectText(t, r.do(1, "resume"), "start failed: it timed out after 3s")
-	r.wantGone("child")
+	r.wantChildGone()
 	r.wantFile("tidied", "")
 
 	r = scripted(t, "touch begun; "+rigHold+"; kill -9 0", "timeout: 2s, check: sleep 600", "")

@@ -190,7 +190,7 @@ func TestSSHTimeoutEndsTheRemoteGroupPolitely(t *testing.T) {
 	h.script(rigFamily, "timeout: 8s")
 	expectText(t, h.do(1, rigApply...), "start failed: it timed out after 8s\n  | working")
 	h.wantFile("tidied", "")
-	h.wantGone("child")
+	h.wantChildGone()
 	h.wantTidy(1)
 }
 
@@ -200,7 +200,7 @@ func TestSSHTimeoutBindsAnOrphan(t *testing.T) {
 	h.orphanAt("child")
 	expectText(t, h.do(1, "resume"), "start failed: it timed out after 8s")
 	h.wantFile("tidied", "")
-	h.wantGone("child")
+	h.wantChildGone()
 }
 
 func TestSSHCancelKillsWhatWillNotEnd(t *testing.T) {
@@ -210,7 +210,7 @@ func TestSSHCancelKillsWhatWillNotEnd(t *testing.T) {
 	h.awaitFile("child")
 	h.check(apply.cmd.Process.Signal(os.Interrupt))
 	expectText(t, apply.end(1).stderr, "start was cut off: the change was stopped")
-	h.wantGone("child")
+	h.wantChildGone()
 	h.wantTidy(1)
 }
 

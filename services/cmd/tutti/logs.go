@@ -24,7 +24,7 @@ func (a *app) logsCommand() *cobra.Command {
   tutti logs --follow --server 127.0.0.1:7001`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := flags.onlyHere(cmd, "state"); err != nil {
+			if err := flags.onlyHere(cmd, "state", "store"); err != nil {
 				return err
 			}
 			if len(args) > 0 {
@@ -45,8 +45,7 @@ func (a *app) logsCommand() *cobra.Command {
 			return cmp.Or(err, printer.End())
 		},
 	}
-	flags.clientFlags.addTo(cmd)
-	cmd.Flags().StringVar(&flags.stateDir, "state", defaultStateDir, "without --server, the executor's state `DIR`")
+	flags.addTo(cmd)
 	cmd.Flags().StringVar(&request.ChangeId, "change", "", "only the actions of the change `ID`")
 	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on showing what is printed, until Ctrl-C")
 	return cmd
