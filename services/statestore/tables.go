@@ -61,16 +61,9 @@ func scanFor(columns []*sql.ColumnType, rows *sql.Rows) ([]any, error) {
 	}
 	err := rows.Scan(cells...)
 	for i, cell := range row {
-		switch value := cell.(type) {
-		case []byte:
-			// An empty message isn't NULL.
-			if value == nil {
-				row[i] = []byte{}
-			}
-		case int64:
-			if columns[i].DatabaseTypeName() == "BOOL" {
-				row[i] = value != 0
-			}
+		// SQLite keeps a boolean as a number.
+		if number, ok := cell.(int64); ok && columns[i].DatabaseTypeName() == "BOOL" {
+			row[i] = number != 0
 		}
 	}
 	return row, err
