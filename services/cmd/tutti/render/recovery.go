@@ -18,7 +18,7 @@ func (t Text) remedies(found trouble, change string) string {
 		component := found.Failures[max(own, 0)].Component
 		at := t.atSiteOf(component)
 		lines = []string{
-			"To read all that it printed" + at + ": " + t.Shell.Line("logs", component),
+			"To read all that it printed" + at + ": " + t.Shell.logs(component),
 			"If you have finished its work yourself" + at + ": " + t.Shell.resolve(component, "--done"),
 			"To say where it really is, and give the change up" + at + ": " + t.Shell.resolve(component, "--at", "PLACE"),
 		}

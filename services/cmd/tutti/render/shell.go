@@ -46,6 +46,14 @@ func (s Shell) Apply() string {
 	return s.onFiles([]string{"apply"})
 }
 
+// logs needs only the folder, wherever the store is.
+func (s Shell) logs(component string) string {
+	if i := slices.Index(s.Store, "--store"); i >= 0 {
+		s.Store = s.Store[:i]
+	}
+	return s.Line("logs", component)
+}
+
 func (s Shell) resolve(component string, flags ...string) string {
 	return s.onFiles([]string{"resolve", component}, flags...)
 }
