@@ -166,6 +166,31 @@ printf 'host=old\r\n\r\nhost=a b=$(c)\r\nsql.tcp-port=5432' >>"$TUTTI_OUTPUT"`, 
 	r.wantFile("received", "TUTTI_USE_SQL=data/db\nTUTTI_USE_SQL_HOST=a b=$(c)\nTUTTI_USE_SQL_TCP_PORT=5432\n")
 }
 
+func TestAnActionGetsTheOldValueOfAParamThatChanges(t *testing.T) {
+	r := newRig(t, plainTCP)
+	r.write("data.yaml", `
+types:
+  database:
+    places: [absent, running, reloading]
+    initial: absent
+    running: running
+    params: {size: small, colour: red}
+    on_change: reload
+    provides: {sql: [running, reloading]}
+    behaviors:
+      deploy:
+        start: {from: absent, to: running}
+      reload:
+        reload: {from: running, to: reloading, run: 'env | grep ^TUTTI.*_PARAM_ | sort >got'}
+        resume: {from: reloading, to: running}
+sites: {data: {components: {db: {type: database}}}}`)
+	r.write("deploy.yaml", "site: data\ncomponents: [{forall: running}]")
+	r.do(0, rigApply...)
+	r.edit("data.yaml", "size: small", "size: large")
+	r.do(0, rigApply...)
+	r.wantFile("got", "TUTTI_OLD_PARAM_SIZE=small\nTUTTI_PARAM_COLOUR=red\nTUTTI_PARAM_SIZE=large\n")
+}
+
 func TestABadLineOfOutputFailsTheAction(t *testing.T) {
 	for script, want := range map[string]string{
 		`printf 'a=b\n\nready\n'`: "line 3 of $TUTTI_OUTPUT: write PORT.KEY=VALUE",
