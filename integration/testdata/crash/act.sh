@@ -1,11 +1,15 @@
 # Logs its way through an action. It dies, as in a power cut, once a test has changed SITE.life, and
 # waits at NAME.gate if there is one. Like a real command, it prints as it goes.
 name=$TUTTI_COMPONENT-$TUTTI_TRANSITION
-life=$(cat "$TUTTI_SITE.life" 2>/dev/null)
+look() { [ ! -e "$TUTTI_SITE.life" ] || read -r now <"$TUTTI_SITE.life"; }
+now=
+look
+life=$now
 note() { echo "$name $1" >>log; }
 survive() {
 	sleep 0.02
-	[ "$(cat "$TUTTI_SITE.life" 2>/dev/null)" = "$life" ] || { note dies; kill -9 0; }
+	look
+	[ "$now" = "$life" ] || { note dies; kill -9 0; }
 }
 
 note begins

@@ -55,9 +55,9 @@ func describe(values []*tuttiv1.Publication) string {
 	return strings.Join(words, " ")
 }
 
-func (p *player) publish(job, key, value string) {
+func (p *player) publishPort(job, port string) {
 	p.t.Helper()
-	p.report(job, game.Outcome{Kind: model.Succeeded, Published: out(key, value)})
+	p.report(job, game.Outcome{Kind: model.Succeeded, Published: out("port", port)})
 }
 
 func (p *player) expectInputs(job, want string) {
@@ -82,7 +82,7 @@ func linked(t *testing.T, more ...string) (a, b *player) {
 	}
 	a, b = part("a"), part("b")
 	b.end(model.Succeeded, "b/app fetch", "b/app configure")
-	a.publish("a/db fetch", "port", "1")
+	a.publishPort("a/db fetch", "1")
 	a.end(model.Succeeded, "a/db configure")
 	return a, b
 }
@@ -96,7 +96,7 @@ func TestAUserGetsTheMergedValuesWhicheverWayItHearsAndKeepsThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const want = "a/db.out{host:old port:2}"
 			a, b := linked(t)
-			a.publish("a/db boot", "port", "2")
+			a.publishPort("a/db boot", "2")
 			lose(a)
 			a.tell(b)
 			b.expectInputs("b/app boot", want)
@@ -113,7 +113,7 @@ func TestLateOrForeignValuesAreNotBelievedAndReceivedIsWhatTheLastActionGot(t *t
 	a, b := linked(t, "a/db end:fetch < b/app enter:up for b/app", "a/db end:fetch < b/app enter:up for c/x", "c/x end:fetch < b/app end:boot for b/app")
 	late := a.unsent
 	a.unsent = nil
-	a.publish("a/db boot", "port", "2")
+	a.publishPort("a/db boot", "2")
 	a.tell(b)
 	b.end(model.Failed, "b/app boot")
 	a.unsent = late
@@ -135,7 +135,7 @@ func TestLateOrForeignValuesAreNotBelievedAndReceivedIsWhatTheLastActionGot(t *t
 
 func TestValuesGoOnlyToUsersAndThroughNobodyElse(t *testing.T) {
 	a, _ := linked(t, "a/db end:boot < c/x start:boot for c/x", "a/db end:boot < b/app end:boot for c/x")
-	if a.publish("a/db boot", "port", "2"); len(a.unsent) != 3 {
+	if a.publishPort("a/db boot", "2"); len(a.unsent) != 3 {
 		t.Fatalf("it says %v", a.unsent)
 	}
 	for _, message := range a.unsent {
