@@ -23,7 +23,7 @@ func (h host) Snapshot(ctx context.Context) (*gossip.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	site, err := model.NewSite(stored.GetAssembly())
+	site, err := model.NewSiteWith(stored.GetAssembly(), h.config.Cache.Compile)
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}

@@ -57,8 +57,15 @@ func (s *Server) roster(tx *sql.Tx) (*roster, error) {
 }
 
 func newRoster(definitions *tuttiv1.Assembly, borders []*tuttiv1.Assembly, rows map[string]row) *roster {
-	r := &roster{assembly: proto.CloneOf(definitions), rows: rows, renames: model.RenamesOf(definitions.GetRenames())}
-	r.types = typesOf(r.assembly)
+	r := &roster{rows: rows, types: typesOf(definitions), renames: model.RenamesOf(definitions.GetRenames())}
+	// It shares with the definitions whatever it doesn't change.
+	r.assembly = &tuttiv1.Assembly{
+		Site: definitions.GetSite(), Types: slices.Clone(definitions.GetTypes()), Inbound: slices.Clip(definitions.GetInbound()),
+		Consent: definitions.GetConsent(), Renames: definitions.GetRenames(),
+	}
+	for _, c := range definitions.GetComponents() {
+		r.assembly.Components = append(r.assembly.Components, proto.CloneOf(c))
+	}
 	for _, border := range borders {
 		maps.Copy(r.renames, model.RenamesOf(border.GetRenames()))
 	}
@@ -106,7 +113,9 @@ func (r *roster) recall(c *tuttiv1.Component, stored row, t *tuttiv1.Type) {
 	r.rename(was)
 	c.State, c.Condition = prevailing(was.GetState(), c.GetState()), was.GetCondition()
 	c.Condition.Departed = false
-	addStop(t, c)
+	if stopping := withStop(t, c); stopping != t {
+		r.types[t.GetName()], r.assembly.Types[slices.Index(r.assembly.GetTypes(), t)] = stopping, stopping
+	}
 	former := model.SetupOf(was)
 	former.Connections = slices.DeleteFunc(former.Connections, func(connection *tuttiv1.Connection) bool {
 		return !slices.ContainsFunc(t.GetUses(), func(p *tuttiv1.UsePort) bool { return p.GetName() == connection.GetPort() })
@@ -126,10 +135,13 @@ func prevailing(stored, declared *tuttiv1.State) *tuttiv1.State {
 	return stored
 }
 
-func addStop(t *tuttiv1.Type, c *tuttiv1.Component) {
+// withStop returns a type in which the component can rest where it was left.
+func withStop(t *tuttiv1.Type, c *tuttiv1.Component) *tuttiv1.Type {
 	if stop := c.GetCondition().GetStop(); t != nil && stop != "" && !slices.Contains(t.GetStops(), stop) {
+		t = proto.CloneOf(t)
 		t.Stops = append(t.Stops, stop)
 	}
+	return t
 }
 
 // addDeparted adds the components that have left the files, each with the type that it last had.
@@ -137,9 +149,8 @@ func (r *roster) addDeparted(departed map[string]row, adopted *tuttiv1.Assembly)
 	last := typesOf(adopted)
 	for _, name := range slices.Sorted(maps.Keys(departed)) {
 		c := proto.CloneOf(departed[name].Component)
-		t := proto.CloneOf(cmp.Or(departed[name].departedType, last[c.GetType()]))
+		t := proto.CloneOf(withStop(cmp.Or(departed[name].departedType, last[c.GetType()]), c))
 		c.Condition.Departed = true
-		addStop(t, c)
 		if namesake := r.types[t.GetName()]; namesake != nil && !proto.Equal(namesake, t) {
 			t.Name += " (as " + model.ShortName(name) + " had it)"
 		}

@@ -224,6 +224,7 @@ type isEnvelope_Body interface {
 }
 
 type Envelope_Gossip struct {
+	// The planner checks what it reads, which spares each hop a walk through all of it.
 	Gossip *Gossip `protobuf:"bytes,5,opt,name=gossip,proto3,oneof"`
 }
 
@@ -895,13 +896,13 @@ var File_tutti_v1_peer_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x13tutti/v1/peer.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/gossip.proto\x1a\x14tutti/v1/model.proto\x1a\x17tutti/v1/progress.proto\"\xaf\x03\n" +
+	"\x13tutti/v1/peer.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/gossip.proto\x1a\x14tutti/v1/model.proto\x1a\x17tutti/v1/progress.proto\"\xb7\x03\n" +
 	"\bEnvelope\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x17\n" +
 	"\x02to\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x02to\x12$\n" +
 	"\tchange_id\x18\x03 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x123\n" +
-	"\x05trace\x18\x04 \x03(\v2\x1d.tutti.v1.Envelope.TraceEntryR\x05trace\x12*\n" +
-	"\x06gossip\x18\x05 \x01(\v2\x10.tutti.v1.GossipH\x00R\x06gossip\x120\n" +
+	"\x05trace\x18\x04 \x03(\v2\x1d.tutti.v1.Envelope.TraceEntryR\x05trace\x122\n" +
+	"\x06gossip\x18\x05 \x01(\v2\x10.tutti.v1.GossipB\x06\xbaH\x03\xd8\x01\x03H\x00R\x06gossip\x120\n" +
 	"\bprogress\x18\x06 \x01(\v2\x12.tutti.v1.ProgressH\x00R\bprogress\x12*\n" +
 	"\x06accord\x18\a \x01(\v2\x10.tutti.v1.AccordH\x00R\x06accord\x12\x10\n" +
 	"\x03via\x18\b \x03(\tR\x03via\x12\x14\n" +

@@ -40,10 +40,13 @@ type Link struct {
 }
 
 // NewSite compiles an assembly, and checks that what it names at this site exists.
-func NewSite(assembly *tuttiv1.Assembly) (*Site, error) {
+func NewSite(assembly *tuttiv1.Assembly) (*Site, error) { return NewSiteWith(assembly, Compile) }
+
+// NewSiteWith is NewSite for a caller that may have compiled the types before.
+func NewSiteWith(assembly *tuttiv1.Assembly, compile func(*tuttiv1.Type) (*Type, error)) (*Site, error) {
 	types := map[string]*Type{}
 	for _, def := range assembly.GetTypes() {
-		t, err := Compile(def)
+		t, err := compile(def)
 		if err != nil {
 			return nil, fmt.Errorf("type %s: %w", def.GetName(), err)
 		}

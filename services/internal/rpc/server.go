@@ -18,34 +18,51 @@ import (
 // maxMessageBytes leaves room for a plan of many thousand components.
 const maxMessageBytes = 1 << 30
 
-// newServer returns a server that continues its callers' traces, logs calls, survives panics, checks
-// access if it has a guard, and validates requests, in that order. A logger at the level Error gets
-// the panics only.
+// newServer returns a server that continues its callers' traces.
 func newServer(logger *slog.Logger, access *guard, options ...grpc.ServerOption) *grpc.Server {
-	unary := []grpc.UnaryServerInterceptor{continueTraceUnary}
-	stream := []grpc.StreamServerInterceptor{continueTraceStream}
+	chain := newInterceptors(logger, access)
+	return grpc.NewServer(append([]grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(continueTraceUnary, chain.unary),
+		grpc.ChainStreamInterceptor(continueTraceStream, chain.stream),
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+	}, options...)...)
+}
+
+// interceptors is what every call passes on its way to a handler.
+type interceptors struct {
+	unary  grpc.UnaryServerInterceptor
+	stream grpc.StreamServerInterceptor
+}
+
+// newInterceptors logs calls, survives panics, checks access if it has a guard, and validates
+// requests, in that order. A logger at the level Error gets the panics only.
+func newInterceptors(logger *slog.Logger, access *guard) interceptors {
+	chain := interceptors{validation.UnaryServerInterceptor(protovalidate.GlobalValidator), validation.StreamServerInterceptor(protovalidate.GlobalValidator)}
+	if access != nil {
+		chain = chain.behind(access.unary, access.stream)
+	}
+	onPanic := recovery.WithRecoveryHandlerContext(func(ctx context.Context, cause any) error {
+		logger.ErrorContext(ctx, "panic", "cause", cause, "stack", string(debug.Stack()))
+		return status.Error(codes.Internal, "internal error")
+	})
+	chain = chain.behind(recovery.UnaryServerInterceptor(onPanic), recovery.StreamServerInterceptor(onPanic))
 	// The logging interceptor formats its fields even when nobody reads them.
 	if logger.Enabled(context.Background(), slog.LevelWarn) {
 		calls, onFinish := callLogger(logger), logging.WithLogOnEvents(logging.FinishCall)
-		unary = append(unary, logging.UnaryServerInterceptor(calls, onFinish))
-		stream = append(stream, logging.StreamServerInterceptor(calls, onFinish))
+		chain = chain.behind(logging.UnaryServerInterceptor(calls, onFinish), logging.StreamServerInterceptor(calls, onFinish))
 	}
-	onPanic := recovery.WithRecoveryHandlerContext(func(ctx context.Context, cause any) error {
-		method, _ := grpc.Method(ctx)
-		logger.ErrorContext(ctx, "panic", "method", method, "cause", cause, "stack", string(debug.Stack()))
-		return status.Error(codes.Internal, "internal error")
-	})
-	unary, stream = append(unary, recovery.UnaryServerInterceptor(onPanic)), append(stream, recovery.StreamServerInterceptor(onPanic))
-	if access != nil {
-		unary, stream = append(unary, access.unary), append(stream, access.stream)
+	return chain
+}
+
+func (inner interceptors) behind(unary grpc.UnaryServerInterceptor, stream grpc.StreamServerInterceptor) interceptors {
+	return interceptors{
+		func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			return unary(ctx, request, info, func(ctx context.Context, request any) (any, error) { return inner.unary(ctx, request, info, handle) })
+		},
+		func(server any, s grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			return stream(server, s, info, func(server any, s grpc.ServerStream) error { return inner.stream(server, s, info, handle) })
+		},
 	}
-	unary = append(unary, validation.UnaryServerInterceptor(protovalidate.GlobalValidator))
-	stream = append(stream, validation.StreamServerInterceptor(protovalidate.GlobalValidator))
-	return grpc.NewServer(append([]grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(unary...),
-		grpc.ChainStreamInterceptor(stream...),
-		grpc.MaxRecvMsgSize(maxMessageBytes),
-	}, options...)...)
 }
 
 func callLogger(logger *slog.Logger) logging.LoggerFunc {

@@ -1,7 +1,6 @@
 package gossip
 
 import (
-	"context"
 	"slices"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -103,18 +102,6 @@ type fact struct {
 	inputs int
 	// traced is the number of the last trace that has its causes.
 	traced uint32
-}
-
-// graphOf spares a site from fingerprinting one type again for each of its components.
-func (s *Session) graphOf(ctx context.Context, t *model.Type) (*local.Graph, error) {
-	if s.graphs[t] == nil {
-		g, err := s.cache.Graph(ctx, t.Def)
-		if err != nil {
-			return nil, err
-		}
-		s.graphs[t] = g
-	}
-	return s.graphs[t], nil
 }
 
 func (t *trial) newAgent(c *model.Component, g *local.Graph) *agent {

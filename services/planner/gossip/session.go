@@ -90,7 +90,6 @@ type Session struct {
 	proposed, invited bool
 	// binding holds the request's goals and the standing ones, by component.
 	binding map[string][]*tuttiv1.Goal
-	graphs  map[*model.Type]*local.Graph
 	trial   *trial
 	// consulted holds the components that any trial has reached.
 	consulted map[string]bool
@@ -109,7 +108,7 @@ type sender struct {
 // NewSession returns a session that has heard nothing yet.
 func NewSession(site string, host Host, cache *local.Cache, tracer trace.Tracer) *Session {
 	return &Session{
-		site: site, host: host, cache: cache, tracer: tracer, graphs: map[*model.Type]*local.Graph{}, heard: map[sender]uint32{}, consulted: map[string]bool{},
+		site: site, host: host, cache: cache, tracer: tracer, heard: map[sender]uint32{}, consulted: map[string]bool{},
 		router: router{routes: map[string]string{site: site}},
 		waves:  waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]*outstanding{}, serving: map[caller]bool{}, passed: map[passage]bool{}},
 	}

@@ -124,7 +124,7 @@ func (r *round) wake(ctx context.Context, name string) (*agent, error) {
 			Reason: name + " was left in the middle of " + behavior + "; its team has to say where it is, with 'tutti resolve " + name + " --at PLACE'",
 		})
 	}
-	graph, err := r.graphOf(ctx, c.Type)
+	graph, err := r.cache.GraphOf(ctx, c.Type)
 	if err != nil {
 		return nil, err
 	}

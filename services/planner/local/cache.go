@@ -42,12 +42,36 @@ func (m *memo[K, V]) get(ctx context.Context, key K, compute func() V) V {
 // Cache keeps one graph, and so one set of solved questions, for each distinct life cycle.
 // It changes no answer. The zero value is ready, and safe for concurrent use.
 type Cache struct {
-	graphs memo[string, compiled]
+	types   memo[string, compiled[model.Type]]
+	graphs  memo[string, compiled[Graph]]
+	ofTypes memo[*model.Type, compiled[Graph]]
 }
 
-type compiled struct {
-	graph *Graph
+type compiled[T any] struct {
+	value *T
 	err   error
+}
+
+// Compile is model.Compile, once for each distinct type.
+func (c *Cache) Compile(def *tuttiv1.Type) (*model.Type, error) {
+	key, err := proto.MarshalOptions{Deterministic: true}.Marshal(def)
+	if err != nil {
+		return nil, err
+	}
+	result := c.types.get(context.Background(), string(key), func() (t compiled[model.Type]) {
+		t.value, t.err = model.Compile(def)
+		return t
+	})
+	return result.value, result.err
+}
+
+// GraphOf is Graph for a type that is compiled already, and so needn't be looked through again.
+func (c *Cache) GraphOf(ctx context.Context, t *model.Type) (*Graph, error) {
+	result := c.ofTypes.get(ctx, t, func() (g compiled[Graph]) {
+		g.value, g.err = c.Graph(ctx, t.Def)
+		return g
+	})
+	return result.value, result.err
 }
 
 // Graph returns the graph of a type's life cycle.
@@ -57,14 +81,14 @@ func (c *Cache) Graph(ctx context.Context, def *tuttiv1.Type) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := c.graphs.get(ctx, string(key), func() compiled {
+	result := c.graphs.get(ctx, string(key), func() compiled[Graph] {
 		t, err := model.Compile(bare)
 		if err != nil {
-			return compiled{err: err}
+			return compiled[Graph]{err: err}
 		}
-		return compiled{graph: newGraph(t)}
+		return compiled[Graph]{value: newGraph(t)}
 	})
-	return result.graph, result.err
+	return result.value, result.err
 }
 
 // Bare copies the port-level life cycle of a type. It lists what to keep, not what to leave out,

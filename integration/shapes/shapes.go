@@ -1,0 +1,166 @@
+// Package shapes writes the known cases at any size, for benchmarks and for tests of growth.
+package shapes
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Case is the text of a system, and of two requests: one that has a plan, and one that has none.
+type Case struct {
+	System, Goals, Conflict string
+}
+
+// Write puts system.yaml, goals.yaml and conflict.yaml in a folder.
+func (c Case) Write(dir string) error {
+	write := func(name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600) }
+	return errors.Join(os.MkdirAll(dir, 0o700), write("system.yaml", c.System), write("goals.yaml", c.Goals), write("conflict.yaml", c.Conflict))
+}
+
+// Cases is the folder of the known cases, whose types the shapes share.
+type Cases string
+
+// parts splits a known case's system into its types and its sites.
+func (c Cases) parts(name string) (types, sites string) {
+	text, err := os.ReadFile(filepath.Join(string(c), name, "system.yaml"))
+	if err != nil {
+		panic(err) // They are part of the repository.
+	}
+	types, sites, _ = strings.Cut(string(text), "\nsites:\n")
+	return types + "\n", sites
+}
+
+func (c Cases) types(name string) string {
+	types, _ := c.parts(name)
+	return types
+}
+
+// repeat formats a text with each number from 0 up to n.
+func repeat(n int, format string) string {
+	var b strings.Builder
+	for i := range n {
+		fmt.Fprintf(&b, format, i)
+	}
+	return b.String()
+}
+
+const staysUp = "---\nsite: %s\ncomponents: [{forall: running}]\n"
+
+func asks(site, behaviors, components string) string {
+	return fmt.Sprintf("---\nsite: %s\nbehaviors: [%s]\ncomponents: [{forall: running}, %s]\n", site, behaviors, components)
+}
+
+// OpenStack updates the master's database under some worker sites. In the conflict it is to go away.
+func (c Cases) OpenStack(workers int) Case {
+	types, sites := c.parts("openstack/update-1")
+	master, worker, _ := strings.Cut(sites, "  worker1:\n")
+	others := repeat(workers, fmt.Sprintf(staysUp, "worker%d"))
+	return Case{
+		System:   types + "sites:\n" + master + repeat(workers, "  worker%d:\n"+worker),
+		Goals:    asks("master", "{component: mariadb, behavior: update}", "") + others,
+		Conflict: asks("master", "", "{component: mariadb, status: initial}") + "allow: [{forall: uninstall}]\n" + others,
+	}
+}
+
+// PerSite is how many components a site has in Linear, CProvider and Stratified.
+const PerSite = 100
+
+// topology has c0 as its provider, and gives each other component's type and providers.
+func topology(types string, size int, user func(i int) (typ string, providers []int)) Case {
+	var b strings.Builder
+	b.WriteString(types + "sites:\n")
+	var others string
+	for i := range size {
+		if i%PerSite == 0 {
+			fmt.Fprintf(&b, "  s%d:\n    components:\n", i/PerSite)
+		}
+		if i == 0 {
+			b.WriteString("      c0: {type: provider, state: running}\n")
+			continue
+		}
+		if i%PerSite == 0 {
+			others += fmt.Sprintf(staysUp, fmt.Sprint("s", i/PerSite))
+		}
+		typ, providers := user(i)
+		fmt.Fprintf(&b, "      c%d:\n        type: %s\n        state: running\n        connect:\n", i, typ)
+		for port, p := range providers {
+			fmt.Fprintf(&b, "          config%d: s%d/c%d.config\n          service%[1]d: s%d/c%d.service\n", port, p/PerSite, p)
+		}
+	}
+	return Case{
+		System:   b.String(),
+		Goals:    asks("s0", "{component: c0, behavior: update}", "") + others,
+		Conflict: asks("s0", "", "{component: c0, status: initial}") + others,
+	}
+}
+
+// Linear is a chain, whose first component is updated. In the conflict it is to go away.
+func (c Cases) Linear(size int) Case {
+	return topology(c.types("topologies/linear-update"), size, func(i int) (string, []int) { return "transformer", []int{i - 1} })
+}
+
+// CProvider is like Linear, but all use the first component.
+func (c Cases) CProvider(size int) Case {
+	return topology(c.types("topologies/c-provider-update"), size, func(int) (string, []int) { return "user-of-1", []int{0} })
+}
+
+// Stratified is like Linear, with layers of three in which each uses all of the layer before.
+func (c Cases) Stratified(size int) Case {
+	return topology(c.types("topologies/stratified-update"), size, func(i int) (string, []int) {
+		if first := (i-1)/3*3 - 2; first > 0 {
+			return "user-of-3", []int{first, first + 1, first + 2}
+		}
+		return "user-of-1", []int{0}
+	})
+}
+
+// CUser has one user, with two ports and two parallel branches for each provider, which is a site
+// of its own. All of those are updated, and in the conflict all are to go away.
+func (c Cases) CUser(providers int) Case {
+	types, _, _ := strings.Cut(c.types("topologies/c-user-update"), "  user-of-")
+	each := func(format string) string { return repeat(providers, format) }
+	return Case{
+		System: types + "  user:\n    places: [uninstalled, allocated, configured, running" + each(", sconf%[1]d, suspended%[1]d") + "]\n" +
+			"    initial: uninstalled\n    running: running\n    destructive: []\n" +
+			"    provides:\n      service: [running]\n      config: [configured, running" + each(", suspended%d") + "]\n" +
+			"    uses:\n" + each("      config%[1]d: [sconf%[1]d, configured, running, suspended%[1]d]\n      service%[1]d: [running, suspended%[1]d]\n") +
+			"    behaviors:\n      stop:\n        stop: {from: configured, to: uninstalled}\n" +
+			"      deploy:\n        allocate: {from: uninstalled, to: allocated}\n        start: {from: configured, to: running}\n" +
+			each("        read%[1]d: {from: allocated, to: sconf%[1]d}\n        configure%[1]d: {from: sconf%[1]d, to: configured}\n") +
+			"      suspend:\n" + each("        drain%[1]d: {from: running, to: suspended%[1]d}\n        release%[1]d: {from: suspended%[1]d, to: configured}\n") +
+			"sites:\n" + each("  p%d: {components: {provider: {type: provider, state: running}}}\n") +
+			"  user:\n    components:\n      user:\n        type: user\n        state: running\n        connect:\n" +
+			each("          config%[1]d: p%[1]d/provider.config\n          service%[1]d: p%[1]d/provider.service\n"),
+		Goals:    each(asks("p%d", "{component: provider, behavior: update}", "")) + fmt.Sprintf(staysUp, "user"),
+		Conflict: each(asks("p%d", "", "{component: provider, status: initial}")) + fmt.Sprintf(staysUp, "user"),
+	}
+}
+
+// Kubernetes takes three API servers from 1.28 to 1.32, under some nodes. In the conflict one node is pinned.
+func (c Cases) Kubernetes(nodes int) Case {
+	const servers = "{to: [platform/api1.api, platform/api2.api, platform/api3.api]}"
+	platform := asks("platform", "", "{component: api1, version: '1.32'}, {component: api2, version: '1.32'}, {component: api3, version: '1.32'}")
+	return Case{
+		System: c.types("hard/kubernetes-upgrade") + "sites:\n  platform:\n    components:\n" +
+			"      api1: {type: first-apiserver, state: running}\n" +
+			"      api2: {type: apiserver, state: running, connect: {peers: api1.api}}\n" +
+			"      api3: {type: apiserver, state: running, connect: {peers: {to: [api1.api, api2.api]}}}\n" +
+			"      controllers: {type: controllers, state: running, connect: {api: " + servers + "}}\n" +
+			"  apps:\n    components:\n" + repeat(nodes, "      node%d: {type: kubelet, state: running, connect: {api: "+servers+"}}\n"),
+		Goals:    platform + fmt.Sprintf(staysUp, "apps"),
+		Conflict: platform + asks("apps", "", "{component: node0, version: '1.28'}"),
+	}
+}
+
+// RollingPatch patches every replica under a shop that needs some of them. In the conflict one stays as it is.
+func (c Cases) RollingPatch(replicas, atLeast int) Case {
+	return Case{
+		System: c.types("hard/rolling-patch") + "sites:\n  data:\n    components:\n" + repeat(replicas, "      db%d: {type: replica, state: running}\n") +
+			fmt.Sprintf("  web: {components: {shop: {type: shop, state: running, connect: {sql: {at_least: %d, to: [%s]}}}}}\n", atLeast, repeat(replicas, "data/db%d.sql, ")),
+		Goals:    asks("data", "{forall: patch}", "") + fmt.Sprintf(staysUp, "web"),
+		Conflict: asks("data", "{forall: patch}", "") + "ports: [{component: db0, port: sql, status: uninterrupted}]\n",
+	}
+}
