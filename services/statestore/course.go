@@ -135,7 +135,7 @@ func (c *course) strand(r row) {
 	happened := map[int]bool{}
 	for _, entry := range since {
 		id := model.EventOf(entry.GetEvent())
-		i := slices.IndexFunc(move.Run.Events, func(e model.Event) bool { return e.Kind == id.Kind && e.Name == id.Name })
+		i, _ := move.Run.Index(id.Kind, id.Name)
 		happened[i] = true
 		switch {
 		case id.Kind == model.Start && move.Run.Events[i].Transition.GetAction() != nil:

@@ -246,10 +246,12 @@ type Mail struct {
 	From  string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
 	// Sites on the way pass it on unread.
 	To string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
-	// The round in which it is read.
-	Round         uint32  `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
-	Hops          uint32  `protobuf:"varint,4,opt,name=hops,proto3" json:"hops,omitempty"`
-	Notes         []*Note `protobuf:"bytes,5,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The round in which it is read. In a Call, a number that rises with its sender's mail.
+	Round uint32  `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
+	Hops  uint32  `protobuf:"varint,4,opt,name=hops,proto3" json:"hops,omitempty"`
+	Notes []*Note `protobuf:"bytes,5,rep,name=notes,proto3" json:"notes,omitempty"`
+	// For the origin: a site's part of the plan, which so takes the shortest way there.
+	Report        *Report `protobuf:"bytes,6,opt,name=report,proto3" json:"report,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -319,6 +321,13 @@ func (x *Mail) GetNotes() []*Note {
 	return nil
 }
 
+func (x *Mail) GetReport() *Report {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
 // Note is one message to a component, or about one.
 type Note struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -333,7 +342,7 @@ type Note struct {
 	//	*Note_LifeCycle
 	//	*Note_Verdict
 	//	*Note_Publication
-	//	*Note_Missed
+	//	*Note_Covered
 	//	*Note_Unknown
 	Body isNote_Body `protobuf_oneof:"body"`
 	// The component that it is for.
@@ -460,10 +469,10 @@ func (x *Note) GetPublication() *Publication {
 	return nil
 }
 
-func (x *Note) GetMissed() *Link {
+func (x *Note) GetCovered() *Covered {
 	if x != nil {
-		if x, ok := x.Body.(*Note_Missed); ok {
-			return x.Missed
+		if x, ok := x.Body.(*Note_Covered); ok {
+			return x.Covered
 		}
 	}
 	return nil
@@ -528,9 +537,8 @@ type Note_Publication struct {
 	Publication *Publication `protobuf:"bytes,9,opt,name=publication,proto3,oneof"`
 }
 
-type Note_Missed struct {
-	// The plan leaves this link's user without the values that its provider publishes.
-	Missed *Link `protobuf:"bytes,10,opt,name=missed,proto3,oneof"`
+type Note_Covered struct {
+	Covered *Covered `protobuf:"bytes,10,opt,name=covered,proto3,oneof"`
 }
 
 type Note_Unknown struct {
@@ -556,7 +564,7 @@ func (*Note_Verdict) isNote_Body() {}
 
 func (*Note_Publication) isNote_Body() {}
 
-func (*Note_Missed) isNote_Body() {}
+func (*Note_Covered) isNote_Body() {}
 
 func (*Note_Unknown) isNote_Body() {}
 
@@ -811,6 +819,60 @@ func (x *Wait) GetUser() string {
 	return ""
 }
 
+// Covered says that a user has sent all the edges that one of its ports needs.
+type Covered struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Link  *Link                  `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`
+	// The plan leaves it without the values that the link's provider publishes.
+	Missed        bool `protobuf:"varint,2,opt,name=missed,proto3" json:"missed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Covered) Reset() {
+	*x = Covered{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Covered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Covered) ProtoMessage() {}
+
+func (x *Covered) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Covered.ProtoReflect.Descriptor instead.
+func (*Covered) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Covered) GetLink() *Link {
+	if x != nil {
+		return x.Link
+	}
+	return nil
+}
+
+func (x *Covered) GetMissed() bool {
+	if x != nil {
+		return x.Missed
+	}
+	return false
+}
+
 // Timing is when an event happens in the rehearsal.
 type Timing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -824,7 +886,7 @@ type Timing struct {
 
 func (x *Timing) Reset() {
 	*x = Timing{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +898,7 @@ func (x *Timing) String() string {
 func (*Timing) ProtoMessage() {}
 
 func (x *Timing) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +911,7 @@ func (x *Timing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timing.ProtoReflect.Descriptor instead.
 func (*Timing) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Timing) GetEdge() *Edge {
@@ -888,7 +950,7 @@ type LifeCycle struct {
 
 func (x *LifeCycle) Reset() {
 	*x = LifeCycle{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +962,7 @@ func (x *LifeCycle) String() string {
 func (*LifeCycle) ProtoMessage() {}
 
 func (x *LifeCycle) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +975,7 @@ func (x *LifeCycle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LifeCycle.ProtoReflect.Descriptor instead.
 func (*LifeCycle) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LifeCycle) GetComponent() string {
@@ -964,7 +1026,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1038,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1051,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Verdict) GetSteps() []*Step {
@@ -1029,15 +1091,17 @@ type Call struct {
 	Stage  *Stage `protobuf:"bytes,7,opt,name=stage,proto3" json:"stage,omitempty"`
 	Origin string `protobuf:"bytes,8,opt,name=origin,proto3" json:"origin,omitempty"`
 	// The way that a stage's first call has come, up to the site called.
-	Path          *Route `protobuf:"bytes,9,opt,name=path,proto3" json:"path,omitempty"`
-	Terms         *Terms `protobuf:"bytes,10,opt,name=terms,proto3" json:"terms,omitempty"`
+	Path  *Route `protobuf:"bytes,9,opt,name=path,proto3" json:"path,omitempty"`
+	Terms *Terms `protobuf:"bytes,10,opt,name=terms,proto3" json:"terms,omitempty"`
+	// While a plan is being ordered: mail for the site of the one turn, to be read at once.
+	Mail          *Mail `protobuf:"bytes,11,opt,name=mail,proto3" json:"mail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1113,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1126,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Call) GetId() uint32 {
@@ -1135,6 +1199,13 @@ func (x *Call) GetTerms() *Terms {
 	return nil
 }
 
+func (x *Call) GetMail() *Mail {
+	if x != nil {
+		return x.Mail
+	}
+	return nil
+}
+
 // Terms is what holds for a whole negotiation.
 type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1150,7 +1221,7 @@ type Terms struct {
 
 func (x *Terms) Reset() {
 	*x = Terms{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1233,7 @@ func (x *Terms) String() string {
 func (*Terms) ProtoMessage() {}
 
 func (x *Terms) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1246,7 @@ func (x *Terms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terms.ProtoReflect.Descriptor instead.
 func (*Terms) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Terms) GetInvitations() []*Invitation {
@@ -1215,7 +1286,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1298,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1311,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Turn) GetSite() string {
@@ -1284,7 +1355,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1367,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1380,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Trial) GetNumber() uint32 {
@@ -1343,7 +1414,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1426,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1439,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Group) GetComponents() []string {
@@ -1388,9 +1459,7 @@ type Stage struct {
 	//	*Stage_Assume_
 	//	*Stage_Trace_
 	//	*Stage_Choose_
-	//	*Stage_Rehearse_
 	//	*Stage_Diagnose_
-	//	*Stage_Collect_
 	//	*Stage_Prepare_
 	//	*Stage_Tell_
 	//	*Stage_Confirm_
@@ -1401,7 +1470,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1482,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1495,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Stage) GetKind() isStage_Kind {
@@ -1481,28 +1550,10 @@ func (x *Stage) GetChoose() *Stage_Choose {
 	return nil
 }
 
-func (x *Stage) GetRehearse() *Stage_Rehearse {
-	if x != nil {
-		if x, ok := x.Kind.(*Stage_Rehearse_); ok {
-			return x.Rehearse
-		}
-	}
-	return nil
-}
-
 func (x *Stage) GetDiagnose() *Stage_Diagnose {
 	if x != nil {
 		if x, ok := x.Kind.(*Stage_Diagnose_); ok {
 			return x.Diagnose
-		}
-	}
-	return nil
-}
-
-func (x *Stage) GetCollect() *Stage_Collect {
-	if x != nil {
-		if x, ok := x.Kind.(*Stage_Collect_); ok {
-			return x.Collect
 		}
 	}
 	return nil
@@ -1559,16 +1610,8 @@ type Stage_Choose_ struct {
 	Choose *Stage_Choose `protobuf:"bytes,5,opt,name=choose,proto3,oneof"`
 }
 
-type Stage_Rehearse_ struct {
-	Rehearse *Stage_Rehearse `protobuf:"bytes,6,opt,name=rehearse,proto3,oneof"`
-}
-
 type Stage_Diagnose_ struct {
 	Diagnose *Stage_Diagnose `protobuf:"bytes,7,opt,name=diagnose,proto3,oneof"`
-}
-
-type Stage_Collect_ struct {
-	Collect *Stage_Collect `protobuf:"bytes,8,opt,name=collect,proto3,oneof"`
 }
 
 type Stage_Prepare_ struct {
@@ -1593,11 +1636,7 @@ func (*Stage_Trace_) isStage_Kind() {}
 
 func (*Stage_Choose_) isStage_Kind() {}
 
-func (*Stage_Rehearse_) isStage_Kind() {}
-
 func (*Stage_Diagnose_) isStage_Kind() {}
-
-func (*Stage_Collect_) isStage_Kind() {}
 
 func (*Stage_Prepare_) isStage_Kind() {}
 
@@ -1616,7 +1655,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1667,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +1680,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Ack) GetId() uint32 {
@@ -1678,7 +1717,7 @@ type Report struct {
 	Clashes []*Group `protobuf:"bytes,9,rep,name=clashes,proto3" json:"clashes,omitempty"`
 	// Whether another matching would give another order.
 	Ambiguous bool `protobuf:"varint,10,opt,name=ambiguous,proto3" json:"ambiguous,omitempty"`
-	// The change in the number of events that the rehearsal has yet to reach.
+	// The change in the number of components and events that the rehearsal has yet to reach.
 	Untimed int64 `protobuf:"zigzag64,11,opt,name=untimed,proto3" json:"untimed,omitempty"`
 	// The latest time that the rehearsal reached.
 	Finish *durationpb.Duration `protobuf:"bytes,12,opt,name=finish,proto3" json:"finish,omitempty"`
@@ -1693,14 +1732,19 @@ type Report struct {
 	Routes []*Route `protobuf:"bytes,18,rep,name=routes,proto3" json:"routes,omitempty"`
 	Lives  []*Life  `protobuf:"bytes,19,rep,name=lives,proto3" json:"lives,omitempty"`
 	// Whether a user waits for values, which the invariant doesn't ask of it.
-	Patient       bool `protobuf:"varint,20,opt,name=patient,proto3" json:"patient,omitempty"`
+	Patient bool `protobuf:"varint,20,opt,name=patient,proto3" json:"patient,omitempty"`
+	// Whether a component has something to assume, and whether one has anything to order.
+	Assumes bool `protobuf:"varint,21,opt,name=assumes,proto3" json:"assumes,omitempty"`
+	Astir   bool `protobuf:"varint,22,opt,name=astir,proto3" json:"astir,omitempty"`
+	// What keeps a site from running its part for now.
+	Blockers      []*Blocker `protobuf:"bytes,23,rep,name=blockers,proto3" json:"blockers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1712,7 +1756,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1725,7 +1769,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Report) GetNext() []*Turn {
@@ -1868,6 +1912,27 @@ func (x *Report) GetPatient() bool {
 	return false
 }
 
+func (x *Report) GetAssumes() bool {
+	if x != nil {
+		return x.Assumes
+	}
+	return false
+}
+
+func (x *Report) GetAstir() bool {
+	if x != nil {
+		return x.Astir
+	}
+	return false
+}
+
+func (x *Report) GetBlockers() []*Blocker {
+	if x != nil {
+		return x.Blockers
+	}
+	return nil
+}
+
 // Life tells a site that has lost its memory of a negotiation from one that hasn't.
 type Life struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1879,7 +1944,7 @@ type Life struct {
 
 func (x *Life) Reset() {
 	*x = Life{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +1956,7 @@ func (x *Life) String() string {
 func (*Life) ProtoMessage() {}
 
 func (x *Life) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +1969,7 @@ func (x *Life) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Life.ProtoReflect.Descriptor instead.
 func (*Life) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Life) GetSite() string {
@@ -1934,7 +1999,7 @@ type Mediation struct {
 
 func (x *Mediation) Reset() {
 	*x = Mediation{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2011,7 @@ func (x *Mediation) String() string {
 func (*Mediation) ProtoMessage() {}
 
 func (x *Mediation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2024,7 @@ func (x *Mediation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mediation.ProtoReflect.Descriptor instead.
 func (*Mediation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Mediation) GetKnot() []string {
@@ -1991,7 +2056,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2003,7 +2068,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2016,7 +2081,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Failure) GetSite() string {
@@ -2056,7 +2121,7 @@ type Stage_Propagate struct {
 
 func (x *Stage_Propagate) Reset() {
 	*x = Stage_Propagate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2068,7 +2133,7 @@ func (x *Stage_Propagate) String() string {
 func (*Stage_Propagate) ProtoMessage() {}
 
 func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2081,7 +2146,7 @@ func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Propagate.ProtoReflect.Descriptor instead.
 func (*Stage_Propagate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 0}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 0}
 }
 
 // Mediate has each knot solved by the site of its first component.
@@ -2096,7 +2161,7 @@ type Stage_Mediate struct {
 
 func (x *Stage_Mediate) Reset() {
 	*x = Stage_Mediate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2108,7 +2173,7 @@ func (x *Stage_Mediate) String() string {
 func (*Stage_Mediate) ProtoMessage() {}
 
 func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2121,7 +2186,7 @@ func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Mediate.ProtoReflect.Descriptor instead.
 func (*Stage_Mediate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 1}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 1}
 }
 
 func (x *Stage_Mediate) GetKnots() []*Group {
@@ -2149,7 +2214,7 @@ type Stage_Assume struct {
 
 func (x *Stage_Assume) Reset() {
 	*x = Stage_Assume{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2161,7 +2226,7 @@ func (x *Stage_Assume) String() string {
 func (*Stage_Assume) ProtoMessage() {}
 
 func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2174,7 +2239,7 @@ func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Assume.ProtoReflect.Descriptor instead.
 func (*Stage_Assume) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 2}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 2}
 }
 
 func (x *Stage_Assume) GetWithdrawn() []string {
@@ -2197,7 +2262,7 @@ type Stage_Trace struct {
 
 func (x *Stage_Trace) Reset() {
 	*x = Stage_Trace{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2209,7 +2274,7 @@ func (x *Stage_Trace) String() string {
 func (*Stage_Trace) ProtoMessage() {}
 
 func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2222,7 +2287,7 @@ func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Trace.ProtoReflect.Descriptor instead.
 func (*Stage_Trace) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 3}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 3}
 }
 
 func (x *Stage_Trace) GetMover() string {
@@ -2239,19 +2304,24 @@ func (x *Stage_Trace) GetNumber() uint32 {
 	return 0
 }
 
-// Choose has each component take its best behaviors, and each user cover its uses.
+// Choose has each component take its best behaviors, each user cover its uses, and all rehearse
+// the plan on virtual time.
 type Stage_Choose struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Matching Matching               `protobuf:"varint,1,opt,name=matching,proto3,enum=tutti.v1.Matching" json:"matching,omitempty"`
 	// Users don't wait for values that they can do without.
-	Impatient     bool `protobuf:"varint,2,opt,name=impatient,proto3" json:"impatient,omitempty"`
+	Impatient bool `protobuf:"varint,2,opt,name=impatient,proto3" json:"impatient,omitempty"`
+	// When set, each site that gets through keeps its part under this number, and sends it to the origin.
+	Number uint32 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
+	// Whether it reports doubts too.
+	Doubts        bool `protobuf:"varint,4,opt,name=doubts,proto3" json:"doubts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stage_Choose) Reset() {
 	*x = Stage_Choose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2263,7 +2333,7 @@ func (x *Stage_Choose) String() string {
 func (*Stage_Choose) ProtoMessage() {}
 
 func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2276,7 +2346,7 @@ func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Choose.ProtoReflect.Descriptor instead.
 func (*Stage_Choose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 4}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 4}
 }
 
 func (x *Stage_Choose) GetMatching() Matching {
@@ -2293,41 +2363,18 @@ func (x *Stage_Choose) GetImpatient() bool {
 	return false
 }
 
-// Rehearse runs the plan on virtual time.
-type Stage_Rehearse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Stage_Rehearse) Reset() {
-	*x = Stage_Rehearse{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Stage_Rehearse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Stage_Rehearse) ProtoMessage() {}
-
-func (x *Stage_Rehearse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+func (x *Stage_Choose) GetNumber() uint32 {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
+		return x.Number
 	}
-	return mi.MessageOf(x)
+	return 0
 }
 
-// Deprecated: Use Stage_Rehearse.ProtoReflect.Descriptor instead.
-func (*Stage_Rehearse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 5}
+func (x *Stage_Choose) GetDoubts() bool {
+	if x != nil {
+		return x.Doubts
+	}
+	return false
 }
 
 // Diagnose asks who waits for whom after a rehearsal that stuck.
@@ -2364,53 +2411,7 @@ func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Diagnose.ProtoReflect.Descriptor instead.
 func (*Stage_Diagnose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 6}
-}
-
-// Collect asks for each site's part of the plan.
-type Stage_Collect struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Whether to report doubts too.
-	Doubts        bool `protobuf:"varint,1,opt,name=doubts,proto3" json:"doubts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Stage_Collect) Reset() {
-	*x = Stage_Collect{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Stage_Collect) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Stage_Collect) ProtoMessage() {}
-
-func (x *Stage_Collect) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Stage_Collect.ProtoReflect.Descriptor instead.
-func (*Stage_Collect) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 7}
-}
-
-func (x *Stage_Collect) GetDoubts() bool {
-	if x != nil {
-		return x.Doubts
-	}
-	return false
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 5}
 }
 
 // Confirm asks whether what the negotiation has read of each site still holds.
@@ -2422,7 +2423,7 @@ type Stage_Confirm struct {
 
 func (x *Stage_Confirm) Reset() {
 	*x = Stage_Confirm{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2434,7 +2435,7 @@ func (x *Stage_Confirm) String() string {
 func (*Stage_Confirm) ProtoMessage() {}
 
 func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2447,7 +2448,7 @@ func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Confirm.ProtoReflect.Descriptor instead.
 func (*Stage_Confirm) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 6}
 }
 
 // Prepare has each site consent to its part, and store it.
@@ -2456,14 +2457,16 @@ type Stage_Prepare struct {
 	// The origin's, with no request and no plan.
 	Dossier *Dossier `protobuf:"bytes,1,opt,name=dossier,proto3" json:"dossier,omitempty"`
 	// For a plan that was made earlier, each site's revision at that time.
-	Revisions     map[string]uint64 `protobuf:"bytes,2,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Revisions map[string]uint64 `protobuf:"bytes,2,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The number of the Choose whose plan it is.
+	Choice        uint32 `protobuf:"varint,3,opt,name=choice,proto3" json:"choice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stage_Prepare) Reset() {
 	*x = Stage_Prepare{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2475,7 +2478,7 @@ func (x *Stage_Prepare) String() string {
 func (*Stage_Prepare) ProtoMessage() {}
 
 func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2488,7 +2491,7 @@ func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
 func (*Stage_Prepare) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 7}
 }
 
 func (x *Stage_Prepare) GetDossier() *Dossier {
@@ -2505,6 +2508,13 @@ func (x *Stage_Prepare) GetRevisions() map[string]uint64 {
 	return nil
 }
 
+func (x *Stage_Prepare) GetChoice() uint32 {
+	if x != nil {
+		return x.Choice
+	}
+	return 0
+}
+
 // Tell gives sites the outcome of an attempt that wasn't committed.
 type Stage_Tell struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2516,7 +2526,7 @@ type Stage_Tell struct {
 
 func (x *Stage_Tell) Reset() {
 	*x = Stage_Tell{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2538,7 @@ func (x *Stage_Tell) String() string {
 func (*Stage_Tell) ProtoMessage() {}
 
 func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2551,7 @@ func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Tell.ProtoReflect.Descriptor instead.
 func (*Stage_Tell) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15, 10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 8}
 }
 
 func (x *Stage_Tell) GetDossier() *Dossier {
@@ -2566,13 +2576,14 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\vnegotiation\x18\a \x01(\x06R\vnegotiation\x12\x12\n" +
 	"\x04life\x18\b \x01(\x06R\x04life\x12\x16\n" +
 	"\x06serial\x18\t \x01(\rR\x06serialB\x06\n" +
-	"\x04body\"z\n" +
+	"\x04body\"\xa4\x01\n" +
 	"\x04Mail\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x14\n" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x12\n" +
 	"\x04hops\x18\x04 \x01(\rR\x04hops\x12$\n" +
-	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\"\x99\x04\n" +
+	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\x12(\n" +
+	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x9e\x04\n" +
 	"\x04Note\x12$\n" +
 	"\x04open\x18\x01 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x04open\x123\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.tutti.v1.StatementH\x00R\tstatement\x12-\n" +
@@ -2583,9 +2594,9 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\n" +
 	"life_cycle\x18\a \x01(\v2\x13.tutti.v1.LifeCycleH\x00R\tlifeCycle\x12-\n" +
 	"\averdict\x18\b \x01(\v2\x11.tutti.v1.VerdictH\x00R\averdict\x129\n" +
-	"\vpublication\x18\t \x01(\v2\x15.tutti.v1.PublicationH\x00R\vpublication\x12(\n" +
-	"\x06missed\x18\n" +
-	" \x01(\v2\x0e.tutti.v1.LinkH\x00R\x06missed\x12*\n" +
+	"\vpublication\x18\t \x01(\v2\x15.tutti.v1.PublicationH\x00R\vpublication\x12-\n" +
+	"\acovered\x18\n" +
+	" \x01(\v2\x11.tutti.v1.CoveredH\x00R\acovered\x12*\n" +
 	"\aunknown\x18\v \x01(\v2\x0e.tutti.v1.LinkH\x00R\aunknown\x12\x0e\n" +
 	"\x02to\x18\x0f \x01(\tR\x02toB\x06\n" +
 	"\x04body\"q\n" +
@@ -2604,7 +2615,10 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\tpublishes\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\tpublishes\">\n" +
 	"\x04Wait\x12\"\n" +
 	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12\x12\n" +
-	"\x04user\x18\x02 \x01(\tR\x04user\"\x85\x01\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"E\n" +
+	"\aCovered\x12\"\n" +
+	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x12\x16\n" +
+	"\x06missed\x18\x02 \x01(\bR\x06missed\"\x85\x01\n" +
 	"\x06Timing\x12\"\n" +
 	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12)\n" +
 	"\x02at\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x02at\x12,\n" +
@@ -2620,7 +2634,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\aVerdict\x12$\n" +
 	"\x05steps\x18\x01 \x03(\v2\x0e.tutti.v1.StepR\x05steps\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\rR\x05ranks\x12*\n" +
-	"\x06reason\x18\x03 \x01(\v2\x12.tutti.v1.MediatedR\x06reason\"\xae\x02\n" +
+	"\x06reason\x18\x03 \x01(\v2\x12.tutti.v1.MediatedR\x06reason\"\xd2\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\rR\x05round\x12$\n" +
@@ -2632,7 +2646,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x06origin\x18\b \x01(\tR\x06origin\x12#\n" +
 	"\x04path\x18\t \x01(\v2\x0f.tutti.v1.RouteR\x04path\x12%\n" +
 	"\x05terms\x18\n" +
-	" \x01(\v2\x0f.tutti.v1.TermsR\x05terms\"\x96\x01\n" +
+	" \x01(\v2\x0f.tutti.v1.TermsR\x05terms\x12\"\n" +
+	"\x04mail\x18\v \x01(\v2\x0e.tutti.v1.MailR\x04mail\"\x96\x01\n" +
 	"\x05Terms\x126\n" +
 	"\vinvitations\x18\x01 \x03(\v2\x14.tutti.v1.InvitationR\vinvitations\x12\x16\n" +
 	"\x06queued\x18\x02 \x01(\bR\x06queued\x12=\n" +
@@ -2649,16 +2664,14 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\x93\t\n" +
+	"components\"\xc0\b\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
 	"\x06assume\x18\x03 \x01(\v2\x16.tutti.v1.Stage.AssumeH\x00R\x06assume\x12-\n" +
 	"\x05trace\x18\x04 \x01(\v2\x15.tutti.v1.Stage.TraceH\x00R\x05trace\x120\n" +
 	"\x06choose\x18\x05 \x01(\v2\x16.tutti.v1.Stage.ChooseH\x00R\x06choose\x126\n" +
-	"\brehearse\x18\x06 \x01(\v2\x18.tutti.v1.Stage.RehearseH\x00R\brehearse\x126\n" +
 	"\bdiagnose\x18\a \x01(\v2\x18.tutti.v1.Stage.DiagnoseH\x00R\bdiagnose\x123\n" +
-	"\acollect\x18\b \x01(\v2\x17.tutti.v1.Stage.CollectH\x00R\acollect\x123\n" +
 	"\aprepare\x18\t \x01(\v2\x17.tutti.v1.Stage.PrepareH\x00R\aprepare\x12*\n" +
 	"\x04tell\x18\n" +
 	" \x01(\v2\x14.tutti.v1.Stage.TellH\x00R\x04tell\x123\n" +
@@ -2671,20 +2684,19 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x1a5\n" +
 	"\x05Trace\x12\x14\n" +
 	"\x05mover\x18\x01 \x01(\tR\x05mover\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\rR\x06number\x1aV\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x1a\x86\x01\n" +
 	"\x06Choose\x12.\n" +
 	"\bmatching\x18\x01 \x01(\x0e2\x12.tutti.v1.MatchingR\bmatching\x12\x1c\n" +
-	"\timpatient\x18\x02 \x01(\bR\timpatient\x1a\n" +
+	"\timpatient\x18\x02 \x01(\bR\timpatient\x12\x16\n" +
+	"\x06number\x18\x03 \x01(\rR\x06number\x12\x16\n" +
+	"\x06doubts\x18\x04 \x01(\bR\x06doubts\x1a\n" +
 	"\n" +
-	"\bRehearse\x1a\n" +
-	"\n" +
-	"\bDiagnose\x1a!\n" +
-	"\aCollect\x12\x16\n" +
-	"\x06doubts\x18\x01 \x01(\bR\x06doubts\x1a\t\n" +
-	"\aConfirm\x1a\xba\x01\n" +
+	"\bDiagnose\x1a\t\n" +
+	"\aConfirm\x1a\xd2\x01\n" +
 	"\aPrepare\x12+\n" +
 	"\adossier\x18\x01 \x01(\v2\x11.tutti.v1.DossierR\adossier\x12D\n" +
-	"\trevisions\x18\x02 \x03(\v2&.tutti.v1.Stage.Prepare.RevisionsEntryR\trevisions\x1a<\n" +
+	"\trevisions\x18\x02 \x03(\v2&.tutti.v1.Stage.Prepare.RevisionsEntryR\trevisions\x12\x16\n" +
+	"\x06choice\x18\x03 \x01(\rR\x06choice\x1a<\n" +
 	"\x0eRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a3\n" +
@@ -2693,7 +2705,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04kind\"?\n" +
 	"\x03Ack\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
-	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xd9\x05\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xb8\x06\n" +
 	"\x06Report\x12\"\n" +
 	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
 	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
@@ -2717,7 +2729,10 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"mediations\x12'\n" +
 	"\x06routes\x18\x12 \x03(\v2\x0f.tutti.v1.RouteR\x06routes\x12$\n" +
 	"\x05lives\x18\x13 \x03(\v2\x0e.tutti.v1.LifeR\x05lives\x12\x18\n" +
-	"\apatient\x18\x14 \x01(\bR\apatient\"*\n" +
+	"\apatient\x18\x14 \x01(\bR\apatient\x12\x18\n" +
+	"\aassumes\x18\x15 \x01(\bR\aassumes\x12\x14\n" +
+	"\x05astir\x18\x16 \x01(\bR\x05astir\x12-\n" +
+	"\bblockers\x18\x17 \x03(\v2\x11.tutti.v1.BlockerR\bblockers\"*\n" +
 	"\x04Life\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\"7\n" +
@@ -2749,7 +2764,7 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_tutti_v1_gossip_proto_goTypes = []any{
 	(Matching)(0),                 // 0: tutti.v1.Matching
 	(*Gossip)(nil),                // 1: tutti.v1.Gossip
@@ -2759,129 +2774,130 @@ var file_tutti_v1_gossip_proto_goTypes = []any{
 	(*Interval)(nil),              // 5: tutti.v1.Interval
 	(*Offer)(nil),                 // 6: tutti.v1.Offer
 	(*Wait)(nil),                  // 7: tutti.v1.Wait
-	(*Timing)(nil),                // 8: tutti.v1.Timing
-	(*LifeCycle)(nil),             // 9: tutti.v1.LifeCycle
-	(*Verdict)(nil),               // 10: tutti.v1.Verdict
-	(*Call)(nil),                  // 11: tutti.v1.Call
-	(*Terms)(nil),                 // 12: tutti.v1.Terms
-	(*Turn)(nil),                  // 13: tutti.v1.Turn
-	(*Trial)(nil),                 // 14: tutti.v1.Trial
-	(*Group)(nil),                 // 15: tutti.v1.Group
-	(*Stage)(nil),                 // 16: tutti.v1.Stage
-	(*Ack)(nil),                   // 17: tutti.v1.Ack
-	(*Report)(nil),                // 18: tutti.v1.Report
-	(*Life)(nil),                  // 19: tutti.v1.Life
-	(*Mediation)(nil),             // 20: tutti.v1.Mediation
-	(*Failure)(nil),               // 21: tutti.v1.Failure
-	(*Stage_Propagate)(nil),       // 22: tutti.v1.Stage.Propagate
-	(*Stage_Mediate)(nil),         // 23: tutti.v1.Stage.Mediate
-	(*Stage_Assume)(nil),          // 24: tutti.v1.Stage.Assume
-	(*Stage_Trace)(nil),           // 25: tutti.v1.Stage.Trace
-	(*Stage_Choose)(nil),          // 26: tutti.v1.Stage.Choose
-	(*Stage_Rehearse)(nil),        // 27: tutti.v1.Stage.Rehearse
+	(*Covered)(nil),               // 8: tutti.v1.Covered
+	(*Timing)(nil),                // 9: tutti.v1.Timing
+	(*LifeCycle)(nil),             // 10: tutti.v1.LifeCycle
+	(*Verdict)(nil),               // 11: tutti.v1.Verdict
+	(*Call)(nil),                  // 12: tutti.v1.Call
+	(*Terms)(nil),                 // 13: tutti.v1.Terms
+	(*Turn)(nil),                  // 14: tutti.v1.Turn
+	(*Trial)(nil),                 // 15: tutti.v1.Trial
+	(*Group)(nil),                 // 16: tutti.v1.Group
+	(*Stage)(nil),                 // 17: tutti.v1.Stage
+	(*Ack)(nil),                   // 18: tutti.v1.Ack
+	(*Report)(nil),                // 19: tutti.v1.Report
+	(*Life)(nil),                  // 20: tutti.v1.Life
+	(*Mediation)(nil),             // 21: tutti.v1.Mediation
+	(*Failure)(nil),               // 22: tutti.v1.Failure
+	(*Stage_Propagate)(nil),       // 23: tutti.v1.Stage.Propagate
+	(*Stage_Mediate)(nil),         // 24: tutti.v1.Stage.Mediate
+	(*Stage_Assume)(nil),          // 25: tutti.v1.Stage.Assume
+	(*Stage_Trace)(nil),           // 26: tutti.v1.Stage.Trace
+	(*Stage_Choose)(nil),          // 27: tutti.v1.Stage.Choose
 	(*Stage_Diagnose)(nil),        // 28: tutti.v1.Stage.Diagnose
-	(*Stage_Collect)(nil),         // 29: tutti.v1.Stage.Collect
-	(*Stage_Confirm)(nil),         // 30: tutti.v1.Stage.Confirm
-	(*Stage_Prepare)(nil),         // 31: tutti.v1.Stage.Prepare
-	(*Stage_Tell)(nil),            // 32: tutti.v1.Stage.Tell
-	nil,                           // 33: tutti.v1.Stage.Prepare.RevisionsEntry
-	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
-	(*Link)(nil),                  // 35: tutti.v1.Link
-	(*Statement)(nil),             // 36: tutti.v1.Statement
-	(*Publication)(nil),           // 37: tutti.v1.Publication
-	(*EventRef)(nil),              // 38: tutti.v1.EventRef
-	(*Edge)(nil),                  // 39: tutti.v1.Edge
-	(*State)(nil),                 // 40: tutti.v1.State
-	(*Type)(nil),                  // 41: tutti.v1.Type
-	(*Premise)(nil),               // 42: tutti.v1.Premise
-	(*Step)(nil),                  // 43: tutti.v1.Step
-	(*Mediated)(nil),              // 44: tutti.v1.Mediated
-	(*Route)(nil),                 // 45: tutti.v1.Route
-	(*Invitation)(nil),            // 46: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 47: google.protobuf.Timestamp
-	(*Variation)(nil),             // 48: tutti.v1.Variation
-	(*Proof)(nil),                 // 49: tutti.v1.Proof
-	(*SitePlan)(nil),              // 50: tutti.v1.SitePlan
-	(*Score)(nil),                 // 51: tutti.v1.Score
-	(*Blocker)(nil),               // 52: tutti.v1.Blocker
-	(*Dossier)(nil),               // 53: tutti.v1.Dossier
+	(*Stage_Confirm)(nil),         // 29: tutti.v1.Stage.Confirm
+	(*Stage_Prepare)(nil),         // 30: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 31: tutti.v1.Stage.Tell
+	nil,                           // 32: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*Link)(nil),                  // 34: tutti.v1.Link
+	(*Statement)(nil),             // 35: tutti.v1.Statement
+	(*Publication)(nil),           // 36: tutti.v1.Publication
+	(*EventRef)(nil),              // 37: tutti.v1.EventRef
+	(*Edge)(nil),                  // 38: tutti.v1.Edge
+	(*State)(nil),                 // 39: tutti.v1.State
+	(*Type)(nil),                  // 40: tutti.v1.Type
+	(*Premise)(nil),               // 41: tutti.v1.Premise
+	(*Step)(nil),                  // 42: tutti.v1.Step
+	(*Mediated)(nil),              // 43: tutti.v1.Mediated
+	(*Route)(nil),                 // 44: tutti.v1.Route
+	(*Invitation)(nil),            // 45: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
+	(*Variation)(nil),             // 47: tutti.v1.Variation
+	(*Proof)(nil),                 // 48: tutti.v1.Proof
+	(*SitePlan)(nil),              // 49: tutti.v1.SitePlan
+	(*Score)(nil),                 // 50: tutti.v1.Score
+	(*Blocker)(nil),               // 51: tutti.v1.Blocker
+	(*Dossier)(nil),               // 52: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	34, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	33, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
 	2,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
-	11, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
-	17, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
+	12, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
+	18, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
 	3,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
-	35, // 5: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	36, // 6: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	36, // 7: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
-	6,  // 8: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
-	7,  // 9: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
-	8,  // 10: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
-	9,  // 11: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
-	10, // 12: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	37, // 13: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
-	35, // 14: tutti.v1.Note.missed:type_name -> tutti.v1.Link
-	35, // 15: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
-	38, // 16: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	34, // 17: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
-	4,  // 18: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
-	4,  // 19: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	35, // 20: tutti.v1.Offer.link:type_name -> tutti.v1.Link
-	5,  // 21: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	38, // 22: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
-	39, // 23: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	39, // 24: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	34, // 25: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	38, // 26: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	40, // 27: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	41, // 28: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	42, // 29: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	43, // 30: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	44, // 31: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	13, // 32: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	14, // 33: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	16, // 34: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	45, // 35: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	12, // 36: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	46, // 37: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	47, // 38: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	48, // 39: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	22, // 40: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	23, // 41: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	24, // 42: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	25, // 43: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	26, // 44: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	27, // 45: tutti.v1.Stage.rehearse:type_name -> tutti.v1.Stage.Rehearse
-	28, // 46: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	29, // 47: tutti.v1.Stage.collect:type_name -> tutti.v1.Stage.Collect
-	31, // 48: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	32, // 49: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	30, // 50: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	18, // 51: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	13, // 52: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	21, // 53: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	49, // 54: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	15, // 55: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	34, // 56: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	15, // 57: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	50, // 58: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	51, // 59: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	15, // 60: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	20, // 61: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	45, // 62: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	19, // 63: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	52, // 64: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	15, // 65: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 66: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	53, // 67: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	33, // 68: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	53, // 69: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	70, // [70:70] is the sub-list for method output_type
-	70, // [70:70] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	19, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
+	34, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	35, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	35, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	6,  // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
+	7,  // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
+	9,  // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
+	10, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
+	11, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
+	36, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
+	8,  // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
+	34, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
+	37, // 17: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	33, // 18: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	4,  // 19: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	4,  // 20: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	34, // 21: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	5,  // 22: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	37, // 23: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	38, // 24: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	34, // 25: tutti.v1.Covered.link:type_name -> tutti.v1.Link
+	38, // 26: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	33, // 27: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	37, // 28: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	39, // 29: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	40, // 30: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	41, // 31: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	42, // 32: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	43, // 33: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	14, // 34: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	15, // 35: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	17, // 36: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	44, // 37: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	13, // 38: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	2,  // 39: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
+	45, // 40: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	46, // 41: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	47, // 42: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	23, // 43: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	24, // 44: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	25, // 45: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	26, // 46: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	27, // 47: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	28, // 48: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	30, // 49: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	31, // 50: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	29, // 51: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	19, // 52: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	14, // 53: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	22, // 54: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	48, // 55: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	16, // 56: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	33, // 57: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	16, // 58: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	49, // 59: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	50, // 60: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	16, // 61: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	21, // 62: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	44, // 63: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	20, // 64: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	51, // 65: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
+	51, // 66: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	16, // 67: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 68: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	52, // 69: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	32, // 70: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	52, // 71: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -2910,18 +2926,16 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Note_LifeCycle)(nil),
 		(*Note_Verdict)(nil),
 		(*Note_Publication)(nil),
-		(*Note_Missed)(nil),
+		(*Note_Covered)(nil),
 		(*Note_Unknown)(nil),
 	}
-	file_tutti_v1_gossip_proto_msgTypes[15].OneofWrappers = []any{
+	file_tutti_v1_gossip_proto_msgTypes[16].OneofWrappers = []any{
 		(*Stage_Propagate_)(nil),
 		(*Stage_Mediate_)(nil),
 		(*Stage_Assume_)(nil),
 		(*Stage_Trace_)(nil),
 		(*Stage_Choose_)(nil),
-		(*Stage_Rehearse_)(nil),
 		(*Stage_Diagnose_)(nil),
-		(*Stage_Collect_)(nil),
 		(*Stage_Prepare_)(nil),
 		(*Stage_Tell_)(nil),
 		(*Stage_Confirm_)(nil),
@@ -2932,7 +2946,7 @@ func file_tutti_v1_gossip_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -14,6 +14,8 @@ const (
 	maxRepairs = 5
 	// The probes spent on proving the first repair smallest, and on finding all the others.
 	firstProbes, furtherProbes = 200, 24
+	// furtherGoals is how many more goals than the first repair another may drop.
+	furtherGoals = 2
 	// maxInstead is how many of a repair's version goals get another version looked for.
 	maxInstead = 5
 )
@@ -25,7 +27,7 @@ func (q *inquiry) repairs() []*tuttiv1.Repair {
 	proven := true
 	for probes := firstProbes; probes > 0 && len(found) < maxRepairs && proven && q.err == nil; probes-- {
 		drop, exact := q.hit(q.cores, found)
-		if drop == nil || !exact && len(found) > 0 {
+		if drop == nil || len(found) > 0 && (!exact || len(drop) > len(found[0])+furtherGoals) {
 			break
 		}
 		if !q.refuses(&tuttiv1.Variation{Without: drop}) {

@@ -27,6 +27,19 @@ type Run struct {
 	Tokens []Token
 	// Work is the sum of the transitions' estimates.
 	Work time.Duration
+
+	index map[eventName]int
+}
+
+type eventName struct {
+	kind tuttiv1.EventKind
+	name string
+}
+
+// Index returns the position of an event among the run's.
+func (r *Run) Index(kind tuttiv1.EventKind, name string) (int, bool) {
+	i, ok := r.index[eventName{kind, name}]
+	return i, ok
 }
 
 // Event is a node of a run. It can happen once all the tokens that it takes are there.
@@ -82,7 +95,7 @@ type runBuilder struct {
 func (t *Type) newRun(behavior *tuttiv1.Behavior, start string) (*Run, error) {
 	b := runBuilder{
 		typ:     t,
-		run:     &Run{Behavior: behavior, Start: start},
+		run:     &Run{Behavior: behavior, Start: start, index: map[eventName]int{}},
 		out:     map[string][]*tuttiv1.Transition{},
 		into:    map[string][]*tuttiv1.Transition{},
 		ended:   map[*tuttiv1.Transition]int{},
@@ -179,6 +192,7 @@ func (b *runBuilder) held(tr *tuttiv1.Transition, counts func(needed *Port) bool
 }
 
 func (b *runBuilder) event(kind tuttiv1.EventKind, name string, tr *tuttiv1.Transition) int {
+	b.run.index[eventName{kind, name}] = len(b.run.Events)
 	b.run.Events = append(b.run.Events, Event{Kind: kind, Name: name, Transition: tr})
 	return len(b.run.Events) - 1
 }

@@ -121,7 +121,7 @@ func (d *Driver) Prepare(ctx context.Context, dossier *tuttiv1.Dossier, revision
 	if d.accepted == nil {
 		return nil, errNoPlan
 	}
-	stage := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Prepare_{Prepare: &tuttiv1.Stage_Prepare{Dossier: dossier, Revisions: revisions}}}
+	stage := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Prepare_{Prepare: &tuttiv1.Stage_Prepare{Dossier: dossier, Revisions: revisions, Choice: d.accepted.choice}}}
 	report, err := d.accepted.run(ctx, stage, d.accepted.reached)
 	return report.GetRoutes(), err
 }

@@ -15,6 +15,9 @@ import (
 // order looks for an order of the chosen behaviors' events that passes the rehearsal, if it can
 // with users waiting for their providers' values.
 func (t *trial) order(ctx context.Context) error {
+	if t.works = !t.astir && !t.best; t.works {
+		return nil
+	}
 	if err := t.match(ctx, false); err != nil || t.works || !t.patient {
 		return err
 	}
@@ -28,7 +31,11 @@ func (t *trial) match(ctx context.Context, impatient bool) error {
 		matchings = append(matchings, tuttiv1.Matching_MATCHING_MEDIATED)
 	}
 	for i := 0; i < len(matchings) && (t.best || !t.works); i++ {
-		choose := &tuttiv1.Stage_Choose{Matching: matchings[i], Impatient: impatient}
+		choose := &tuttiv1.Stage_Choose{Matching: matchings[i], Impatient: impatient, Doubts: t.guessed}
+		if t.best {
+			t.choices++
+			choose.Number = t.choices
+		}
 		choices, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Choose_{Choose: choose}}, t.reached)
 		if err != nil {
 			return err
@@ -39,7 +46,7 @@ func (t *trial) match(ctx context.Context, impatient bool) error {
 		}
 		troubles := groups(choices.GetClashes())
 		if len(troubles) == 0 {
-			if troubles, err = t.rehearse(ctx); err != nil {
+			if troubles, err = t.judge(ctx, choices); err != nil {
 				return err
 			}
 		}
@@ -51,13 +58,9 @@ func (t *trial) match(ctx context.Context, impatient bool) error {
 	return nil
 }
 
-// rehearse keeps the plan if it finishes, and sooner than the one kept before. Otherwise it
-// returns the components that wait for each other.
-func (t *trial) rehearse(ctx context.Context) ([][]string, error) {
-	rehearsal, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Rehearse_{Rehearse: &tuttiv1.Stage_Rehearse{}}}, t.reached)
-	if err != nil {
-		return nil, err
-	}
+// judge keeps a plan if its rehearsal has finished, and sooner than that of the one kept before.
+// Otherwise it returns the components that wait for each other.
+func (t *trial) judge(ctx context.Context, rehearsal *tuttiv1.Report) ([][]string, error) {
 	if rehearsal.GetUntimed() != 0 {
 		diagnosis, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Diagnose_{Diagnose: &tuttiv1.Stage_Diagnose{}}}, t.reached)
 		return cycles(diagnosis.GetStuck()), err
@@ -70,12 +73,11 @@ func (t *trial) rehearse(ctx context.Context) ([][]string, error) {
 	if !t.best {
 		return nil, nil
 	}
-	parts, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Collect_{Collect: &tuttiv1.Stage_Collect{Doubts: t.guessed}}}, t.reached)
-	if err != nil {
-		return nil, err
+	if blockers := rehearsal.GetBlockers(); len(blockers) > 0 {
+		return nil, model.Blocked(slices.MinFunc(blockers, func(a, b *tuttiv1.Blocker) int { return cmp.Compare(a.GetReason(), b.GetReason()) }))
 	}
-	t.troubles = groups(parts.GetDoubts())
-	t.plan = &tuttiv1.Plan{Sites: parts.GetParts(), Score: parts.GetScore(), Estimate: durationpb.New(finish)}
+	t.troubles, t.choice = groups(rehearsal.GetDoubts()), t.choices
+	t.plan = &tuttiv1.Plan{Sites: rehearsal.GetParts(), Score: rehearsal.GetScore(), Estimate: durationpb.New(finish)}
 	slices.SortFunc(t.plan.Sites, func(a, b *tuttiv1.SitePlan) int { return cmp.Compare(a.GetSite(), b.GetSite()) })
 	setRemaining(t.plan)
 	t.plan.CriticalPath = criticalPath(t.plan)

@@ -17,8 +17,11 @@ type trial struct {
 	reached  []string
 	traces   uint32
 	// borders holds each knot's neighbours, by its first component.
-	borders          map[string][]string
-	guessed, patient bool
+	borders map[string][]string
+	// These gather what the sites have reported.
+	guessed, patient, assumes, astir bool
+	// choices counts the orders that the sites have kept, and choice is the plan's.
+	choices, choice uint32
 
 	// It ends in one of four ways. There is no plan at all:
 	proof *tuttiv1.Proof
@@ -53,8 +56,10 @@ func (d *Driver) try(ctx context.Context, q question, s strategy) (*trial, error
 		}
 	}
 	assume := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Assume_{Assume: &tuttiv1.Stage_Assume{Withdrawn: s.withdrawn}}}
-	if t.refuted, err = t.runAndTrace(ctx, assume, t.reached); err != nil || t.refuted != nil {
-		return t, err
+	if t.assumes || len(s.knots) > 0 {
+		if t.refuted, err = t.runAndTrace(ctx, assume, t.reached); err != nil || t.refuted != nil {
+			return t, err
+		}
 	}
 	return t, t.order(ctx)
 }
@@ -77,7 +82,7 @@ func (t *trial) run(ctx context.Context, stage *tuttiv1.Stage, sites []string) (
 		return nil, err
 	}
 	t.reached = distinct(t.reached, report.GetReached())
-	t.guessed = t.guessed || report.GetGuessed()
+	t.guessed, t.assumes, t.astir = t.guessed || report.GetGuessed(), t.assumes || report.GetAssumes(), t.astir || report.GetAstir()
 	for _, m := range report.GetMediations() {
 		t.borders[m.GetKnot()[0]] = m.GetBorder()
 	}

@@ -36,10 +36,7 @@ type agent struct {
 	// gathered holds the life cycles that it has received as the first component of a knot.
 	gathered []*tuttiv1.LifeCycle
 
-	timeline *timeline.Timeline
-	// waits holds the edges with an end at this component, each with the users that it protects.
-	waits map[timeline.Edge][]string
-	clock *timeline.Clock
+	rehearsal
 }
 
 // port is a port of an agent, with its links.

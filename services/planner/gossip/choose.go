@@ -13,23 +13,31 @@ const mediated = tuttiv1.Matching_MATCHING_MEDIATED
 
 // beginChoose has each component lay out its best word, and offer its users its ports' intervals.
 func (r *round) beginChoose(context.Context) error {
+	r.chosen, r.untimed = r.call.GetRound(), 0
 	for _, a := range r.awake() {
 		var ranks []uint32
 		if r.knotOf(a) != "" {
 			ranks = a.verdict.ranks
 		}
-		a.timeline, a.waits, a.clock = timeline.New(a.Name, a.graph, a.start, a.word, ranks), map[timeline.Edge][]string{}, nil
+		a.rehearsal = rehearsal{timeline: timeline.New(a.Name, a.graph, a.start, a.word, ranks), waits: map[timeline.Edge][]string{}}
+		r.advance(-1 - len(a.timeline.Events))
 		for _, p := range a.ports {
 			p.offers, p.missed, p.intake = 0, false, timeline.Intake{}
 			if slices.Contains(a.uninterrupted, p.Port) && len(timeline.Gaps(a.stretches(p))) > 0 {
 				r.clash(a.Name)
 			}
-			if p.Use == nil && p.opened > 0 {
+			switch {
+			case p.Use == nil && p.opened > 0:
+				a.uncovered += p.opened
 				r.offer(a, p)
-			} else if p.dependency != nil && len(p.links) == 0 {
+			case p.opened > 0:
+				a.uncovered++
+			case p.dependency != nil && len(p.links) == 0:
+				a.uncovered++
 				r.cover(a, p)
 			}
 		}
+		r.startIfCovered(a)
 	}
 	return nil
 }
@@ -99,7 +107,18 @@ func (r *round) cover(a *agent, p *port) {
 	}
 	if r.serve(a, p, p.dependency.GetFormer(), former) && r.serve(a, p, p.dependency.GetConnection(), later) {
 		r.awaitValues(a, p, stretches)
+		for _, l := range p.links {
+			if l.open {
+				r.covered(l.neighbour, &tuttiv1.Covered{Link: l.offer.GetLink(), Missed: r.misses(a, p, l)})
+			}
+		}
+		r.covered(a.Name, &tuttiv1.Covered{})
 	}
+}
+
+// covered follows the edges that a component has been told of, and so tells it that there are no more.
+func (r *round) covered(component string, covered *tuttiv1.Covered) {
+	r.tell(component, &tuttiv1.Note{Body: &tuttiv1.Note_Covered{Covered: covered}})
 }
 
 // serve covers some stretches by one connection. A provider whose link isn't open serves as it
@@ -167,7 +186,7 @@ func (a *agent) hearWait(w *tuttiv1.Wait) error {
 		if event.Component != a.Name {
 			continue
 		}
-		if a.timeline == nil || !a.timeline.Has(event) {
+		if a.timeline == nil || a.clock != nil || !a.timeline.Has(event) {
 			return invalid("the plan has no event " + event.String())
 		}
 	}

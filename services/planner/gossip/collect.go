@@ -11,30 +11,43 @@ import (
 	"github.com/tutti-mesh/tutti/services/planner/timeline"
 )
 
-// collect writes down the site's part of the plan that has just been rehearsed.
-func (r *round) collect(context.Context) error {
-	part := &tuttiv1.SitePlan{Site: r.site, Revision: r.snapshot.Revision}
-	order := map[timeline.Edge][]string{}
+// part is the site's share of a plan.
+type part struct {
+	plan   *tuttiv1.SitePlan
+	values Values
+}
+
+// collect writes the site's part down once all its events have their times, and sends it to the origin.
+func (r *round) collect(ctx context.Context) {
+	number := r.stage.GetChoose().GetNumber()
+	if number == 0 || r.untimed > 0 || r.parts[number] != nil {
+		return
+	}
+	report := &tuttiv1.Report{}
+	if r.parts[number] = r.write(report); r.origin {
+		mergePart(r.report, report)
+	} else {
+		r.postForNextRound(ctx, &tuttiv1.Mail{From: r.site, To: r.call.GetOrigin(), Report: report})
+	}
+}
+
+func (r *round) write(report *tuttiv1.Report) *part {
+	own := &part{plan: &tuttiv1.SitePlan{Site: r.site, Revision: r.snapshot.Revision}}
+	part, order := own.plan, map[timeline.Edge][]string{}
 	var total local.Score
-	r.values = Values{}
 	for _, a := range r.awake() {
-		if a.clock == nil {
-			return invalid(a.Name + " was asked for a plan that it hasn't rehearsed")
-		}
-		if err := r.checkStrangers(a); err != nil {
-			return err
-		}
+		report.Blockers = append(report.Blockers, r.strangersTo(a)...)
 		if len(a.word) > 0 {
 			part.Components = append(part.Components, a.plan())
 		} else if len(a.neighbours()) > 0 || len(r.binding[a.Name]) > 0 {
 			part.ReliesOn = append(part.ReliesOn, a.Name)
 		}
 		maps.Copy(order, a.waits)
-		r.values.gather(a)
+		own.values.gather(a)
 		score := a.tariff.Score(a.word)
 		total = total.Plus(score)
-		if r.stage.GetCollect().GetDoubts() && score.Compare(a.floor) > 0 {
-			r.report.Doubts = append(r.report.Doubts, &tuttiv1.Group{Components: append(a.neighbours(), a.Name)})
+		if r.stage.GetChoose().GetDoubts() && score.Compare(a.floor) > 0 {
+			report.Doubts = append(report.Doubts, &tuttiv1.Group{Components: append(a.neighbours(), a.Name)})
 		}
 	}
 	for _, edge := range slices.SortedFunc(maps.Keys(order), timeline.Edge.Compare) {
@@ -46,9 +59,8 @@ func (r *round) collect(context.Context) error {
 	}
 	r.recordGoals(part)
 	r.recordEdits(part)
-	r.part = part
-	r.report.Parts, r.report.Score = []*tuttiv1.SitePlan{part}, total.Proto()
-	return nil
+	report.Parts, report.Score = []*tuttiv1.SitePlan{part}, total.Proto()
+	return own
 }
 
 // recordGoals lists the goals that the plan meets, and the standing ones that it was let off. A
@@ -75,15 +87,15 @@ func (a *agent) plan() *tuttiv1.ComponentPlan {
 	return plan
 }
 
-// checkStrangers keeps a port from being disturbed while a site that may be using it has yet to say.
-func (r *round) checkStrangers(a *agent) error {
+// strangersTo keeps a port from being disturbed while a site that may be using it has yet to say.
+func (r *round) strangersTo(a *agent) (blockers []*tuttiv1.Blocker) {
 	for _, stranger := range r.snapshot.Strangers {
 		for _, p := range a.ports {
 			link := model.Link{User: model.PortRef{Component: stranger + "/"}, Provider: model.PortRef{Component: a.Name, Port: p.Name}}
 			if p.Use == nil && a.graph.Disturbs(a.start, a.word, p.Port) && r.snapshot.Site.Admits(link) == nil {
-				return model.Blocked(model.SiteDown(stranger, "it has never said whether it uses "+link.Provider.String()))
+				blockers = append(blockers, model.SiteDown(stranger, "it has never said whether it uses "+link.Provider.String()))
 			}
 		}
 	}
-	return nil
+	return blockers
 }

@@ -16,7 +16,8 @@ import (
 // prepare offers the site its own part of the plan. A variation lets any site ask what would be
 // possible, so here is where one is kept from giving itself permissions or dropping another's goals.
 func (r *round) prepare(ctx context.Context) error {
-	if r.part == nil {
+	own := r.parts[r.stage.GetPrepare().GetChoice()]
+	if own == nil {
 		return status.Error(codes.Aborted, "it no longer has its part of the plan")
 	}
 	offer, err := r.offerOf(r.stage.GetPrepare().GetDossier())
@@ -26,7 +27,7 @@ func (r *round) prepare(ctx context.Context) error {
 	if v := r.variation; v.GetOnly() != nil || len(v.GetWith())+len(v.GetAllow()) > 0 || len(r.without) > 0 && !offer.Asked {
 		return status.Error(codes.PermissionDenied, "only its own team can change its goals and permissions")
 	}
-	offer.Part, offer.Values = proto.CloneOf(r.part), r.values
+	offer.Part, offer.Values = proto.CloneOf(own.plan), own.values
 	setRemaining(offer.Part, r.remaining)
 	if earlier, ok := r.stage.GetPrepare().GetRevisions()[r.site]; ok {
 		offer.Part.Revision = min(offer.Part.GetRevision(), earlier)

@@ -166,7 +166,9 @@ func (r *round) settle(ctx context.Context, a *agent) {
 	if !a.assumed || a.verdict != nil {
 		a.floor = a.tariff.Score(a.word)
 	}
+	r.report.Astir = r.report.GetAstir() || len(a.word) > 0
 	for _, p := range a.ports {
+		r.report.Astir = r.report.GetAstir() || p.loose
 		if p.opened < len(p.links) && (r.curious[a.Name] || a.stirs(p)) {
 			r.openAll(a, p)
 		}

@@ -12,31 +12,65 @@ import (
 	"github.com/tutti-mesh/tutti/services/planner/timeline"
 )
 
-// beginRehearse starts each component's virtual clock. If every event gets a time, the order has
-// no cycle, and so no execution can deadlock.
-func (r *round) beginRehearse(context.Context) error {
-	for _, a := range r.awake() {
-		if a.timeline == nil {
-			return invalid(a.Name + " was asked to rehearse before it chose")
-		}
-		a.clock = timeline.NewClock(a.timeline, slices.SortedFunc(maps.Keys(a.waits), timeline.Edge.Compare))
-		r.report.Untimed += int64(len(a.timeline.Events))
-		r.pass(a.clock.Start())
+// rehearsal is how far one component has come in the stage that orders the plan.
+type rehearsal struct {
+	timeline *timeline.Timeline
+	// waits holds the edges with an end at this component, each with the users that it protects.
+	waits map[timeline.Edge][]string
+	// uncovered counts its use ports, and its users' links, that may yet add to those.
+	uncovered int
+	// clock is set once there are none, and early holds the times that came before that.
+	clock *timeline.Clock
+	early []timeline.Release
+}
+
+func (r *round) hearCovered(a *agent, covered *tuttiv1.Covered) error {
+	if a.timeline == nil || a.clock != nil {
+		return invalid(a.Name + " heard of a use that it doesn't wait for")
 	}
+	if covered.GetMissed() {
+		p, _, err := a.end(model.LinkOf(covered.GetLink()), false)
+		if err != nil {
+			return err
+		}
+		p.missed = true
+	}
+	a.uncovered--
+	r.startIfCovered(a)
 	return nil
 }
 
-func (r *round) hearTiming(a *agent, t *tuttiv1.Timing) error {
-	if a.clock == nil {
-		return invalid(a.Name + " got a time outside a rehearsal")
+// startIfCovered starts a component's virtual clock once it knows all its edges. If every event
+// gets a time, the order has no cycle, and so no execution can deadlock.
+func (r *round) startIfCovered(a *agent) {
+	if a.uncovered > 0 {
+		return
 	}
-	when := timeline.Time{At: t.GetAt().AsDuration(), Follows: model.EventOf(t.GetFollows())}
-	r.pass(a.clock.Release(timeline.Release{Edge: timeline.EdgeOf(t.GetEdge()), Time: when}))
-	return nil
+	a.clock = timeline.NewClock(a.timeline, slices.SortedFunc(maps.Keys(a.waits), timeline.Edge.Compare))
+	r.advance(1)
+	r.pass(a.clock.Start())
+	for _, release := range a.early {
+		r.pass(a.clock.Release(release))
+	}
+}
+
+func (r *round) hearTiming(a *agent, t *tuttiv1.Timing) {
+	release := timeline.Release{Edge: timeline.EdgeOf(t.GetEdge()), Time: timeline.Time{At: t.GetAt().AsDuration(), Follows: model.EventOf(t.GetFollows())}}
+	if a.clock == nil {
+		a.early = append(a.early, release)
+	} else {
+		r.pass(a.clock.Release(release))
+	}
+}
+
+// advance counts clocks that have started, or events that have got a time.
+func (r *round) advance(n int) {
+	r.untimed -= n
+	r.report.Untimed -= int64(n)
 }
 
 func (r *round) pass(tick timeline.Tick) {
-	r.report.Untimed -= int64(tick.Events)
+	r.advance(tick.Events)
 	if tick.Latest > r.report.GetFinish().AsDuration() {
 		r.report.Finish = durationpb.New(tick.Latest)
 	}

@@ -30,19 +30,27 @@ func merge(total, r *tuttiv1.Report) {
 	total.Clashes = append(total.Clashes, r.GetClashes()...)
 	total.Ambiguous = total.GetAmbiguous() || r.GetAmbiguous()
 	total.Patient = total.GetPatient() || r.GetPatient()
+	total.Assumes = total.GetAssumes() || r.GetAssumes()
+	total.Astir = total.GetAstir() || r.GetAstir()
 	total.Untimed += r.GetUntimed()
 	if r.GetFinish().AsDuration() > total.GetFinish().AsDuration() {
 		total.Finish = r.GetFinish()
 	}
 	total.Stuck = append(total.Stuck, r.GetStuck()...)
+	mergePart(total, r)
+	total.Mediations = append(total.Mediations, r.GetMediations()...)
+	total.Routes = append(total.Routes, r.GetRoutes()...)
+	total.Lives = append(total.Lives, r.GetLives()...)
+}
+
+// mergePart adds what a site says of its part of a plan.
+func mergePart(total, r *tuttiv1.Report) {
 	total.Parts = append(total.Parts, r.GetParts()...)
 	if r.GetScore() != nil {
 		total.Score = local.ScoreOf(total.GetScore()).Plus(local.ScoreOf(r.GetScore())).Proto()
 	}
 	total.Doubts = append(total.Doubts, r.GetDoubts()...)
-	total.Mediations = append(total.Mediations, r.GetMediations()...)
-	total.Routes = append(total.Routes, r.GetRoutes()...)
-	total.Lives = append(total.Lives, r.GetLives()...)
+	total.Blockers = append(total.Blockers, r.GetBlockers()...)
 }
 
 // tally makes one turn of all those of a site.

@@ -52,7 +52,12 @@ func (s *Session) play(ctx context.Context, t *turn, mails []*tuttiv1.Mail) (con
 	}
 	slices.SortFunc(mails, func(a, b *tuttiv1.Mail) int { return cmp.Compare(a.GetFrom(), b.GetFrom()) })
 	for _, mail := range mails {
-		r.report.Messages += mail.GetHops()
+		if call.GetMail() == nil {
+			r.report.Messages += mail.GetHops()
+		}
+		if mail.GetReport() != nil && s.origin {
+			mergePart(r.report, mail.GetReport())
+		}
 		r.notes[s.site] = append(r.notes[s.site], mail.GetNotes()...)
 	}
 	err := s.ready(ctx, t)
@@ -61,21 +66,34 @@ func (s *Session) play(ctx context.Context, t *turn, mails []*tuttiv1.Mail) (con
 	}
 	if err == nil {
 		r.trial = s.enter(call.GetTrial())
-		err = r.run(ctx, call.GetFirst(), begin)
+		err = r.run(ctx, call.GetFirst() && !flows(call) || flows(call) && r.chosen < call.GetRound(), begin)
 	}
 	if err != nil {
 		span.SetStatus(otelcodes.Error, err.Error())
 		merge(r.report, failed(s.site, err))
 		return ctx, r.report
 	}
+	if flows(call) {
+		r.collect(ctx)
+	}
 	for _, to := range slices.Sorted(maps.Keys(r.notes)) {
-		s.post(ctx, &tuttiv1.Mail{From: s.site, To: to, Round: call.GetRound() + 1, Notes: r.notes[to]})
-		r.report.Next = append(r.report.Next, &tuttiv1.Turn{Site: to, Mails: 1})
-		if s.routes[to] == to {
-			r.report.Reached = append(r.report.Reached, to)
+		if mail := (&tuttiv1.Mail{From: s.site, To: to, Notes: r.notes[to]}); flows(call) {
+			s.pour(ctx, call, mail)
+		} else {
+			r.postForNextRound(ctx, mail)
 		}
 	}
 	return ctx, r.report
+}
+
+func (r *round) postForNextRound(ctx context.Context, mail *tuttiv1.Mail) {
+	to := mail.GetTo()
+	mail.Round = r.call.GetRound() + 1
+	r.post(ctx, mail)
+	r.report.Next = append(r.report.Next, &tuttiv1.Turn{Site: to, Mails: 1})
+	if r.routes[to] == to {
+		r.report.Reached = append(r.report.Reached, to)
+	}
 }
 
 // checkSpeakers refuses mail in which a site speaks for another's end of a link, or of links that
@@ -111,8 +129,8 @@ func speaker(note *tuttiv1.Note) string {
 		return body.Wait.GetUser()
 	case *tuttiv1.Note_Publication:
 		return body.Publication.GetPort().GetComponent()
-	case *tuttiv1.Note_Missed:
-		return body.Missed.GetUser().GetComponent()
+	case *tuttiv1.Note_Covered:
+		return cmp.Or(body.Covered.GetLink().GetUser().GetComponent(), note.GetTo())
 	case *tuttiv1.Note_Unknown:
 		return body.Unknown.GetProvider().GetComponent()
 	}
@@ -131,13 +149,9 @@ func describe(stage *tuttiv1.Stage) (name string, begin func(*round, context.Con
 	case *tuttiv1.Stage_Trace_:
 		return "refusal round", (*round).beginTrace
 	case *tuttiv1.Stage_Choose_:
-		return "choice round", (*round).beginChoose
-	case *tuttiv1.Stage_Rehearse_:
-		return "rehearsal round", (*round).beginRehearse
+		return "rehearsal", (*round).beginChoose
 	case *tuttiv1.Stage_Diagnose_:
 		return "diagnose", (*round).diagnose
-	case *tuttiv1.Stage_Collect_:
-		return "collect", (*round).collect
 	case *tuttiv1.Stage_Confirm_:
 		return "confirm", (*round).confirm
 	case *tuttiv1.Stage_Prepare_:
@@ -190,7 +204,8 @@ func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
 	case *tuttiv1.Note_Wait:
 		return a.hearWait(body.Wait)
 	case *tuttiv1.Note_Timing:
-		return r.hearTiming(a, body.Timing)
+		r.hearTiming(a, body.Timing)
+		return nil
 	case *tuttiv1.Note_LifeCycle:
 		return r.hearLifeCycle(ctx, a, body.LifeCycle)
 	case *tuttiv1.Note_Verdict:
@@ -198,8 +213,8 @@ func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
 	case *tuttiv1.Note_Publication:
 		a.hearValues(body.Publication)
 		return nil
-	case *tuttiv1.Note_Missed:
-		return a.hearMissed(model.LinkOf(body.Missed))
+	case *tuttiv1.Note_Covered:
+		return r.hearCovered(a, body.Covered)
 	case *tuttiv1.Note_Unknown:
 		return a.hearUnknown(model.LinkOf(body.Unknown))
 	}

@@ -20,7 +20,11 @@ func (r *round) strays(note *tuttiv1.Note) bool {
 	}
 	l := model.LinkOf(wire)
 	if l.User.Component == note.GetTo() {
-		return !r.concerns(l)
+		stray := !r.concerns(l)
+		if stray && note.GetOffer() != nil {
+			r.covered(l.Provider.Component, &tuttiv1.Covered{Link: wire})
+		}
+		return stray
 	}
 	if c := r.snapshot.Site.Component(l.Provider.Component); c != nil {
 		if _, known := slices.BinarySearchFunc(c.Users, l, model.Link.Compare); known {

@@ -24,9 +24,12 @@ type trial struct {
 	agents map[string]*agent
 	// impasses holds the refusals of the knots that this site has mediated.
 	impasses []*tuttiv1.Refusal
-	// part is the last one collected.
-	part   *tuttiv1.SitePlan
-	values Values
+	// chosen is the round of the last Choose. Untimed counts the clocks that have yet to start in it,
+	// and the events that have yet to get a time.
+	chosen  uint32
+	untimed int
+	// parts holds the site's part of each plan that it has rehearsed, by the number of its Choose.
+	parts map[uint32]*part
 }
 
 // enter returns the state of a trial, which is fresh if the site hasn't heard of it before.
@@ -34,7 +37,7 @@ func (s *Session) enter(t *tuttiv1.Trial) *trial {
 	if s.trial == nil || s.trial.number != t.GetNumber() {
 		v := t.GetVariation()
 		s.trial = &trial{
-			Session: s, number: t.GetNumber(), variation: v, agents: map[string]*agent{},
+			Session: s, number: t.GetNumber(), variation: v, agents: map[string]*agent{}, parts: map[uint32]*part{},
 			only: s.own(v.GetOnly().GetIds()), without: s.own(v.GetWithout()), curious: s.own(t.GetCurious()),
 		}
 	}
@@ -130,6 +133,7 @@ func (r *round) wake(ctx context.Context, name string) (*agent, error) {
 	}
 	a := r.newAgent(c, graph)
 	a.late = r.stage.GetAssume() != nil
+	r.report.Assumes = r.report.GetAssumes() || a.tariff.CountsStopping()
 	r.agents[name], r.unsettled[name], r.consulted[name] = a, a, true
 	return a, nil
 }

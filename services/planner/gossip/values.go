@@ -50,25 +50,32 @@ func (a *agent) hearEdit(p *port, l *link, s *tuttiv1.Statement) (fresh bool) {
 }
 
 // awaitValues has a port take in its providers' values only once they are there, and keeps a
-// provider that it drops up until then. The invariant asks for neither, so where the plan can't be
-// had that way, the provider is told that its values are missed, and announces them in the next one.
+// provider that it drops up until then. The invariant asks for neither, so a plan may do without.
 func (r *round) awaitValues(a *agent, p *port, stretches []timeline.Stretch) {
+	publishes := func(l *link) bool { return l.open && (len(l.offer.GetPublishes()) > 0 || l.values != nil) }
+	if p.dependency.GetFormer() == nil && !slices.ContainsFunc(p.links, publishes) {
+		return
+	}
 	p.intake = a.timeline.Intake(p.Port, stretches)
-	patient := !r.stage.GetChoose().GetImpatient()
-	cares := p.Use.GetOnChange() != "" && p.ActiveIn(a.graph.States[a.graph.End(a.start, a.word)].Place)
 	for _, l := range p.links {
-		if !l.open {
-			continue
-		}
-		if edges := p.courtesies(l); patient && len(edges) > 0 {
+		if edges := p.courtesies(l); l.open && len(edges) > 0 && !r.stage.GetChoose().GetImpatient() {
 			r.report.Patient = true
 			r.order(a, edges)
 		}
-		takes, publishes := len(p.intake.Begins) > 0, len(l.offer.GetPublishes()) > 0
-		if cares && !l.leaving && (publishes && (!takes || !patient) || !takes && a.outdated(l)) {
-			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Missed{Missed: l.Proto()}})
-		}
 	}
+}
+
+// misses reports whether the plan leaves a user without a provider's values. The provider then
+// announces them in its next one.
+func (r *round) misses(a *agent, p *port, l *link) bool {
+	if l.leaving || p.Use.GetOnChange() == "" || !p.ActiveIn(a.graph.States[a.graph.End(a.start, a.word)].Place) {
+		return false
+	}
+	publishes := len(l.offer.GetPublishes()) > 0
+	if len(p.intake.Begins) == 0 {
+		return publishes || a.outdated(l)
+	}
+	return publishes && r.stage.GetChoose().GetImpatient()
 }
 
 // courtesies lists the edges that awaitValues would like on one link.
@@ -89,14 +96,6 @@ func (p *port) courtesies(l *link) []timeline.Edge {
 		awaited = append(awaited, model.EventOf(intervals[len(intervals)-1].GetUp().GetEvent()))
 	}
 	return timeline.Join(awaited, p.intake.Begins)
-}
-
-func (a *agent) hearMissed(l model.Link) error {
-	p, _, err := a.end(l, false)
-	if err == nil {
-		p.missed = true
-	}
-	return err
 }
 
 func (v *Values) gather(a *agent) {

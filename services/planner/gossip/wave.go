@@ -30,12 +30,16 @@ type waves struct {
 	// passed holds the mail and the turns that have come by. One that comes again is going round in
 	// a circle, because a site has lost its routes in a restart.
 	passed map[passage]bool
+	// flowing is the last gathering of a stage that flows, and poured counts the mail sent in such.
+	flowing *gathering
+	poured  uint32
 }
 
 // passage is a round's mail from one site to another or, with no sender, a site's turn.
 type passage struct {
 	round    uint32
 	from, to string
+	poured   bool
 }
 
 func (w *waves) firstTime(p passage) bool {
@@ -87,7 +91,7 @@ func (s *Session) lead(ctx context.Context, call *tuttiv1.Call, total *tuttiv1.R
 		s.lead(ctx, following, total, done)
 	}
 	hops := s.split(call.GetTurns())
-	if hop := s.hop(call.GetTurns()[0].GetSite()); len(hops) == 1 && hop != s.site {
+	if hop := s.hop(call.GetTurns()[0].GetSite()); len(hops) == 1 && hop != s.site && !flows(call) {
 		s.call(ctx, hop, call, call.GetTurns(), true, next)
 	} else {
 		s.spread(ctx, call, hops, next)
@@ -96,23 +100,24 @@ func (s *Session) lead(ctx context.Context, call *tuttiv1.Call, total *tuttiv1.R
 
 // spread has every turn of one round played.
 func (s *Session) spread(ctx context.Context, call *tuttiv1.Call, hops map[string][]*tuttiv1.Turn, done answer) {
-	total, waiting := &tuttiv1.Report{Round: call.GetRound()}, len(hops)+1
-	gather := func(ctx context.Context, report *tuttiv1.Report) {
-		merge(total, report)
-		if waiting--; waiting == 0 {
-			done(ctx, total)
-		}
-	}
+	g := s.gather(ctx, call, done)
+	defer g.expect()(ctx, &tuttiv1.Report{})
 	for _, hop := range slices.Sorted(maps.Keys(hops)) {
 		if hop != s.site {
-			s.call(ctx, hop, call, hops[hop], false, gather)
+			s.call(ctx, hop, call, hops[hop], false, g.expect())
 		}
 	}
-	if own := hops[s.site]; own != nil {
-		s.turn = &turn{call: call, mails: int(own[0].GetMails()), joined: own[0].GetJoined(), remaining: own[0].GetRemaining(), done: gather}
-		s.playIfReady(ctx)
+	own := hops[s.site]
+	if own == nil {
+		return
 	}
-	gather(ctx, &tuttiv1.Report{})
+	t := &turn{call: call, mails: int(own[0].GetMails()), joined: own[0].GetJoined(), remaining: own[0].GetRemaining(), done: g.expect()}
+	if call.GetMail() != nil {
+		t.done(s.play(ctx, t, []*tuttiv1.Mail{call.GetMail()}))
+		return
+	}
+	s.turn = t
+	s.playIfReady(ctx)
 }
 
 func (s *Session) split(turns []*tuttiv1.Turn) map[string][]*tuttiv1.Turn {
@@ -141,7 +146,7 @@ func (s *Session) call(ctx context.Context, to string, of *tuttiv1.Call, turns [
 func again(call *tuttiv1.Call, turns []*tuttiv1.Turn) *tuttiv1.Call {
 	return &tuttiv1.Call{
 		Round: call.GetRound(), First: call.GetFirst(), Turns: turns,
-		Origin: call.GetOrigin(), Terms: call.GetTerms(), Trial: call.GetTrial(), Stage: call.GetStage(),
+		Origin: call.GetOrigin(), Terms: call.GetTerms(), Trial: call.GetTrial(), Stage: call.GetStage(), Mail: call.GetMail(),
 	}
 }
 
@@ -157,15 +162,25 @@ func (s *Session) receiveCall(ctx context.Context, from string, call *tuttiv1.Ca
 	back := model.Back(call.GetOrigin(), call.GetPath()).GetSites()
 	returning := func(t *tuttiv1.Turn) bool { return !s.firstTime(passage{round: call.GetRound(), to: t.GetSite()}) }
 	switch {
+	case call.GetMail() != nil:
+		if err := s.checkPoured(ctx, from, call); err != nil {
+			acknowledge(ctx, failed(from, err))
+		} else {
+			s.spread(ctx, call, s.split(call.GetTurns()), acknowledge)
+		}
 	case call.GetFirst() && (len(back) == 0 || back[0] != from):
 		acknowledge(ctx, failed(s.site, status.Errorf(codes.PermissionDenied, "site %s can't speak for %s", from, call.GetOrigin())))
 	case call.GetFirst() && slices.Contains(back, s.site), slices.ContainsFunc(call.GetTurns(), returning):
-		acknowledge(ctx, failed(from, orUnavailable(ctx, "it, or a site beyond it, was restarted during planning")))
+		acknowledge(ctx, failed(from, errRestarted(ctx)))
 	case call.GetLead():
 		s.lead(ctx, call, &tuttiv1.Report{}, acknowledge)
 	default:
 		s.spread(ctx, call, s.split(call.GetTurns()), acknowledge)
 	}
+}
+
+func errRestarted(ctx context.Context) error {
+	return orUnavailable(ctx, "it, or a site beyond it, was restarted during planning")
 }
 
 func (s *Session) acknowledge(ctx context.Context, c caller, report *tuttiv1.Report) {
@@ -189,7 +204,7 @@ func (s *Session) receiveMail(ctx context.Context, from string, mail *tuttiv1.Ma
 	if mail.GetHops() <= 1 {
 		mail.From, mail.Hops = from, 1
 	}
-	if !s.firstTime(passage{mail.GetRound(), mail.GetFrom(), mail.GetTo()}) {
+	if !s.firstTime(passage{round: mail.GetRound(), from: mail.GetFrom(), to: mail.GetTo()}) {
 		return
 	}
 	if mail.GetTo() != s.site {

@@ -27,30 +27,41 @@ func (t Time) later(other Time) Time {
 // Clock rehearses one component: it gives each event the earliest time that its waits allow.
 type Clock struct {
 	*Timeline
-	times   []Time
-	missing []int
-	// awaited lists the edges that each event still waits for, and awaiting those that wait for it.
-	awaited, awaiting [][]Edge
+	cues []cue
+	// awaited holds the edges that end at its events, and awaiting those that start there. Both are sorted.
+	awaited, awaiting []Edge
+	released          []bool
 }
 
-// NewClock takes every edge that has an end among the timeline's events.
+// cue is an event in a rehearsal.
+type cue struct {
+	Time
+	missing int32
+	// Its edges in Clock.awaiting begin at first.
+	first, edges int32
+}
+
+// NewClock takes, sorted, every edge that has an end among the timeline's events.
 func NewClock(t *Timeline, edges []Edge) *Clock {
-	n := len(t.Events)
-	c := &Clock{Timeline: t, times: make([]Time, n), missing: make([]int, n), awaited: make([][]Edge, n), awaiting: make([][]Edge, n)}
+	c := &Clock{Timeline: t, cues: make([]cue, len(t.Events))}
 	for _, e := range t.Events {
 		for _, next := range e.Next {
-			c.missing[next]++
+			c.cues[next].missing++
 		}
 	}
 	for _, edge := range edges {
-		if i, mine := t.index[edge.After]; mine {
-			c.awaited[i] = append(c.awaited[i], edge)
-			c.missing[i]++
+		if i, mine := t.index(edge.After); mine {
+			c.awaited = append(c.awaited, edge)
+			c.cues[i].missing++
 		}
-		if i, mine := t.index[edge.Before]; mine {
-			c.awaiting[i] = append(c.awaiting[i], edge)
+		if i, mine := t.index(edge.Before); mine {
+			if c.cues[i].edges++; c.cues[i].edges == 1 {
+				c.cues[i].first = int32(len(c.awaiting))
+			}
+			c.awaiting = append(c.awaiting, edge)
 		}
 	}
+	c.released = make([]bool, len(c.awaited))
 	return c
 }
 
@@ -71,7 +82,7 @@ type Release struct {
 
 // Start times all the events that wait for no edge.
 func (c *Clock) Start() Tick {
-	if len(c.Events) == 0 || c.missing[0] > 0 {
+	if len(c.Events) == 0 || c.cues[0].missing > 0 {
 		return Tick{}
 	}
 	return c.run(0)
@@ -79,11 +90,12 @@ func (c *Clock) Start() Tick {
 
 // Release times all the events that were only waiting for this edge.
 func (c *Clock) Release(r Release) Tick {
-	i, mine := c.index[r.After]
-	if !mine || !slices.Contains(c.awaited[i], r.Edge) {
+	at, awaited := slices.BinarySearchFunc(c.awaited, r.Edge, Edge.Compare)
+	if !awaited || c.released[at] {
 		return Tick{}
 	}
-	c.awaited[i] = slices.DeleteFunc(c.awaited[i], func(e Edge) bool { return e == r.Edge })
+	c.released[at] = true
+	i, _ := c.index(r.After)
 	if !c.reach(i, r.Time) {
 		return Tick{}
 	}
@@ -91,18 +103,19 @@ func (c *Clock) Release(r Release) Tick {
 }
 
 func (c *Clock) reach(event int, t Time) (ready bool) {
-	c.times[event] = c.times[event].later(t)
-	c.missing[event]--
-	return c.missing[event] == 0
+	cue := &c.cues[event]
+	cue.Time = cue.later(t)
+	cue.missing--
+	return cue.missing == 0
 }
 
 func (c *Clock) run(first int) (tick Tick) {
 	for ready := []int{first}; len(ready) > 0; ready = ready[1:] {
 		i := ready[0]
-		event, t := c.Events[i], c.times[i]
+		event, t := &c.Events[i], c.cues[i].Time
 		tick.Events++
 		tick.Latest = max(tick.Latest, t.At)
-		for _, edge := range c.awaiting[i] {
+		for _, edge := range c.awaiting[c.cues[i].first:][:c.cues[i].edges] {
 			tick.Released = append(tick.Released, Release{edge, t})
 		}
 		if event.ID.Kind == model.Start {
@@ -118,13 +131,14 @@ func (c *Clock) run(first int) (tick Tick) {
 }
 
 // Stuck returns an edge that holds back the first event that has no time, if there is one.
-func (c *Clock) Stuck() (Edge, bool) {
-	for _, edges := range c.awaited {
-		if len(edges) > 0 {
-			return edges[0], true
+func (c *Clock) Stuck() (stuck Edge, found bool) {
+	first := len(c.Events)
+	for at, edge := range c.awaited {
+		if i, _ := c.index(edge.After); !c.released[at] && i < first {
+			stuck, first = edge, i
 		}
 	}
-	return Edge{}, false
+	return stuck, first < len(c.Events)
 }
 
 // Activities lists the transitions with their times.
@@ -134,7 +148,7 @@ func (c *Clock) Activities() []*tuttiv1.Activity {
 		if e.ID.Kind != model.Start {
 			continue
 		}
-		t := c.times[i]
+		t := c.cues[i].Time
 		activity := &tuttiv1.Activity{
 			Event: e.ID.Proto(), Behavior: e.Behavior, Start: durationpb.New(t.At), End: durationpb.New(t.At + e.Lasts),
 		}
@@ -150,7 +164,7 @@ func (c *Clock) Activities() []*tuttiv1.Activity {
 func (c *Clock) Outages(p *model.Port) []*tuttiv1.Outage {
 	times := func(events []int) (at []time.Duration) {
 		for _, e := range events {
-			at = append(at, c.times[e].At)
+			at = append(at, c.cues[e].At)
 		}
 		return at
 	}

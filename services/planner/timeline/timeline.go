@@ -19,9 +19,9 @@ type Timeline struct {
 	// Events is in an order in which they can happen.
 	Events []Event
 
-	start model.State
-	steps []step
-	index map[model.EventID]int
+	component string
+	start     model.State
+	steps     []step
 }
 
 // Event is one event of a timeline.
@@ -67,9 +67,15 @@ func (e Edge) Compare(other Edge) int {
 // New lays out a word. Where the order of parallel branches matters it follows ranks, which has one
 // for each event. Without them it takes every event as early as can be.
 func New(component string, g *local.Graph, start int, word local.Word, ranks []uint32) *Timeline {
-	t := &Timeline{start: g.States[start], index: map[model.EventID]int{}}
-	for i, m := range word {
-		t.append(component, i, &g.Moves[m])
+	t := &Timeline{component: component, start: g.States[start]}
+	var events, arcs int
+	for _, m := range word {
+		events, arcs = events+len(g.Moves[m].Run.Events), arcs+len(g.Moves[m].Run.Tokens)+1
+	}
+	t.Events = make([]Event, 0, events)
+	next := make([]int, 0, arcs)
+	for _, m := range word {
+		next = t.append(&g.Moves[m], next)
 	}
 	order := make([]int, len(t.Events))
 	for i, e := range t.Events {
@@ -88,36 +94,47 @@ func New(component string, g *local.Graph, start int, word local.Word, ranks []u
 	return t
 }
 
-func (t *Timeline) append(component string, number int, move *local.Move) {
-	base := len(t.Events)
+// append adds a move's events. Their successors share one array, whose rest it returns.
+func (t *Timeline) append(move *local.Move, next []int) []int {
+	base, number := len(t.Events), len(t.steps)
 	t.steps = append(t.steps, step{move, base})
 	if base > 0 {
-		t.Events[base-1].Next = []int{base}
+		next = append(next, base)
+		t.Events[base-1].Next, next = next, next[len(next):]
 	}
 	for _, e := range move.Run.Events {
 		event := Event{
-			ID:       model.EventID{Component: component, Step: number, Kind: e.Kind, Name: e.Name},
+			ID:       model.EventID{Component: t.component, Step: number, Kind: e.Kind, Name: e.Name},
 			Behavior: move.Run.Behavior.GetName(),
 		}
 		for _, token := range e.Puts {
-			event.Next = append(event.Next, base+move.Run.Tokens[token].To)
-			event.Lasts = move.Run.Tokens[token].Lasts
+			next, event.Lasts = append(next, base+move.Run.Tokens[token].To), move.Run.Tokens[token].Lasts
 		}
-		t.index[event.ID] = len(t.Events)
+		event.Next, next = next, next[len(next):]
 		t.Events = append(t.Events, event)
 	}
+	return next
+}
+
+// index finds an event among the timeline's.
+func (t *Timeline) index(id model.EventID) (int, bool) {
+	if id.Component != t.component || id.Step >= len(t.steps) {
+		return 0, false
+	}
+	i, ok := t.steps[id.Step].Run.Index(id.Kind, id.Name)
+	return t.steps[id.Step].base + i, ok
 }
 
 // Has reports whether an event is one of the timeline's.
 func (t *Timeline) Has(id model.EventID) bool {
-	_, ok := t.index[id]
+	_, ok := t.index(id)
 	return ok
 }
 
 // Implies reports whether the component's own life cycle already puts an edge's events in order.
 func (t *Timeline) Implies(edge Edge) bool {
-	before, mine := t.index[edge.Before]
-	after, alsoMine := t.index[edge.After]
+	before, mine := t.index(edge.Before)
+	after, alsoMine := t.index(edge.After)
 	if !mine || !alsoMine || edge.Before.Step != edge.After.Step {
 		return mine && alsoMine && before < after
 	}
