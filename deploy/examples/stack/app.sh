@@ -21,7 +21,7 @@ connect() (
 
 # It returns once the replica has answered every request that it had accepted.
 stop() {
-	start-stop-daemon --stop --oknodo --pidfile "$dir/pid" --exec /usr/bin/python3 --retry TERM/30/KILL/5
+	start-stop-daemon --stop --quiet --oknodo --pidfile "$dir/pid" --exec /usr/bin/python3 --retry TERM/30/KILL/5
 	rm -f "$dir/pid"
 }
 

@@ -9,6 +9,7 @@ export PGDATA="$dir/data" PGHOST="$dir" PGPORT="$TUTTI_PARAM_PORT"
 # PostgreSQL refuses to run as root.
 owner=$(id -un)
 [ "$owner" != root ] || owner=postgres
+export PGUSER="$owner"
 as_owner() (
 	cd "$dir"
 	[ "$(id -un)" = "$owner" ] || set -- setpriv --reuid "$owner" --regid "$owner" --init-groups "$@"
