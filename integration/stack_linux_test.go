@@ -47,6 +47,7 @@ func TestTheStackFromDeploymentToTeardown(t *testing.T) {
 			s.apply("web", 0, "roll")
 			visitors.awaitReplicas("app1 v2", "app2 v2", "app3 v2")
 			s.replaceReplica()
+			s.moveReplica()
 			visitors.awaitReplicas("app2 v2", "app3 v2", "app4 v2")
 			if turnedAway := visitors.turnedAway.Load(); turnedAway > 0 {
 				t.Fatalf("%d requests have got the maintenance page", turnedAway)
@@ -83,8 +84,19 @@ func (s *stack) replaceReplica() {
 	s.edit("web", s.port("18081"), s.port("18084"))
 	s.edit("edge", "web/app1.http", "web/app4.http")
 	s.reread("web", "edge")
-	s.applyAll("up", "edge", "web")
+	if s.mesh != nil {
+		s.apply("edge", 0, "up")
+	}
+	s.apply("web", 0, "up", "--allow", "app1:remove")
 	s.listens("18081", false)
+}
+
+// moveReplica gives app2 another port, which the proxy has to take in.
+func (s *stack) moveReplica() {
+	s.edit("web", s.port("18082"), s.port("18085"))
+	s.reread("web")
+	s.apply("web", 0, "up")
+	s.listens("18082", false)
 }
 
 func (s *stack) restartDatabase() {
@@ -214,9 +226,10 @@ type stackAnswer struct {
 	Conflict   struct{ Goals []string }
 }
 
-func (s *stack) apply(site string, wantCode int, goals string) stackAnswer {
+func (s *stack) apply(site string, wantCode int, goals string, flags ...string) stackAnswer {
 	s.t.Helper()
-	return decode[stackAnswer](s.t, s.run(site, wantCode, "apply", "--goals", "goals/"+goals+".yaml", "--yes", "--output", "json"))
+	args := append([]string{"apply", "--goals", "goals/" + goals + ".yaml", "--yes", "--output", "json"}, flags...)
+	return decode[stackAnswer](s.t, s.run(site, wantCode, args...))
 }
 
 // applyAll applies goals that name no site: once in one process, and else by each team in turn.

@@ -6,7 +6,6 @@ types:
     running: serving
     versions: [v1, v2]
     upgrade: {by: [upgrade]}
-    destructive: [] # Its state is all in the database.
     params:
       folder: /var/tmp/tutti-stack
       port: {required: true, on_change: restart}
