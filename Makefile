@@ -4,7 +4,7 @@ SEED ?= 1
 TOOLS := bin/tools
 VALIDATE_PROTO := bin/proto/buf/validate/validate.proto
 
-.PHONY: build demo compose-demo test test-all soak generate lint
+.PHONY: build demo compose-demo test test-all soak bench generate lint
 
 build:
 	go build -o bin/tutti ./services/cmd/tutti
@@ -21,8 +21,12 @@ test:
 
 # The long runs of the seeded tests.
 soak:
-	go test ./services/sim -timeout 0 -run 'TestAgreesWithBruteForce|Ignores|IsTraced' -systems 20000 -seed $(SEED)
+	go test ./services/sim -timeout 0 -run 'WithBruteForce|Ignores|IsTraced|KeepsPlansSafe' -systems 20000 -seed $(SEED)
 	go test ./services/sim/world -timeout 0 -run Concurrent -seeds 10000 -seed $(SEED)
+
+# Speed, against the targets of docs/performance.md. It needs Linux, Ansible and 16 GiB. ONLY picks groups.
+bench: build
+	go run ./integration/bench -only '$(ONLY)'
 
 # The targets below need tools that take minutes to build the first time.
 

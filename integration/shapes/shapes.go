@@ -65,29 +65,26 @@ func (c Cases) OpenStack(workers int) Case {
 	}
 }
 
-// PerSite is how many components a site has in Linear, CProvider and Stratified.
-const PerSite = 100
-
 // topology has c0 as its provider, and gives each other component's type and providers.
-func topology(types string, size int, user func(i int) (typ string, providers []int)) Case {
+func topology(types string, size, perSite int, user func(i int) (typ string, providers []int)) Case {
 	var b strings.Builder
 	b.WriteString(types + "sites:\n")
 	var others string
 	for i := range size {
-		if i%PerSite == 0 {
-			fmt.Fprintf(&b, "  s%d:\n    components:\n", i/PerSite)
+		if i%perSite == 0 {
+			fmt.Fprintf(&b, "  s%d:\n    components:\n", i/perSite)
 		}
 		if i == 0 {
 			b.WriteString("      c0: {type: provider, state: running}\n")
 			continue
 		}
-		if i%PerSite == 0 {
-			others += fmt.Sprintf(staysUp, fmt.Sprint("s", i/PerSite))
+		if i%perSite == 0 {
+			others += fmt.Sprintf(staysUp, fmt.Sprint("s", i/perSite))
 		}
 		typ, providers := user(i)
 		fmt.Fprintf(&b, "      c%d:\n        type: %s\n        state: running\n        connect:\n", i, typ)
 		for port, p := range providers {
-			fmt.Fprintf(&b, "          config%d: s%d/c%d.config\n          service%[1]d: s%d/c%d.service\n", port, p/PerSite, p)
+			fmt.Fprintf(&b, "          config%d: s%d/c%d.config\n          service%[1]d: s%d/c%d.service\n", port, p/perSite, p)
 		}
 	}
 	return Case{
@@ -98,18 +95,18 @@ func topology(types string, size int, user func(i int) (typ string, providers []
 }
 
 // Linear is a chain, whose first component is updated. In the conflict it is to go away.
-func (c Cases) Linear(size int) Case {
-	return topology(c.types("topologies/linear-update"), size, func(i int) (string, []int) { return "transformer", []int{i - 1} })
+func (c Cases) Linear(size, perSite int) Case {
+	return topology(c.types("topologies/linear-update"), size, perSite, func(i int) (string, []int) { return "transformer", []int{i - 1} })
 }
 
 // CProvider is like Linear, but all use the first component.
-func (c Cases) CProvider(size int) Case {
-	return topology(c.types("topologies/c-provider-update"), size, func(int) (string, []int) { return "user-of-1", []int{0} })
+func (c Cases) CProvider(size, perSite int) Case {
+	return topology(c.types("topologies/c-provider-update"), size, perSite, func(int) (string, []int) { return "user-of-1", []int{0} })
 }
 
 // Stratified is like Linear, with layers of three in which each uses all of the layer before.
-func (c Cases) Stratified(size int) Case {
-	return topology(c.types("topologies/stratified-update"), size, func(i int) (string, []int) {
+func (c Cases) Stratified(size, perSite int) Case {
+	return topology(c.types("topologies/stratified-update"), size, perSite, func(i int) (string, []int) {
 		if first := (i-1)/3*3 - 2; first > 0 {
 			return "user-of-3", []int{first, first + 1, first + 2}
 		}

@@ -236,7 +236,7 @@ func TestASiteThatLosesTrackIsNamed(t *testing.T) {
 	for name, fault := range map[string]func(*pair){
 		"a call is lost": once(func(g *tuttiv1.Gossip) bool { return g.GetCall() != nil }, drop),
 		"a mail is lost": once(func(g *tuttiv1.Gossip) bool { return g.GetMail() != nil }, drop),
-		"it restarts between stages": once(func(g *tuttiv1.Gossip) bool { return g.GetCall().GetStage().GetAssume() != nil },
+		"it restarts between stages": once(func(g *tuttiv1.Gossip) bool { return g.GetCall().GetStage().GetChoose() != nil },
 			func(p *pair) bool { p.sites["data"].start(2); return true }),
 	} {
 		t.Run(name, func(t *testing.T) {

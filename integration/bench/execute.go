@@ -1,0 +1,3 @@
+package main
+
+func executing(*bench) error { return nil }

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// sample is one whole process.
+type sample struct {
+	wall time.Duration
+	// mebibytes is its peak resident memory.
+	mebibytes float64
+	stdout    []byte
+}
+
+// once runs a program in a folder, and fails unless it exits with the wanted code.
+func (b *bench) once(dir string, wantCode int, program string, args ...string) (sample, error) {
+	cmd := exec.CommandContext(b.ctx, program, args...)
+	var stdout, stderr bytes.Buffer
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &stdout, &stderr
+	began := time.Now()
+	err := cmd.Run()
+	s := sample{wall: time.Since(began), stdout: stdout.Bytes()}
+	if cmd.ProcessState.ExitCode() != wantCode {
+		return s, fmt.Errorf("%s %s should exit %d: %w\n%s", program, strings.Join(args, " "), wantCode, cmp.Or(err, errors.New("it succeeded")), stderr.Bytes())
+	}
+	if s.mebibytes = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024; runtime.GOOS == "darwin" {
+		s.mebibytes /= 1024
+	}
+	return s, nil
+}
+
+// answer is the medians of several runs of a command that plans.
+type answer struct {
+	wall, planning time.Duration
+	mebibytes      float64
+	// These are the same in each.
+	Stats struct {
+		PlanningMS float64 `json:"planning_ms"`
+		Messages   int
+	}
+	Score struct {
+		WorkSeconds float64 `json:"work_seconds"`
+	}
+}
+
+// plan runs tutti several times, with JSON as its output.
+func (b *bench) plan(runs int, dir string, wantCode int, args ...string) (a answer, err error) {
+	var walls, plannings []time.Duration
+	var peaks []float64
+	for range runs {
+		s, err := b.once(dir, wantCode, b.tutti, append(args, "--output", "json")...)
+		if err = cmp.Or(err, json.Unmarshal(s.stdout, &a)); err != nil {
+			return a, err
+		}
+		walls, peaks = append(walls, s.wall), append(peaks, s.mebibytes)
+		plannings = append(plannings, time.Duration(a.Stats.PlanningMS*float64(time.Millisecond)))
+	}
+	a.wall, a.planning, a.mebibytes = median(walls), median(plannings), median(peaks)
+	return a, nil
+}
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// header and row print a Markdown table.
+func header(columns ...string) {
+	fmt.Println()
+	row(columns...)
+	fmt.Println(strings.Repeat("|---", len(columns)) + "|")
+}
+
+func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+// judge marks a figure that misses its target.
+func (b *bench) judge(figure string, met bool) string {
+	if met {
+		return figure
+	}
+	b.missed++
+	return "**" + figure + "**"
+}
+
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
+
+func times(ratio float64) string { return fmt.Sprintf("%.1f×", ratio) }
