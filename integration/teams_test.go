@@ -65,7 +65,7 @@ func TestARepairDropsOnlyTheCallersOwnGoals(t *testing.T) {
 		repairs[strings.Join(repair.Sites, " ")] = strconv.Itoa(i + 1)
 	}
 	c.says(c.data.run(2, "apply", "--goals", "db-v2.yaml", "--yes", "--repair", repairs["web"]), "only site web can give up")
-	c.says(c.data.run(0, "apply", "--goals", "db-v2.yaml", "--yes", "--repair", repairs["data"]), "Nothing to do")
+	c.says(c.data.run(0, "apply", "--goals", "db-v2.yaml", "--yes", "--repair", repairs["data"]), "run no action")
 	c.says(c.web.run(0, "goals", "list"), "web/shop:version=v1")
 	c.wantRan()
 }
