@@ -144,7 +144,7 @@ func (t Text) edits(edits []*tuttiv1.PendingEdit) string {
 		case model.Mend:
 			alike.add(component, "mend\tno plan put it where it is, so its ports are set right")
 		case model.Values:
-			alike.add(member, "values\thas new values")
+			alike.add(member, "values\tits latest values are taken in")
 		case model.Param:
 			alike.add(member, "param\t"+t.revaluation(p))
 		case model.Connect:
