@@ -17,7 +17,7 @@ type board struct {
 	soonest [][]Draws
 	// loads has the shares that are taken, by host and resource.
 	loads [][]float64
-	// scratch has room for each service's latency, and one more.
+	// scratch has room for each service's latency, and for one start.
 	scratch [][]float64
 }
 
@@ -54,7 +54,7 @@ func (b *board) foresee() {
 			if leaving[o.Host] == nil {
 				leaving[o.Host] = filled(math.Inf(1))
 			}
-			lower(leaving[o.Host], b.latency(s, o, b.scratch[s]), 0)
+			lower(leaving[o.Host], b.latency(s, o), 0)
 		}
 		for to := range b.Delays {
 			arriving := filled(math.Inf(1))
@@ -76,43 +76,45 @@ func (b *board) arrival(input, host int) (Draws, float64) {
 	return b.latencies[input], b.Delays[b.option(input).Host][host]
 }
 
-func (b *board) latency(s int, o *Option, into []float64) Draws {
-	clear(into)
+// start is when all of a service's inputs have got to a host, as draws and a shift.
+func (b *board) start(s, host int) (Draws, float64) {
+	switch inputs := b.Services[s].Inputs; len(inputs) {
+	case 0:
+		return Draws{}, 0
+	case 1:
+		return b.arrival(inputs[0], host)
+	}
+	latest := b.scratch[len(b.Services)]
 	for n, input := range b.Services[s].Inputs {
-		d, delay := b.arrival(input, o.Host)
-		for i := range into {
-			if value := d.at(i) + delay; n == 0 || value > into[i] {
-				into[i] = value
+		d, delay := b.arrival(input, host)
+		for i, value := range d.all() {
+			if n == 0 || value+delay > latest[i] {
+				latest[i] = value + delay
 			}
 		}
 	}
-	for i := range into {
-		into[i] += o.Time.at(i)
-	}
-	return NewDraws(into)
+	return NewDraws(latest), 0
 }
 
-// latencyRange encloses the latency without a look at each draw.
-func (b *board) latencyRange(s int, o *Option) (least, most float64) {
-	for n, input := range b.Services[s].Inputs {
-		d, delay := b.arrival(input, o.Host)
-		if n == 0 {
-			least, most = d.least+delay, d.most+delay
-		}
-		least, most = max(least, d.least+delay), max(most, d.most+delay)
+// latency is good until the next one of that service.
+func (b *board) latency(s int, o *Option) Draws {
+	start, delay := b.start(s, o.Host)
+	sums, first, second := (*[DrawCount]float64)(b.scratch[s]), start.all(), o.Time.all()
+	for i := range sums {
+		sums[i] = first[i] + delay + second[i]
 	}
-	return least + o.Time.least, most + o.Time.most
+	return NewDraws(sums[:])
 }
 
 // failures returns the cases in which a service's bound fails if it takes an option.
 func (b *board) failures(s int, o *Option, index int) Cases {
 	bound, limit := &b.Services[s].Bounds[index], o.Limits[index]
 	if bound.Variable == Latency {
-		least, most := b.latencyRange(s, o)
-		if failed, ok := bound.settled(least, most, limit); ok {
+		start, delay := b.start(s, o.Host)
+		if failed, ok := bound.settled(start.least+delay+o.Time.least, start.most+delay+o.Time.most, limit); ok {
 			return failed
 		}
-		return bound.failures(b.latency(s, o, b.scratch[len(b.Services)]), 0, limit)
+		return bound.late(start, delay, o.Time, limit)
 	}
 	optionOf := func(service int) *Option {
 		if service == s {
@@ -136,28 +138,21 @@ func (b *board) failures(s int, o *Option, index int) Cases {
 	return bound.failures(origin.Variables[bound.Variable], shift, limit)
 }
 
-// rating is how a service does with an option, apart from the load.
-type rating struct {
-	// bounds has the cases in which each fails, and failed their union.
-	bounds []Cases
-	failed Cases
-	value  Value
-}
-
-func (b *board) rate(s int, o *Option) *rating {
-	service, r := b.Services[s], &rating{}
-	for i := range service.Bounds {
-		r.bounds = append(r.bounds, b.failures(s, o, i))
-		r.failed = r.failed.Or(r.bounds[i])
+// rate says how a service does with an option, apart from the load, and in which cases each of its bounds fails.
+func (b *board) rate(s int, o *Option) (value Value, bounds []Cases) {
+	var failed Cases
+	for i := range b.Services[s].Bounds {
+		bounds = append(bounds, b.failures(s, o, i))
+		failed = failed.Or(bounds[i])
 	}
-	r.value[failures] = r.failed.count()
+	value[failures] = failed.count()
 	for i, cost := range o.Costs {
-		r.value[firstCost+i] = grain(cost)
+		value[firstCost+i] = grain(cost)
 	}
-	for _, i := range service.Hurried {
-		r.value[firstCost+i] += grain(b.latency(s, o, b.scratch[len(b.Services)]).Mean())
+	for _, i := range b.Services[s].Hurried {
+		value[firstCost+i] += grain(b.latency(s, o).Mean())
 	}
-	return r
+	return value, bounds
 }
 
 // excess is how much an option would add to the overload.
@@ -178,7 +173,7 @@ func (b *board) put(s, option int) {
 		b.loads[o.Host][resource] += share
 	}
 	if b.timed[s] {
-		b.latencies[s] = b.latency(s, o, b.scratch[s])
+		b.latencies[s] = b.latency(s, o)
 	}
 }
 
@@ -210,9 +205,9 @@ func (b *board) evaluate(a Assignment) Outcome {
 	for s, option := range a {
 		if option != unplaced {
 			o := b.Services[s].Options[option]
-			r := b.rate(s, o)
-			r.value[overload], r.value[failures] = b.excess(o), 0
-			outcome.Value, outcome.Bounds[s] = outcome.Value.plus(r.value), r.bounds
+			value, bounds := b.rate(s, o)
+			value[overload], value[failures] = b.excess(o), 0
+			outcome.Value, outcome.Bounds[s] = outcome.Value.plus(value), bounds
 			b.put(s, option)
 		}
 	}

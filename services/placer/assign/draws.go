@@ -1,6 +1,7 @@
 package assign
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 )
@@ -21,22 +22,28 @@ func Constant(value float64) Draws { return Draws{nil, value, value} }
 
 // NewDraws keeps DrawCount values.
 func NewDraws(values []float64) Draws {
-	d := Draws{values, values[0], values[0]}
+	least, most := values[0], values[0]
 	for _, value := range values {
-		if value < d.least {
-			d.least = value
-		} else if value > d.most {
-			d.most = value
+		if value < least {
+			least = value
+		} else if value > most {
+			most = value
 		}
 	}
-	return d
+	return Draws{values, least, most}
 }
 
-func (d Draws) at(i int) float64 {
-	if d.values == nil {
-		return d.least
+var zeros [DrawCount]float64
+
+// all is an array, so that the loops in which the search spends its time need no checks of their index.
+func (d Draws) all() *[DrawCount]float64 {
+	switch {
+	case d.values != nil:
+		return (*[DrawCount]float64)(d.values)
+	case d.least == 0:
+		return &zeros
 	}
-	return d.values[i]
+	return (*[DrawCount]float64)(filled(d.least))
 }
 
 // Mean is the expected value.
@@ -53,9 +60,9 @@ func (d Draws) Mean() float64 {
 
 // lower takes the values down to those of other draws with a shift, wherever those are less.
 func lower(values []float64, d Draws, shift float64) {
-	for i := range values {
-		if value := d.at(i) + shift; value < values[i] {
-			values[i] = value
+	for i, value := range d.all() {
+		if value+shift < values[i] {
+			values[i] = value + shift
 		}
 	}
 }
@@ -113,6 +120,20 @@ func (b *Bound) failures(d Draws, shift, limit float64) Cases {
 			if !b.Holds(value+shift, limit) {
 				failed[i/64] |= 1 << (i % 64)
 			}
+		}
+	}
+	return failed
+}
+
+// late returns the cases in which a bound from above fails on a sum, without keeping that.
+func (b *Bound) late(arrivals Draws, delay float64, times Draws, limit float64) (failed Cases) {
+	if b.Strict {
+		limit = math.Nextafter(limit, math.Inf(-1))
+	}
+	first, second := arrivals.all(), times.all()
+	for i := range uint(DrawCount) {
+		if first[i]+delay+second[i] > limit {
+			failed[i/64] |= 1 << (i % 64)
 		}
 	}
 	return failed

@@ -117,6 +117,13 @@ func (v Value) Compare(w Value) int {
 
 func (v Value) less(w Value) bool { return v.Compare(w) < 0 }
 
+func higher(v, w Value) Value {
+	if v.less(w) {
+		return w
+	}
+	return v
+}
+
 func (v Value) plus(w Value) Value {
 	for i := range v {
 		v[i] += w[i]

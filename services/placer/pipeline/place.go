@@ -20,20 +20,16 @@ func (m *Model) Place(ctx context.Context, question *tuttiv1.PlaceQuestion, budg
 		return nil, err
 	}
 	solver, r := assign.NewSolver(problem), &reporter{m, problem, problem.Evaluator()}
-	floor, greedy := solver.Floor(), solver.Greedy(budget())
-	result := assign.Result{Best: []assign.Ranked{greedy.Ranked()}}
-	if !question.GetGreedy() {
-		result = solver.Joint(greedy, 1+runnersUp, budget())
+	greedy, stop := solver.Greedy(budget()), budget()
+	if question.GetGreedy() {
+		stop = func() bool { return true }
 	}
+	result := solver.Joint(greedy, 1+runnersUp, stop)
 	best := result.Best[0]
 	response := &tuttiv1.PlaceResponse{
 		Placement: r.placement(best.Assignment), RunnersUp: r.candidates(result.Best[1:]), Greedy: r.candidate(greedy.Ranked()),
-		Exact: result.Exact,
+		Exact: result.Exact, Ceiling: float64(len(m.stages)) - result.Floor.Shortfall(), Impossible: !result.Floor.Fits(),
 	}
-	if result.Exact {
-		floor = best.Value
-	}
-	response.Ceiling, response.Impossible = float64(len(m.stages))-floor.Shortfall(), !floor.Fits()
 	if question.GetAll() && best.Value.Fits() {
 		all := solver.Joint(problem.Evaluate(best.Assignment), maxCandidates+1, budget())
 		if len(all.Best) > maxCandidates {
