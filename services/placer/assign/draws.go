@@ -131,10 +131,17 @@ func (b *Bound) late(arrivals Draws, delay float64, times Draws, limit float64) 
 		limit = math.Nextafter(limit, math.Inf(-1))
 	}
 	first, second := arrivals.all(), times.all()
-	for i := range uint(DrawCount) {
-		if first[i]+delay+second[i] > limit {
-			failed[i/64] |= 1 << (i % 64)
+	for word := range failed {
+		var late uint64
+		for i := min(64*word+64, DrawCount) - 1; i >= 64*word; i-- {
+			// Written so that it compiles to no jump, which chance would often mispredict.
+			var bit uint64
+			if first[i]+delay+second[i] > limit {
+				bit = 1
+			}
+			late = late<<1 | bit
 		}
+		failed[word] = late
 	}
 	return failed
 }

@@ -1,0 +1,3 @@
+# Every site wants what is placed there to run.
+components:
+  - forall: running
