@@ -1620,12 +1620,14 @@ func (x *HostLoad) GetShort() bool {
 }
 
 type LearnedNetwork struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Service       string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
-	Rows          uint64                 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
-	Variables     []*LearnedVariable     `protobuf:"bytes,3,rep,name=variables,proto3" json:"variables,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Service   string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
+	Rows      uint64                 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	Variables []*LearnedVariable     `protobuf:"bytes,3,rep,name=variables,proto3" json:"variables,omitempty"`
+	// The devices in the metrics that no host has.
+	UnknownDevices []string `protobuf:"bytes,4,rep,name=unknown_devices,json=unknownDevices,proto3" json:"unknown_devices,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *LearnedNetwork) Reset() {
@@ -1675,6 +1677,13 @@ func (x *LearnedNetwork) GetRows() uint64 {
 func (x *LearnedNetwork) GetVariables() []*LearnedVariable {
 	if x != nil {
 		return x.Variables
+	}
+	return nil
+}
+
+func (x *LearnedNetwork) GetUnknownDevices() []string {
+	if x != nil {
+		return x.UnknownDevices
 	}
 	return nil
 }
@@ -2007,11 +2016,12 @@ const file_tutti_v1_placer_proto_rawDesc = "" +
 	"\x04used\x18\x03 \x01(\v2\x12.tutti.v1.EstimateR\x04used\x12\x1f\n" +
 	"\bcapacity\x18\x04 \x01(\x01H\x00R\bcapacity\x88\x01\x01\x12\x14\n" +
 	"\x05short\x18\x05 \x01(\bR\x05shortB\v\n" +
-	"\t_capacity\"w\n" +
+	"\t_capacity\"\xa0\x01\n" +
 	"\x0eLearnedNetwork\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\x04R\x04rows\x127\n" +
-	"\tvariables\x18\x03 \x03(\v2\x19.tutti.v1.LearnedVariableR\tvariables\"q\n" +
+	"\tvariables\x18\x03 \x03(\v2\x19.tutti.v1.LearnedVariableR\tvariables\x12'\n" +
+	"\x0funknown_devices\x18\x04 \x03(\tR\x0eunknownDevices\"q\n" +
 	"\x0fLearnedVariable\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aparents\x18\x02 \x03(\tR\aparents\x12\x16\n" +

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"time"
 
+	prometheus "github.com/prometheus/common/model"
 	"go.yaml.in/yaml/v4"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -128,9 +129,9 @@ func readRangeQuery(f fields) *RangeQuery {
 
 func (n node) timeSpan() time.Duration {
 	text, ok := n.text()
-	span, err := time.ParseDuration(text)
-	if ok && (err != nil || span < time.Millisecond) {
-		n.report("%s must be a duration of 1ms or more, such as 15s or 24h, not %s", n.label, quote(text))
+	span, err := prometheus.ParseDuration(text)
+	if ok && (err != nil || span <= 0) {
+		n.report("%s must be a duration such as 15s, 2h or 7d, not %s", n.label, quote(text))
 	}
-	return span
+	return time.Duration(span)
 }

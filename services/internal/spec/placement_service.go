@@ -28,6 +28,9 @@ func (r *placementReader) readService(e entry) {
 		Name: e.name, Source: e.key.source(), Inputs: r.serviceNames.some(f.get("from")), Hosts: r.hostNames.some(f.get("hosts")),
 		LowestSettings: choose == "lowest", Like: r.serviceNames.one(f.get("like")), Links: map[string]string{},
 	}
+	if f.has("hosts") && f.get("hosts").empty() || f.get("hosts").is(yaml.SequenceNode) && len(f.get("hosts").items()) == 0 {
+		f.get("hosts").report("hosts names none; leave it out to allow all")
+	}
 	service.Time, _ = f.get("time").text()
 	for _, setting := range f.get("settings").definitions("setting") {
 		service.Settings = append(service.Settings, r.readSetting(setting))

@@ -45,8 +45,12 @@ func readCSV(source *spec.MetricsSource, b *batcher) error {
 	}
 	defer file.Close()
 	text := bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), 64<<10)
+	line := firstLine(text)
+	if bytes.Contains(line, []byte("\r")) {
+		return spec.ErrorAt(&tuttiv1.Source{File: source.CSV}, "its lines end in CR alone; save it with LF or CRLF")
+	}
 	f := &csvFile{MetricsSource: source, reader: csv.NewReader(text)}
-	f.reader.Comma, f.reader.FieldsPerRecord, f.reader.ReuseRecord = separator(text), -1, true
+	f.reader.Comma, f.reader.FieldsPerRecord, f.reader.ReuseRecord = separator(line), -1, true
 	f.reader.TrimLeadingSpace = f.reader.Comma != '\t'
 	if record := f.next(); record != nil {
 		f.readHeader(record, b)
@@ -71,17 +75,24 @@ func readCSV(source *spec.MetricsSource, b *batcher) error {
 	return nil
 }
 
-// separator is the one that is most common in the first line that isn't empty.
-func separator(text *bufio.Reader) rune {
+// firstLine is the first that isn't empty.
+func firstLine(text *bufio.Reader) []byte {
 	start, _ := text.Peek(text.Size()) // An error shows again on reading.
 	line, _, _ := bytes.Cut(bytes.TrimLeft(start, " \r\n"), []byte("\n"))
+	return bytes.TrimRight(line, "\r")
+}
+
+// separator is the one that is most common in a line.
+func separator(line []byte) rune {
 	return slices.MaxFunc([]rune{',', ';', '\t'}, func(a, b rune) int {
 		return bytes.Count(line, []byte{byte(a)}) - bytes.Count(line, []byte{byte(b)})
 	})
 }
 
 func (f *csvFile) report(row, column int, format string, args ...any) {
-	f.problems = append(f.problems, spec.Problem{File: f.CSV, Line: row, Column: column, Message: fmt.Sprintf(format, args...)})
+	if len(f.problems) < maxProblems {
+		f.problems = append(f.problems, spec.Problem{File: f.CSV, Line: row, Column: column, Message: fmt.Sprintf(format, args...)})
+	}
 }
 
 // row is the line on which the latest record starts.
@@ -157,7 +168,7 @@ func (f *csvFile) readRow(record []string, b *batcher) string {
 
 func (f *csvFile) cell(record []string, position int) string {
 	if position >= len(record) || record[position] == "" {
-		f.reportCell(position, "the cell is empty")
+		f.reportCell(position, "the cell is empty; fill it, remove the row, or list the column under ignore")
 		return ""
 	}
 	return record[position]

@@ -62,6 +62,7 @@ func TestABadCellIsReportedWithItsFileRowAndColumn(t *testing.T) {
 		"host,took\na,\"1\n":         "m.csv:2:2: row 2: extraneous or missing",
 		"host,took,took\n":           `m.csv:1:3: there are two columns "took"`,
 		"Monday's run\nhost,took\n":  `m.csv:1:1: the header has no column "host"`,
+		"host,took\ra,1\r":           "m.csv: its lines end in CR alone",
 		"host,took\n":                "m.csv: the file has no rows",
 		"":                           "m.csv: the file has no rows",
 	} {

@@ -135,7 +135,7 @@ func (m *Model) findRecordings(s *stage) {
 	}
 }
 
-func (s *stage) describeNetwork() *tuttiv1.LearnedNetwork {
+func (m *Model) describeNetwork(s *stage) *tuttiv1.LearnedNetwork {
 	targets := s.columns(s.targets())
 	for _, slo := range s.GetSlos() {
 		if column := s.column(slo.GetVariable()); column >= 0 {
@@ -144,6 +144,7 @@ func (s *stage) describeNetwork() *tuttiv1.LearnedNetwork {
 	}
 	blanket := s.network.Blanket(targets)
 	network := &tuttiv1.LearnedNetwork{Service: s.GetName(), Rows: uint64(s.table.Rows())}
+	network.UnknownDevices = slices.DeleteFunc(slices.Clone(s.table.Columns[deviceColumn].Labels), m.isDevice)
 	for i, column := range s.table.Columns {
 		v := &tuttiv1.LearnedVariable{Name: column.Name, Target: slices.Contains(targets, i), Blanket: slices.Contains(blanket, i)}
 		for _, parent := range s.network.Parents(i) {

@@ -39,7 +39,7 @@ func (m *Model) Place(ctx context.Context, question *tuttiv1.PlaceQuestion, budg
 	}
 	for _, s := range m.stages {
 		if response.Links = append(response.Links, s.describeLinks()...); s.network != nil {
-			response.Networks = append(response.Networks, s.describeNetwork())
+			response.Networks = append(response.Networks, m.describeNetwork(s))
 		}
 	}
 	return response, ctx.Err()

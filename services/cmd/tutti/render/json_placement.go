@@ -18,6 +18,7 @@ type Placement struct {
 	RunnersUp  []assignment             `json:"runners_up"`
 	Greedy     assignment               `json:"greedy"`
 	Links      []variableLink           `json:"links"`
+	Warnings   []string                 `json:"warnings,omitempty"`
 	Candidates []assignment             `json:"candidates,omitzero"`
 
 	question *tuttiv1.PlaceQuestion
@@ -94,7 +95,7 @@ func NewPlacement(question *tuttiv1.PlaceQuestion, response *tuttiv1.PlaceRespon
 	p := Placement{
 		Outcome: outcomePlaced, assignment: newAssignment(summary(response.GetPlacement())), Exact: response.GetExact(), Ceiling: response.GetCeiling(),
 		Services: map[string]placedService{}, RunnersUp: convert(response.GetRunnersUp(), newAssignment), Greedy: newAssignment(response.GetGreedy()),
-		question: question, response: response,
+		Warnings: placementWarnings(response), question: question, response: response,
 	}
 	if response.GetImpossible() {
 		p.Outcome = outcomeOverloaded

@@ -30,7 +30,7 @@ func (p Placement) Text() string {
 		greedy = append(greedy, candidateRow(placement, p.response.GetGreedy()))
 	}
 	return paragraphs(
-		p.verdict(), table("  ", serviceRows(placement)), titled("SLOs", sloRows(placement)), titled("Why some are missed", missRows(placement)),
+		p.verdict(), titled("Warnings", p.Warnings), table("  ", serviceRows(placement)), titled("SLOs", sloRows(placement)), titled("Why some are missed", missRows(placement)),
 		titled("Load", loadRows(placement)), titled(heading, rows), titled("Greedily, from the consumers up", greedy),
 		titled("Learned", learnedRows(p.response)),
 	)
@@ -209,6 +209,16 @@ func loadRows(placement *tuttiv1.Placement) (rows []string) {
 		rows[len(rows)-1] += "\t" + cell
 	}
 	return rows
+}
+
+func placementWarnings(response *tuttiv1.PlaceResponse) (warnings []string) {
+	for _, n := range response.GetNetworks() {
+		if unknown := convert(n.GetUnknownDevices(), strconv.Quote); len(unknown) > 0 {
+			warnings = append(warnings, fmt.Sprintf("The metrics of %s have rows from %s, which no host has as its name or device.",
+				n.GetService(), strings.Join(unknown, ", ")))
+		}
+	}
+	return warnings
 }
 
 func learnedRows(response *tuttiv1.PlaceResponse) (rows []string) {
