@@ -181,3 +181,21 @@ func TestFromMetricsToAFinishedMigration(t *testing.T) {
 	}
 	migrate("Orin", "t3.yaml", "--without", "PC")
 }
+
+func TestAServedPlacerAnswersAsOneInProcessDoes(t *testing.T) {
+	t.Parallel()
+	m, data, web := servedExample(t, mutualTLS)
+	data.flags, data.paths = []string{"--services", "placer"}, nil
+	data.start()
+	web.start()
+	args := []string{"place", filepath.Join(smartCity(), "t3.yaml"), "--budget", "1m", "-o", "json"}
+	if served, here := data.run(0, args...), run(t, command(t, m.dir, args...), 0); served.stdout != here.stdout {
+		t.Errorf("the served placer says\n%s\nand one in the process\n%s", served.stdout, here.stdout)
+	}
+	if refusal := run(t, data.commandBy("viewer@data", args...), 1).stderr; !strings.Contains(refusal, "takes the role operator") {
+		t.Errorf("a viewer is told: %s", refusal)
+	}
+	if refusal := web.run(1, args...).stderr; !strings.Contains(refusal, "no placer runs at") {
+		t.Errorf("a site with no placer says: %s", refusal)
+	}
+}

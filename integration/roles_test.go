@@ -68,6 +68,8 @@ var mayCall = map[string][]string{
 	"tutti.v1.PlannerService/Probe":         itsServices,
 	"tutti.v1.PlannerService/ReceiveGossip": itsServices,
 
+	"tutti.v1.PlacerService/Place": itsOperators,
+
 	"tutti.v1.PeerService/Send":     itsServices,
 	"tutti.v1.PeerService/Deliver":  itsPeers,
 	"tutti.v1.PeerService/Greet":    itsPeers,
@@ -106,6 +108,7 @@ var mayCall = map[string][]string{
 
 func TestEveryRPCAgainstEveryRole(t *testing.T) {
 	m, data, _ := servedExample(t, mutualTLS)
+	data.flags = append(data.flags, "--services", strings.Join(serviceNames, ",")+",placer")
 	m.start()
 	methods := servedMethods(t, data.conn())
 	for name := range mayCall {

@@ -78,7 +78,7 @@ func (f *serveFlags) flagSet() *pflag.FlagSet {
 	addStoreFlags(set, &f.stateDir, &f.storeURL)
 	set.BoolVar(&f.standby, "standby", false, "wait while another process serves the site from --store, and then take over")
 	set.DurationVar(&f.lease, "lease", statestore.DefaultTerm, "with --store, how long this process may be silent before another takes over")
-	set.StringSliceVar(&f.serviceNames, "services", nil, "run only this `LIST` of planner, executor, statestore, explainer and peer")
+	set.StringSliceVar(&f.serviceNames, "services", nil, "run only this `LIST` of planner, executor, statestore, explainer, peer and placer (default all but placer)")
 	set.StringSliceVar(&f.remotePairs, "remote", nil, "a service that runs elsewhere, as `SERVICE=ADDR`; may be repeated")
 	set.StringVar(&f.tlsDir, "tls", "", "the `DIR` of the site's certificate; it turns on mutual TLS")
 	set.BoolVar(&f.insecure, "insecure", false, "listen beyond loopback without TLS, and let anybody there do anything")
@@ -167,11 +167,11 @@ func parseAddresses(setting string, pairs []string) (map[string]string, error) {
 
 func parseServices(setting string, names []string) ([]service, error) {
 	for _, name := range names {
-		if !slices.Contains(allServices, service(name)) {
-			return nil, usageErrorf("%s names %q, which is not one of the services %v", setting, name, allServices)
+		if !slices.Contains(knownServices, service(name)) {
+			return nil, usageErrorf("%s names %q, which is not one of the services %v", setting, name, knownServices)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(allServices), func(s service) bool { return !slices.Contains(names, string(s)) }), nil
+	return slices.DeleteFunc(slices.Clone(knownServices), func(s service) bool { return !slices.Contains(names, string(s)) }), nil
 }
 
 func locateServices(runs []service, remotes []string) (map[service]string, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/explainer"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/peer"
+	"github.com/tutti-mesh/tutti/services/placer"
 	"github.com/tutti-mesh/tutti/services/planner"
 	"github.com/tutti-mesh/tutti/services/planner/site"
 	"github.com/tutti-mesh/tutti/services/statestore"
@@ -34,9 +35,13 @@ const (
 	storeService     service = "statestore"
 	explainerService service = "explainer"
 	peerService      service = "peer"
+	placerService    service = "placer"
 )
 
 var allServices = []service{plannerService, executorService, storeService, explainerService, peerService}
+
+// knownServices adds those that a site runs only if it is told to.
+var knownServices = append(slices.Clip(allServices), placerService)
 
 // callees lists the services that each one calls.
 var callees = map[service][]service{
@@ -117,6 +122,8 @@ func (h *host) start(w siteWiring) {
 			})
 			h.peers = append(h.peers, server)
 			tuttiv1.RegisterPeerServiceServer(w.server, server)
+		case placerService:
+			tuttiv1.RegisterPlacerServiceServer(w.server, placer.New(placer.Config{Now: time.Now}))
 		}
 	}
 	h.serveLogs(w)

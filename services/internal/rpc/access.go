@@ -69,6 +69,9 @@ var audiences = map[string]audience{
 	tuttiv1.PlannerService_Probe_FullMethodName:         services,
 	tuttiv1.PlannerService_ReceiveGossip_FullMethodName: services,
 
+	// Placing changes nothing, but takes much memory and time.
+	tuttiv1.PlacerService_Place_FullMethodName: operators,
+
 	tuttiv1.PeerService_Greet_FullMethodName:    peers,
 	tuttiv1.PeerService_Deliver_FullMethodName:  peers,
 	tuttiv1.PeerService_Send_FullMethodName:     services,

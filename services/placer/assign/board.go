@@ -1,6 +1,7 @@
 package assign
 
 import (
+	"context"
 	"math"
 	"slices"
 )
@@ -43,10 +44,10 @@ func newBoard(p *Problem) *board {
 	return b
 }
 
-// foresee must come before any question about a service with an unplaced input.
-func (b *board) foresee() {
+// foresee must come before any question about a service with an unplaced input. It is incomplete if ctx ends.
+func (b *board) foresee(ctx context.Context) {
 	for s, service := range b.Services {
-		if !b.timed[s] {
+		if !b.timed[s] || ctx.Err() != nil {
 			continue
 		}
 		leaving := map[int][]float64{}

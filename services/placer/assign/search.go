@@ -1,6 +1,7 @@
 package assign
 
 import (
+	"context"
 	"math"
 	"slices"
 )
@@ -20,11 +21,14 @@ type hope struct {
 }
 
 // NewSolver works out what every search needs.
-func NewSolver(p *Problem) *Solver {
+func NewSolver(ctx context.Context, p *Problem) (*Solver, error) {
 	v := &Solver{newBoard(p), make([][]hope, len(p.Services)), make([][]int, len(p.Services))}
-	v.board.foresee()
+	v.board.foresee(ctx)
 	for s, service := range slices.Backward(p.Services) {
 		for option := range service.Options {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
 			v.hopes[s] = append(v.hopes[s], v.hope(s, option))
 		}
 		slices.SortStableFunc(v.hopes[s], func(a, b hope) int { return a.total.Compare(b.total) })
@@ -32,7 +36,7 @@ func NewSolver(p *Problem) *Solver {
 			v.followers[service.Inputs[0]] = append(v.followers[service.Inputs[0]], s)
 		}
 	}
-	return v
+	return v, nil
 }
 
 // hope needs those of the service's followers.

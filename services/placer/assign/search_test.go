@@ -133,7 +133,7 @@ func TestJointSearchEqualsEnumeration(t *testing.T) {
 		if len(want) == 0 {
 			want, overloaded = all[:1], overloaded+1
 		}
-		solver := NewSolver(p)
+		solver, _ := NewSolver(t.Context(), p)
 		greedy := solver.Greedy(never)
 		if want[0].less(summed(greedy.Value)) {
 			greedyLost++
@@ -162,7 +162,7 @@ func TestJointSearchEqualsEnumeration(t *testing.T) {
 func TestASearchThatIsStoppedSaysSoAndLeavesNoTrace(t *testing.T) {
 	for seed := range uint64(30) {
 		p := randomProblem(rand.New(rand.NewPCG(seed, 0)))
-		solver := NewSolver(p)
+		solver, _ := NewSolver(t.Context(), p)
 		greedy := solver.Greedy(never)
 		want := solver.Joint(greedy, 1, never).Best[0].Value
 		for steps := 0; ; steps += 1 + steps/4 {

@@ -103,7 +103,8 @@ func (n *Network) eliminate(targets []int, evidence Evidence) (factor, error) {
 		if n.size(scope) > maxFactor {
 			return factor{}, ErrTooDense
 		}
-		factors, hidden = append(without, product(with, scope, n.states(scope)).sumOutLast()), hidden&^only(node)
+		without = append(without, product(with, scope, n.states(scope)).sumOutLast())
+		factors, hidden = without, hidden&^only(node)
 	}
 	if n.size(targets) > maxFactor {
 		return factor{}, ErrTooDense

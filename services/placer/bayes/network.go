@@ -43,7 +43,7 @@ func Learn(ctx context.Context, t *table.Table, inputs []int) (*Network, error) 
 	if err != nil {
 		return nil, err
 	}
-	n.parents = append(bins, make(graph, columns)...)
+	n.parents = slices.Concat(bins, make(graph, columns))
 	for v := range columns {
 		n.tables[v] = c.fit(v, n.parents[v], 0)
 		if step := v + columns; !c.inputs.has(v) {

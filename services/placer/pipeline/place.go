@@ -19,7 +19,11 @@ func (m *Model) Place(ctx context.Context, question *tuttiv1.PlaceQuestion, budg
 	if err != nil {
 		return nil, err
 	}
-	solver, r := assign.NewSolver(problem), &reporter{m, problem, problem.Evaluator()}
+	solver, err := assign.NewSolver(ctx, problem)
+	if err != nil {
+		return nil, err
+	}
+	r := &reporter{m, problem, problem.Evaluator()}
 	greedy, stop := solver.Greedy(budget()), budget()
 	if question.GetGreedy() {
 		stop = func() bool { return true }

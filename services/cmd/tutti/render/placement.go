@@ -98,10 +98,8 @@ func scoreText(c *tuttiv1.PlacementCandidate, separator string) string {
 	if len(c.GetExtrapolated()) > 0 {
 		text += " (extrapolated)"
 	}
-	for _, objective := range c.GetObjectives() {
-		text += separator + objective.GetName() + " " + amountText(objective.GetTotal())
-	}
-	return text
+	totals := convert(c.GetObjectives(), func(o *tuttiv1.ObjectiveTotal) string { return separator + o.GetName() + " " + amountText(o.GetTotal()) })
+	return text + strings.Join(totals, "")
 }
 
 // candidateRow says how a candidate differs from the placement.
