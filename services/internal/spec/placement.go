@@ -116,8 +116,8 @@ func (n node) amount() float64 {
 		return 0
 	}
 	value, ok := finite(text)
-	if !ok || value < 0 {
-		n.report("%s must be a number from 0 up, with no unit, not %s", n.label, quote(text))
+	if !ok || value < 0 || value > 1e30 {
+		n.report("%s must be a number from 0 to 1e30, with no unit, not %s", n.label, quote(text))
 	}
 	return value
 }

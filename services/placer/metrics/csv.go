@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -192,8 +191,8 @@ func (f *csvFile) readCell(record []string, position int, column *tuttiv1.Metric
 		}
 		number, err = strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
 	}
-	if cell != "" && (err != nil || math.IsNaN(number) || math.IsInf(number, 0)) {
-		f.reportCell(position, "%.60q is not a number; correct it, or list the column under ignore", cell)
+	if cell != "" && (err != nil || !table.InRange(number)) {
+		f.reportCell(position, "%.60q is not a number within ±1e30; correct it, or list the column under ignore", cell)
 	}
 	column.Numbers = append(column.Numbers, number)
 }

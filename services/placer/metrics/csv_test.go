@@ -55,6 +55,7 @@ func TestABadCellIsReportedWithItsFileRowAndColumn(t *testing.T) {
 	for text, want := range map[string]string{
 		"host,took\na,1\n\na,slow\n": `m.csv:4:2: row 4, column "took": "slow" is not a number`,
 		"host,took\na,NaN\n":         `m.csv:2:2: row 2, column "took": "NaN" is not a number`,
+		"host,took\na,1e308\n":       `m.csv:2:2: row 2, column "took": "1e308" is not a number within`,
 		"host,took\na\n":             `m.csv:2:2: row 2, column "took": the cell is empty`,
 		"took,host\n1,\n":            `m.csv:2:2: row 2, column "host": the cell is empty`,
 		"host,took\na,1,5\n":         "m.csv:2:3: row 2 has 3 cells, and the header has 2",

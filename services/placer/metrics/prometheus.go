@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/tutti-mesh/tutti/services/internal/spec"
+	"github.com/tutti-mesh/tutti/services/placer/table"
 )
 
 const (
@@ -81,7 +81,7 @@ func query(ctx context.Context, server prometheus.API, source *spec.MetricsSourc
 				return nil, spec.ErrorAt(column.At, "the query of %s has several series for %q; aggregate them, as with avg by (%s) (...)", column.Name, device, source.HostKey)
 			}
 			// A ratio is NaN while a service is idle, which is no measurement.
-			if value := float64(point.Value); !math.IsNaN(value) && !math.IsInf(value, 0) {
+			if value := float64(point.Value); table.InRange(value) {
 				values[at] = value
 			}
 		}

@@ -19,6 +19,9 @@ const (
 	MaxLabels  = 500
 )
 
+// InRange reports whether a number is small enough for sums and products of it to stay finite. NaN is not.
+func InRange(number float64) bool { return math.Abs(number) <= 1e30 }
+
 // Column is one variable.
 type Column struct {
 	Name   string
@@ -85,7 +88,7 @@ func (t *Table) Add(batch *tuttiv1.MetricsBatch) error {
 
 func (c *Column) add(more *tuttiv1.MetricsColumn) error {
 	for _, number := range more.GetNumbers() {
-		if math.IsNaN(number) || math.IsInf(number, 0) {
+		if !InRange(number) {
 			return fmt.Errorf("has the value %v", number)
 		}
 	}
