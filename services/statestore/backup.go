@@ -64,14 +64,13 @@ func checkReplaceable(path string) error {
 }
 
 func serialize(memory *sql.DB) (image []byte, err error) {
-	type serializer interface{ Serialize() ([]byte, error) }
 	session, err := memory.Conn(context.Background())
 	if err != nil {
 		return nil, err
 	}
 	defer session.Close()
 	err = session.Raw(func(driver any) (err error) {
-		image, err = driver.(serializer).Serialize()
+		image, err = driver.(*connection).Serialize()
 		return err
 	})
 	return image, err

@@ -91,6 +91,21 @@ func (db *Database) commit(group []*write) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
+	if err := runAll(tx, group); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	// Callers act on what they have written, which one that was frozen meanwhile must not.
+	return db.claim.confirm()
+}
+
+// runAll takes back the statements of each write that fails. Its own error fails them all.
+func runAll(tx *sql.Tx, group []*write) error {
+	if len(group) == 1 {
+		return group[0].statements(tx)
+	}
 	for _, w := range group {
 		if _, err := tx.Exec(`SAVEPOINT write`); err != nil {
 			return err
@@ -104,9 +119,5 @@ func (db *Database) commit(group []*write) error {
 			return cmp.Or(w.err, err)
 		}
 	}
-	if err := tx.Commit(); err != nil {
-		return err
-	}
-	// Callers act on what they have written, which one that was frozen meanwhile must not.
-	return db.claim.confirm()
+	return nil
 }

@@ -94,10 +94,7 @@ func (p *Postgres) view(writable bool) (*sql.DB, error) {
 		return conn, closeOnError(conn, err)
 	}
 	defer conn.Close()
-	memory, err := dial(memoryURI)
-	if err != nil {
-		return nil, err
-	}
+	memory := dial(memoryURI)
 	if err = sqliteSchema.migrateTo(memory, version); err == nil {
 		err = download(conn, memory)
 	}

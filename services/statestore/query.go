@@ -59,18 +59,10 @@ func queryMessages[T any, M interface {
 	}, query, args...)
 }
 
-// execEach runs one statement for each item, and parses it once.
+// execEach runs one statement for each item. The connections of both kinds of store parse a text only once.
 func execEach[T any](tx *sql.Tx, query string, items []T, args func(i int, item T) []any) error {
-	if len(items) == 0 {
-		return nil
-	}
-	statement, err := tx.Prepare(query)
-	if err != nil {
-		return err
-	}
-	defer statement.Close()
 	for i, item := range items {
-		if _, err := statement.Exec(args(i, item)...); err != nil {
+		if _, err := tx.Exec(query, args(i, item)...); err != nil {
 			return err
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 
 	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
 )
 
 var sqliteSchema = schema{
@@ -26,10 +25,7 @@ const (
 
 // openFile opens or creates a database for writing, and brings its schema up to date.
 func openFile(path string) (*sql.DB, error) {
-	conn, err := dial(fileURI(path, writingOptions))
-	if err != nil {
-		return nil, err
-	}
+	conn := dial(fileURI(path, writingOptions))
 	return conn, closeOnError(conn, migrate(conn))
 }
 
@@ -39,10 +35,7 @@ func openView(path string, writable bool) (*sql.DB, error) {
 	if writable {
 		return openMemory(uri)
 	}
-	conn, err := dial(uri)
-	if err != nil {
-		return nil, err
-	}
+	conn := dial(uri)
 	current, err := sqliteSchema.isCurrent(conn)
 	if err != nil || current {
 		return conn, closeOnError(conn, err)
@@ -53,10 +46,8 @@ func openView(path string, writable bool) (*sql.DB, error) {
 
 // openMemory makes a database in memory: a copy of the one at a URI, or with none an empty one.
 func openMemory(original string) (*sql.DB, error) {
-	conn, err := dial(memoryURI)
-	if err != nil {
-		return nil, err
-	}
+	conn := dial(memoryURI)
+	var err error
 	if original != "" {
 		err = restore(conn, original)
 	}
@@ -66,13 +57,11 @@ func openMemory(original string) (*sql.DB, error) {
 	return conn, closeOnError(conn, err)
 }
 
-func dial(uri string) (*sql.DB, error) {
-	conn, err := sql.Open("sqlite", uri)
-	if err == nil {
-		// A database in memory is its connection.
-		conn.SetMaxOpenConns(1)
-	}
-	return conn, err
+func dial(uri string) *sql.DB {
+	conn := sql.OpenDB(connector(uri))
+	// A database in memory is its connection.
+	conn.SetMaxOpenConns(1)
+	return conn
 }
 
 func closeOnError(conn *sql.DB, err error) error {
@@ -88,16 +77,13 @@ func fileURI(path, options string) string {
 }
 
 func restore(conn *sql.DB, original string) error {
-	type restorer interface {
-		NewRestore(uri string) (*sqlite.Backup, error)
-	}
 	session, err := conn.Conn(context.Background())
 	if err != nil {
 		return err
 	}
 	defer session.Close()
 	return session.Raw(func(driver any) error {
-		backup, err := driver.(restorer).NewRestore(original)
+		backup, err := driver.(*connection).NewRestore(original)
 		if err != nil {
 			return err
 		}
