@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,15 +22,14 @@ import (
 	"github.com/tutti-mesh/tutti/services/executor/values"
 )
 
-// These are in an attempt's folder. What is there says how it was run, whatever the files declare by now.
+// These end the names of an attempt's files. Which of them are there says how it was run, whatever
+// the YAML files declare by now.
 const (
-	runFile = "run"
-	// logFile has the name of its log.
-	logFile    = "log"
-	outputFile = "output"
+	runFile    = ".run"
+	outputFile = ".output"
 	// reportFile is there for a command on a host, and ansibleFolder for a playbook.
-	reportFile    = "report"
-	ansibleFolder = "ansible"
+	reportFile    = ".report"
+	ansibleFolder = ".ansible"
 )
 
 // attempt is one run of an action, or of its check.
@@ -39,21 +39,28 @@ type attempt struct {
 
 	check bool
 	work  *tuttiv1.Action
-	// name is the action's, and dir the attempt's own.
-	name, dir string
+	// name is the action's, and stem begins the paths of the attempt's own files.
+	name, stem string
 }
 
 func (c *Commands) attempt(action game.Action, check bool) attempt {
 	hash := sha256.Sum256(fmt.Appendf(nil, "%s %s", action.Change, action.Start))
 	a := attempt{Commands: c, Action: action, check: check, work: action.Transition.GetAction(), name: fmt.Sprintf("%x", hash[:16])}
-	a.dir = filepath.Join(c.runs, fmt.Sprint(a.name, "-", action.Attempt))
+	a.stem = filepath.Join(c.runs, fmt.Sprint(a.name, "-", action.Attempt))
 	if check {
-		a.work, a.dir = action.Transition.GetCheck(), a.dir+"-check"
+		a.work, a.stem = action.Transition.GetCheck(), a.stem+"-check"
 	}
 	return a
 }
 
-func (a attempt) path(name string) string { return filepath.Join(a.dir, name) }
+func (a attempt) path(file string) string { return a.stem + file }
+
+func (a attempt) clear() (err error) {
+	for _, file := range []string{runFile, outputFile, reportFile, ansibleFolder} {
+		err = cmp.Or(err, os.RemoveAll(a.path(file)))
+	}
+	return err
+}
 
 func (a attempt) has(name string) bool {
 	_, err := os.Stat(a.path(name))
@@ -86,7 +93,7 @@ func (a attempt) run(ctx context.Context, environment *values.Environment, log *
 		}
 		defer session.Close()
 	}
-	if err := a.makeFolder(log.Name()); err != nil {
+	if err := a.makeFiles(); err != nil {
 		return nil, fmt.Errorf("can't make its run file: %w", err)
 	}
 	command, err := a.command(environment, session)
@@ -96,18 +103,18 @@ func (a attempt) run(ctx context.Context, environment *values.Environment, log *
 	output := environment.Secrets.Masker(log)
 	defer output.Flush()
 	command.Stdout, command.Env = output, append(inherited, command.Env...)
-	err = process.Run(ctx, command, a.path(runFile), a.grace)
+	err = a.keeper.Run(ctx, process.Job{Command: command, RunFile: a.path(runFile), Note: log.Name(), Grace: a.grace})
 	if err != nil && ctx.Err() != nil {
 		return nil, a.endedEarly(ctx)
 	}
 	return a.result(err, environment.Secrets)
 }
 
-func (a attempt) makeFolder(log string) error {
-	if err := errors.Join(os.RemoveAll(a.dir), os.MkdirAll(a.dir, 0o700)); err != nil {
+// makeFiles leaves $TUTTI_OUTPUT to a command that has nothing to publish, and writes there all the same.
+func (a attempt) makeFiles() error {
+	if err := cmp.Or(os.MkdirAll(a.runs, 0o700), a.clear()); err != nil || len(a.Transition.GetPublishes()) == 0 {
 		return err
 	}
-	_ = os.WriteFile(a.path(logFile), []byte(log), 0o600) // A log is no reason to fail.
 	return os.WriteFile(a.path(outputFile), nil, 0o600)
 }
 
@@ -166,6 +173,9 @@ type badOutput struct{ error }
 func (a attempt) result(ended error, secrets values.Secrets) (published, error) {
 	publisher := &values.Publisher{Ports: a.Transition.GetPublishes(), Secrets: secrets}
 	output, unread := values.ReadFile(a.path(outputFile), values.MaxBytes)
+	if len(publisher.Ports) == 0 && errors.Is(unread, fs.ErrNotExist) {
+		unread = nil
+	}
 	switch ran := ended == nil || errors.As(ended, new(process.Exit)); {
 	case ran && a.has(reportFile):
 		output, ended = remote.Result(a.path(reportFile))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -26,6 +25,7 @@ type Commands struct {
 
 	runs     string
 	grace    time.Duration
+	keeper   process.Keeper
 	hosts    remote.Pool
 	withheld withheld
 }
@@ -44,8 +44,11 @@ func NewCommands(dir string, grace time.Duration) *Commands {
 // LogsIn returns the logs of the Commands that have this folder.
 func LogsIn(dir string) *logs.Book { return logs.NewBook(filepath.Join(dir, "logs"), logs.Standard) }
 
-// Close ends the connections to hosts. Nothing may be running.
-func (c *Commands) Close() { c.hosts.Close() }
+// Close ends the keeper and the connections to hosts. Nothing may be running.
+func (c *Commands) Close() {
+	c.keeper.Close()
+	c.hosts.Close()
+}
 
 // Run implements Runner.
 func (c *Commands) Run(ctx context.Context, action game.Action) game.Outcome {
@@ -62,7 +65,7 @@ func (c *Commands) Check(ctx context.Context, action game.Action) game.Outcome {
 	if a.isEmpty() {
 		return game.Outcome{Kind: model.CutOff, Error: "its check is empty"}
 	}
-	defer os.RemoveAll(a.dir)
+	defer func() { _ = a.clear() }()
 	// An earlier executor's check may still be alive, and its answer is out of date.
 	_ = a.rejoin(ctx)
 	return a.logged(ctx, func(err error) game.Outcome {
@@ -77,14 +80,14 @@ func (c *Commands) Check(ctx context.Context, action game.Action) game.Outcome {
 func (c *Commands) Rejoin(ctx context.Context, action game.Action) game.Outcome {
 	a := c.attempt(action, false)
 	outcome := a.rejoined(ctx)
-	if log, err := os.ReadFile(a.path(logFile)); err == nil {
-		c.Logs.Amend(string(log), outcome.Kind, outcome.Error)
+	if log := process.Note(a.path(runFile)); log != "" {
+		c.Logs.Amend(log, outcome.Kind, outcome.Error)
 	}
 	return outcome
 }
 
 // Clear implements Runner.
-func (c *Commands) Clear(action game.Action) { _ = os.RemoveAll(c.attempt(action, false).dir) }
+func (c *Commands) Clear(action game.Action) { _ = c.attempt(action, false).clear() }
 
 // logged runs an attempt, and has `judge` say what an error means. No secret gets past it.
 func (a attempt) logged(ctx context.Context, judge func(error) game.Outcome) game.Outcome {
@@ -138,7 +141,7 @@ func (a attempt) rejoined(ctx context.Context) game.Outcome {
 // verdict says what an action's error means.
 func verdict(ctx context.Context, err error) game.Outcome {
 	switch {
-	case errors.Is(err, remote.ErrLost):
+	case errors.Is(err, remote.ErrLost), errors.Is(err, process.ErrUnknown):
 		return game.Outcome{Kind: model.CutOff, Error: text(err)}
 	case ctx.Err() != nil && !errors.As(err, new(timeout)):
 		return stopped

@@ -153,10 +153,6 @@ func (p *part) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, action := range p.reported {
-		s.config.Run.Clear(action)
-	}
-	p.reported = nil
 	for _, job := range effects.Jobs {
 		p.begin(ctx, job)
 	}
@@ -167,6 +163,10 @@ func (p *part) advance(ctx context.Context) error {
 		}
 	}
 	s.tell(ctx, p.change, effects.Messages)
+	for _, action := range p.reported {
+		s.config.Run.Clear(action)
+	}
+	p.reported = nil
 	if changed || effects.Halted != p.stored.halted || p.orders != p.stored.orders || !p.shown {
 		p.stored.halted, p.stored.orders = effects.Halted, p.orders
 		s.show(p, p.stored)

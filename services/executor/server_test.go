@@ -21,7 +21,7 @@ func TestEachEventIsStoredBeforeItIsActedOnOrTold(t *testing.T) {
 		s.light()
 		s.start(true)
 		s.ending <- model.Succeeded
-		s.expect("store end enter", "clear", "release home>b")
+		s.expect("store end enter", "release home>b", "clear")
 		s.start(true)
 		s.expect("release home>b")
 	})
@@ -56,7 +56,7 @@ func TestAFailedActionWaitsForARetryWithTheMendedCommand(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.light()
 		s.ending <- model.Failed
-		s.expect("store failed", "clear", "block home>b")
+		s.expect("store failed", "block home>b", "clear")
 		s.start(false)
 		s.expect()
 		if failures := s.now().GetResult().GetFailures(); len(failures) != 1 || failures[0].GetError() != "no bulb" || string(failures[0].GetOutput()) != "flicker" {
@@ -84,7 +84,7 @@ func TestAStopCutsOffAndGivesAResult(t *testing.T) {
 		s.power()
 		s.expect("store", "unblock home>b", "store leave start", "run as declared")
 		s.stop()
-		s.expect("killed", "store cut-off", "clear", "block home>b")
+		s.expect("killed", "store cut-off", "block home>b", "clear")
 	})
 }
 
@@ -94,7 +94,7 @@ func TestClosingCutsOffAndEndsAWatchWithAnError(t *testing.T) {
 		stream := s.watch(0)
 		s.next(stream)
 		s.server.Close()
-		s.expect("killed", "store cut-off", "clear", "unblock home>b")
+		s.expect("killed", "store cut-off", "unblock home>b", "clear")
 		if _, err := stream.Recv(); status.Code(err) != codes.Unavailable {
 			s.t.Errorf("Watch ends with %v", err)
 		}
@@ -150,7 +150,7 @@ func TestAFinishedPartAnswersFromItsJournal(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.light()
 		s.ending <- model.Succeeded
-		s.expect("store end enter", "clear", "release home>b")
+		s.expect("store end enter", "release home>b", "clear")
 		s.boot()
 		s.hear(&tuttiv1.Progress{Asks: true}, "b")
 		s.hear(&tuttiv1.Progress{Asks: true}, "b", "home")

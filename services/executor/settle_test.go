@@ -39,7 +39,7 @@ func TestSettleUndoesAStopUnlessItIsRefused(t *testing.T) {
 		s.expect()
 		s.light()
 		s.stop()
-		s.expect("killed", "store cut-off", "clear", "block home>b")
+		s.expect("killed", "store cut-off", "block home>b", "clear")
 		s.settle(&tuttiv1.SettleRequest{Done: true, Values: []*tuttiv1.Publication{{Port: &tuttiv1.PortRef{Port: "glow"}}}}, codes.InvalidArgument)
 		s.expect()
 		s.settle(&tuttiv1.SettleRequest{Done: true}, codes.OK)

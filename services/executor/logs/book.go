@@ -1,18 +1,21 @@
 // Package logs keeps what actions print, within bounds, in files that any process can follow.
 //
-// Each attempt has a folder, named after the time at which it began. It holds the file `attempt`,
-// and the output in segments that are named after their offsets. So whatever is missing, because it
-// was dropped or couldn't be written, shows as a gap. The writer holds the folder's lock.
+// Each attempt has a file, named after the time at which it began, to which its end is added. The
+// writer holds its lock. Any output is in a folder beside it, in segments that are named after their
+// offsets. So whatever is missing, because it was dropped or couldn't be written, shows as a gap.
 package logs
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -20,7 +23,8 @@ import (
 )
 
 const (
-	attemptFile = "attempt"
+	// outputFolder ends the name of the folder that has the segments.
+	outputFolder = ".output"
 	// droppedFile has the name of the latest log that was dropped.
 	droppedFile = "dropped"
 )
@@ -74,10 +78,15 @@ func (b *Book) Begin(attempt *tuttiv1.Attempt) *Log {
 
 // Amend records the end of an attempt that an earlier process began.
 func (b *Book) Amend(name string, outcome tuttiv1.EntryKind, failure string) {
-	dir := filepath.Join(b.dir, name)
-	if attempt, err := readAttempt(dir); err == nil && attempt.GetEnded() == nil {
-		attempt.Ended, attempt.Outcome, attempt.Error, attempt.Orphaned = timestamppb.Now(), outcome, failure, true
-		_ = writeAttempt(dir, attempt)
+	path := filepath.Join(b.dir, name)
+	attempt, length, err := readAttempt(path)
+	if err != nil || attempt.GetEnded() != nil {
+		return
+	}
+	attempt.Ended, attempt.Outcome, attempt.Error, attempt.Orphaned = timestamppb.Now(), outcome, failure, true
+	if file, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
+		_, _ = writeAttempt(file, length, attempt)
+		_ = file.Close()
 	}
 }
 
@@ -93,9 +102,10 @@ func (b *Book) count() {
 // shelve counts a log that has ended, and makes room.
 func (b *Book) shelve(name string) {
 	log := shelved{name: name}
-	segments, _ := numbered(filepath.Join(b.dir, name))
+	output := filepath.Join(b.dir, name+outputFolder)
+	segments, _ := numbered(output)
 	for _, segment := range segments {
-		if info, err := os.Stat(filepath.Join(b.dir, name, segment.name)); err == nil {
+		if info, err := os.Stat(filepath.Join(output, segment.name)); err == nil {
 			log.bytes += info.Size()
 		}
 	}
@@ -105,9 +115,10 @@ func (b *Book) shelve(name string) {
 	for b.bytes > b.limits.TotalBytes || len(b.ended) > b.limits.Attempts {
 		oldest := b.ended[0]
 		b.ended, b.bytes = b.ended[1:], b.bytes-oldest.bytes
-		_ = os.RemoveAll(filepath.Join(b.dir, oldest.name))
+		_ = os.RemoveAll(filepath.Join(b.dir, oldest.name+outputFolder))
+		_ = os.Remove(filepath.Join(b.dir, oldest.name))
 		if path := filepath.Join(b.dir, droppedFile); oldest.name > readText(path) {
-			_ = replace(path, []byte(oldest.name))
+			overwrite(path, oldest.name)
 		}
 	}
 }
@@ -135,27 +146,39 @@ func readText(path string) string {
 	return string(text)
 }
 
-// replace shows a reader either the old file or the new one.
-func replace(path string, data []byte) error {
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
+// overwrite is for texts of one length. Unlike replacing or truncating a file, it makes the disk do nothing at once.
+func overwrite(path, text string) {
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+		_, _ = file.WriteString(text)
+		_ = file.Close()
 	}
-	return os.Rename(path+".new", path)
 }
 
-func writeAttempt(dir string, attempt *tuttiv1.Attempt) error {
-	data, err := proto.Marshal(attempt)
-	if err != nil {
-		return err
+// writeAttempt adds to the records that a file has up to an offset, and returns their new length.
+func writeAttempt(file *os.File, offset int64, attempt *tuttiv1.Attempt) (int64, error) {
+	var record bytes.Buffer
+	if _, err := protodelim.MarshalTo(&record, attempt); err != nil {
+		return 0, err
 	}
-	return replace(filepath.Join(dir, attemptFile), data)
+	n, err := file.WriteAt(record.Bytes(), offset)
+	return offset + int64(n), err
 }
 
-func readAttempt(dir string) (*tuttiv1.Attempt, error) {
-	data, err := os.ReadFile(filepath.Join(dir, attemptFile))
+// readAttempt returns a file's last whole record, and where that ends.
+func readAttempt(path string) (attempt *tuttiv1.Attempt, length int64, err error) {
+	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	attempt := &tuttiv1.Attempt{}
-	return attempt, proto.Unmarshal(data, attempt)
+	for rest := bytes.NewReader(data); ; {
+		next := &tuttiv1.Attempt{}
+		if protodelim.UnmarshalFrom(rest, next) != nil || next.GetBegan() == nil {
+			break
+		}
+		attempt, length = next, int64(len(data)-rest.Len())
+	}
+	if attempt == nil {
+		return nil, 0, io.ErrUnexpectedEOF
+	}
+	return attempt, length, nil
 }

@@ -15,8 +15,12 @@ func TestAFullDiskLeavesGaps(t *testing.T) {
 	dir := t.TempDir()
 	book := logs.NewBook(dir, small)
 	log := book.Begin(&tuttiv1.Attempt{Component: "s/a"})
+	output := filepath.Join(dir, log.Name()+".output")
+	if err := os.Mkdir(output, 0o700); err != nil {
+		t.Fatal(err)
+	}
 	for _, offset := range []int{4, 6, 7, 8, 13} {
-		if err := os.Symlink("/dev/full", filepath.Join(dir, log.Name(), fmt.Sprintf("%019d", offset))); err != nil {
+		if err := os.Symlink("/dev/full", filepath.Join(output, fmt.Sprintf("%019d", offset))); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -23,8 +23,9 @@ type Log struct {
 	name    string
 	attempt *tuttiv1.Attempt
 
-	// lock is nil until the folder could be made.
-	lock *os.File
+	// file is nil until it could be made, and length is that of its first record.
+	file   *os.File
+	length int64
 	// segment is the one being written, if any, and room is what it can still take.
 	segment  *os.File
 	room     int64
@@ -36,26 +37,29 @@ type Log struct {
 // Name is what Amend knows the log by.
 func (l *Log) Name() string { return l.name }
 
-func (l *Log) dir() string { return filepath.Join(l.book.dir, l.name) }
+func (l *Log) path() string { return filepath.Join(l.book.dir, l.name) }
 
-// open reports whether the log has its folder, which it makes if need be.
+// open reports whether the log has its file, which it makes if need be.
 func (l *Log) open() bool {
-	if l.lock != nil {
+	if l.file != nil {
 		return true
 	}
-	if os.MkdirAll(l.dir(), 0o700) != nil {
+	if os.MkdirAll(l.book.dir, 0o700) != nil {
 		return false
 	}
-	lock, err := os.Open(l.dir())
+	file, err := os.OpenFile(l.path(), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return false
 	}
-	// A reader tries the lock only once there is an attempt, so this never waits.
-	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil || writeAttempt(l.dir(), l.attempt) != nil {
-		_ = lock.Close()
+	// A reader tries the lock only once there is a record, so this never waits.
+	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		l.length, err = writeAttempt(file, 0, l.attempt)
+	}
+	if err != nil {
+		_ = file.Close()
 		return false
 	}
-	l.lock = lock
+	l.file = file
 	return true
 }
 
@@ -79,10 +83,10 @@ func (l *Log) Write(p []byte) (int, error) {
 // turn begins a segment at the current offset, and drops the oldest but the first.
 func (l *Log) turn() bool {
 	_ = l.segment.Close()
-	if !l.open() {
+	if !l.open() || os.MkdirAll(l.path()+outputFolder, 0o700) != nil {
 		return false
 	}
-	path := filepath.Join(l.dir(), fmt.Sprintf("%019d", l.printed))
+	path := filepath.Join(l.path()+outputFolder, fmt.Sprintf("%019d", l.printed))
 	var err error
 	if l.segment, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
 		return false
@@ -112,8 +116,8 @@ func (l *Log) End(outcome tuttiv1.EntryKind, failure string) {
 	_ = l.segment.Close()
 	l.attempt.Ended, l.attempt.Outcome, l.attempt.Error, l.attempt.Printed = timestamppb.Now(), outcome, failure, uint64(l.printed)
 	if l.open() {
-		_ = writeAttempt(l.dir(), l.attempt)
-		_ = l.lock.Close()
+		_, _ = writeAttempt(l.file, l.length, l.attempt)
+		_ = l.file.Close()
 	}
 	l.book.shelve(l.name)
 }

@@ -47,7 +47,7 @@ func (b *Book) Read(ctx context.Context, site string, request *tuttiv1.ReadLogsR
 		for _, log := range logs {
 			mark := earlier[log.name]
 			if mark == nil {
-				mark = &bookmark{dir: filepath.Join(b.dir, log.name)}
+				mark = &bookmark{path: filepath.Join(b.dir, log.name)}
 			}
 			marks[log.name] = mark
 			if news := mark.advance(wanted); news != nil {
@@ -69,7 +69,7 @@ func (b *Book) Read(ctx context.Context, site string, request *tuttiv1.ReadLogsR
 
 // bookmark is how far a reader has got in one log.
 type bookmark struct {
-	dir    string
+	path   string
 	offset int64
 	// These say what it has sent: anything, the loss of the writer, and all there will be.
 	begun, orphaned, done bool
@@ -80,7 +80,7 @@ func (m *bookmark) advance(wanted func(*tuttiv1.Attempt) bool) *tuttiv1.ReadLogs
 	if m.done {
 		return nil
 	}
-	attempt, err := currentAttempt(m.dir)
+	attempt, err := currentAttempt(m.path)
 	if err != nil {
 		// It is being made, or dropped.
 		return nil
@@ -97,20 +97,20 @@ func (m *bookmark) advance(wanted func(*tuttiv1.Attempt) bool) *tuttiv1.ReadLogs
 	return news
 }
 
-func currentAttempt(dir string) (*tuttiv1.Attempt, error) {
-	attempt, err := readAttempt(dir)
-	if err != nil || attempt.GetEnded() != nil || isLocked(dir) {
+func currentAttempt(path string) (*tuttiv1.Attempt, error) {
+	attempt, _, err := readAttempt(path)
+	if err != nil || attempt.GetEnded() != nil || isLocked(path) {
 		return attempt, err
 	}
 	// It may have ended just now.
-	if attempt, err = readAttempt(dir); err == nil && attempt.GetEnded() == nil {
+	if attempt, _, err = readAttempt(path); err == nil && attempt.GetEnded() == nil {
 		attempt.Orphaned = true
 	}
 	return attempt, err
 }
 
-func isLocked(dir string) bool {
-	file, err := os.Open(dir)
+func isLocked(path string) bool {
+	file, err := os.Open(path)
 	if err != nil {
 		return false
 	}
@@ -120,10 +120,10 @@ func isLocked(dir string) bool {
 
 func (m *bookmark) excerpts(attempt *tuttiv1.Attempt) (excerpts []*tuttiv1.Excerpt) {
 	var last *tuttiv1.Excerpt
-	segments, _ := numbered(m.dir)
+	segments, _ := numbered(m.path + outputFolder)
 	for _, segment := range segments {
 		from := max(m.offset, segment.number)
-		text := readFrom(filepath.Join(m.dir, segment.name), from-segment.number)
+		text := readFrom(filepath.Join(m.path+outputFolder, segment.name), from-segment.number)
 		if len(text) == 0 {
 			continue
 		}

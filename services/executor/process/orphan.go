@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -33,6 +32,7 @@ func Rejoin(ctx context.Context, path string, grace time.Duration) error {
 		case ctx.Err() == nil || r.group == 0:
 		case asked.IsZero():
 			asked, ours = time.Now(), r.hasGroup()
+			noteStop(path)
 			r.signal(syscall.SIGTERM)
 		case time.Since(asked) > grace:
 			r.kill()
@@ -60,6 +60,20 @@ func Began(path string) time.Time {
 	return r.began
 }
 
+// Note returns the one of a run file's job.
+func Note(path string) string {
+	r, _ := readRecord(path)
+	return r.note
+}
+
+// noteStop voids any status that comes later, since a command that is stopped may exit 0 with its work half done.
+func noteStop(path string) {
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		_, _ = file.WriteString("stopped\n")
+		_ = file.Close()
+	}
+}
+
 // awaitEnd returns a run file's last record once its command can't be alive, and shows meanwhile
 // the ones before. A file that can't be read says nothing, so the wait goes on.
 func awaitEnd(path string, meanwhile func(record)) (record, error) {
@@ -72,19 +86,14 @@ func awaitEnd(path string, meanwhile func(record)) (record, error) {
 	}
 }
 
-func createLocked(path string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+// createLocked makes a new file, so a keeper that still has an earlier one can't add to it.
+func createLocked(path, note string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err == nil {
-		err = file.Truncate(0)
-	}
-	if err == nil {
-		_, err = fmt.Fprintln(file, "began", time.Now().Format(time.RFC3339Nano))
+		_, err = fmt.Fprintf(file, "began %s\nnote %s\n", time.Now().Format(time.RFC3339Nano), note)
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -96,7 +105,9 @@ func createLocked(path string) (*os.File, error) {
 type record struct {
 	locked  bool
 	began   time.Time
+	note    string
 	group   int
+	stopped bool
 	command identity
 	exited  bool
 	status  Exit
@@ -123,11 +134,15 @@ func readRecord(path string) (r record, err error) {
 		case !whole:
 		case key == "began":
 			r.began, _ = time.Parse(time.RFC3339Nano, value)
+		case key == "note":
+			r.note = value
+		case key == "stopped":
+			r.stopped = true
 		case key == "stat":
 			r.command = identify(value)
 		case key == "group" && number > 1:
 			r.group = number
-		case key == "exit" && notNumber == nil:
+		case key == "exit" && notNumber == nil && !r.stopped:
 			r.exited, r.status = true, Exit(number)
 		}
 	}
@@ -142,9 +157,6 @@ func (r record) hasGroup() bool {
 func (r record) signal(signal syscall.Signal) {
 	if r.hasGroup() {
 		_ = syscall.Kill(-r.group, signal)
-	}
-	if group, err := syscall.Getpgid(r.command.pid); err == nil && group != r.group && r.command.alive() {
-		_ = syscall.Kill(r.command.pid, signal)
 	}
 }
 

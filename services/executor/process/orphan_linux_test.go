@@ -24,7 +24,6 @@ func unkept(t *testing.T, edit func(stat []string)) syscall.Signal {
 	must(t, err)
 	stat := strings.Fields(string(line))
 	edit(stat)
-	must(t, os.Mkdir(s.path("runs"), 0o700))
 	must(t, os.WriteFile(s.path("runs/file"), fmt.Appendf(nil, "group %s\nstat %s\n", stat[0], strings.Join(stat, " ")), 0o600))
 
 	ctx, stop := context.WithCancel(t.Context())
@@ -57,4 +56,15 @@ func TestTheKeeperNotesItsCommandsIdentity(t *testing.T) {
 	if text, err := os.ReadFile(s.path("runs/file")); err != nil || !strings.Contains(string(text), "\nstat "+pid+" (") {
 		t.Errorf("the run file of process %s has %q, %v", pid, text, err)
 	}
+}
+
+func TestTheDeathOfTheKeeperEndsItsCommandsAndTheNextGetsANewOne(t *testing.T) {
+	s := newStage(t)
+	pid, err := s.run(t.Context(), 0, "printf %s $$; until grep -q ^stat runs/file; do :; done; kill -9 $PPID; exec sleep 600")
+	if stat, _ := os.ReadFile("/proc/" + pid + "/stat"); !errors.Is(err, process.ErrUnknown) || len(stat) > 0 && !strings.Contains(string(stat), ") Z ") {
+		t.Errorf("got %v, and the command is %q", err, stat)
+	}
+	must(t, os.Remove(s.path("runs/file")))
+	_, err = s.run(t.Context(), 0, "true")
+	must(t, err)
 }

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/exec"
-	"syscall"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,59 +16,21 @@ const (
 	readBytes = 16 << 10
 )
 
-// understudy discards what comes down the pipe once descriptor 3 ends, as it does when this process
-// dies. With no reader, an orphan or a daemon would die of SIGPIPE at its next line.
-const understudyScript = `read -r _ <&3 || exec cat`
+var buffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 
 // capture reads a process's standard output and error from one pipe, and passes it on.
 type capture struct {
-	pipe       *os.File
-	understudy *exec.Cmd
-	// cue is the other end of the understudy's descriptor 3.
-	cue    *os.File
-	buffer []byte
+	pipe   *os.File
+	buffer *[readBytes]byte
 	to     io.Writer
 	// ended is closed once reading has stopped.
 	ended chan struct{}
 }
 
-func startCapturing(command *exec.Cmd, to io.Writer) (*capture, error) {
-	read, write, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer write.Close()
-	c := &capture{pipe: read, to: to, buffer: make([]byte, readBytes), ended: make(chan struct{})}
-	if err := c.startUnderstudy(); err != nil {
-		return nil, errors.Join(err, read.Close())
-	}
-	command.Stdout = write
-	if err := command.Start(); err != nil {
-		c.handOver()
-		return nil, err
-	}
+func startCapturing(pipe *os.File, to io.Writer) *capture {
+	c := &capture{pipe: pipe, to: to, buffer: buffers.Get().(*[readBytes]byte), ended: make(chan struct{})}
 	go c.follow()
-	return c, nil
-}
-
-func (c *capture) startUnderstudy() error {
-	wait, cue, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer wait.Close()
-	c.understudy, c.cue = exec.Command(shell, "-c", understudyScript), cue
-	c.understudy.Stdin, c.understudy.ExtraFiles = c.pipe, []*os.File{wait}
-	c.understudy.Dir, c.understudy.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
-	if err := c.understudy.Start(); err != nil {
-		return errors.Join(err, cue.Close())
-	}
-	return nil
-}
-
-func (c *capture) handOver() {
-	_, _ = c.pipe.Close(), c.cue.Close()
-	go func() { _ = c.understudy.Wait() }()
+	return c
 }
 
 // follow reads until the pipe ends or its deadline passes.
@@ -93,7 +54,7 @@ func (c *capture) read(fd uintptr) (read, closed bool) {
 	if ready <= 0 {
 		return false, false
 	}
-	n, err := unix.Read(int(fd), c.buffer)
+	n, err := unix.Read(int(fd), c.buffer[:])
 	if n <= 0 {
 		return false, err == nil
 	}
@@ -102,14 +63,13 @@ func (c *capture) read(fd uintptr) (read, closed bool) {
 }
 
 // finish passes on what the process printed before it exited, without waiting for any daemon that it
-// has left holding the pipe.
-func (c *capture) finish() {
-	defer c.handOver()
+// has left holding the pipe. It reports whether there is none.
+func (c *capture) finish() (closed bool) {
+	defer buffers.Put(c.buffer)
+	defer c.pipe.Close()
 	_ = c.pipe.SetReadDeadline(time.Unix(1, 0))
 	<-c.ended
-	if c.drain() {
-		_, _ = c.cue.WriteString("not needed\n")
-	}
+	return c.drain()
 }
 
 // drain reads what is in the pipe now, and reports whether its other end is closed.

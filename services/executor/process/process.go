@@ -1,11 +1,13 @@
 // Package process runs commands so that they can outlive their caller, and be found again.
 //
-// A command is the child of a keeper, a small shell that holds the lock of the command's run file.
-// The lock is taken before the keeper exists, and the command doesn't inherit it, so it is held for
-// just as long as the command may be alive: not by a daemon that it leaves, and whatever becomes of pids.
+// A command is the child of a keeper, a second process of this program, which holds the lock of the
+// command's run file. The lock is taken before the keeper hears of the command, which doesn't inherit
+// it. So it is held for just as long as the command may be alive: not by a daemon that it leaves,
+// and whatever becomes of pids.
 package process
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -13,77 +15,97 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
 
-const shell = "/bin/sh"
-
-// keeper has the run file as descriptor 3, and holds any input open as 4. It records no status after a signal to the group, since
-// a command may then exit 0 with its work half done. What the shell itself has to say is dropped.
-const keeper = `
-trap 'tutti_signaled=1' HUP INT QUIT TERM
-exec 2>/dev/null
-echo "group $$" >&3 || exit 125
-(
-	read -r tutti_stat </proc/self/stat && echo "stat $tutti_stat" >&3
-	exec "$@" 2>&1 3>&- 4>&-
-)
-set -- $?
-[ "$tutti_signaled" ] || echo "exit $1" >&3
-exit $1`
-
 // Exit is a command's status other than 0, as a shell gives it.
 type Exit int
 
+const signalBase = 128
+
 // Signaled reports whether the status is that of a command that a signal has ended.
-func (e Exit) Signaled() bool { return e > 128 && e <= 128+31 }
+func (e Exit) Signaled() bool { return e > signalBase && e <= signalBase+31 }
 
 func (e Exit) Error() string {
 	if e.Signaled() {
-		return fmt.Sprintf("exit status %d (signal: %v)", int(e), syscall.Signal(e-128))
+		return fmt.Sprintf("exit status %d (signal: %v)", int(e), syscall.Signal(e-signalBase))
 	}
 	return fmt.Sprintf("exit status %d", int(e))
 }
 
+// Job is a command to run.
+type Job struct {
+	// Command's Stdout, which must not fail, gets its standard error too. If it has a Stdin, it can
+	// read that, and meets no end of file after it, even if the caller dies.
+	Command *exec.Cmd
+	// RunFile is made, in a folder that exists, and stays. Note is a line that it keeps for whoever rejoins the command.
+	RunFile, Note string
+	// Grace is how long the command has to end by itself when it is stopped.
+	Grace time.Duration
+}
+
 // Run runs a command until it exits, whatever it leaves behind. Once the context is done, it ends
-// the command's process group. The run file stays.
-//
-// The command's Stdout, which must not fail, gets its standard error too. If it has a Stdin, it can
-// read that, and meets no end of file after it, even if the caller dies.
-func Run(ctx context.Context, command *exec.Cmd, path string, grace time.Duration) error {
-	if err := errors.Join(ctx.Err(), runnable(command)); err != nil {
+// the command's process group.
+func (k *Keeper) Run(ctx context.Context, job Job) error {
+	if err := errors.Join(ctx.Err(), runnable(job.Command)); err != nil {
 		return err
 	}
-	kept, output, err := start(command, path)
+	line, output, err := k.start(job)
 	if err != nil {
 		return err
 	}
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		err = kept.Wait()
-		if !kept.ProcessState.Exited() {
-			// The keeper was killed, and nobody would learn how its command ends.
-			_ = syscall.Kill(-kept.Process.Pid, syscall.SIGKILL)
-			_, _ = awaitEnd(path, record.kill)
-		} else if err != nil {
-			err = Exit(kept.ProcessState.ExitCode())
-		}
-	}()
-	select {
-	case <-exited:
-	case <-ctx.Done():
-		_ = syscall.Kill(-kept.Process.Pid, syscall.SIGTERM)
-		finishOff(kept.Process.Pid, time.Now().Add(grace))
-		<-exited
-		err = ctx.Err()
+	defer line.Close()
+	err = await(ctx, bufio.NewReaderSize(line, 256), job)
+	if output.finish() {
+		_, _ = line.WriteString(outputEnded)
 	}
-	output.finish()
 	return err
 }
 
-// runnable spares the keeper the errors that it would only hint at.
+// await follows what the keeper says of a command.
+func await(ctx context.Context, keeper *bufio.Reader, job Job) error {
+	group, err := hear(keeper, job)
+	if err != nil {
+		return err
+	}
+	ended := make(chan struct{})
+	spare := context.AfterFunc(ctx, func() {
+		defer close(ended)
+		noteStop(job.RunFile)
+		_ = syscall.Kill(-group, syscall.SIGTERM)
+		finishOff(group, time.Now().Add(job.Grace))
+	})
+	status, err := hear(keeper, job)
+	if !spare() {
+		<-ended
+		return ctx.Err()
+	}
+	if status != 0 {
+		return Exit(status)
+	}
+	return err
+}
+
+// hear returns the keeper's next number, or the error that it gives instead.
+func hear(keeper *bufio.Reader, job Job) (int, error) {
+	said, err := keeper.ReadString('\n')
+	if err != nil {
+		// Nobody would learn how the command ends.
+		_, _ = awaitEnd(job.RunFile, record.kill)
+		return 0, fmt.Errorf("its keeper was killed, and %w", ErrUnknown)
+	}
+	said = strings.TrimSuffix(said, "\n")
+	number, err := strconv.Atoi(said)
+	if err != nil {
+		return 0, errors.New(said)
+	}
+	return number, nil
+}
+
+// runnable finds the errors that starting a command would only hint at.
 func runnable(command *exec.Cmd) error {
 	if _, err := os.Stat(command.Dir); command.Dir != "" && err != nil {
 		return fmt.Errorf("its folder is missing: %w", err)
@@ -99,28 +121,41 @@ func runnable(command *exec.Cmd) error {
 	return err
 }
 
-func start(command *exec.Cmd, path string) (*exec.Cmd, *capture, error) {
-	file, err := createLocked(path)
+// start hands a job to the keeper, and returns the line on which that answers.
+func (k *Keeper) start(job Job) (line *os.File, output *capture, err error) {
+	order, err := orderFor(job.Command)
 	if err != nil {
+		return nil, nil, err
+	}
+	var c charge
+	defer c.close()
+	if c.run, err = createLocked(job.RunFile, job.Note); err != nil {
 		return nil, nil, fmt.Errorf("can't make its run file: %w", err)
 	}
-	defer file.Close()
-	kept := exec.Command(shell, append([]string{"-c", keeper, "sh"}, command.Args...)...)
-	kept.Dir, kept.Env, kept.ExtraFiles = command.Dir, command.Env, []*os.File{file}
-	// A session of its own is a process group, and has no terminal: a prompt fails instead of hanging.
-	kept.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if command.Stdin != nil {
-		read, write, err := os.Pipe()
-		if err != nil {
+	if c.printed, c.stdout, err = os.Pipe(); err != nil {
+		return nil, nil, err
+	}
+	if job.Command.Stdin != nil {
+		if c.stdin, c.fed, err = os.Pipe(); err != nil {
 			return nil, nil, err
 		}
-		defer read.Close()
-		kept.Stdin, kept.ExtraFiles = read, append(kept.ExtraFiles, write)
-		// The copy ends at the latest with the command, when the pipe has no reader left.
-		defer func() { go feed(write, command.Stdin) }()
 	}
-	output, err := startCapturing(kept, command.Stdout)
-	return kept, output, err
+	if line, c.line, err = socketPair(); err != nil {
+		return nil, nil, err
+	}
+	if err := k.entrust(&c); err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("can't start its keeper: %w", err), line.Close())
+	}
+	// With the keeper's end open here too, a long order would wait for ever if that died.
+	_ = c.line.Close()
+	_, _ = line.Write(order.encode()) // A keeper that has died is noticed by its silence.
+	if c.fed != nil {
+		// The copy ends at the latest with the command, when the pipe has no reader left.
+		go feed(c.fed, job.Command.Stdin)
+	}
+	output = startCapturing(c.printed, job.Command.Stdout)
+	c.printed, c.fed = nil, nil
+	return line, output, nil
 }
 
 func feed(pipe *os.File, input io.Reader) {

@@ -19,13 +19,16 @@ import (
 
 // stage is a folder with named pipes, through which a test and a script wait for each other.
 type stage struct {
-	t   *testing.T
-	dir string
+	t      *testing.T
+	dir    string
+	keeper *process.Keeper
 }
 
 func newStage(t *testing.T) stage {
 	t.Helper()
-	s := stage{t, t.TempDir()}
+	s := stage{t, t.TempDir(), &process.Keeper{}}
+	t.Cleanup(s.keeper.Close)
+	must(t, os.Mkdir(s.path("runs"), 0o700))
 	for _, name := range []string{"go", "alive"} {
 		must(t, syscall.Mkfifo(s.path(name), 0o600))
 	}
@@ -39,7 +42,7 @@ func (s stage) run(ctx context.Context, grace time.Duration, script string) (str
 	command.Dir = s.dir
 	var output strings.Builder
 	command.Stdout = &output
-	err := process.Run(ctx, command, s.path("runs/file"), grace)
+	err := s.keeper.Run(ctx, process.Job{Command: command, RunFile: s.path("runs/file"), Grace: grace})
 	return output.String(), err
 }
 
@@ -74,6 +77,45 @@ func TestAllOutputIsPassedOn(t *testing.T) {
 	output, err := newStage(t).run(t.Context(), time.Hour, "yes | head -c 5000000; echo the end >&2")
 	if err != nil || len(output) != 5000008 || !strings.HasSuffix(output, "y\nthe end\n") {
 		t.Errorf("got %d bytes, %v", len(output), err)
+	}
+}
+
+func TestCommandsShareOneKeeperAndGetNoneOfItsFiles(t *testing.T) {
+	s, parents := newStage(t), map[string]bool{}
+	for range 3 {
+		parent, err := s.run(t.Context(), 0, `for n in 3 4 5 6 7 8 9; do [ ! -e /dev/fd/$n ] || exit $n; done; echo $PPID`)
+		must(t, err)
+		must(t, os.Remove(s.path("runs/file")))
+		parents[parent] = true
+	}
+	if len(parents) != 1 || parents[fmt.Sprintln(os.Getpid())] {
+		t.Errorf("their parents are %v", parents)
+	}
+}
+
+func TestASignalToTheKeeperSparesItButMakesAnOrphansEndUnknown(t *testing.T) {
+	s := newStage(t)
+	for eventually := time.Now().Add(time.Minute); ; {
+		// The keeper may see the command's end before its own signal.
+		_, err := s.run(t.Context(), 0, "kill -TERM $PPID; sleep 0.01")
+		must(t, err)
+		if err = s.rejoin(t.Context()); errors.Is(err, process.ErrUnknown) {
+			return
+		} else if time.Now().After(eventually) {
+			t.Fatalf("its run file says %v", err)
+		}
+		must(t, os.Remove(s.path("runs/file")))
+	}
+}
+
+func TestAScriptNeedsNoFirstLineAndItsWordsNeedNotBeText(t *testing.T) {
+	s := newStage(t)
+	must(t, os.WriteFile(s.path("script"), []byte(`printf '%s|' "$#" "$@" "$ODD"`), 0o700))
+	command, output := exec.Command(s.path("script"), "", "a\n\xff"), &strings.Builder{}
+	command.Stdout, command.Env = output, []string{"ODD=first", "ODD=\xfe=" + strings.Repeat("x", 100<<10)}
+	must(t, s.keeper.Run(t.Context(), process.Job{Command: command, RunFile: s.path("runs/file"), Note: "a b"}))
+	if want := "2||a\n\xff|" + command.Env[1][len("ODD="):] + "|"; output.String() != want || process.Note(s.path("runs/file")) != "a b" {
+		t.Errorf("got %.40q", output)
 	}
 }
 
@@ -153,7 +195,6 @@ func TestACommandThatNeverBeganIsNotWaitedFor(t *testing.T) {
 	if err := s.rejoin(t.Context()); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("with no run file: %v", err)
 	}
-	must(t, os.Mkdir(s.path("runs"), 0o700))
 	for _, text := range []string{"", "exit 0", "exit \n"} {
 		must(t, os.WriteFile(s.path("runs/file"), []byte(text), 0o600))
 		if err := s.rejoin(t.Context()); !errors.Is(err, process.ErrUnknown) {
