@@ -16,13 +16,10 @@ type editedSystem struct {
 	mesh *servedMesh
 }
 
-const (
-	oneDatabase = "db: {type: database}"
-	oneShop     = "shop: {type: shop, connect: {sql: data/db.sql}}"
-)
+const oneShop = "shop: {type: shop, connect: {sql: data/db.sql}}"
 
-// inBothModes runs a scenario from the point where these components have been deployed.
-func inBothModes(t *testing.T, data, web string, scenario func(*testing.T, *editedSystem)) {
+// inBothModes runs a scenario from the point where a database and these components of web have been deployed.
+func inBothModes(t *testing.T, web string, scenario func(*editedSystem)) {
 	t.Helper()
 	t.Parallel()
 	for _, mode := range []string{"one process", "served"} {
@@ -32,7 +29,7 @@ func inBothModes(t *testing.T, data, web string, scenario func(*testing.T, *edit
 			if err := os.CopyFS(s.dir, os.DirFS("testdata/edits")); err != nil {
 				t.Fatal(err)
 			}
-			s.declare("data", data)
+			s.declare("data", "db: {type: database}")
 			s.declare("web", web)
 			if mode == "served" {
 				s.mesh = newServedMesh(t, s.dir, plainTCP)
@@ -43,7 +40,7 @@ func inBothModes(t *testing.T, data, web string, scenario func(*testing.T, *edit
 			}
 			s.apply("web", 0, "components: [{forall: running}]")
 			s.actions()
-			scenario(t, s)
+			scenario(s)
 		})
 	}
 }
@@ -154,16 +151,16 @@ func (a editedAnswer) collides(t *testing.T, goals ...string) {
 }
 
 func TestANewParamReachesEverythingAffected(t *testing.T) {
-	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
 		s.settled("data", "web")
 		s.declare("data", "db: {type: database, params: {port: 6000}}")
-		s.apply("data", 0, "").has(t, "param data/db port", "values web/shop sql")
+		s.apply("data", 0, "").has(s.t, "param data/db port", "values web/shop sql")
 		s.ran([]string{"db reload", "shop reconnect db:6000"})
 		s.settled("data", "web")
 
 		// With no behavior for it, a param is only recorded.
 		s.declare("data", "db: {type: database, params: {port: 6000, motto: bye}}")
-		s.apply("data", 0, "").has(t, "param data/db motto")
+		s.apply("data", 0, "").has(s.t, "param data/db motto")
 		s.ran()
 		s.settled("data")
 	})
@@ -172,7 +169,7 @@ func TestANewParamReachesEverythingAffected(t *testing.T) {
 func TestValuesThatNoPlanForesawAreTakenInByTheNext(t *testing.T) {
 	const pool = "a: {type: shop, connect: {sql: data/db.sql}}, b: {type: shop, connect: {sql: data/db.sql}}," +
 		"lb: {type: balancer, connect: {http: {to: [a.http, b.http], at_least: 1}}}"
-	inBothModes(t, oneDatabase, pool, func(t *testing.T, s *editedSystem) {
+	inBothModes(t, pool, func(s *editedSystem) {
 		const restart = "behaviors: [{component: a, behavior: stop}]"
 		s.apply("web", 0, restart)
 		s.ran([]string{"a stop db:5432", "a start db:5432"})
@@ -181,31 +178,37 @@ func TestValuesThatNoPlanForesawAreTakenInByTheNext(t *testing.T) {
 		s.put("suffix", "-moved")
 		s.apply("web", 0, restart)
 		s.actions()
-		s.apply("web", 0, "").has(t, "values web/lb http")
+		s.apply("web", 0, "").has(s.t, "values web/lb http")
 		s.ran([]string{"lb reload a-moved b"})
+		s.settled("web")
+
+		// After a new param they are foreseen.
+		s.declare("web", strings.Replace(pool, "b: {", "b: {params: {suffix: '2'}, ", 1))
+		s.apply("web", 0, "")
+		s.ran([]string{"b stop db:5432", "b start db:5432", "lb reload a-moved b2-moved"})
 		s.settled("web")
 	})
 }
 
 func TestAUserLetsGoBeforeItMovesAndItsOldProviderIsRemoved(t *testing.T) {
-	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
 		s.declare("data", "new: {type: database, params: {port: 7000}}")
-		s.apply("data", 3, "", "--allow", "db:remove").collides(t, "data/db:removed")
+		s.apply("data", 3, "", "--allow", "db:remove").collides(s.t, "data/db:removed")
 
 		s.declare("web", "shop: {type: shop, connect: {sql: data/new.sql}}")
 		held := s.apply("web", 3, "ports: [{component: shop, port: http, status: uninterrupted}]", s.allowing("data/db:remove")...)
-		held.collides(t, "web/shop:connect.sql", "web/shop:port.http=uninterrupted")
+		held.collides(s.t, "web/shop:connect.sql", "web/shop:port.http=uninterrupted")
 		if len(held.Repairs[0].Drop) != 1 {
-			t.Errorf("the first repair drops %q", held.Repairs[0].Drop)
+			s.t.Errorf("the first repair drops %q", held.Repairs[0].Drop)
 		}
 		if s.mesh != nil {
-			s.apply("web", 0, "").has(t, "connect web/shop sql")
+			s.apply("web", 0, "").has(s.t, "connect web/shop sql")
 		}
-		s.apply("data", 3, "").collides(t, "data/db:removed")
-		s.apply("data", 0, "", "--allow", "db:remove").has(t, "remove data/db")
+		s.apply("data", 3, "").collides(s.t, "data/db:removed")
+		s.apply("data", 0, "", "--allow", "db:remove").has(s.t, "remove data/db")
 		s.ran([]string{"shop stop db:5432", "db wipe"}, []string{"shop stop db:5432", "shop start new:7000"}, []string{"new install", "new start", "shop start new:7000"})
 		if place, kept := s.places("data")["data/db"]; kept {
-			t.Errorf("data/db is still there, in %s", place)
+			s.t.Errorf("data/db is still there, in %s", place)
 		}
 		s.settled("data", "web")
 	})
@@ -221,16 +224,16 @@ func (s *editedSystem) allowing(permission string) []string {
 
 func TestAQuorumChangesItsMembersInPlace(t *testing.T) {
 	const shop = ": {type: shop, connect: {sql: data/db.sql}}"
-	inBothModes(t, oneDatabase, "a"+shop+", b"+shop+", lb: {type: balancer, connect: {http: {to: [a.http, b.http], at_least: 1}}}", func(t *testing.T, s *editedSystem) {
+	inBothModes(t, "a"+shop+", b"+shop+", lb: {type: balancer, connect: {http: {to: [a.http, b.http], at_least: 1}}}", func(s *editedSystem) {
 		s.declare("web", "b"+shop, "c"+shop, "lb: {type: balancer, connect: {http: {to: [b.http, c.http], at_least: 1}}}")
-		s.apply("web", 0, "components: [{forall: running}]").has(t, "add web/c", "remove web/a", "connect web/lb http")
+		s.apply("web", 0, "components: [{forall: running}]").has(s.t, "add web/c", "remove web/a", "connect web/lb http")
 		s.ran([]string{"c start db:5432", "lb reload b c", "a stop db:5432"})
 		s.settled("web")
 	})
 }
 
 func TestRenamingDestroysNothing(t *testing.T) {
-	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
 		s.apply("data", 0, "components: [{component: db, status: running}]")
 		s.declare("data", "main: {type: database, renamed_from: db}")
 		s.declare("web", "store: {type: shop, renamed_from: shop, connect: {sql: data/main.sql}}")
@@ -238,7 +241,7 @@ func TestRenamingDestroysNothing(t *testing.T) {
 		s.settled("data", "web")
 		s.declare("data", "main: {type: database}")
 		if goals := s.run("data", 0, "goals", "list").stdout; !strings.Contains(goals, "data/main:status=running") {
-			t.Errorf("the standing goals are\n%s", goals)
+			s.t.Errorf("the standing goals are\n%s", goals)
 		}
 		s.apply("data", 0, "behaviors: [{component: main, behavior: stop}]")
 		s.ran([]string{"store stop db:5432", "main stop", "main start", "store start main:5432"})
@@ -246,10 +249,10 @@ func TestRenamingDestroysNothing(t *testing.T) {
 }
 
 func TestATypeThatNoLongerFitsIsRefusedByName(t *testing.T) {
-	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
 		types, err := os.ReadFile(filepath.Join(s.dir, "types.yaml"))
 		if err != nil {
-			t.Fatal(err)
+			s.t.Fatal(err)
 		}
 		s.put("types.yaml", strings.ReplaceAll(string(types), "serving", "open"))
 		var refusal result
@@ -258,36 +261,36 @@ func TestATypeThatNoLongerFitsIsRefusedByName(t *testing.T) {
 		} else {
 			web := s.mesh.site("web").process("planner")
 			web.terminate()
-			refusal = run(t, command(t, s.dir, web.args()...), 2)
+			refusal = run(s.t, command(s.t, s.dir, web.args()...), 2)
 		}
 		if !strings.Contains(refusal.stderr, `web/shop is in "serving"`) {
-			t.Errorf("it says %s", refusal.stderr)
+			s.t.Errorf("it says %s", refusal.stderr)
 		}
 	})
 }
 
 func TestAPlanMendsWhatAPersonHasFoundBroken(t *testing.T) {
-	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
 		s.run("data", 0, "resolve", "data/db", "--at", "stopped")
-		s.apply("data", 0, "").has(t, "mend data/db")
+		s.apply("data", 0, "").has(s.t, "mend data/db")
 		s.ran([]string{"db start", "shop reconnect db:5432"})
 		s.settled("data", "web")
 	})
 }
 
 func TestAnAbandonedEditStaysPending(t *testing.T) {
-	inBothModes(t, oneDatabase, oneShop, func(t *testing.T, s *editedSystem) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
 		s.declare("data", "db: {type: database, params: {port: 6000}}")
 		s.put("fail-db-reload", "")
 		s.apply("data", 1, "")
 		s.run("data", 0, "resolve", "data/db", "--at", "running")
-		eventually(t, "the change has ended everywhere", func(context.Context) bool {
+		eventually(s.t, "the change has ended everywhere", func(context.Context) bool {
 			return !strings.Contains(s.run("web", 0, "status").stdout, "nfinished")
 		})
 		if err := os.Remove(filepath.Join(s.dir, "fail-db-reload")); err != nil {
-			t.Fatal(err)
+			s.t.Fatal(err)
 		}
-		s.apply("data", 0, "").has(t, "param data/db port")
+		s.apply("data", 0, "").has(s.t, "param data/db port")
 		s.ran([]string{"db reload", "shop reconnect db:6000"})
 	})
 }

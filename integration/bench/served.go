@@ -87,7 +87,7 @@ func leaf(b *bench) error {
 	return nil
 }
 
-var received = regexp.MustCompile(`(?m)^tutti_peer_envelopes_received_total\{.*\} [1-9]`)
+var received = regexp.MustCompile(`(?m)^tutti_messages_received_total\{.*\} [1-9]`)
 
 // hearers counts the sites, but for some, whose metrics show that they have had a message about a change.
 func (m *mesh) hearers(but ...string) (count int, err error) {

@@ -22,6 +22,8 @@ types:
     initial: absent
     running: serving
     destructive: []
+    params:
+      suffix: {default: "", on_change: stop}
     provides: {http: [serving]}
     uses:
       sql: {places: [serving], on_change: reconnect}

@@ -17,6 +17,8 @@ type agent struct {
 	tariff        local.Tariff
 	uninterrupted []*model.Port
 	goals         []*tuttiv1.Premise
+	// reconfigured is the first premise, if any, that gives it other params, providers or values.
+	reconfigured *tuttiv1.Premise
 	// ports is by the port's index.
 	ports []*port
 
@@ -178,6 +180,9 @@ func (a *agent) add(premise *tuttiv1.Premise, constraints []local.Constraint) (f
 	if fresh || premise.GetHeard() == nil {
 		premise.Component = a.Name
 		a.inputs = append(a.inputs, local.Input{Premise: premise, Constraints: constraints})
+		if a.reconfigured == nil && reconfigures(premise) {
+			a.reconfigured = premise
+		}
 	}
 	return fresh
 }

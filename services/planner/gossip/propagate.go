@@ -173,7 +173,7 @@ func (r *round) settle(ctx context.Context, a *agent) {
 			r.openAll(a, p)
 		}
 		if p.opened > 0 && !p.quorum() {
-			r.share(a, p, options.Findings(ctx, p.Port))
+			r.share(a, p, append(r.renewal(ctx, a, p, options), options.Findings(ctx, p.Port)...))
 		}
 	}
 }
@@ -216,10 +216,7 @@ func (r *round) openAll(a *agent, p *port) {
 func (r *round) share(a *agent, p *port, found []local.Finding) {
 	findings := slices.Clone(p.declared)
 	for _, f := range found {
-		// Values that only an assumption renews are announced afterwards, since no mediator plans for them.
-		if f.Claim.GetKind() != local.Renews || r.stage.GetPropagate() != nil {
-			findings = append(findings, finding{Finding: f})
-		}
+		findings = append(findings, finding{Finding: f})
 	}
 	facts := make([]*fact, len(findings))
 	for i, f := range findings {

@@ -66,6 +66,9 @@ func (r *round) hearRefuse(ctx context.Context, a *agent, s *tuttiv1.Statement) 
 	if f.goal == nil {
 		because = a.withMotives(a.causes(ctx, a.inputs[:f.inputs], f.Denial), f.port)
 	}
+	if f.Claim.GetKind() == local.Renews && a.reconfigured != nil && !slices.Contains(because, a.reconfigured) {
+		because = append(because, a.reconfigured)
+	}
 	r.proof().Facts = append(r.proof().Facts, &tuttiv1.Fact{
 		Component: a.Name, Number: s.GetFact(), Port: f.port.Name, Claim: f.Claim, Because: because, Dependency: f.port.dependency,
 	})

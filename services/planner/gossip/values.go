@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"context"
 	"maps"
 	"slices"
 
@@ -37,6 +38,23 @@ func (a *agent) hearValues(published *tuttiv1.Publication) {
 // outdated reports whether a link's provider has values that its user hasn't taken in.
 func (a *agent) outdated(l *link) bool {
 	return !maps.Equal(l.values.GetValues(), model.PublicationOf(a.Def.GetCondition().GetReceived(), l.Provider).GetValues())
+}
+
+// renewal finds whether a port's users have to take in new values. Those that only an assumption
+// renews are announced afterwards, since no mediator plans for them.
+func (r *round) renewal(ctx context.Context, a *agent, p *port, options *local.Options) []local.Finding {
+	if p.Use == nil && r.stage.GetPropagate() != nil {
+		if f, found := options.Renewal(ctx, p.Port, a.reconfigured != nil); found {
+			return []local.Finding{f}
+		}
+	}
+	return nil
+}
+
+// reconfigures reports whether a premise gives its component other params, providers or values.
+func reconfigures(premise *tuttiv1.Premise) bool {
+	edit, statements := premise.GetGoal().GetEdit(), premise.GetHeard().GetStatements()
+	return edit.GetBehavior() != "" || edit.GetReleases() || len(statements) == 1 && local.AboutEdits(statements[0].GetClaim())
 }
 
 // hearEdit takes a claim that binds a user whatever its other providers say.

@@ -104,11 +104,6 @@ func Bare(def *tuttiv1.Type) *tuttiv1.Type {
 	for _, p := range def.GetUses() {
 		bare.Uses = append(bare.Uses, &tuttiv1.UsePort{Name: p.GetName(), Places: p.GetPlaces(), Version: p.GetVersion(), OnChange: p.GetOnChange()})
 	}
-	for _, p := range def.GetParams() {
-		if p.GetOnChange() != "" {
-			bare.Params = append(bare.Params, &tuttiv1.Param{OnChange: p.GetOnChange()})
-		}
-	}
 	for _, b := range def.GetBehaviors() {
 		behavior := &tuttiv1.Behavior{Name: b.GetName()}
 		for _, t := range b.GetTransitions() {

@@ -95,9 +95,6 @@ func (s *survey) asProvider(ctx context.Context) []Finding {
 			findings = append(findings, Finding{&tuttiv1.Claim{Kind: Shows, Versions: []string{v}}, never})
 		}
 	}
-	if quiet := g.moves(Avoid, func(m *Move) bool { return g.renews(s.start, m, p) }); !quiet.trivial() && !s.Allows(ctx, quiet) {
-		findings = append(findings, Finding{&tuttiv1.Claim{Kind: Renews}, quiet})
-	}
 	return findings
 }
 

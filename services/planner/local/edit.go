@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"slices"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -46,13 +47,17 @@ func (g *Graph) refresh(p *model.Port) Constraint {
 	return g.moves(Take, func(m *Move) bool { return m.Run.Behavior.GetName() == p.Use.GetOnChange() || m.Hold(p).MustLapse })
 }
 
-// renews reports whether a move publishes values that are likely to be new. One that only brings
-// a port back is left out: else no quorum could roll without its user taking them in.
-func (g *Graph) renews(start model.State, m *Move, p *model.Port) bool {
-	behavior := m.Run.Behavior.GetName()
-	return len(m.Hold(p).Publishes) > 0 && (!m.Hold(p).MustLapse || !p.ActiveIn(start.Place) ||
-		slices.ContainsFunc(g.Type.Def.GetParams(), func(p *tuttiv1.Param) bool { return p.GetOnChange() == behavior }) ||
-		slices.ContainsFunc(g.Type.Def.GetUses(), func(p *tuttiv1.UsePort) bool { return p.GetOnChange() == behavior }))
+// Renewal finds whether every word that is left publishes values on a port that are likely to be
+// new. Unless the component is being reconfigured, a move that only brings the port back doesn't
+// count: else no quorum could roll without its user taking values in.
+func (o *Options) Renewal(ctx context.Context, p *model.Port, reconfigured bool) (Finding, bool) {
+	g := o.graph
+	fresh := reconfigured || !p.ActiveIn(g.States[o.start].Place)
+	quiet := g.moves(Avoid, func(m *Move) bool { return len(m.Hold(p).Publishes) > 0 && (fresh || !m.Hold(p).MustLapse) })
+	if quiet.trivial() || o.Allows(ctx, quiet) {
+		return Finding{}, false
+	}
+	return Finding{&tuttiv1.Claim{Kind: Renews}, quiet}, true
 }
 
 // Publishes reports whether a word publishes values on a port.
