@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 )
 
 const (
@@ -35,7 +36,7 @@ func (s *Server) carry(n *neighbour, l *lane) {
 	pauses.Reset()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.life.Err() == nil && l.outbox.Len() > 0 {
+	for s.awaitLoad(l) {
 		attempted := s.config.Now()
 		err := s.deliver(n, l)
 		if err == nil {
@@ -52,13 +53,23 @@ func (s *Server) carry(n *neighbour, l *lane) {
 	l.hasCourier = false
 }
 
+// awaitLoad reports whether a lane has something to deliver, now or shortly. It lets go of the lock meanwhile.
+func (s *Server) awaitLoad(l *lane) bool {
+	for lingering := true; lingering && l.outbox.Len() == 0; {
+		s.mu.Unlock()
+		lingering = l.bell.Wait(s.life)
+		s.mu.Lock()
+	}
+	return s.life.Err() == nil && l.outbox.Len() > 0
+}
+
 // deliver tries one batch. It lets go of the lock meanwhile.
 func (s *Server) deliver(n *neighbour, l *lane) error {
 	request, bytes := l.nextBatch(s.config.Site)
 	ctx, cancel := context.WithTimeout(s.life, deliveryTimeout+time.Duration(bytes)*timePerByte)
 	defer cancel()
 	s.mu.Unlock()
-	response, err := n.client.Deliver(ctx, request)
+	response, err := n.client.Deliver(ctx, request, rpc.Prompt, rpc.Given)
 	s.mu.Lock()
 	if err != nil {
 		return err

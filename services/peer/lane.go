@@ -27,6 +27,7 @@ type lane struct {
 	outbox     *link.Outbox[waiting]
 	bytes      int
 	hasCourier bool
+	bell lock.Bell
 
 	// receiving guards the inbox, and keeps a repeated batch behind the original.
 	receiving lock.Mutex
@@ -41,7 +42,7 @@ type waiting struct {
 }
 
 func newLane(kind tuttiv1.Lane, epoch uint64) *lane {
-	return &lane{kind: kind, outbox: link.NewOutbox[waiting](epoch)}
+	return &lane{kind: kind, outbox: link.NewOutbox[waiting](epoch), bell: lock.NewBell()}
 }
 
 func (l *lane) full() bool { return l.outbox.Len() >= laneEnvelopes || l.bytes >= laneBytes }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/peer/link"
 )
 
@@ -68,10 +69,10 @@ func (s *Server) handOver(kind tuttiv1.Lane, envelopes []*tuttiv1.Envelope) (err
 	service := "planner"
 	switch kind {
 	case tuttiv1.Lane_LANE_PLANNER:
-		_, err = s.config.Planner.ReceiveGossip(ctx, &tuttiv1.ReceiveGossipRequest{Envelopes: envelopes}, grpc.WaitForReady(false))
+		_, err = s.config.Planner.ReceiveGossip(ctx, &tuttiv1.ReceiveGossipRequest{Envelopes: envelopes}, grpc.WaitForReady(false), rpc.Prompt, rpc.Given)
 	case tuttiv1.Lane_LANE_EXECUTOR:
 		service = "executor"
-		_, err = s.config.Executor.ReceiveProgress(ctx, &tuttiv1.ReceiveProgressRequest{Envelopes: envelopes}, grpc.WaitForReady(false))
+		_, err = s.config.Executor.ReceiveProgress(ctx, &tuttiv1.ReceiveProgressRequest{Envelopes: envelopes}, grpc.WaitForReady(false), rpc.Prompt, rpc.Given)
 	default:
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -64,7 +64,7 @@ func (s *Server) queueOne(envelope *tuttiv1.Envelope) {
 	}
 	l := n.lanes[laneTo(hop, envelope)]
 	l.push(waiting{envelope, proto.Size(envelope), s.config.Now()})
-	if !l.hasCourier {
+	if l.bell.Ring(); !l.hasCourier {
 		l.hasCourier = true
 		s.workers.Go(func() { s.carry(n, l) })
 	}

@@ -56,7 +56,7 @@ type Server struct {
 }
 
 // New returns a peer service, which starts to greet. Apart from that, it runs a goroutine only for
-// a lane that has messages waiting.
+// a lane that is in use.
 func New(config Config) *Server {
 	life, end := context.WithCancel(context.Background())
 	s := &Server{

@@ -14,6 +14,8 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/lock"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/internal/telemetry"
 	"github.com/tutti-mesh/tutti/services/planner/gossip"
 )
@@ -38,6 +40,7 @@ type negotiation struct {
 	mu      sync.Mutex
 	tasks   []task
 	working bool
+	bell lock.Bell
 }
 
 // key names a negotiation. A change has one for each time that it is planned.
@@ -56,7 +59,7 @@ type task struct {
 func (s *Server) newNegotiation(k key) *negotiation {
 	session := gossip.NewSession(s.config.Site, host{s, k.change}, s.config.Cache, s.config.Tracer)
 	session.Life = rand.Uint64()
-	return &negotiation{key: k, server: s, session: session}
+	return &negotiation{key: k, server: s, session: session, bell: lock.NewBell()}
 }
 
 // receive takes an envelope. Its budget is a length of time, so sites' clocks needn't agree.
@@ -116,22 +119,21 @@ func (n *negotiation) submit(t task) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.tasks = append(n.tasks, t)
-	if !n.working {
+	if n.bell.Ring(); !n.working {
 		n.working = true
 		n.server.spawn(n.work)
 	}
 }
 
-// work runs tasks until there are none, and sends the messages of all that were waiting together.
+// work runs tasks until no more come, and sends the messages of all that were waiting together.
 func (n *negotiation) work() {
-	for {
+	for working := true; working; {
+		rung := n.bell.Wait(n.server.life)
 		n.mu.Lock()
 		tasks := n.tasks
-		n.tasks, n.working = nil, len(tasks) > 0
+		working = rung || len(tasks) > 0
+		n.tasks, n.working = nil, working
 		n.mu.Unlock()
-		if len(tasks) == 0 {
-			return
-		}
 		var envelopes []*tuttiv1.Envelope
 		for _, t := range tasks {
 			envelopes = append(envelopes, n.run(t)...)
@@ -179,7 +181,7 @@ func (n *negotiation) send(envelopes []*tuttiv1.Envelope) {
 	}
 	ctx, cancel := context.WithTimeout(n.server.life, sendTimeout)
 	defer cancel()
-	_, err := n.server.config.Peer.Send(ctx, &tuttiv1.SendRequest{Envelopes: envelopes})
+	_, err := n.server.config.Peer.Send(ctx, &tuttiv1.SendRequest{Envelopes: envelopes}, rpc.Prompt)
 	if err != nil && status.Code(err) != codes.NotFound {
 		err = model.Blocked(model.SiteDown(n.server.config.Site, "its peer service: "+status.Convert(err).Message()))
 	}

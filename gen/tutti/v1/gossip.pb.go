@@ -702,9 +702,11 @@ type Offer struct {
 	// The knot whose order the ranks follow, by its first component.
 	Knot string `protobuf:"bytes,3,opt,name=knot,proto3" json:"knot,omitempty"`
 	// The ends of the last actions that publish values on the port.
-	Publishes     []*EventRef `protobuf:"bytes,4,rep,name=publishes,proto3" json:"publishes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Publishes []*EventRef `protobuf:"bytes,4,rep,name=publishes,proto3" json:"publishes,omitempty"`
+	// Whether those all come before its last interval begins.
+	PublishedWhenUp bool `protobuf:"varint,5,opt,name=published_when_up,json=publishedWhenUp,proto3" json:"published_when_up,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Offer) Reset() {
@@ -763,6 +765,13 @@ func (x *Offer) GetPublishes() []*EventRef {
 		return x.Publishes
 	}
 	return nil
+}
+
+func (x *Offer) GetPublishedWhenUp() bool {
+	if x != nil {
+		return x.PublishedWhenUp
+	}
+	return false
 }
 
 // Wait is an edge of the plan's order.
@@ -2607,12 +2616,13 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\bInterval\x12 \n" +
 	"\x02up\x18\x01 \x01(\v2\x10.tutti.v1.MomentR\x02up\x12$\n" +
 	"\x04down\x18\x02 \x01(\v2\x10.tutti.v1.MomentR\x04down\x12\x1a\n" +
-	"\bversions\x18\x03 \x03(\tR\bversions\"\xa3\x01\n" +
+	"\bversions\x18\x03 \x03(\tR\bversions\"\xcf\x01\n" +
 	"\x05Offer\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x120\n" +
 	"\tintervals\x18\x02 \x03(\v2\x12.tutti.v1.IntervalR\tintervals\x12\x12\n" +
 	"\x04knot\x18\x03 \x01(\tR\x04knot\x120\n" +
-	"\tpublishes\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\tpublishes\">\n" +
+	"\tpublishes\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\tpublishes\x12*\n" +
+	"\x11published_when_up\x18\x05 \x01(\bR\x0fpublishedWhenUp\">\n" +
 	"\x04Wait\x12\"\n" +
 	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\"E\n" +

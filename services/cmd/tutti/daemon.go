@@ -54,6 +54,7 @@ type daemon struct {
 
 // serve runs a site's services until ctx ends.
 func serve(ctx context.Context, settings serveSettings) (err error) {
+	ballast = nil
 	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache(), run: commandsIn(settings.stateDir)}}
 	d.slots = executor.NewSlots(settings.parallel)
 	d.fenced = make(chan error, 1)

@@ -1,7 +1,9 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"log/slog"
 	"strings"
 	"sync"
@@ -14,8 +16,9 @@ import (
 )
 
 // Network connects the sites of one process in memory. A call goes through the generated client,
-// the interceptors and the generated handler, as it does over a socket, and its messages are copied.
-// Only HTTP/2 is left out, which costs ten times what a message of gossip takes to handle.
+// the common interceptors and the generated handler, and its messages are copied, as over a socket.
+// It leaves out HTTP/2, which costs ten times what a message of gossip takes to handle, and what a
+// Door does to callers from outside the process.
 type Network struct {
 	nodes map[string]*node
 
@@ -40,13 +43,13 @@ type service struct {
 }
 
 // NewNetwork makes a server for each site. Register their services, then call Serve.
-func NewNetwork(sites []string, logger *slog.Logger) (*Network, error) {
+func NewNetwork(sites []string, logger *slog.Logger) *Network {
 	n := &Network{nodes: make(map[string]*node, len(sites)), serving: make(chan struct{})}
 	n.life, n.end = context.WithCancel(context.Background())
 	for _, site := range sites {
-		n.nodes[site] = &node{Network: n, interceptors: newInterceptors(logger.With("site", site), nil)}
+		n.nodes[site] = &node{Network: n, interceptors: newInterceptors(logger.With("site", site))}
 	}
-	return n, nil
+	return n
 }
 
 // Has reports whether a site is on the network.
@@ -69,32 +72,64 @@ func (n *Network) Close() {
 	n.handlers.Wait()
 }
 
+// enter counts a handler in, unless the network is closed.
+func (n *Network) enter() bool {
+	n.ending.RLock()
+	defer n.ending.RUnlock()
+	open := n.life.Err() == nil
+	if open {
+		n.handlers.Add(1)
+	}
+	return open
+}
+
 // RegisterService implements grpc.ServiceRegistrar.
 func (n *node) RegisterService(desc *grpc.ServiceDesc, implementation any) {
 	n.services = append(n.services, service{desc, implementation})
 }
 
+// These options spare a call in memory what gossip can't afford three times for each message. Over
+// a socket they do nothing.
+var (
+	// Prompt is for a handler that returns as soon as its context ends. It runs in the caller's goroutine.
+	Prompt grpc.CallOption = prompt{}
+	// Given is for a request whose contents the caller is done with. It isn't copied.
+	Given grpc.CallOption = given{}
+)
+
+type (
+	prompt struct{ grpc.EmptyCallOption }
+	given  struct{ grpc.EmptyCallOption }
+)
+
 // Invoke implements grpc.ClientConnInterface.
-func (n *node) Invoke(ctx context.Context, method string, request, reply any, _ ...grpc.CallOption) error {
-	request = proto.Clone(request.(proto.Message))
+func (n *node) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	if !slices.Contains(options, Given) {
+		request = proto.Clone(request.(proto.Message))
+	}
 	var response any
-	c := n.begin(ctx, method, func(ctx context.Context, s service, name string) (err error) {
-		for _, m := range s.Methods {
-			if m.MethodName == name {
+	handle := func(ctx context.Context, s service, name string) (err error) {
+		for i := range s.Methods {
+			if m := &s.Methods[i]; m.MethodName == name {
 				response, err = m.Handler(s.implementation, ctx, func(into any) error { return move(request, into) }, n.unary)
 				return err
 			}
 		}
 		return unimplemented(method)
-	})
-	if err := c.wait(); err != nil {
-		return err
 	}
-	proto.Merge(reply.(proto.Message), response.(proto.Message))
-	return nil
+	var err error
+	if slices.Contains(options, Prompt) {
+		err = n.dispatch(ctx, method, handle)
+	} else {
+		err = n.begin(ctx, method, handle).wait()
+	}
+	if err == nil {
+		proto.Merge(reply.(proto.Message), response.(proto.Message))
+	}
+	return err
 }
 
-// move hands a copy that nobody else has over to an empty message, without copying it again.
+// move hands the contents of a message over to an empty one, without copying them.
 func move(from, into any) error {
 	from.(proto.Message).ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		into.(proto.Message).ProtoReflect().Set(field, value)
@@ -115,47 +150,47 @@ type call struct {
 // begin runs a handler in a goroutine of its own, so that its caller can give up on one that hangs.
 func (n *node) begin(ctx context.Context, method string, handle func(context.Context, service, string) error) *call {
 	c := &call{ctx: ctx, done: make(chan struct{})}
-	n.ending.RLock()
-	defer n.ending.RUnlock()
-	if n.life.Err() != nil {
-		c.err = status.Error(codes.Canceled, "the connection is closed")
-		close(c.done)
-		return c
-	}
-	n.handlers.Go(func() {
+	go func() {
 		defer close(c.done)
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(n.life, cancel)()
-		select {
-		case <-n.serving:
-		case <-ctx.Done():
-		}
-		if c.err = ctx.Err(); c.err == nil {
-			c.err = n.dispatch(ctx, method, handle)
-		}
-	})
+		c.err = n.dispatch(ctx, method, handle)
+	}()
 	return c
 }
 
+// dispatch runs a handler once the network is served, and returns its error as a status.
 func (n *node) dispatch(ctx context.Context, method string, handle func(context.Context, service, string) error) error {
-	serviceName, name, _ := strings.Cut(method[1:], "/")
-	for _, s := range n.services {
-		if s.ServiceName == serviceName {
-			return handle(ctx, s, name)
-		}
+	if !n.enter() {
+		return status.Error(codes.Canceled, "the connection is closed")
 	}
-	return unimplemented(method)
+	defer n.handlers.Done()
+	select {
+	case <-n.serving:
+	case <-n.life.Done():
+	case <-ctx.Done():
+	}
+	if err := cmp.Or(ctx.Err(), n.life.Err()); err != nil {
+		return status.FromContextError(err).Err()
+	}
+	serviceName, name, _ := strings.Cut(method[1:], "/")
+	i := slices.IndexFunc(n.services, func(s service) bool { return s.ServiceName == serviceName })
+	if i < 0 {
+		return unimplemented(method)
+	}
+	err := handle(ctx, n.services[i], name)
+	if s, ok := status.FromError(err); ok {
+		return s.Err()
+	}
+	return status.FromContextError(err).Err()
 }
 
-// wait returns how the call has ended, as a status.
+// wait returns how the call has ended.
 func (c *call) wait() error {
 	select {
 	case <-c.done:
-		if s, ok := status.FromError(c.err); ok {
-			return s.Err()
-		}
-		return status.FromContextError(c.err).Err()
+		return c.err
 	case <-c.ctx.Done():
 		return status.FromContextError(c.ctx.Err()).Err()
 	}

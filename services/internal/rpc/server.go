@@ -18,12 +18,18 @@ import (
 // maxMessageBytes leaves room for a plan of many thousand components.
 const maxMessageBytes = 1 << 30
 
-// newServer returns a server that continues its callers' traces.
+// newServer returns a server that continues its callers' traces, passes them through the common
+// interceptors, checks access if it has a guard, and validates requests, in that order.
 func newServer(logger *slog.Logger, access *guard, options ...grpc.ServerOption) *grpc.Server {
-	chain := newInterceptors(logger, access)
+	common := newInterceptors(logger)
+	unary := []grpc.UnaryServerInterceptor{continueTraceUnary, common.unary}
+	stream := []grpc.StreamServerInterceptor{continueTraceStream, common.stream}
+	if access != nil {
+		unary, stream = append(unary, access.unary), append(stream, access.stream)
+	}
 	return grpc.NewServer(append([]grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(continueTraceUnary, chain.unary),
-		grpc.ChainStreamInterceptor(continueTraceStream, chain.stream),
+		grpc.ChainUnaryInterceptor(append(unary, validation.UnaryServerInterceptor(protovalidate.GlobalValidator))...),
+		grpc.ChainStreamInterceptor(append(stream, validation.StreamServerInterceptor(protovalidate.GlobalValidator))...),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 	}, options...)...)
 }
@@ -34,18 +40,13 @@ type interceptors struct {
 	stream grpc.StreamServerInterceptor
 }
 
-// newInterceptors logs calls, survives panics, checks access if it has a guard, and validates
-// requests, in that order. A logger at the level Error gets the panics only.
-func newInterceptors(logger *slog.Logger, access *guard) interceptors {
-	chain := interceptors{validation.UnaryServerInterceptor(protovalidate.GlobalValidator), validation.StreamServerInterceptor(protovalidate.GlobalValidator)}
-	if access != nil {
-		chain = chain.behind(access.unary, access.stream)
-	}
+// newInterceptors logs calls and survives panics. A logger at the level Error gets the panics only.
+func newInterceptors(logger *slog.Logger) interceptors {
 	onPanic := recovery.WithRecoveryHandlerContext(func(ctx context.Context, cause any) error {
 		logger.ErrorContext(ctx, "panic", "cause", cause, "stack", string(debug.Stack()))
 		return status.Error(codes.Internal, "internal error")
 	})
-	chain = chain.behind(recovery.UnaryServerInterceptor(onPanic), recovery.StreamServerInterceptor(onPanic))
+	chain := interceptors{recovery.UnaryServerInterceptor(onPanic), recovery.StreamServerInterceptor(onPanic)}
 	// The logging interceptor formats its fields even when nobody reads them.
 	if logger.Enabled(context.Background(), slog.LevelWarn) {
 		calls, onFinish := callLogger(logger), logging.WithLogOnEvents(logging.FinishCall)

@@ -67,6 +67,8 @@ type port struct {
 	// renewed says that a provider has new values for it, and missed that a user doesn't get its own.
 	renewed, missed bool
 	intake          timeline.Intake
+	// covering holds the edges that keep its last stretch served.
+	covering []timeline.Edge
 }
 
 // link is one end of a link. Until it is open, nothing is said on it, and both ends rely on the

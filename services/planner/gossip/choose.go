@@ -22,7 +22,7 @@ func (r *round) beginChoose(context.Context) error {
 		a.rehearsal = rehearsal{timeline: timeline.New(a.Name, a.graph, a.start, a.word, ranks), waits: map[timeline.Edge][]string{}}
 		r.advance(-1 - len(a.timeline.Events))
 		for _, p := range a.ports {
-			p.offers, p.missed, p.intake = 0, false, timeline.Intake{}
+			p.offers, p.missed, p.intake, p.covering = 0, false, timeline.Intake{}, nil
 			if slices.Contains(a.uninterrupted, p.Port) && len(timeline.Gaps(a.stretches(p))) > 0 {
 				r.clash(a.Name)
 			}
@@ -62,12 +62,14 @@ func (a *agent) stretches(p *port) []timeline.Stretch {
 func (r *round) offer(a *agent, p *port) {
 	intervals := a.timeline.Intervals(a.stretches(p))
 	var publishes []*tuttiv1.EventRef
+	early := len(intervals) > 0
 	for _, event := range a.timeline.Publishes(p.Port) {
 		publishes = append(publishes, event.Proto())
+		early = early && a.timeline.Implies(timeline.Edge{Before: event, After: lastUp(intervals)})
 	}
 	for _, l := range p.links {
 		if l.open {
-			offer := &tuttiv1.Offer{Link: l.Proto(), Intervals: intervals, Knot: r.knotOf(a), Publishes: publishes}
+			offer := &tuttiv1.Offer{Link: l.Proto(), Intervals: intervals, Knot: r.knotOf(a), Publishes: publishes, PublishedWhenUp: early}
 			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Offer{Offer: offer}})
 		}
 	}
@@ -150,6 +152,7 @@ func (r *round) serve(a *agent, p *port, connection *tuttiv1.Connection, stretch
 			r.clashOver(a, p, model.Spare(connection) > 0, cover.Lacking)
 			return false
 		}
+		p.covering = cover.Edges
 		r.order(a, cover.Edges)
 	}
 	return true

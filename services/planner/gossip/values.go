@@ -76,7 +76,11 @@ func (r *round) awaitValues(a *agent, p *port, stretches []timeline.Stretch) {
 	}
 	p.intake = a.timeline.Intake(p.Port, stretches)
 	for _, l := range p.links {
-		if edges := p.courtesies(l); l.open && len(edges) > 0 && !r.stage.GetChoose().GetImpatient() {
+		edges := slices.DeleteFunc(p.courtesies(l), func(e timeline.Edge) bool {
+			intervals := l.offer.GetIntervals()
+			return l.offer.GetPublishedWhenUp() && len(intervals) > 0 && slices.Contains(p.covering, timeline.Edge{Before: lastUp(intervals), After: e.After})
+		})
+		if l.open && len(edges) > 0 && !r.stage.GetChoose().GetImpatient() {
 			r.report.Patient = true
 			r.order(a, edges)
 		}
@@ -111,9 +115,14 @@ func (p *port) courtesies(l *link) []timeline.Edge {
 		awaited = append(awaited, model.EventOf(event))
 	}
 	if inPlace && !model.Lists(former, l.Provider) && intervals[len(intervals)-1].GetUp() != nil {
-		awaited = append(awaited, model.EventOf(intervals[len(intervals)-1].GetUp().GetEvent()))
+		awaited = append(awaited, lastUp(intervals))
 	}
 	return timeline.Join(awaited, p.intake.Begins)
+}
+
+// lastUp is the event with which the last of some intervals begins. There must be an interval.
+func lastUp(intervals []*tuttiv1.Interval) model.EventID {
+	return model.EventOf(intervals[len(intervals)-1].GetUp().GetEvent())
 }
 
 func (v *Values) gather(a *agent) {
