@@ -91,8 +91,7 @@ func newSite(t *testing.T, slots *executor.Slots) *site {
 
 // boot starts a new executor on the same store.
 func (s *site) boot() {
-	network, err := rpc.NewNetwork([]string{"a"}, slog.New(slog.DiscardHandler))
-	must(s.t, err)
+	network := rpc.NewNetwork([]string{"a"}, slog.New(slog.DiscardHandler))
 	s.t.Cleanup(network.Close)
 	conn := network.Conn("a")
 	s.client, s.metrics = tuttiv1.NewExecutorServiceClient(conn), sdkmetric.NewManualReader()

@@ -27,7 +27,7 @@ type lane struct {
 	outbox     *link.Outbox[waiting]
 	bytes      int
 	hasCourier bool
-	bell lock.Bell
+	bell       lock.Bell
 
 	// receiving guards the inbox, and keeps a repeated batch behind the original.
 	receiving lock.Mutex

@@ -17,10 +17,7 @@ import (
 
 func serve(tb testing.TB, now func() time.Time) tuttiv1.PlacerServiceClient {
 	tb.Helper()
-	network, err := rpc.NewNetwork([]string{"site"}, slog.New(slog.DiscardHandler))
-	if err != nil {
-		tb.Fatal(err)
-	}
+	network := rpc.NewNetwork([]string{"site"}, slog.New(slog.DiscardHandler))
 	tuttiv1.RegisterPlacerServiceServer(network.Server("site"), New(Config{Now: now}))
 	network.Serve()
 	tb.Cleanup(network.Close)

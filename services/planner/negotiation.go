@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/lock"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/internal/telemetry"
 	"github.com/tutti-mesh/tutti/services/planner/gossip"
@@ -40,7 +40,7 @@ type negotiation struct {
 	mu      sync.Mutex
 	tasks   []task
 	working bool
-	bell lock.Bell
+	bell    lock.Bell
 }
 
 // key names a negotiation. A change has one for each time that it is planned.

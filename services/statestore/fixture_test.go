@@ -65,8 +65,7 @@ type store struct {
 
 func serve(t *testing.T, db *statestore.Database, site string, declared *tuttiv1.Assembly) store {
 	t.Helper()
-	network, err := rpc.NewNetwork([]string{site}, slog.New(slog.DiscardHandler))
-	must(t, err)
+	network := rpc.NewNetwork([]string{site}, slog.New(slog.DiscardHandler))
 	t.Cleanup(network.Close)
 	tuttiv1.RegisterStateStoreServiceServer(network.Server(site), statestore.New(statestore.Config{Site: site, Database: db, Declared: declared}))
 	network.Serve()

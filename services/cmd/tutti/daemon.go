@@ -146,12 +146,9 @@ func (d *daemon) bind(ctx context.Context, address *net.TCPAddr) (net.Listener, 
 	}
 }
 
-func (d *daemon) runServices(ctx context.Context, listener net.Listener) error {
+func (d *daemon) runServices(ctx context.Context, listener net.Listener) (err error) {
 	// The process's services call each other in memory, as those of a one-process mesh do.
-	inside, err := rpc.NewNetwork([]string{d.site}, d.callLogger)
-	if err != nil {
-		return err
-	}
+	inside := rpc.NewNetwork([]string{d.site}, d.callLogger)
 	defer inside.Close()
 	door := rpc.NewDoor(d.keyring, d.callLogger.With("site", d.site))
 	defer door.Close()

@@ -86,9 +86,7 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 		return nil, errors.Join(err, m.database.Close())
 	}
 	m.sites = slices.Sorted(maps.Keys(declared))
-	if m.network, err = rpc.NewNetwork(m.sites, logger); err != nil {
-		return nil, errors.Join(err, m.database.Close())
-	}
+	m.network = rpc.NewNetwork(m.sites, logger)
 	for _, site := range m.sites {
 		m.start(siteWiring{
 			name: site, declared: declared[site], services: allServices, server: m.network.Server(site),

@@ -119,10 +119,7 @@ func (f *placeFlags) reachPlacer() (conn grpc.ClientConnInterface, hangUp func()
 		return nil, nil, err
 	}
 	const site = "here"
-	network, err := rpc.NewNetwork([]string{site}, logger)
-	if err != nil {
-		return nil, nil, err
-	}
+	network := rpc.NewNetwork([]string{site}, logger)
 	tuttiv1.RegisterPlacerServiceServer(network.Server(site), placer.New(placer.Config{Now: time.Now}))
 	network.Serve()
 	return network.Conn(site), network.Close, nil

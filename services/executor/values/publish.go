@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-var keyPattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+var keyPattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // ErrTooMuch means that an action publishes more than it may.
 var ErrTooMuch = fmt.Errorf("it publishes more than %d KiB", MaxBytes>>10)
@@ -99,7 +99,7 @@ func (p *Publisher) refuseSecret(text string) error {
 }
 
 func checkValue(key, value string) error {
-	if !keyPattern.MatchString(key) {
+	if len(key) > 128 || !keyPattern.MatchString(key) {
 		return fmt.Errorf("%.128q is not a valid key: use up to 128 ASCII letters, digits, _ and -", key)
 	}
 	if !utf8.ValidString(value) || strings.ContainsAny(value, "\x00\r\n") {

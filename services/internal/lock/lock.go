@@ -1,4 +1,4 @@
-// Package lock has the mutex to hold across a pause, or a call to another service.
+// Package lock has the mutex to hold across a pause, or a call to another service, and a bell for workers.
 //
 // Virtual time stands still while a goroutine waits for a sync.Mutex, so the simulator would hang on
 // one whose holder waits for the clock. It does pass for those that wait for a sync.Cond.

@@ -3,8 +3,8 @@ package rpc
 import (
 	"cmp"
 	"context"
-	"slices"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 
@@ -138,7 +138,9 @@ func move(from, into any) error {
 	return nil
 }
 
-func unimplemented(method string) error { return status.Errorf(codes.Unimplemented, "unknown method %s", method) }
+func unimplemented(method string) error {
+	return status.Errorf(codes.Unimplemented, "unknown method %s", method)
+}
 
 // call is a handler at work.
 type call struct {

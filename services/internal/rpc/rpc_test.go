@@ -38,10 +38,7 @@ func (p probe) Watch(request *tuttiv1.WatchRequest, stream tuttiv1.ExecutorServi
 func call(ctx context.Context, t *testing.T, level slog.Level, id string, handle func(context.Context)) ([2]error, string) {
 	t.Helper()
 	var log bytes.Buffer
-	network, err := rpc.NewNetwork([]string{"a"}, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: level})))
-	if err != nil {
-		t.Fatal(err)
-	}
+	network := rpc.NewNetwork([]string{"a"}, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: level})))
 	tuttiv1.RegisterExecutorServiceServer(network.Server("a"), probe{handle: handle})
 	network.Serve()
 	client := tuttiv1.NewExecutorServiceClient(network.Conn("a"))

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	boundPattern     = regexp.MustCompile(`^\s*([^<>=]*[^<>=\s])\s*(<=|>=|<|>)\s*([^<>=]{1,200})$`)
+	boundPattern     = regexp.MustCompile(`^\s*([^<>=]*[^<>=\s])\s*(<=|>=|<|>)\s*([^<>=]+)$`)
 	objectivePattern = regexp.MustCompile(`(?i)^\s*(min|max)imi[sz]e\s+(.*\S)\s*$`)
 
 	sloKinds = map[string]tuttiv1.SloKind{

@@ -14,6 +14,8 @@ type gathering struct {
 	total   *tuttiv1.Report
 	waiting int
 	done    answer
+	// depth is that of its acks, in a stage that flows. They cause nothing until all are there.
+	depth uint32
 }
 
 // expect returns what to do with one more report.
@@ -42,7 +44,11 @@ func (s *Session) gather(ctx context.Context, call *tuttiv1.Call, done answer) *
 		done(ctx, empty)
 		return g
 	}
-	g := &gathering{total: empty, done: done}
+	g := &gathering{total: empty}
+	g.done = func(ctx context.Context, total *tuttiv1.Report) {
+		s.depth = max(s.depth, g.depth)
+		done(ctx, total)
+	}
 	if flows(call) {
 		s.flowing = g
 	}

@@ -186,7 +186,11 @@ func (s *Session) Receive(ctx context.Context, from string, message *tuttiv1.Gos
 	}
 	s.heard[who] = message.GetSerial()
 	s.heardFrom(from)
-	s.depth = max(s.depth, message.GetDepth())
+	if g := s.flowing; g != nil && g.waiting > 0 && message.GetCall() == nil {
+		g.depth = max(g.depth, message.GetDepth())
+	} else {
+		s.depth = max(s.depth, message.GetDepth())
+	}
 	switch body := message.GetBody().(type) {
 	case *tuttiv1.Gossip_Mail:
 		s.receiveMail(ctx, from, body.Mail)

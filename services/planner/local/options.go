@@ -50,8 +50,18 @@ func (o *Options) Possible(ctx context.Context) bool {
 	return o.possible.get(ctx, struct{}{}, func() bool { return o.graph.solver.possible(ctx, o) })
 }
 
-// Allows reports whether some word that is left meets a further constraint.
+// Allows reports whether some word that is left meets a further constraint. Mostly the cheapest
+// words tell, since there is one for each state in which any can end.
 func (o *Options) Allows(ctx context.Context, c Constraint) bool {
+	meets := func(p priced) bool {
+		if c.Kind == Shun {
+			return !c.Set.Has(o.graph.End(o.start, p.word))
+		}
+		return slices.ContainsFunc(p.word, c.Set.Has) == (c.Kind == Take)
+	}
+	if met := slices.ContainsFunc(o.cheapest(ctx), meets); met || c.Kind == Shun && len(o.takes) <= exactTakes || c.Set.within(o.avoided) && c.Kind == Take {
+		return met
+	}
 	return o.graph.Options(ctx, o.start, append(slices.Clip(o.constraints), c)).Possible(ctx)
 }
 

@@ -98,7 +98,9 @@ func scoreText(c *tuttiv1.PlacementCandidate, separator string) string {
 	if len(c.GetExtrapolated()) > 0 {
 		text += " (extrapolated)"
 	}
-	totals := convert(c.GetObjectives(), func(o *tuttiv1.ObjectiveTotal) string { return separator + o.GetName() + " " + amountText(o.GetTotal()) })
+	totals := convert(c.GetObjectives(), func(o *tuttiv1.ObjectiveTotal) string {
+		return separator + o.GetName() + " " + amountText(o.GetTotal())
+	})
 	return text + strings.Join(totals, "")
 }
 
