@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/cmd/tutti/ballast"
 	"github.com/tutti-mesh/tutti/services/executor"
 	"github.com/tutti-mesh/tutti/services/internal/pki"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
@@ -54,7 +55,7 @@ type daemon struct {
 
 // serve runs a site's services until ctx ends.
 func serve(ctx context.Context, settings serveSettings) (err error) {
-	ballast = nil
+	ballast.Drop()
 	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache(), run: commandsIn(settings.stateDir)}}
 	d.slots = executor.NewSlots(settings.parallel)
 	d.fenced = make(chan error, 1)

@@ -6,14 +6,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 )
 
-// ballast keeps the collector from running before the heap has a size worth collecting, which most
-// commands never reach. It is never touched, and so takes no memory. A served site lets go of it.
-var ballast []byte
-
 func main() {
-	ballast = make([]byte, 16<<20)
+	go rpc.Warm()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks the command to wind down. A second one ends the process.
 	context.AfterFunc(ctx, stop)

@@ -3,12 +3,16 @@ package rpc_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"io"
 	"log/slog"
+	"net"
 	"strings"
 	"testing"
 
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/goleak"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -34,37 +38,73 @@ func (p probe) Watch(request *tuttiv1.WatchRequest, stream tuttiv1.ExecutorServi
 	return stream.Send(&tuttiv1.WatchResponse{Entries: []*tuttiv1.JournalEntry{{Behavior: request.GetChangeId()}}})
 }
 
+// way is how a client reaches a server.
+type way func(t *testing.T, logger *slog.Logger, server probe) (conn grpc.ClientConnInterface, stop func())
+
+func inMemory(_ *testing.T, logger *slog.Logger, server probe) (grpc.ClientConnInterface, func()) {
+	network := rpc.NewNetwork([]string{"a"}, logger)
+	tuttiv1.RegisterExecutorServiceServer(network.Server("a"), server)
+	network.Serve()
+	return network.Conn("a"), network.Close
+}
+
+func throughADoor(t *testing.T, logger *slog.Logger, server probe) (grpc.ClientConnInterface, func()) {
+	t.Helper()
+	door := rpc.NewDoor(nil, logger.With("site", "a"))
+	tuttiv1.RegisterExecutorServiceServer(door, server)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = door.Serve(listener) }()
+	conn, err := rpc.Dial(listener.Addr().String(), "a", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return conn, func() {
+		_ = conn.Close()
+		door.Close()
+	}
+}
+
+var bothWays = []way{inMemory, throughADoor}
+
 // call makes a unary call and a streaming one, and returns their errors and the server's log.
-func call(ctx context.Context, t *testing.T, level slog.Level, id string, handle func(context.Context)) ([2]error, string) {
+func (reach way) call(ctx context.Context, t *testing.T, level slog.Level, id string, handle func(context.Context)) ([2]error, string) {
 	t.Helper()
 	var log bytes.Buffer
-	network := rpc.NewNetwork([]string{"a"}, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: level})))
-	tuttiv1.RegisterExecutorServiceServer(network.Server("a"), probe{handle: handle})
-	network.Serve()
-	client := tuttiv1.NewExecutorServiceClient(network.Conn("a"))
+	conn, stop := reach(t, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: level})), probe{handle: handle})
+	client := tuttiv1.NewExecutorServiceClient(conn)
 	_, unary := client.Start(ctx, &tuttiv1.StartRequest{ChangeId: id})
 	stream, streaming := client.Watch(ctx, &tuttiv1.WatchRequest{ChangeId: id})
 	if streaming == nil {
 		_, streaming = stream.Recv()
 	}
-	network.Close()
+	if streaming == nil {
+		if _, end := stream.Recv(); !errors.Is(end, io.EOF) {
+			t.Errorf("the stream ends with %v", end)
+		}
+	}
+	stop()
 	return [2]error{unary, streaming}, log.String()
 }
 
 func TestAPanicIsLoggedAndKeptFromTheClient(t *testing.T) {
-	errs, log := call(t.Context(), t, slog.LevelError, "c", func(context.Context) { panic("secret") })
-	for _, err := range errs {
-		if s := status.Convert(err); s.Code() != codes.Internal || s.Message() != "internal error" {
-			t.Errorf("the client got %v", err)
+	for _, way := range bothWays {
+		errs, log := way.call(t.Context(), t, slog.LevelError, "c", func(context.Context) { panic("secret") })
+		for _, err := range errs {
+			if s := status.Convert(err); s.Code() != codes.Internal || s.Message() != "internal error" {
+				t.Errorf("the client got %v", err)
+			}
 		}
-	}
-	if strings.Count(log, "cause=secret") != 2 || !strings.Contains(log, "rpc_test.go") {
-		t.Errorf("the log lacks the panics or their stacks:\n%s", log)
+		if strings.Count(log, "cause=secret") != 2 || !strings.Contains(log, "rpc_test.go") {
+			t.Errorf("the log lacks the panics or their stacks:\n%s", log)
+		}
 	}
 }
 
-func TestAnInvalidRequestReachesNoHandler(t *testing.T) {
-	errs, _ := call(t.Context(), t, slog.LevelError, "", func(context.Context) { t.Error("the handler ran") })
+func TestAnInvalidRequestFromOutsideReachesNoHandler(t *testing.T) {
+	errs, _ := way(throughADoor).call(t.Context(), t, slog.LevelError, "", func(context.Context) { t.Error("the handler ran") })
 	for _, err := range errs {
 		if status.Code(err) != codes.InvalidArgument || !strings.Contains(err.Error(), "change_id") {
 			t.Errorf("the client got %v", err)
@@ -73,27 +113,78 @@ func TestAnInvalidRequestReachesNoHandler(t *testing.T) {
 }
 
 func TestCallsAreLoggedOnlyWhenAskedFor(t *testing.T) {
-	for level, want := range map[slog.Level]int{slog.LevelError: 0, slog.LevelInfo: 2} {
-		if _, log := call(t.Context(), t, level, "c", func(context.Context) {}); strings.Count(log, "site=a") != want {
-			t.Errorf("at %v, want %d calls in the log:\n%s", level, want, log)
+	for _, way := range bothWays {
+		for level, want := range map[slog.Level]int{slog.LevelError: 0, slog.LevelInfo: 2} {
+			if _, log := way.call(t.Context(), t, level, "c", func(context.Context) {}); strings.Count(log, "site=a") != want {
+				t.Errorf("at %v, want %d calls in the log:\n%s", level, want, log)
+			}
 		}
 	}
 }
 
 func TestTheTraceContextCrossesCalls(t *testing.T) {
 	caller := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}, TraceFlags: trace.FlagsSampled})
-	errs, _ := call(trace.ContextWithSpanContext(t.Context(), caller), t, slog.LevelError, "c", func(ctx context.Context) {
-		if got := trace.SpanContextFromContext(ctx); !got.Equal(caller.WithRemote(true)) {
-			t.Errorf("the handler is in %v", got)
+	for _, way := range bothWays {
+		errs, _ := way.call(trace.ContextWithSpanContext(t.Context(), caller), t, slog.LevelError, "c", func(ctx context.Context) {
+			if got := trace.SpanContextFromContext(ctx); !got.WithRemote(false).Equal(caller) {
+				t.Errorf("the handler is in %v", got)
+			}
+		})
+		if errs != [2]error{} {
+			t.Error(errs)
 		}
-	})
-	if errs != [2]error{} {
-		t.Error(errs)
 	}
 }
 
 func TestMessagesMayExceedTheDefaultLimit(t *testing.T) {
-	if errs, _ := call(t.Context(), t, slog.LevelError, strings.Repeat("x", 6<<20), func(context.Context) {}); errs != [2]error{} {
+	if errs, _ := way(throughADoor).call(t.Context(), t, slog.LevelError, strings.Repeat("x", 6<<20), func(context.Context) {}); errs != [2]error{} {
 		t.Error(errs)
+	}
+}
+
+func TestACallerCanGiveUpOnAHandlerThatHangs(t *testing.T) {
+	for _, reach := range bothWays {
+		ctx, cancel := context.WithCancel(t.Context())
+		hang := make(chan struct{})
+		conn, stop := reach(t, slog.New(slog.DiscardHandler), probe{handle: func(context.Context) { cancel(); <-hang }})
+		if _, err := tuttiv1.NewExecutorServiceClient(conn).Start(ctx, &tuttiv1.StartRequest{ChangeId: "c"}); status.Code(err) != codes.Canceled {
+			t.Errorf("the client got %v", err)
+		}
+		close(hang)
+		stop()
+	}
+}
+
+// keeper answers with a message that it keeps, and scribbles on its request.
+type keeper struct {
+	tuttiv1.UnimplementedStateStoreServiceServer
+	kept *tuttiv1.Dossier
+}
+
+func (k keeper) GetDossier(context.Context, *tuttiv1.GetDossierRequest) (*tuttiv1.GetDossierResponse, error) {
+	return &tuttiv1.GetDossierResponse{Dossier: k.kept}, nil
+}
+
+func (keeper) SaveDossier(_ context.Context, request *tuttiv1.SaveDossierRequest) (*tuttiv1.SaveDossierResponse, error) {
+	request.Dossier.Revision++
+	return &tuttiv1.SaveDossierResponse{}, nil
+}
+
+func TestServicesInMemoryShareNoMessage(t *testing.T) {
+	network, server := rpc.NewNetwork([]string{"a"}, slog.New(slog.DiscardHandler)), keeper{kept: &tuttiv1.Dossier{Revision: 1}}
+	tuttiv1.RegisterStateStoreServiceServer(network.Server("a"), server)
+	network.Serve()
+	defer network.Close()
+	client := tuttiv1.NewStateStoreServiceClient(network.Conn("a"))
+	got, err := client.GetDossier(t.Context(), &tuttiv1.GetDossierRequest{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got.Dossier.Revision = 5
+	if _, err := client.SaveDossier(t.Context(), &tuttiv1.SaveDossierRequest{Dossier: got.GetDossier()}); err != nil {
+		t.Fatal(err)
+	}
+	if mine, its := got.GetDossier().GetRevision(), server.kept.GetRevision(); mine != 5 || its != 1 {
+		t.Errorf("the client has revision %d, and the server %d", mine, its)
 	}
 }
