@@ -62,13 +62,13 @@ func (s *editedSystem) declare(site string, components ...string) {
 	}
 }
 
-// run runs a command as a site's team. Those that plan take the files, where nothing is served.
+// run runs a command as a site's team. Those that run actions take the files, where nothing is served.
 func (s *editedSystem) run(site string, wantCode int, args ...string) result {
 	s.t.Helper()
 	if s.mesh != nil {
 		return s.mesh.site(site).run(wantCode, args...)
 	}
-	if args[0] == "plan" || args[0] == "apply" {
+	if args[0] == "resume" || args[0] == "apply" {
 		args = append(args, "types.yaml", "data.yaml", "web.yaml")
 	}
 	return run(s.t, command(s.t, s.dir, args...), wantCode)
@@ -248,24 +248,64 @@ func TestRenamingDestroysNothing(t *testing.T) {
 	})
 }
 
+// retype edits the types, for the next process that reads them.
+func (s *editedSystem) retype(old, with string) {
+	s.t.Helper()
+	types, err := os.ReadFile("testdata/edits/types.yaml")
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.put("types.yaml", strings.ReplaceAll(string(types), old, with))
+}
+
+// refuses checks that a site won't take its files.
+func (s *editedSystem) refuses(site, because string) {
+	s.t.Helper()
+	var refusal result
+	if s.mesh == nil {
+		refusal = s.run(site, 2, "apply", "--yes")
+	} else {
+		process := s.mesh.site(site).process("planner")
+		process.terminate()
+		refusal = run(s.t, command(s.t, s.dir, process.args()...), 2)
+	}
+	if !strings.Contains(refusal.stderr, because) {
+		s.t.Errorf("it says %s", refusal.stderr)
+	}
+}
+
 func TestATypeThatNoLongerFitsIsRefusedByName(t *testing.T) {
 	inBothModes(t, oneShop, func(s *editedSystem) {
-		types, err := os.ReadFile(filepath.Join(s.dir, "types.yaml"))
-		if err != nil {
-			s.t.Fatal(err)
+		s.retype("serving", "open")
+		s.refuses("web", `web/shop is in "serving"`)
+
+		s.retype("sql", "pg")
+		s.put("web.yaml", "sites: {web: {components: {shop: {type: shop, connect: {pg: data/db.pg}}}}}")
+		s.refuses("data", "web/shop.sql is connected to data/db.sql")
+	})
+}
+
+func TestATypeWhosePortsHaveMovedIsMended(t *testing.T) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
+		s.retype("provides: {sql: [running]}", "provides: {sql: [stopped]}")
+		s.declare("data", "db: {type: database}")
+		s.apply("data", 0, "").has(s.t, "mend data/db")
+		if places := s.places("data"); places["data/db"] != "stopped" {
+			s.t.Errorf("the shop's database is in %s, where it doesn't serve", places["data/db"])
 		}
-		s.put("types.yaml", strings.ReplaceAll(string(types), "serving", "open"))
-		var refusal result
-		if s.mesh == nil {
-			refusal = s.run("web", 2, "apply", "--yes")
-		} else {
-			web := s.mesh.site("web").process("planner")
-			web.terminate()
-			refusal = run(s.t, command(s.t, s.dir, web.args()...), 2)
-		}
-		if !strings.Contains(refusal.stderr, `web/shop is in "serving"`) {
-			s.t.Errorf("it says %s", refusal.stderr)
-		}
+	})
+}
+
+func TestARemovedComponentComesBackInItsInitialPlace(t *testing.T) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
+		const adopted = "old: {type: database, state: running}"
+		s.declare("data", "db: {type: database}", adopted)
+		s.apply("data", 0, "")
+		s.declare("data", "db: {type: database}")
+		s.apply("data", 0, "", "--allow", "old:remove")
+		s.declare("data", "db: {type: database}", adopted)
+		s.apply("data", 0, "components: [{component: old, status: running}]")
+		s.ran([]string{"old wipe", "old install", "old start"})
 	})
 }
 
@@ -278,19 +318,58 @@ func TestAPlanMendsWhatAPersonHasFoundBroken(t *testing.T) {
 	})
 }
 
-func TestAnAbandonedEditStaysPending(t *testing.T) {
+// abandonAfter fails an action, and then says that its component is still running.
+func (s *editedSystem) abandonAfter(action, site, component string, flags ...string) {
+	s.t.Helper()
+	s.put("fail-"+action, "")
+	s.apply("data", 1, "", flags...)
+	s.run(site, 0, "resolve", component, "--at", "running")
+	for _, site := range []string{"data", "web"} {
+		eventually(s.t, "the change has ended at "+site, func(context.Context) bool {
+			return !strings.Contains(s.run(site, 0, "status").stdout, "nfinished")
+		})
+	}
+	if err := os.Remove(filepath.Join(s.dir, "fail-"+action)); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func TestWhatAnAbandonedChangeHasNotDoneStaysPending(t *testing.T) {
 	inBothModes(t, oneShop, func(s *editedSystem) {
 		s.declare("data", "db: {type: database, params: {port: 6000}}")
+		s.abandonAfter("db-reload", "data", "data/db")
+		s.abandonAfter("shop-reconnect", "web", "web/shop")
+		s.apply("data", 0, "")
+		s.ran([]string{"db reload", "shop reconnect db:6000"})
+	})
+}
+
+func TestAnAbandonedRemovalKeepsItsStandingGoals(t *testing.T) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
+		s.declare("data", "db: {type: database}", "spare: {type: database}")
+		s.apply("data", 0, "components: [{component: spare, status: running}]")
+		s.declare("data", "db: {type: database}")
+		s.abandonAfter("spare-wipe", "data", "data/spare", "--allow", "spare:remove")
+		if goals := s.run("data", 0, "goals", "list").stdout; !strings.Contains(goals, "data/spare:status=running") {
+			s.t.Errorf("the standing goals are\n%s", goals)
+		}
+	})
+}
+
+func TestAParamThatWasMendedForARetryIsSettledByTheNextPlan(t *testing.T) {
+	inBothModes(t, oneShop, func(s *editedSystem) {
+		const first = "db: {type: database, params: {port: 1}}"
+		s.declare("data", first)
 		s.put("fail-db-reload", "")
 		s.apply("data", 1, "")
-		s.run("data", 0, "resolve", "data/db", "--at", "running")
-		eventually(s.t, "the change has ended everywhere", func(context.Context) bool {
-			return !strings.Contains(s.run("web", 0, "status").stdout, "nfinished")
-		})
 		if err := os.Remove(filepath.Join(s.dir, "fail-db-reload")); err != nil {
 			s.t.Fatal(err)
 		}
-		s.apply("data", 0, "").has(s.t, "param data/db port")
-		s.ran([]string{"db reload", "shop reconnect db:6000"})
+		s.declare("data", "db: {type: database, params: {port: 2}}")
+		s.run("data", 0, "resume", "--retry")
+		s.ran([]string{"db reload", "shop reconnect db:2"})
+		s.declare("data", first)
+		s.apply("data", 0, "")
+		s.ran([]string{"db reload", "shop reconnect db:1"})
 	})
 }

@@ -24,7 +24,7 @@ import (
 // The ports of each site. Its address is one of 127.0.0.0/8, which needs Linux.
 const (
 	sitePort, metricsPort, delayedPort = ":7400", ":7401", ":7402"
-	startLimit                         = 5 * time.Minute
+	startLimit                         = time.Minute
 )
 
 // mesh is a system with each site in a process of its own.
@@ -132,7 +132,7 @@ func (m *mesh) start(site string) error {
 
 func (m *mesh) greeted(site string) bool {
 	s, err := m.once(m.dir, 0, m.tutti, m.at(site, "peers", "--output", "json")...)
-	return err == nil && strings.Count(string(s.stdout), `"up": true`) == len(m.peers[site])
+	return err == nil && strings.Count(string(s.stdout), `"state": "up"`) == len(m.peers[site])
 }
 
 func (m *mesh) await(what string, holds func() bool) error {

@@ -69,12 +69,20 @@ func (b *borders) admit(greeting *tuttiv1.GreetRequest) (border *tuttiv1.SaveBor
 		if model.SiteOf(link.User.Component) != from || model.SiteOf(link.Provider.Component) != b.site.Name {
 			problems = append(problems, fmt.Sprintf("the link from %s to %s is not one from site %s to site %s", link.User, link.Provider, from, b.site.Name))
 		} else if err := b.site.Admits(link); err != nil {
-			problems = append(problems, err.Error())
+			// A port that is closed under its user still has to wait for it to let go.
+			if problems = append(problems, err.Error()); b.hasUser(link) {
+				border.Links = append(border.Links, link.Proto())
+			}
 		} else {
 			border.Links = append(border.Links, link.Proto())
 		}
 	}
 	return border, problems
+}
+
+func (b *borders) hasUser(link model.Link) bool {
+	provider := b.site.Component(link.Provider.Component)
+	return provider != nil && slices.Contains(provider.Users, link)
 }
 
 // unaddressed words the links to a site that is not among the peers.

@@ -86,6 +86,14 @@ func (m *Mesh) Plan(ctx context.Context, goals map[string][]*tuttiv1.GoalDocumen
 	return response, nil
 }
 
+// Solves counts the times that any site has solved one of its components.
+func (m *Mesh) Solves() (total int) {
+	for _, session := range m.sessions {
+		total += session.Work.Solves
+	}
+	return total
+}
+
 // Why explains a component's part in the plan that Plan returned.
 func (m *Mesh) Why(ctx context.Context, component string) (*tuttiv1.Reason, error) {
 	proof, err := m.driver.Why(ctx, component)

@@ -82,14 +82,23 @@ func (db *Database) AddStoredLinks(assemblies []*tuttiv1.Assembly) error {
 	}
 	bySite, known := map[string]*tuttiv1.Assembly{}, map[model.Link]bool{}
 	var renames []*tuttiv1.Rename
+	// A component in its initial place follows its files.
+	initial := map[string]string{}
 	for _, assembly := range slices.DeleteFunc(slices.Clone(assemblies), func(a *tuttiv1.Assembly) bool { return a == nil }) {
 		bySite[assembly.GetSite()], renames = assembly, append(renames, assembly.GetRenames()...)
+		types := typesOf(assembly)
+		for _, c := range assembly.GetComponents() {
+			initial[c.GetName()] = types[c.GetType()].GetInitial()
+		}
 		for _, link := range assembly.GetInbound() {
 			known[model.LinkOf(link)] = true
 		}
 	}
 	now := model.RenamesOf(renames)
 	for _, r := range rows {
+		if r.GetState().GetPlace() == initial[now.Name(r.GetName())] && r.GetCondition().GetAdrift() == "" {
+			continue
+		}
 		for _, link := range model.Providers(r.Component) {
 			link = now.Link(link)
 			if provider := bySite[model.SiteOf(link.Provider.Component)]; provider != nil && provider.GetSite() != model.SiteOf(r.GetName()) && !known[link] {

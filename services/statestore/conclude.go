@@ -1,10 +1,12 @@
 package statestore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -33,7 +35,11 @@ func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
 		return err
 	}
 	plan := record.GetPlan()
-	written, removed := map[string]row{}, []string{}
+	declared, err := s.definitions(tx)
+	if err != nil {
+		return err
+	}
+	written := map[string]row{}
 	for name, c := range courses {
 		made := c.made(abandoned)
 		written[name] = rows[name]
@@ -41,17 +47,20 @@ func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
 		if steps, _ := c.done(); abandoned && steps < len(c.moves) {
 			c.strand(rows[name])
 			plan.Goals = slices.DeleteFunc(plan.Goals, func(g *tuttiv1.Goal) bool { return g.GetComponent() == name })
+			plan.DroppedGoals = slices.DeleteFunc(plan.DroppedGoals, func(id string) bool { return strings.HasPrefix(id, name+":") })
 		} else if slices.ContainsFunc(made, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Remove }) {
-			removed = append(removed, name)
+			written[name] = row{Component: &tuttiv1.Component{Name: name, State: rows[name].GetState(), Condition: &tuttiv1.Condition{Removed: true}}}
+		}
+	}
+	for _, now := range declared.GetComponents() {
+		if c := courses[now.GetName()]; c != nil {
+			c.doubt(written[now.GetName()], now)
 		}
 	}
 	if !abandoned {
 		markSeen(record, rows, written)
 	}
 	if err := s.putRows(tx, slices.Collect(maps.Values(written))); err != nil {
-		return err
-	}
-	if err := s.deleteRows(tx, removed); err != nil {
 		return err
 	}
 	if err := s.revise(tx, slices.Collect(maps.Keys(courses))); err != nil {
@@ -71,10 +80,28 @@ func markSeen(record *tuttiv1.ChangeRecord, rows, written map[string]row) {
 		}
 	}
 	for _, port := range record.GetAnnounced() {
-		r := rows[port.GetComponent()]
+		r := cmp.Or(written[port.GetComponent()], rows[port.GetComponent()])
 		r.Condition.Unannounced = slices.DeleteFunc(r.Condition.Unannounced, func(name string) bool { return name == port.GetPort() })
 		written[r.GetName()] = r
 	}
+}
+
+// unannounce is for a part that had finished when its change was abandoned: users at other sites
+// may not have come as far as taking its values in.
+func (s *Server) unannounce(tx *sql.Tx, p part) error {
+	record, err := p.record(tx)
+	if err != nil {
+		return err
+	}
+	rows, err := s.rows(tx)
+	var written []row
+	for _, port := range record.GetAnnounced() {
+		r := rows[port.GetComponent()]
+		if published := model.PublicationOf(r.GetCondition().GetPublished(), model.PortOf(port)); published != nil && !slices.Contains(r.GetCondition().GetUnannounced(), port.GetPort()) {
+			r.Condition.Unannounced, written = append(r.Condition.Unannounced, port.GetPort()), append(written, r)
+		}
+	}
+	return cmp.Or(err, s.putRows(tx, written))
 }
 
 // AbandonPart implements the RPC. It is safe to repeat.
@@ -87,6 +114,10 @@ func (s *Server) AbandonPart(_ context.Context, request *tuttiv1.AbandonPartRequ
 			return status.Errorf(codes.FailedPrecondition, "the change %s isn't under way at site %s", request.GetChangeId(), s.site)
 		case released:
 			return nil
+		case finished:
+			if err := s.unannounce(tx, p); err != nil {
+				return err
+			}
 		case committed:
 			if err := p.setResult(tx, &tuttiv1.PartResult{Finished: true}); err != nil {
 				return err

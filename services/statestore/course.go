@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -99,6 +101,17 @@ func (c *course) leave(r row, made []*tuttiv1.Edit) {
 		return !slices.ContainsFunc(r.GetConnections(), func(to *tuttiv1.Connection) bool { return model.Lists(to, model.PortOf(values.GetPort())) })
 	})
 	r.rest(c.typ, model.StateOf(r.GetState()))
+}
+
+// doubt forgets the params that have been mended in the files while the change ran. A retry takes
+// those, so its actions may have had either value, and the next plan has to settle it.
+func (c *course) doubt(r row, declared *tuttiv1.Component) {
+	installed := len(c.moves) > 0 && c.moves[0].Run.Start == c.typ.Def.GetInitial()
+	r.Params = slices.DeleteFunc(r.Params, func(s *tuttiv1.Setting) bool {
+		edited := slices.ContainsFunc(c.edits, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Param && e.GetName() == s.GetName() })
+		planned, now := model.SettingOf(model.SetupOf(c.def), s.GetName()), model.SettingOf(model.SetupOf(declared), s.GetName())
+		return (installed || edited) && len(c.entries) > 0 && !proto.Equal(planned.GetValue(), now.GetValue())
+	})
 }
 
 // takesIn reports whether a run leaves the component with the values that a provider then had.

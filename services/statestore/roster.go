@@ -44,16 +44,17 @@ func (s *Server) roster(tx *sql.Tx) (*roster, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(unclaimed) > 0 {
-		adopted, err := s.storedAssembly(tx)
-		if err != nil {
+	adopted := definitions
+	if len(rows) > 0 && s.declared != nil {
+		if adopted, err = s.storedAssembly(tx); err != nil {
 			return nil, err
 		}
-		r.addDeparted(unclaimed, adopted)
 	}
+	r.addDeparted(unclaimed, adopted)
 	evicted, err := s.evicted(tx)
-	r.assembly.Inbound = r.inbound(borders, evicted)
-	return r, err
+	links := r.linksIn(borders, evicted)
+	r.assembly.Inbound = r.inbound(links)
+	return r, cmp.Or(err, r.retype(typesOf(adopted), links))
 }
 
 func newRoster(definitions *tuttiv1.Assembly, borders []*tuttiv1.Assembly, rows map[string]row) *roster {
@@ -83,9 +84,13 @@ func typesOf(assembly *tuttiv1.Assembly) map[string]*tuttiv1.Type {
 // addDeclared gives each declared component what its row knows, and returns the other rows.
 func (r *roster) addDeclared() (unclaimed map[string]row, err error) {
 	unclaimed = maps.Clone(r.rows)
+	maps.DeleteFunc(unclaimed, func(_ string, stored row) bool { return stored.GetCondition().GetRemoved() })
 	for _, c := range r.assembly.GetComponents() {
 		t := r.types[c.GetType()]
-		stored, known := r.rows[c.GetName()]
+		if r.rows[c.GetName()].GetCondition().GetRemoved() {
+			c.State.Place = t.GetInitial()
+		}
+		stored, known := unclaimed[c.GetName()]
 		delete(unclaimed, c.GetName())
 		if old, renamed := unclaimed[c.GetRenamedFrom()]; renamed {
 			if known && stored.GetState().GetPlace() != t.GetInitial() {
@@ -174,14 +179,8 @@ func (r *roster) rename(c *tuttiv1.Component) {
 	}
 }
 
-// inbound merges the declared links from other sites with the stored borders.
-func (r *roster) inbound(borders []*tuttiv1.Assembly, evicted []string) (links []*tuttiv1.Link) {
-	provided := map[model.PortRef]bool{}
-	for _, c := range r.assembly.GetComponents() {
-		for _, port := range r.types[c.GetType()].GetProvides() {
-			provided[model.PortRef{Component: c.GetName(), Port: port.GetName()}] = true
-		}
-	}
+// linksIn merges the declared links from other sites with the stored borders.
+func (r *roster) linksIn(borders []*tuttiv1.Assembly, evicted []string) (links []model.Link) {
 	all, declared := r.assembly.GetInbound(), map[string]bool{}
 	for _, link := range all {
 		declared[model.SiteOf(link.GetUser().GetComponent())] = true
@@ -192,11 +191,25 @@ func (r *roster) inbound(borders []*tuttiv1.Assembly, evicted []string) (links [
 		}
 	}
 	for _, wire := range all {
-		if link := r.renames.Link(model.LinkOf(wire)); provided[link.Provider] && !slices.Contains(evicted, model.SiteOf(link.User.Component)) {
-			links = append(links, link.Proto())
+		if link := r.renames.Link(model.LinkOf(wire)); !slices.Contains(evicted, model.SiteOf(link.User.Component)) {
+			links = append(links, link)
 		}
 	}
 	return links
+}
+
+// inbound leaves out the links to ports that the site doesn't have.
+func (r *roster) inbound(links []model.Link) (inbound []*tuttiv1.Link) {
+	typeOf := map[string]*tuttiv1.Type{}
+	for _, c := range r.assembly.GetComponents() {
+		typeOf[c.GetName()] = r.types[c.GetType()]
+	}
+	for _, link := range links {
+		if provides(typeOf[link.Provider.Component], link.Provider.Port) {
+			inbound = append(inbound, link.Proto())
+		}
+	}
+	return inbound
 }
 
 // compile refuses a type that no longer fits the place where one of its components is.

@@ -50,7 +50,7 @@ func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.Get
 	if err == nil && site.GetAssembly() == nil { // There is no database yet.
 		all := newRoster(cmp.Or(s.declared, &tuttiv1.Assembly{Site: s.site}), nil, nil)
 		_, err = all.addDeclared()
-		site.Assembly, all.assembly.Inbound = all.assembly, all.inbound(nil, nil)
+		site.Assembly, all.assembly.Inbound = all.assembly, all.inbound(all.linksIn(nil, nil))
 	}
 	if err != nil {
 		return nil, err

@@ -1649,7 +1649,10 @@ type Condition struct {
 	// While it is adrift: the use ports that its tokens hold.
 	Holds []string `protobuf:"bytes,8,rep,name=holds,proto3" json:"holds,omitempty"`
 	// A place in the middle of a behavior where it was left, until it is back in its initial or running one.
-	Stop          string `protobuf:"bytes,9,opt,name=stop,proto3" json:"stop,omitempty"`
+	Stop string `protobuf:"bytes,9,opt,name=stop,proto3" json:"stop,omitempty"`
+	// A plan has removed it. Only the store knows of such a one: should it come back into the files,
+	// their `state` is of the past.
+	Removed       bool `protobuf:"varint,10,opt,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1745,6 +1748,13 @@ func (x *Condition) GetStop() string {
 		return x.Stop
 	}
 	return ""
+}
+
+func (x *Condition) GetRemoved() bool {
+	if x != nil {
+		return x.Removed
+	}
+	return false
 }
 
 // Rename says that a component has a new name, and is otherwise the same.
@@ -2806,7 +2816,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\tcondition\x18\v \x01(\v2\x13.tutti.v1.ConditionR\tcondition\"j\n" +
 	"\x05Setup\x126\n" +
 	"\vconnections\x18\x01 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x12)\n" +
-	"\x06params\x18\x02 \x03(\v2\x11.tutti.v1.SettingR\x06params\"\xa1\x02\n" +
+	"\x06params\x18\x02 \x03(\v2\x11.tutti.v1.SettingR\x06params\"\xbb\x02\n" +
 	"\tCondition\x12\x14\n" +
 	"\x05fresh\x18\x01 \x01(\bR\x05fresh\x12\x1a\n" +
 	"\bdeparted\x18\x02 \x01(\bR\bdeparted\x12\x16\n" +
@@ -2816,7 +2826,9 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\breceived\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\breceived\x12 \n" +
 	"\vunannounced\x18\a \x03(\tR\vunannounced\x12\x14\n" +
 	"\x05holds\x18\b \x03(\tR\x05holds\x12\x12\n" +
-	"\x04stop\x18\t \x01(\tR\x04stop\",\n" +
+	"\x04stop\x18\t \x01(\tR\x04stop\x12\x18\n" +
+	"\aremoved\x18\n" +
+	" \x01(\bR\aremoved\",\n" +
 	"\x06Rename\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"2\n" +

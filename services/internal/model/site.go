@@ -89,9 +89,9 @@ func NewComponent(def *tuttiv1.Component, t *Type) (*Component, error) {
 	case t == nil:
 		return nil, fmt.Errorf("%s has the unknown type %s", c.Name, def.GetType())
 	case !slices.Contains(t.Resting, c.State.Place):
-		return nil, fmt.Errorf("%s is in %q, which is not a resting place of the type %s", c.Name, c.State.Place, def.GetType())
+		return nil, fmt.Errorf("%s is in %q, which is not a resting place of the type %s; keep that place until it has moved", c.Name, c.State.Place, def.GetType())
 	case !slices.Contains(t.Versions, c.State.Version):
-		return nil, fmt.Errorf("%s is at the version %q, which the type %s doesn't have", c.Name, c.State.Version, def.GetType())
+		return nil, fmt.Errorf("%s is at the version %q, which the type %s doesn't have; keep that version until it has moved", c.Name, c.State.Version, def.GetType())
 	}
 	for _, connection := range slices.Concat(def.GetConnections(), def.GetFormer().GetConnections()) {
 		if p := t.Port(connection.GetPort()); p == nil || p.Use == nil {

@@ -1,0 +1,58 @@
+package statestore
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// retype looks at the components whose type has other ports than when it was adopted. They are
+// shaken, since the invariant may no longer hold there. One that has lost a port with a user is
+// refused: its link would be gone, and with it all that keeps the user safe.
+func (r *roster) retype(adopted map[string]*tuttiv1.Type, inbound []model.Link) error {
+	same := map[[2]*tuttiv1.Type]bool{}
+	for _, c := range r.assembly.GetComponents() {
+		stored := cmp.Or(r.rows[c.GetRenamedFrom()], r.rows[c.GetName()])
+		was, is := adopted[stored.GetType()], r.types[c.GetType()]
+		if was == nil || c.GetCondition().GetDeparted() || c.GetState().GetPlace() == is.GetInitial() {
+			continue
+		}
+		pair := [2]*tuttiv1.Type{was, is}
+		if _, compared := same[pair]; !compared {
+			same[pair] = was == is || proto.Equal(portsOf(was), portsOf(is))
+		}
+		if same[pair] {
+			continue
+		}
+		c.Condition.Shaken = c.GetCondition().GetAdrift() == ""
+		for _, link := range slices.Concat(inbound, linksOf(&tuttiv1.Assembly{Components: r.assembly.GetComponents()})) {
+			if port := link.Provider.Port; link.Provider.Component == c.GetName() && provides(was, port) && !provides(is, port) {
+				return status.Errorf(codes.InvalidArgument, "the type %s no longer has the port %s, but %s is connected to %s; keep the port, beside any new one, until that user has moved",
+					is.GetName(), port, link.User, link.Provider)
+			}
+		}
+	}
+	return nil
+}
+
+// portsOf is all of a type that the invariant asks about.
+func portsOf(t *tuttiv1.Type) *tuttiv1.Type {
+	ports := &tuttiv1.Type{}
+	for _, p := range t.GetProvides() {
+		ports.Provides = append(ports.Provides, &tuttiv1.ProvidePort{Name: p.GetName(), Places: p.GetPlaces()})
+	}
+	for _, p := range t.GetUses() {
+		ports.Uses = append(ports.Uses, &tuttiv1.UsePort{Name: p.GetName(), Places: p.GetPlaces(), Version: p.GetVersion()})
+	}
+	return ports
+}
+
+func provides(t *tuttiv1.Type, port string) bool {
+	return slices.ContainsFunc(t.GetProvides(), func(p *tuttiv1.ProvidePort) bool { return p.GetName() == port })
+}
