@@ -56,7 +56,12 @@ func (c *Commands) Run(ctx context.Context, action game.Action) game.Outcome {
 	if a.isEmpty() {
 		return succeeded
 	}
-	return a.logged(ctx, func(err error) game.Outcome { return verdict(ctx, err) })
+	began := time.Now()
+	outcome := a.logged(ctx, func(err error) game.Outcome { return verdict(ctx, err) })
+	if outcome.Kind == model.Succeeded {
+		outcome.Took = time.Since(began)
+	}
+	return outcome
 }
 
 // Check implements Runner.

@@ -60,7 +60,8 @@ func TestASlotPassesOnHoweverItsHolderEnds(t *testing.T) {
 func TestTheLongerPathGetsTheSlotThoughItComesAMomentLaterUnlessItIsHalted(t *testing.T) {
 	for _, halted := range []bool{false, true} {
 		withOneSlot(t, func(a, b *site) {
-			b.stored.Change.Assembly.Types[0].Behaviors[0].Transitions[0].Takes = durationpb.New(time.Hour)
+			start := model.EventID{Component: "a/lamp", Kind: model.Start, Name: b.stored.Change.Assembly.Types[0].Behaviors[0].Transitions[0].Name}
+			b.stored.Change.Plan.Components[0].Activities = []*tuttiv1.Activity{{Event: start.Proto(), Remaining: durationpb.New(time.Hour)}}
 			a.queue()
 			time.Sleep(time.Millisecond)
 			b.queue()

@@ -19,7 +19,7 @@ type host struct {
 }
 
 func (h host) Snapshot(ctx context.Context) (*gossip.Snapshot, error) {
-	stored, err := h.config.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
+	stored, err := h.config.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{WithTimings: true})
 	if err != nil {
 		return nil, err
 	}
@@ -30,6 +30,7 @@ func (h host) Snapshot(ctx context.Context) (*gossip.Snapshot, error) {
 	snapshot := &gossip.Snapshot{
 		Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(),
 		Renaming: stored.GetRenaming(), Evicted: stored.GetEvicted(), Moving: map[string]string{},
+		Timings: model.TimingsOf(stored.GetTimings()),
 	}
 	for _, r := range stored.GetReservations() {
 		// What the change holds itself is left from an attempt that is void.

@@ -62,7 +62,11 @@ func (s *Server) putRows(tx *sql.Tx, rows []row) error {
 }
 
 func (s *Server) deleteRows(tx *sql.Tx, names []string) error {
-	return execEach(tx, `DELETE FROM components WHERE site = $1 AND name = $2`, names, func(_ int, name string) []any { return []any{s.site, name} })
+	key := func(_ int, name string) []any { return []any{s.site, name} }
+	if err := execEach(tx, `DELETE FROM timings WHERE site = $1 AND component = $2`, names, key); err != nil {
+		return err
+	}
+	return execEach(tx, `DELETE FROM components WHERE site = $1 AND name = $2`, names, key)
 }
 
 func (r row) setUp(setup *tuttiv1.Setup) {

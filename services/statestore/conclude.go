@@ -63,6 +63,9 @@ func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
 	if err := s.putRows(tx, slices.Collect(maps.Values(written))); err != nil {
 		return err
 	}
+	if err := s.learn(tx, journal, courses); err != nil {
+		return err
+	}
 	if err := s.revise(tx, slices.Collect(maps.Keys(courses))); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // GetSite implements the RPC.
-func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.GetSiteResponse, error) {
+func (s *Server) GetSite(_ context.Context, request *tuttiv1.GetSiteRequest) (*tuttiv1.GetSiteResponse, error) {
 	site := &tuttiv1.GetSiteResponse{}
 	err := s.read(func(tx *sql.Tx) error {
 		all, err := s.roster(tx)
@@ -42,6 +42,11 @@ func (s *Server) GetSite(context.Context, *tuttiv1.GetSiteRequest) (*tuttiv1.Get
 		}
 		if site.Halted, err = s.halted(tx); err != nil {
 			return err
+		}
+		if request.GetWithTimings() {
+			if site.Timings, err = s.timings(tx); err != nil {
+				return err
+			}
 		}
 		site.OpenChanges, err = queryColumn[string](tx,
 			`SELECT change FROM parts WHERE site = $1 AND phase <> $2 ORDER BY number`, s.site, released)

@@ -108,7 +108,10 @@ type JournalEntry struct {
 	// For an action that failed, and runs again without a person.
 	Retry *Retry `protobuf:"bytes,10,opt,name=retry,proto3" json:"retry,omitempty"`
 	// A person has asked for this `start`, or has said that the action is done.
-	Resolved      bool `protobuf:"varint,11,opt,name=resolved,proto3" json:"resolved,omitempty"`
+	Resolved bool `protobuf:"varint,11,opt,name=resolved,proto3" json:"resolved,omitempty"`
+	// On the first entry that tells of a success: how long the command ran, if it was seen from its
+	// start to its end.
+	Took          *durationpb.Duration `protobuf:"bytes,12,opt,name=took,proto3" json:"took,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -218,6 +221,13 @@ func (x *JournalEntry) GetResolved() bool {
 		return x.Resolved
 	}
 	return false
+}
+
+func (x *JournalEntry) GetTook() *durationpb.Duration {
+	if x != nil {
+		return x.Took
+	}
+	return nil
 }
 
 // Retry says when an action that has failed runs again.
@@ -492,7 +502,7 @@ var File_tutti_v1_journal_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x16tutti/v1/journal.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xbf\x03\n" +
+	"\x16tutti/v1/journal.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xee\x03\n" +
 	"\fJournalEntry\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.tutti.v1.EntryKindB\n" +
 	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x04kind\x120\n" +
@@ -506,7 +516,8 @@ const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\breceived\x18\t \x03(\v2\x15.tutti.v1.PublicationR\breceived\x12%\n" +
 	"\x05retry\x18\n" +
 	" \x01(\v2\x0f.tutti.v1.RetryR\x05retry\x12\x1a\n" +
-	"\bresolved\x18\v \x01(\bR\bresolved\"\x92\x01\n" +
+	"\bresolved\x18\v \x01(\bR\bresolved\x12-\n" +
+	"\x04took\x18\f \x01(\v2\x19.google.protobuf.DurationR\x04took\"\x92\x01\n" +
 	"\x05Retry\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12/\n" +
@@ -569,20 +580,21 @@ var file_tutti_v1_journal_proto_depIdxs = []int32{
 	9,  // 4: tutti.v1.JournalEntry.values:type_name -> tutti.v1.Publication
 	9,  // 5: tutti.v1.JournalEntry.received:type_name -> tutti.v1.Publication
 	2,  // 6: tutti.v1.JournalEntry.retry:type_name -> tutti.v1.Retry
-	10, // 7: tutti.v1.Retry.pause:type_name -> google.protobuf.Duration
-	7,  // 8: tutti.v1.Retry.at:type_name -> google.protobuf.Timestamp
-	6,  // 9: tutti.v1.Obstacle.event:type_name -> tutti.v1.EventRef
-	0,  // 10: tutti.v1.Obstacle.kind:type_name -> tutti.v1.EntryKind
-	6,  // 11: tutti.v1.Holdup.event:type_name -> tutti.v1.EventRef
-	6,  // 12: tutti.v1.Holdup.awaited:type_name -> tutti.v1.EventRef
-	3,  // 13: tutti.v1.Holdup.obstacle:type_name -> tutti.v1.Obstacle
-	1,  // 14: tutti.v1.PartResult.failures:type_name -> tutti.v1.JournalEntry
-	4,  // 15: tutti.v1.PartResult.holdups:type_name -> tutti.v1.Holdup
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	10, // 7: tutti.v1.JournalEntry.took:type_name -> google.protobuf.Duration
+	10, // 8: tutti.v1.Retry.pause:type_name -> google.protobuf.Duration
+	7,  // 9: tutti.v1.Retry.at:type_name -> google.protobuf.Timestamp
+	6,  // 10: tutti.v1.Obstacle.event:type_name -> tutti.v1.EventRef
+	0,  // 11: tutti.v1.Obstacle.kind:type_name -> tutti.v1.EntryKind
+	6,  // 12: tutti.v1.Holdup.event:type_name -> tutti.v1.EventRef
+	6,  // 13: tutti.v1.Holdup.awaited:type_name -> tutti.v1.EventRef
+	3,  // 14: tutti.v1.Holdup.obstacle:type_name -> tutti.v1.Obstacle
+	1,  // 15: tutti.v1.PartResult.failures:type_name -> tutti.v1.JournalEntry
+	4,  // 16: tutti.v1.PartResult.holdups:type_name -> tutti.v1.Holdup
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_journal_proto_init() }

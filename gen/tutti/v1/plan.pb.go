@@ -280,9 +280,11 @@ type Activity struct {
 	End      *durationpb.Duration `protobuf:"bytes,4,opt,name=end,proto3" json:"end,omitempty"`
 	// The `start` event of the activity whose end lets this one start, if any.
 	Follows *EventRef `protobuf:"bytes,5,opt,name=follows,proto3" json:"follows,omitempty"`
-	// From its start to the end of the last activity that follows from it, at any site.
-	// Where actions compete for slots, the longest goes first.
-	Remaining     *durationpb.Duration `protobuf:"bytes,6,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	// The longest path from its start to the end of the change, through all sites, by the predicted
+	// times where there are any. Where actions compete for slots, the longest goes first.
+	Remaining *durationpb.Duration `protobuf:"bytes,6,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	// How long past runs say that it takes. It has no part in choosing the plan.
+	Predicted     *durationpb.Duration `protobuf:"bytes,7,opt,name=predicted,proto3" json:"predicted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -355,6 +357,13 @@ func (x *Activity) GetFollows() *EventRef {
 func (x *Activity) GetRemaining() *durationpb.Duration {
 	if x != nil {
 		return x.Remaining
+	}
+	return nil
+}
+
+func (x *Activity) GetPredicted() *durationpb.Duration {
+	if x != nil {
+		return x.Predicted
 	}
 	return nil
 }
@@ -523,7 +532,9 @@ type SitePlan struct {
 	// The site's components that stay still, and that the plan counts on to do so.
 	ReliesOn []string `protobuf:"bytes,7,rep,name=relies_on,json=reliesOn,proto3" json:"relies_on,omitempty"`
 	// What the plan changes in the site's assembly, by component, kind and name.
-	Edits         []*Edit `protobuf:"bytes,8,rep,name=edits,proto3" json:"edits,omitempty"`
+	Edits []*Edit `protobuf:"bytes,8,rep,name=edits,proto3" json:"edits,omitempty"`
+	// Only on its way to the origin, which times the whole plan by it.
+	Precedence    *Precedence `protobuf:"bytes,9,opt,name=precedence,proto3" json:"precedence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,6 +625,148 @@ func (x *SitePlan) GetEdits() []*Edit {
 	return nil
 }
 
+func (x *SitePlan) GetPrecedence() *Precedence {
+	if x != nil {
+		return x.Precedence
+	}
+	return nil
+}
+
+// Precedence is all the order among the events of one site's part. They are numbered from 0.
+type Precedence struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Pairs of an event and one that waits for it. The first are the activities' starts and ends, in
+	// the part's order.
+	Arcs []uint32 `protobuf:"varint,1,rep,packed,name=arcs,proto3" json:"arcs,omitempty"`
+	// For each edge of the part's order that has an end at another site, the event at its other end.
+	Crossings     []uint32 `protobuf:"varint,2,rep,packed,name=crossings,proto3" json:"crossings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Precedence) Reset() {
+	*x = Precedence{}
+	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Precedence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Precedence) ProtoMessage() {}
+
+func (x *Precedence) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Precedence.ProtoReflect.Descriptor instead.
+func (*Precedence) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Precedence) GetArcs() []uint32 {
+	if x != nil {
+		return x.Arcs
+	}
+	return nil
+}
+
+func (x *Precedence) GetCrossings() []uint32 {
+	if x != nil {
+		return x.Crossings
+	}
+	return nil
+}
+
+// PastRuns is how long the last few successful runs of a transition took at one site.
+type PastRuns struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Type  string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	// Empty for the runs of all the type's components together.
+	Component  string `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
+	Behavior   string `protobuf:"bytes,3,opt,name=behavior,proto3" json:"behavior,omitempty"`
+	Transition string `protobuf:"bytes,4,opt,name=transition,proto3" json:"transition,omitempty"`
+	// Oldest first.
+	Nanoseconds   []int64 `protobuf:"varint,5,rep,packed,name=nanoseconds,proto3" json:"nanoseconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PastRuns) Reset() {
+	*x = PastRuns{}
+	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastRuns) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastRuns) ProtoMessage() {}
+
+func (x *PastRuns) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastRuns.ProtoReflect.Descriptor instead.
+func (*PastRuns) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PastRuns) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *PastRuns) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *PastRuns) GetBehavior() string {
+	if x != nil {
+		return x.Behavior
+	}
+	return ""
+}
+
+func (x *PastRuns) GetTransition() string {
+	if x != nil {
+		return x.Transition
+	}
+	return ""
+}
+
+func (x *PastRuns) GetNanoseconds() []int64 {
+	if x != nil {
+		return x.Nanoseconds
+	}
+	return nil
+}
+
 // Edit is one change to an assembly. A plan goes to other sites, so it holds no value.
 type Edit struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -633,7 +786,7 @@ type Edit struct {
 
 func (x *Edit) Reset() {
 	*x = Edit{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	mi := &file_tutti_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +798,7 @@ func (x *Edit) String() string {
 func (*Edit) ProtoMessage() {}
 
 func (x *Edit) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	mi := &file_tutti_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +811,7 @@ func (x *Edit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edit.ProtoReflect.Descriptor instead.
 func (*Edit) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Edit) GetComponent() string {
@@ -713,7 +866,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	mi := &file_tutti_v1_plan_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +878,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	mi := &file_tutti_v1_plan_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +891,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Route) GetSites() []string {
@@ -765,7 +918,7 @@ type Score struct {
 
 func (x *Score) Reset() {
 	*x = Score{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[9]
+	mi := &file_tutti_v1_plan_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +930,7 @@ func (x *Score) String() string {
 func (*Score) ProtoMessage() {}
 
 func (x *Score) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[9]
+	mi := &file_tutti_v1_plan_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +943,7 @@ func (x *Score) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Score.ProtoReflect.Descriptor instead.
 func (*Score) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Score) GetStopped() uint32 {
@@ -828,15 +981,18 @@ type Plan struct {
 	Sites []*SitePlan `protobuf:"bytes,1,rep,name=sites,proto3" json:"sites,omitempty"`
 	Score *Score      `protobuf:"bytes,2,opt,name=score,proto3" json:"score,omitempty"`
 	// The length of the critical path.
-	Estimate      *durationpb.Duration `protobuf:"bytes,3,opt,name=estimate,proto3" json:"estimate,omitempty"`
-	CriticalPath  []*Activity          `protobuf:"bytes,4,rep,name=critical_path,json=criticalPath,proto3" json:"critical_path,omitempty"`
+	Estimate     *durationpb.Duration `protobuf:"bytes,3,opt,name=estimate,proto3" json:"estimate,omitempty"`
+	CriticalPath []*Activity          `protobuf:"bytes,4,rep,name=critical_path,json=criticalPath,proto3" json:"critical_path,omitempty"`
+	// The longest path by the activities' predicted times, and by `takes` for those that have none.
+	// Absent where none has one.
+	Predicted     *durationpb.Duration `protobuf:"bytes,5,opt,name=predicted,proto3" json:"predicted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[10]
+	mi := &file_tutti_v1_plan_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +1004,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[10]
+	mi := &file_tutti_v1_plan_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +1017,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Plan) GetSites() []*SitePlan {
@@ -892,6 +1048,13 @@ func (x *Plan) GetCriticalPath() []*Activity {
 	return nil
 }
 
+func (x *Plan) GetPredicted() *durationpb.Duration {
+	if x != nil {
+		return x.Predicted
+	}
+	return nil
+}
+
 // Stats is what an answer cost.
 type Stats struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -911,7 +1074,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[11]
+	mi := &file_tutti_v1_plan_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1086,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[11]
+	mi := &file_tutti_v1_plan_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1099,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Stats) GetPlanning() *durationpb.Duration {
@@ -990,14 +1153,15 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\"<\n" +
 	"\x04Step\x12\x1a\n" +
 	"\bbehavior\x18\x01 \x01(\tR\bbehavior\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\x95\x02\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"\xce\x02\n" +
 	"\bActivity\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12\x1a\n" +
 	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12/\n" +
 	"\x05start\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05start\x12+\n" +
 	"\x03end\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03end\x12,\n" +
 	"\afollows\x18\x05 \x01(\v2\x12.tutti.v1.EventRefR\afollows\x127\n" +
-	"\tremaining\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\tremaining\"z\n" +
+	"\tremaining\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\tremaining\x127\n" +
+	"\tpredicted\x18\a \x01(\v2\x19.google.protobuf.DurationR\tpredicted\"z\n" +
 	"\x06Outage\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12/\n" +
 	"\x05start\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05start\x12+\n" +
@@ -1010,7 +1174,7 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"activities\x18\x05 \x03(\v2\x12.tutti.v1.ActivityR\n" +
 	"activities\x12*\n" +
-	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xa7\x02\n" +
+	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xdd\x02\n" +
 	"\bSitePlan\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x127\n" +
 	"\n" +
@@ -1021,7 +1185,22 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\rdropped_goals\x18\x05 \x03(\tR\fdroppedGoals\x12\x1a\n" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x12\x1b\n" +
 	"\trelies_on\x18\a \x03(\tR\breliesOn\x12$\n" +
-	"\x05edits\x18\b \x03(\v2\x0e.tutti.v1.EditR\x05edits\"\xd4\x01\n" +
+	"\x05edits\x18\b \x03(\v2\x0e.tutti.v1.EditR\x05edits\x124\n" +
+	"\n" +
+	"precedence\x18\t \x01(\v2\x14.tutti.v1.PrecedenceR\n" +
+	"precedence\">\n" +
+	"\n" +
+	"Precedence\x12\x12\n" +
+	"\x04arcs\x18\x01 \x03(\rR\x04arcs\x12\x1c\n" +
+	"\tcrossings\x18\x02 \x03(\rR\tcrossings\"\x9a\x01\n" +
+	"\bPastRuns\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x1c\n" +
+	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x1a\n" +
+	"\bbehavior\x18\x03 \x01(\tR\bbehavior\x12\x1e\n" +
+	"\n" +
+	"transition\x18\x04 \x01(\tR\n" +
+	"transition\x12 \n" +
+	"\vnanoseconds\x18\x05 \x03(\x03R\vnanoseconds\"\xd4\x01\n" +
 	"\x04Edit\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.tutti.v1.EditKindR\x04kind\x12\x12\n" +
@@ -1035,12 +1214,13 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\astopped\x18\x01 \x01(\rR\astopped\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\rR\achanged\x12\x1c\n" +
 	"\tdisturbed\x18\x03 \x01(\rR\tdisturbed\x12-\n" +
-	"\x04work\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04work\"\xc7\x01\n" +
+	"\x04work\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04work\"\x80\x02\n" +
 	"\x04Plan\x12(\n" +
 	"\x05sites\x18\x01 \x03(\v2\x12.tutti.v1.SitePlanR\x05sites\x12%\n" +
 	"\x05score\x18\x02 \x01(\v2\x0f.tutti.v1.ScoreR\x05score\x125\n" +
 	"\bestimate\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bestimate\x127\n" +
-	"\rcritical_path\x18\x04 \x03(\v2\x12.tutti.v1.ActivityR\fcriticalPath\"\xb5\x01\n" +
+	"\rcritical_path\x18\x04 \x03(\v2\x12.tutti.v1.ActivityR\fcriticalPath\x127\n" +
+	"\tpredicted\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tpredicted\"\xb5\x01\n" +
 	"\x05Stats\x125\n" +
 	"\bplanning\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bplanning\x12\x16\n" +
 	"\x06rounds\x18\x02 \x01(\rR\x06rounds\x12\x1a\n" +
@@ -1070,7 +1250,7 @@ func file_tutti_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tutti_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_tutti_v1_plan_proto_goTypes = []any{
 	(EventKind)(0),              // 0: tutti.v1.EventKind
 	(*EventRef)(nil),            // 1: tutti.v1.EventRef
@@ -1080,52 +1260,57 @@ var file_tutti_v1_plan_proto_goTypes = []any{
 	(*Outage)(nil),              // 5: tutti.v1.Outage
 	(*ComponentPlan)(nil),       // 6: tutti.v1.ComponentPlan
 	(*SitePlan)(nil),            // 7: tutti.v1.SitePlan
-	(*Edit)(nil),                // 8: tutti.v1.Edit
-	(*Route)(nil),               // 9: tutti.v1.Route
-	(*Score)(nil),               // 10: tutti.v1.Score
-	(*Plan)(nil),                // 11: tutti.v1.Plan
-	(*Stats)(nil),               // 12: tutti.v1.Stats
-	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
-	(*State)(nil),               // 14: tutti.v1.State
-	(*Goal)(nil),                // 15: tutti.v1.Goal
-	(EditKind)(0),               // 16: tutti.v1.EditKind
-	(*Connection)(nil),          // 17: tutti.v1.Connection
+	(*Precedence)(nil),          // 8: tutti.v1.Precedence
+	(*PastRuns)(nil),            // 9: tutti.v1.PastRuns
+	(*Edit)(nil),                // 10: tutti.v1.Edit
+	(*Route)(nil),               // 11: tutti.v1.Route
+	(*Score)(nil),               // 12: tutti.v1.Score
+	(*Plan)(nil),                // 13: tutti.v1.Plan
+	(*Stats)(nil),               // 14: tutti.v1.Stats
+	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
+	(*State)(nil),               // 16: tutti.v1.State
+	(*Goal)(nil),                // 17: tutti.v1.Goal
+	(EditKind)(0),               // 18: tutti.v1.EditKind
+	(*Connection)(nil),          // 19: tutti.v1.Connection
 }
 var file_tutti_v1_plan_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.EventRef.kind:type_name -> tutti.v1.EventKind
 	1,  // 1: tutti.v1.Edge.before:type_name -> tutti.v1.EventRef
 	1,  // 2: tutti.v1.Edge.after:type_name -> tutti.v1.EventRef
 	1,  // 3: tutti.v1.Activity.event:type_name -> tutti.v1.EventRef
-	13, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
-	13, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
+	15, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
+	15, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
 	1,  // 6: tutti.v1.Activity.follows:type_name -> tutti.v1.EventRef
-	13, // 7: tutti.v1.Activity.remaining:type_name -> google.protobuf.Duration
-	13, // 8: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
-	13, // 9: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
-	14, // 10: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
-	3,  // 11: tutti.v1.ComponentPlan.steps:type_name -> tutti.v1.Step
-	14, // 12: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
-	4,  // 13: tutti.v1.ComponentPlan.activities:type_name -> tutti.v1.Activity
-	5,  // 14: tutti.v1.ComponentPlan.outages:type_name -> tutti.v1.Outage
-	6,  // 15: tutti.v1.SitePlan.components:type_name -> tutti.v1.ComponentPlan
-	2,  // 16: tutti.v1.SitePlan.order:type_name -> tutti.v1.Edge
-	15, // 17: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
-	8,  // 18: tutti.v1.SitePlan.edits:type_name -> tutti.v1.Edit
-	16, // 19: tutti.v1.Edit.kind:type_name -> tutti.v1.EditKind
-	17, // 20: tutti.v1.Edit.from:type_name -> tutti.v1.Connection
-	17, // 21: tutti.v1.Edit.to:type_name -> tutti.v1.Connection
-	1,  // 22: tutti.v1.Edit.at:type_name -> tutti.v1.EventRef
-	13, // 23: tutti.v1.Score.work:type_name -> google.protobuf.Duration
-	7,  // 24: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
-	10, // 25: tutti.v1.Plan.score:type_name -> tutti.v1.Score
-	13, // 26: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
-	4,  // 27: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
-	13, // 28: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	15, // 7: tutti.v1.Activity.remaining:type_name -> google.protobuf.Duration
+	15, // 8: tutti.v1.Activity.predicted:type_name -> google.protobuf.Duration
+	15, // 9: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
+	15, // 10: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
+	16, // 11: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
+	3,  // 12: tutti.v1.ComponentPlan.steps:type_name -> tutti.v1.Step
+	16, // 13: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
+	4,  // 14: tutti.v1.ComponentPlan.activities:type_name -> tutti.v1.Activity
+	5,  // 15: tutti.v1.ComponentPlan.outages:type_name -> tutti.v1.Outage
+	6,  // 16: tutti.v1.SitePlan.components:type_name -> tutti.v1.ComponentPlan
+	2,  // 17: tutti.v1.SitePlan.order:type_name -> tutti.v1.Edge
+	17, // 18: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
+	10, // 19: tutti.v1.SitePlan.edits:type_name -> tutti.v1.Edit
+	8,  // 20: tutti.v1.SitePlan.precedence:type_name -> tutti.v1.Precedence
+	18, // 21: tutti.v1.Edit.kind:type_name -> tutti.v1.EditKind
+	19, // 22: tutti.v1.Edit.from:type_name -> tutti.v1.Connection
+	19, // 23: tutti.v1.Edit.to:type_name -> tutti.v1.Connection
+	1,  // 24: tutti.v1.Edit.at:type_name -> tutti.v1.EventRef
+	15, // 25: tutti.v1.Score.work:type_name -> google.protobuf.Duration
+	7,  // 26: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
+	12, // 27: tutti.v1.Plan.score:type_name -> tutti.v1.Score
+	15, // 28: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
+	4,  // 29: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
+	15, // 30: tutti.v1.Plan.predicted:type_name -> google.protobuf.Duration
+	15, // 31: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_plan_proto_init() }
@@ -1140,7 +1325,7 @@ func file_tutti_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_plan_proto_rawDesc), len(file_tutti_v1_plan_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

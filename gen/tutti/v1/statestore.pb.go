@@ -84,6 +84,7 @@ func (ChangePhase) EnumDescriptor() ([]byte, []int) {
 
 type GetSiteRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	WithTimings   bool                   `protobuf:"varint,1,opt,name=with_timings,json=withTimings,proto3" json:"with_timings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -118,6 +119,13 @@ func (*GetSiteRequest) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_statestore_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *GetSiteRequest) GetWithTimings() bool {
+	if x != nil {
+		return x.WithTimings
+	}
+	return false
+}
+
 type GetSiteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The declared assembly, and the components that have left it, with what the store knows of each.
@@ -138,7 +146,9 @@ type GetSiteResponse struct {
 	// among the assembly's inbound ones.
 	Borders []string `protobuf:"bytes,8,rep,name=borders,proto3" json:"borders,omitempty"`
 	// The site starts no actions.
-	Halted        bool `protobuf:"varint,9,opt,name=halted,proto3" json:"halted,omitempty"`
+	Halted bool `protobuf:"varint,9,opt,name=halted,proto3" json:"halted,omitempty"`
+	// If they were asked for: the times of past runs. They don't count towards the revision.
+	Timings       []*PastRuns `protobuf:"bytes,10,rep,name=timings,proto3" json:"timings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,6 +244,13 @@ func (x *GetSiteResponse) GetHalted() bool {
 		return x.Halted
 	}
 	return false
+}
+
+func (x *GetSiteResponse) GetTimings() []*PastRuns {
+	if x != nil {
+		return x.Timings
+	}
+	return nil
 }
 
 // Reservation keeps other changes away from a component.
@@ -1939,8 +1956,9 @@ var File_tutti_v1_statestore_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\n" +
-	"\x19tutti/v1/statestore.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x15tutti/v1/accord.proto\x1a\x14tutti/v1/audit.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\x10\n" +
-	"\x0eGetSiteRequest\"\xec\x02\n" +
+	"\x19tutti/v1/statestore.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x15tutti/v1/accord.proto\x1a\x14tutti/v1/audit.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"3\n" +
+	"\x0eGetSiteRequest\x12!\n" +
+	"\fwith_timings\x18\x01 \x01(\bR\vwithTimings\"\x9a\x03\n" +
 	"\x0fGetSiteResponse\x12.\n" +
 	"\bassembly\x18\x01 \x01(\v2\x12.tutti.v1.AssemblyR\bassembly\x125\n" +
 	"\x0estanding_goals\x18\x02 \x03(\v2\x0e.tutti.v1.GoalR\rstandingGoals\x12\x1a\n" +
@@ -1950,7 +1968,9 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\brenaming\x18\x06 \x03(\v2\x10.tutti.v1.RenameR\brenaming\x12\x18\n" +
 	"\aevicted\x18\a \x03(\tR\aevicted\x12\x18\n" +
 	"\aborders\x18\b \x03(\tR\aborders\x12\x16\n" +
-	"\x06halted\x18\t \x01(\bR\x06halted\"^\n" +
+	"\x06halted\x18\t \x01(\bR\x06halted\x12,\n" +
+	"\atimings\x18\n" +
+	" \x03(\v2\x12.tutti.v1.PastRunsR\atimings\"^\n" +
 	"\vReservation\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x1b\n" +
 	"\tchange_id\x18\x02 \x01(\tR\bchangeId\x12\x14\n" +
@@ -2132,85 +2152,87 @@ var file_tutti_v1_statestore_proto_goTypes = []any{
 	(*Assembly)(nil),              // 38: tutti.v1.Assembly
 	(*Goal)(nil),                  // 39: tutti.v1.Goal
 	(*Rename)(nil),                // 40: tutti.v1.Rename
-	(*SitePlan)(nil),              // 41: tutti.v1.SitePlan
-	(*Publication)(nil),           // 42: tutti.v1.Publication
-	(*PortRef)(nil),               // 43: tutti.v1.PortRef
-	(*JournalEntry)(nil),          // 44: tutti.v1.JournalEntry
-	(*PartResult)(nil),            // 45: tutti.v1.PartResult
-	(*Sighting)(nil),              // 46: tutti.v1.Sighting
-	(*AuditEntry)(nil),            // 47: tutti.v1.AuditEntry
-	(*Dossier)(nil),               // 48: tutti.v1.Dossier
-	(*Link)(nil),                  // 49: tutti.v1.Link
+	(*PastRuns)(nil),              // 41: tutti.v1.PastRuns
+	(*SitePlan)(nil),              // 42: tutti.v1.SitePlan
+	(*Publication)(nil),           // 43: tutti.v1.Publication
+	(*PortRef)(nil),               // 44: tutti.v1.PortRef
+	(*JournalEntry)(nil),          // 45: tutti.v1.JournalEntry
+	(*PartResult)(nil),            // 46: tutti.v1.PartResult
+	(*Sighting)(nil),              // 47: tutti.v1.Sighting
+	(*AuditEntry)(nil),            // 48: tutti.v1.AuditEntry
+	(*Dossier)(nil),               // 49: tutti.v1.Dossier
+	(*Link)(nil),                  // 50: tutti.v1.Link
 }
 var file_tutti_v1_statestore_proto_depIdxs = []int32{
 	38, // 0: tutti.v1.GetSiteResponse.assembly:type_name -> tutti.v1.Assembly
 	39, // 1: tutti.v1.GetSiteResponse.standing_goals:type_name -> tutti.v1.Goal
 	3,  // 2: tutti.v1.GetSiteResponse.reservations:type_name -> tutti.v1.Reservation
 	40, // 3: tutti.v1.GetSiteResponse.renaming:type_name -> tutti.v1.Rename
-	41, // 4: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
-	42, // 5: tutti.v1.PrepareChangeRequest.heard:type_name -> tutti.v1.Publication
-	43, // 6: tutti.v1.PrepareChangeRequest.announced:type_name -> tutti.v1.PortRef
-	44, // 7: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
-	45, // 8: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
-	46, // 9: tutti.v1.AbandonPartRequest.sightings:type_name -> tutti.v1.Sighting
-	46, // 10: tutti.v1.RecordStateRequest.sighting:type_name -> tutti.v1.Sighting
-	47, // 11: tutti.v1.RecordStateRequest.audit:type_name -> tutti.v1.AuditEntry
-	18, // 12: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
-	44, // 13: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
-	0,  // 14: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
-	41, // 15: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
-	38, // 16: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
-	37, // 17: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
-	45, // 18: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
-	42, // 19: tutti.v1.ChangeRecord.values:type_name -> tutti.v1.Publication
-	43, // 20: tutti.v1.ChangeRecord.announced:type_name -> tutti.v1.PortRef
-	48, // 21: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
-	47, // 22: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
-	48, // 23: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
-	48, // 24: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
-	47, // 25: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
-	49, // 26: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
-	40, // 27: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
-	47, // 28: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
-	1,  // 29: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
-	4,  // 30: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
-	6,  // 31: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
-	8,  // 32: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
-	10, // 33: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
-	12, // 34: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
-	14, // 35: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
-	16, // 36: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
-	19, // 37: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
-	21, // 38: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
-	23, // 39: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
-	25, // 40: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
-	27, // 41: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
-	29, // 42: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
-	31, // 43: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
-	33, // 44: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
-	35, // 45: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
-	2,  // 46: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
-	5,  // 47: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
-	7,  // 48: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
-	9,  // 49: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
-	11, // 50: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
-	13, // 51: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
-	15, // 52: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
-	17, // 53: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
-	20, // 54: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
-	22, // 55: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
-	24, // 56: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
-	26, // 57: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
-	28, // 58: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
-	30, // 59: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
-	32, // 60: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
-	34, // 61: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
-	36, // 62: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
-	46, // [46:63] is the sub-list for method output_type
-	29, // [29:46] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	41, // 4: tutti.v1.GetSiteResponse.timings:type_name -> tutti.v1.PastRuns
+	42, // 5: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
+	43, // 6: tutti.v1.PrepareChangeRequest.heard:type_name -> tutti.v1.Publication
+	44, // 7: tutti.v1.PrepareChangeRequest.announced:type_name -> tutti.v1.PortRef
+	45, // 8: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
+	46, // 9: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
+	47, // 10: tutti.v1.AbandonPartRequest.sightings:type_name -> tutti.v1.Sighting
+	47, // 11: tutti.v1.RecordStateRequest.sighting:type_name -> tutti.v1.Sighting
+	48, // 12: tutti.v1.RecordStateRequest.audit:type_name -> tutti.v1.AuditEntry
+	18, // 13: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
+	45, // 14: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
+	0,  // 15: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
+	42, // 16: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
+	38, // 17: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
+	37, // 18: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
+	46, // 19: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
+	43, // 20: tutti.v1.ChangeRecord.values:type_name -> tutti.v1.Publication
+	44, // 21: tutti.v1.ChangeRecord.announced:type_name -> tutti.v1.PortRef
+	49, // 22: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
+	48, // 23: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
+	49, // 24: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
+	49, // 25: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
+	48, // 26: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	50, // 27: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
+	40, // 28: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
+	48, // 29: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
+	1,  // 30: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
+	4,  // 31: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
+	6,  // 32: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
+	8,  // 33: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
+	10, // 34: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
+	12, // 35: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
+	14, // 36: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
+	16, // 37: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
+	19, // 38: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
+	21, // 39: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
+	23, // 40: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
+	25, // 41: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
+	27, // 42: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
+	29, // 43: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
+	31, // 44: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
+	33, // 45: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
+	35, // 46: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
+	2,  // 47: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
+	5,  // 48: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
+	7,  // 49: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
+	9,  // 50: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
+	11, // 51: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
+	13, // 52: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
+	15, // 53: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
+	17, // 54: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
+	20, // 55: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
+	22, // 56: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
+	24, // 57: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
+	26, // 58: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
+	28, // 59: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
+	30, // 60: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
+	32, // 61: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
+	34, // 62: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
+	36, // 63: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
+	47, // [47:64] is the sub-list for method output_type
+	30, // [30:47] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_statestore_proto_init() }

@@ -179,6 +179,7 @@ func (p *application) submit(ctx context.Context, planned *tuttiv1.PlanResponse,
 	ctx, unshield := p.shielded(ctx)
 	defer unshield()
 	progress := p.newProgress()
+	progress.Simulated = p.flags.speed > 0
 	taken, err := p.origin().Apply(context.WithoutCancel(ctx), p.applyRequest(expect))
 	if isOutage(err) {
 		return nil, fmt.Errorf("%w\nThe site may have taken the request: 'tutti changes show %s' tells", err, p.id)

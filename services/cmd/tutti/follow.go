@@ -159,6 +159,7 @@ func display(feed <-chan news, progress *render.Progress) {
 				progress.Say(line)
 			}
 			progress.Actions += n.actions
+			progress.Foresee(n.plan)
 			progress.Recall(n.earlier)
 			progress.Show(n.entries, time.Now())
 		case now := <-redraw:

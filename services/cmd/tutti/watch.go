@@ -51,6 +51,8 @@ type news struct {
 	lines []string
 	// actions is how many the change has, once it is committed.
 	actions int
+	// plan comes with them.
+	plan *tuttiv1.Plan
 	// earlier is the entries from before the command, and entries the others.
 	earlier, entries []*tuttiv1.JournalEntry
 	// committed is set once, when the change is first known to be.
@@ -149,17 +151,17 @@ func (w *watch) take(response *tuttiv1.WatchChangeResponse, streamed map[string]
 func (w *watch) describe(n *news) {
 	plan := w.change.GetPlan()
 	if isCommitted(w.change) && !w.committed {
-		w.committed, n.committed = true, true
+		w.committed, n.committed, n.plan = true, true, plan
 		for _, site := range plan.GetSites() {
 			for _, c := range site.GetComponents() {
 				n.actions += len(c.GetActivities())
 			}
 		}
-		if words := w.text.Plan(plan); w.since.IsZero() && plan != nil && (w.shown == nil || words != w.text.Plan(w.shown)) {
+		if w.since.IsZero() && plan != nil && (w.shown == nil || !w.readTheSame(plan, w.shown)) {
 			if w.shown != nil {
 				n.lines = append(n.lines, "It was planned again, on the state as it is now.")
 			}
-			n.lines = append(n.lines, strings.TrimSuffix(words, "\n"), "")
+			n.lines = append(n.lines, strings.TrimSuffix(w.text.Plan(plan), "\n"), "")
 		}
 	}
 	blockers := render.Blockers(w.change)
@@ -169,4 +171,12 @@ func (w *watch) describe(n *news) {
 		}
 	}
 	w.blockers = blockers
+}
+
+// readTheSame ignores what past runs predict, which changes with each of them.
+func (w *watch) readTheSame(a, b *tuttiv1.Plan) bool {
+	words := func(p *tuttiv1.Plan) string {
+		return w.text.Plan(&tuttiv1.Plan{Sites: p.GetSites(), Score: p.GetScore(), Estimate: p.GetEstimate(), CriticalPath: p.GetCriticalPath()})
+	}
+	return words(a) == words(b)
 }

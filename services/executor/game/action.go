@@ -1,6 +1,8 @@
 package game
 
 import (
+	"time"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -58,6 +60,8 @@ type Outcome struct {
 	Kind   tuttiv1.EntryKind
 	Error  string
 	Output []byte
+	// Took is how long a command ran that has succeeded, if it was seen from its start to its end.
+	Took time.Duration
 	// Published holds, for an action that has succeeded, its values by provide port.
 	Published map[string]map[string]string
 }

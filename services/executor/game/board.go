@@ -28,10 +28,8 @@ type node struct {
 	happened bool
 	obstacle *tuttiv1.Obstacle
 
-	// path is the longest from it to the end of the change. Until it is measured, it is the one that the
-	// plan gives, which sees other sites but only the waits that hold something up.
-	path     time.Duration
-	measured bool
+	// path is, for a start, the longest from it to the end of the change.
+	path time.Duration
 }
 
 func (n *node) precede(later *node) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/game"
@@ -43,9 +44,18 @@ func partOf(site string, components []string, order ...string) *tuttiv1.ChangeRe
 	change := &tuttiv1.ChangeRecord{Assembly: &tuttiv1.Assembly{Types: []*tuttiv1.Type{server}}, Plan: &tuttiv1.SitePlan{Site: site}}
 	for _, name := range components {
 		if model.SiteOf(name) == site {
+			var behind time.Duration
+			if slices.ContainsFunc(order, func(edge string) bool { return strings.HasPrefix(edge, name+" ") }) {
+				behind = time.Second
+			}
 			change.Assembly.Components = append(change.Assembly.Components, &tuttiv1.Component{Name: name, Type: "server"})
 			change.Plan.Components = append(change.Plan.Components, &tuttiv1.ComponentPlan{
 				Component: name, From: &tuttiv1.State{Place: "absent", Version: "v1"}, Steps: []*tuttiv1.Step{{Behavior: "deploy", Version: "v2"}},
+				Activities: []*tuttiv1.Activity{
+					{Event: event(name + " start:fetch").Proto(), Remaining: durationpb.New(behind + 2*time.Second)},
+					{Event: event(name + " start:configure").Proto(), Remaining: durationpb.New(behind + 2*time.Second)},
+					{Event: event(name + " start:boot").Proto(), Remaining: durationpb.New(behind + time.Second)},
+				},
 			})
 		}
 	}

@@ -33,7 +33,9 @@ type Game struct {
 	// ready may happen now, and withheld once the part is neither stopped nor halted.
 	ready, withheld []*node
 	// open counts the local events that haven't happened, and running the jobs under way.
-	open, running   int
+	open, running int
+	// acting has the tasks whose actions are alive.
+	acting          map[*task]bool
 	stopped, halted bool
 
 	// troubled has the tasks with a failure, and blocked the events with an obstacle.
@@ -61,7 +63,7 @@ func New(change *tuttiv1.ChangeRecord, journal []*tuttiv1.JournalEntry, declared
 	if err != nil {
 		return nil, err
 	}
-	g := &Game{board: b, open: len(b.local), values: newLedger(change)}
+	g := &Game{board: b, open: len(b.local), acting: map[*task]bool{}, values: newLedger(change)}
 	g.recall(change.GetValues())
 	g.Refresh(declared)
 	for _, n := range b.local {
@@ -195,6 +197,9 @@ func (g *Game) supply(n *node) {
 
 func (g *Game) record(kind tuttiv1.EntryKind, n *node) *tuttiv1.JournalEntry {
 	entry := &tuttiv1.JournalEntry{Kind: kind, Event: n.id.Proto(), Behavior: n.behavior}
+	if n.task != nil {
+		entry.Took, n.task.took = n.task.took, nil
+	}
 	g.effects.Entries = append(g.effects.Entries, entry)
 	return entry
 }

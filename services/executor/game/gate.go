@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 // Gate limits how many actions run at once. Advance asks it, and it must not block.
@@ -18,29 +16,7 @@ type Gate interface {
 }
 
 // Limit has actions pass a gate before their `start` happens. Call Advance again when it may admit more.
-func (g *Game) Limit(gate Gate) {
-	g.gate = gate
-	for _, n := range g.local {
-		n.measure()
-	}
-}
-
-// measure returns the longest path from an event on, by the estimates.
-func (n *node) measure() time.Duration {
-	if n.measured {
-		return n.path
-	}
-	n.measured = true
-	var after time.Duration
-	for _, later := range n.next {
-		after = max(after, later.measure())
-	}
-	if n.id.Kind == model.Start {
-		after += model.Takes(n.task.Transition)
-	}
-	n.path = max(n.path, after)
-	return n.path
-}
+func (g *Game) Limit(gate Gate) { g.gate = gate }
 
 // launch starts an action, or has it queue for a slot.
 func (g *Game) launch(t *task) {
@@ -57,8 +33,8 @@ func (g *Game) admit() bool {
 		return false
 	}
 	held := 0
-	for _, t := range g.tasks {
-		if (t.doing == Run || t.doing == Rejoin) && g.gate.Limits(t.Action) {
+	for t := range g.acting {
+		if g.gate.Limits(t.Action) {
 			held++
 		}
 	}

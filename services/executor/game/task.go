@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -17,7 +19,9 @@ type task struct {
 	// doing is its job under way, and due the one that waits for that or for a halt to end.
 	doing, due Duty
 	succeeded  bool
-	failure    *tuttiv1.JournalEntry
+	// took is set from its success until an entry has it.
+	took    *durationpb.Duration
+	failure *tuttiv1.JournalEntry
 	// retry is a person's leave to run it once more.
 	retry bool
 	// done is a person's word that it has succeeded.
@@ -47,6 +51,7 @@ func (g *Game) Report(job Job, outcome Outcome) {
 	t := g.byID[job.Start].task
 	t.doing = none
 	g.running--
+	delete(g.acting, t)
 	switch {
 	case t.succeeded:
 		// A person has forestalled its check.
@@ -65,6 +70,9 @@ func (g *Game) Report(job Job, outcome Outcome) {
 func (g *Game) conclude(t *task, outcome Outcome, resolved bool) {
 	troubled := t.failure != nil
 	g.succeed(t)
+	if outcome.Took > 0 {
+		t.took = durationpb.New(outcome.Took)
+	}
 	if values := g.values.publish(t.Start.Component, outcome.Published); troubled || t.end.missing > 0 || len(values) > 0 {
 		entry := g.record(model.Succeeded, t.start)
 		entry.Values, entry.Resolved = values, resolved
@@ -130,6 +138,9 @@ func (g *Game) begin(t *task, resolved bool) {
 func (g *Game) assign(t *task, duty Duty) {
 	t.doing, t.due = duty, none
 	g.running++
+	if duty != Check {
+		g.acting[t] = true
+	}
 	g.effects.Jobs = append(g.effects.Jobs, Job{duty, t.Action})
 }
 

@@ -200,13 +200,19 @@ func (f *file) judgeConflict(d *tuttiv1.Dossier, answer *tuttiv1.PlanResponse, r
 	d.Routes = routes
 }
 
-// expected compares plans by what they do. Whether their states have moved is for each site to say.
+// expected compares plans by what they do. Whether their states have moved is for each site to say,
+// and what past runs predict of them is no part of it.
 func expected(expect, plan *tuttiv1.Plan) bool {
 	bare := func(part *tuttiv1.SitePlan) *tuttiv1.SitePlan {
-		return &tuttiv1.SitePlan{
-			Site: part.GetSite(), Components: part.GetComponents(), Order: part.GetOrder(),
-			DroppedGoals: part.GetDroppedGoals(), Edits: model.Substantial(part.GetEdits()),
+		b := &tuttiv1.SitePlan{Site: part.GetSite(), Order: part.GetOrder(), DroppedGoals: part.GetDroppedGoals(), Edits: model.Substantial(part.GetEdits())}
+		for _, c := range part.GetComponents() {
+			c = proto.CloneOf(c)
+			for _, a := range c.GetActivities() {
+				a.Predicted, a.Remaining = nil, nil
+			}
+			b.Components = append(b.Components, c)
 		}
+		return b
 	}
 	return expect == nil || slices.EqualFunc(expect.GetSites(), plan.GetSites(), func(a, b *tuttiv1.SitePlan) bool { return proto.Equal(bare(a), bare(b)) })
 }

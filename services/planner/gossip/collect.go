@@ -35,10 +35,11 @@ func (r *round) write(report *tuttiv1.Report) *part {
 	own := &part{plan: &tuttiv1.SitePlan{Site: r.site, Revision: r.snapshot.Revision}}
 	part, order := own.plan, map[timeline.Edge][]string{}
 	var total local.Score
+	var moving []*timeline.Timeline
 	for _, a := range r.awake() {
 		report.Blockers = append(report.Blockers, r.strangersTo(a)...)
 		if len(a.word) > 0 {
-			part.Components = append(part.Components, a.plan())
+			part.Components, moving = append(part.Components, a.plan(r.snapshot.Timings)), append(moving, a.clock.Timeline)
 		} else if len(a.neighbours()) > 0 || len(r.binding[a.Name]) > 0 {
 			part.ReliesOn = append(part.ReliesOn, a.Name)
 		}
@@ -57,6 +58,7 @@ func (r *round) write(report *tuttiv1.Report) *part {
 			part.Order = append(part.Order, wire)
 		}
 	}
+	part.Precedence = timeline.Precedence(moving, part.GetOrder())
 	r.recordGoals(part)
 	r.recordEdits(part)
 	report.Parts, report.Score = []*tuttiv1.SitePlan{part}, total.Proto()
@@ -74,10 +76,13 @@ func (r *round) recordGoals(part *tuttiv1.SitePlan) {
 	}
 }
 
-func (a *agent) plan() *tuttiv1.ComponentPlan {
+func (a *agent) plan(timings model.Timings) *tuttiv1.ComponentPlan {
 	plan := &tuttiv1.ComponentPlan{
 		Component: a.Name, From: a.State.Proto(), To: a.graph.States[a.graph.End(a.start, a.word)].Proto(),
 		Steps: a.graph.Steps(a.word), Activities: a.clock.Activities(),
+	}
+	if len(timings) > 0 {
+		a.clock.Predict(plan.GetActivities(), a.Def.GetType(), timings)
 	}
 	for _, p := range a.ports {
 		if p.Use == nil {

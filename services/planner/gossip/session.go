@@ -27,6 +27,8 @@ type Snapshot struct {
 	// Strangers lists the peers that have never said which of the site's ports they use.
 	Strangers []string
 	Evicted   []string
+	// Timings is only for writing a plan down, once it is chosen.
+	Timings model.Timings
 }
 
 // Host is what a session needs from the rest of its site.

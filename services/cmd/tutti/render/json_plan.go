@@ -41,6 +41,7 @@ type planKeys struct {
 	Edits            []edit                   `json:"edits"`
 	Order            [][2]string              `json:"order"`
 	EstimatedSeconds float64                  `json:"estimated_seconds"`
+	PredictedSeconds float64                  `json:"predicted_seconds,omitzero"`
 	Score            score                    `json:"score"`
 	Outages          []outage                 `json:"outages"`
 	CriticalPath     []activity               `json:"critical_path"`
@@ -120,6 +121,7 @@ func (t Text) newPlanKeys(plan *tuttiv1.Plan) *planKeys {
 		Edits:            convert(t.Insight.edits(plan), newEdit),
 		Order:            convert(order(plan), func(e edge) [2]string { return [2]string{e.before.String(), e.after.String()} }),
 		EstimatedSeconds: seconds(plan.GetEstimate()),
+		PredictedSeconds: seconds(plan.GetPredicted()),
 		Score:            score{s.GetStopped(), s.GetChanged(), s.GetDisturbed(), seconds(s.GetWork())},
 		Outages:          []outage{},
 		CriticalPath: convert(plan.GetCriticalPath(), func(a *tuttiv1.Activity) activity {

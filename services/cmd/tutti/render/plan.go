@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -35,9 +36,27 @@ func (t Text) Plan(plan *tuttiv1.Plan) string {
 	case components == 0:
 		return paragraphs("Plan: make "+Count(len(edits), "edit")+", and run no action.\n", edited)
 	}
-	headline := fmt.Sprintf("Plan: move %s at %s, in about %s.\n",
-		Count(components, "component"), Count(teams, "site"), Duration(plan.GetEstimate().AsDuration()))
+	headline := fmt.Sprintf("Plan: move %s at %s, in about %s.%s\n",
+		Count(components, "component"), Count(teams, "site"), Duration(plan.GetEstimate().AsDuration()), prediction(plan))
 	return paragraphs(headline, t.teams(sites), edited, sideEffects(plan.GetScore()), t.outages(outages), t.criticalPath(plan))
+}
+
+func prediction(plan *tuttiv1.Plan) string {
+	if plan.GetPredicted() == nil {
+		return ""
+	}
+	return " Past runs predict " + roughly(plan.GetPredicted().AsDuration()) + "."
+}
+
+// roughly has no more digits than a prediction deserves.
+func roughly(d time.Duration) string {
+	switch {
+	case d < 10*time.Second:
+		return elapsed(d)
+	case d < time.Hour:
+		return Duration(d.Round(time.Second))
+	}
+	return Duration(d.Round(time.Minute))
 }
 
 // teams shows each group of sites above its table, until they have filled a screen or two.

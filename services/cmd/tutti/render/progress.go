@@ -28,10 +28,20 @@ type Progress struct {
 	// Actions is how many there are to run.
 	Actions int
 	Began   time.Time
+	// Simulated actions don't take what past runs predict.
+	Simulated bool
 
+	outlook outlook
 	running map[model.EventID]*tuttiv1.JournalEntry
 	ended   int
 	drawn   int
+}
+
+// Foresee takes the plan of a change, if there is one. With a prediction, a terminal shows the time left.
+func (p *Progress) Foresee(plan *tuttiv1.Plan) {
+	if p.Live && !p.Simulated && plan.GetPredicted() != nil {
+		p.outlook.add(plan)
+	}
 }
 
 // Show takes new entries, or none to move the clocks on.
@@ -100,7 +110,7 @@ func (p *Progress) note(entry *tuttiv1.JournalEntry) (verb, detail string) {
 	began := p.running[start]
 	if entry.GetResolved() {
 		delete(p.running, start)
-		p.ended++
+		p.succeed(start)
 		return "done", action + " (by a person's word)"
 	}
 	if began == nil {
@@ -118,8 +128,13 @@ func (p *Progress) note(entry *tuttiv1.JournalEntry) (verb, detail string) {
 	case model.CutOff:
 		return "cut off", action
 	}
-	p.ended++
+	p.succeed(start)
 	return "done", action
+}
+
+func (p *Progress) succeed(start model.EventID) {
+	p.ended++
+	delete(p.outlook.open, start)
 }
 
 func (p *Progress) liveRows(now time.Time) []string {
@@ -130,6 +145,9 @@ func (p *Progress) liveRows(now time.Time) []string {
 			actionName(entry.GetEvent().GetComponent(), entry.GetBehavior(), entry.GetEvent().GetName()),
 			now.Sub(entry.GetTime().AsTime()).Truncate(time.Second)))
 	}
-	return append(rows, fmt.Sprintf("%7.1fs  %d of %s done, %d running",
-		now.Sub(p.Began).Seconds(), p.ended, Count(p.Actions, "action"), len(running)))
+	total := fmt.Sprintf("%7.1fs  %d of %s done, %d running", now.Sub(p.Began).Seconds(), p.ended, Count(p.Actions, "action"), len(running))
+	if left := p.outlook.left(p.running, now).Round(time.Second); left > 0 {
+		total += ", about " + roughly(left) + " left"
+	}
+	return append(rows, total)
 }

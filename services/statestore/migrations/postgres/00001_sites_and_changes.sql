@@ -27,6 +27,16 @@ CREATE TABLE revisions (
 
 CREATE INDEX revisions_in_order ON revisions (site, revision);
 
+CREATE TABLE timings (
+    site       TEXT COLLATE "C" NOT NULL,
+    component  TEXT COLLATE "C" NOT NULL,
+    type       TEXT COLLATE "C" NOT NULL,
+    behavior   TEXT COLLATE "C" NOT NULL,
+    transition TEXT COLLATE "C" NOT NULL,
+    timing     BYTEA NOT NULL,
+    PRIMARY KEY (site, component, type, behavior, transition)
+);
+
 CREATE TABLE standing_goals (
     site TEXT COLLATE "C" NOT NULL REFERENCES sites,
     id   TEXT COLLATE "C" NOT NULL,

@@ -27,6 +27,16 @@ CREATE TABLE revisions (
 
 CREATE INDEX revisions_in_order ON revisions (site, revision);
 
+CREATE TABLE timings (
+    site       TEXT NOT NULL,
+    component  TEXT NOT NULL,
+    type       TEXT NOT NULL,
+    behavior   TEXT NOT NULL,
+    transition TEXT NOT NULL,
+    timing     BLOB NOT NULL, -- PastRuns
+    PRIMARY KEY (site, component, type, behavior, transition)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE standing_goals (
     site TEXT NOT NULL REFERENCES sites,
     id   TEXT NOT NULL,

@@ -1,0 +1,60 @@
+package timeline
+
+import (
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// Predict gives the timeline's activities the times that past runs say. One with no command takes none.
+func (t *Timeline) Predict(activities []*tuttiv1.Activity, typ string, timings model.Timings) {
+	for _, a := range activities {
+		id := model.EventOf(a.GetEvent())
+		run := t.steps[id.Step].Run
+		if i, _ := run.Index(id.Kind, id.Name); run.Events[i].Transition.GetAction() == nil {
+			a.Predicted = &durationpb.Duration{}
+		} else if took, known := timings.Predict(model.Timed{Type: typ, Component: t.component, Behavior: a.GetBehavior(), Transition: id.Name}); known {
+			a.Predicted = durationpb.New(took)
+		}
+	}
+}
+
+// Precedence writes down the order among the events of a site's timelines, under the part's edges.
+func Precedence(timelines []*Timeline, order []*tuttiv1.Edge) *tuttiv1.Precedence {
+	type numbered struct {
+		*Timeline
+		base int
+	}
+	byName, events := make(map[string]numbered, len(timelines)), 0
+	var activities, waits []uint32
+	for _, t := range timelines {
+		for i, e := range t.Events {
+			arcs := &waits
+			if e.ID.Kind == model.Start {
+				arcs = &activities
+			}
+			for _, next := range e.Next {
+				*arcs = append(*arcs, uint32(events+i), uint32(events+next))
+			}
+		}
+		byName[t.component], events = numbered{t, events}, events+len(t.Events)
+	}
+	p := &tuttiv1.Precedence{}
+	for _, edge := range order {
+		own := make([]uint32, 0, 2)
+		for _, end := range []*tuttiv1.EventRef{edge.GetBefore(), edge.GetAfter()} {
+			if t, moves := byName[end.GetComponent()]; moves {
+				i, _ := t.index(model.EventOf(end))
+				own = append(own, uint32(t.base+i))
+			}
+		}
+		if len(own) == 2 {
+			waits = append(waits, own...)
+		} else {
+			p.Crossings = append(p.Crossings, own...)
+		}
+	}
+	p.Arcs = append(activities, waits...)
+	return p
+}
