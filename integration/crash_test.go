@@ -209,6 +209,10 @@ func killApply(t *testing.T, s stage, kill int, dice *rand.Rand) *crashSite {
 func TestApplyIsKilledAt200SeededMoments(t *testing.T) {
 	for i, s := range stagesOfAnUpdate(t) {
 		for kill := range s.kills {
+			// The race detector makes each run ten times dearer, and finds the same in a few.
+			if raceEnabled() && kill%10 != 0 {
+				continue
+			}
 			t.Run(fmt.Sprint(s.name, "-", kill), func(t *testing.T) {
 				t.Parallel()
 				dice := rand.New(rand.NewPCG(uint64(i), uint64(kill)))

@@ -35,9 +35,15 @@ func (s *Server) ReceiveProgress(ctx context.Context, request *tuttiv1.ReceivePr
 }
 
 func (s *Server) answerFromJournal(ctx context.Context, change string, asker game.Way) {
-	stored, err := s.config.Store.GetChange(ctx, &tuttiv1.GetChangeRequest{ChangeId: change}, grpc.WaitForReady(false))
-	if err != nil {
-		return
+	stored := s.finished.Load()
+	if stored == nil || stored.GetChange().GetId() != change {
+		var err error
+		if stored, err = s.config.Store.GetChange(ctx, &tuttiv1.GetChangeRequest{ChangeId: change}, grpc.WaitForReady(false)); err != nil {
+			return
+		}
+		if stored.GetChange().GetResult().GetFinished() {
+			s.finished.Store(stored)
+		}
 	}
 	if progress := game.Answer(stored.GetChange(), stored.GetJournal(), asker); progress != nil {
 		s.post(ctx, envelopeOf(ctx, change, game.Message{To: asker, Progress: progress}, "answer"))

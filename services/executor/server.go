@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -43,6 +44,8 @@ type Server struct {
 	close   context.CancelFunc
 	// halting has a value while a halt is being set, so that the parts hear of halts in the store's order.
 	halting chan struct{}
+	// finished is the last finished part that a site has asked about. It can't change, and many more may ask.
+	finished atomic.Pointer[tuttiv1.GetChangeResponse]
 
 	mu sync.Mutex
 	// parts has those being played, and those that broke down, for Watch to say why.

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"log/slog"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -46,7 +48,7 @@ func lighting(lamp string) *tuttiv1.SitePlan {
 
 func lit(lamp string) []*tuttiv1.JournalEntry {
 	entered := model.EventID{Component: lamp, Kind: model.Enter, Name: "on"}
-	return []*tuttiv1.JournalEntry{{Kind: model.Happened, Event: entered.Proto(), Reached: on.Proto()}}
+	return []*tuttiv1.JournalEntry{{Kind: model.Happened, Event: entered.Proto(), Reached: on.Proto(), Took: durationpb.New(time.Second)}}
 }
 
 func open(t *testing.T, dir string, mode statestore.Mode) *statestore.Database {

@@ -31,7 +31,9 @@ type file struct {
 	// dossier is never changed in place.
 	dossier *tuttiv1.Dossier
 	// news is closed, and replaced, whenever there is something for watchers to look at.
-	news    chan struct{}
+	news chan struct{}
+	// changes counts the times that there was more to it than entries.
+	changes int
 	tending bool
 	// entries holds all the journal entries that this site knows of, as it learnt of them.
 	entries []*tuttiv1.JournalEntry
@@ -110,9 +112,15 @@ func (f *file) entry(kind tuttiv1.AuditKind, actor, detail string) *tuttiv1.Audi
 
 // changed tells the file's watchers, and its goroutine.
 func (f *file) changed() {
+	f.changes++
+	f.tellWatchers()
+	f.wake()
+}
+
+// tellWatchers is enough where there are only more entries.
+func (f *file) tellWatchers() {
 	close(f.news)
 	f.news = make(chan struct{})
-	f.wake()
 }
 
 func (f *file) wake() {

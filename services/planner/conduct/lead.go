@@ -203,21 +203,46 @@ func (f *file) takeStanding(back *tuttiv1.Route, standing *tuttiv1.Standing) err
 	if !committed(f.state()) {
 		return nil
 	}
-	if !slices.ContainsFunc(f.dossier.GetRoutes(), func(r *tuttiv1.Route) bool { return sameRoute(r, back) }) {
+	if f.members[site] == nil {
+		for _, route := range f.dossier.GetRoutes() {
+			f.member(route)
+		}
+	}
+	m := f.members[site]
+	if m == nil || !sameRoute(m.route, back) {
 		return errOutsider
 	}
-	m := f.member(back)
-	m.heardAt = f.Now()
-	f.wake()
-	// Past a gap in its journal, its result would come before its events.
-	if first := int(standing.GetFirst()); standing.GetSerial() > m.standing.GetSerial() && (first <= m.entries || standing.GetReleased()) {
-		fresh := standing.GetEntries()[min(max(m.entries-first, 0), len(standing.GetEntries())):]
-		f.entries, m.entries = append(f.entries, fresh...), m.entries+len(fresh)
-		m.standing, standing.Entries = standing, nil
+	if f.Now().Sub(m.heardAt) > silence {
 		f.changed()
 	}
+	m.heardAt = f.Now()
+	// Past a gap in its journal, its result would come before its events.
+	first := int(standing.GetFirst())
+	if standing.GetSerial() <= m.standing.GetSerial() || first > m.entries && !standing.GetReleased() {
+		return nil
+	}
+	fresh, was := standing.GetEntries()[min(max(m.entries-first, 0), len(standing.GetEntries())):], m.standing
+	f.entries, m.entries = append(f.entries, fresh...), m.entries+len(fresh)
+	m.standing, standing.Entries = standing, nil
+	// Most standings are a beat, or only bring entries. Looking at all sites for each would be quadratic.
+	if standsTheSame(was, standing) {
+		if len(fresh) > 0 {
+			f.tellWatchers()
+		}
+		return nil
+	}
+	f.changed()
 	// The answer says how much the origin has heard, so its state must reflect all of that.
 	return f.advance()
+}
+
+func standsTheSame(was, is *tuttiv1.Standing) bool {
+	if was == nil {
+		return false
+	}
+	later := proto.CloneOf(was)
+	later.Serial, later.First = is.GetSerial(), is.GetFirst()
+	return proto.Equal(later, is)
 }
 
 // hearConsent replaces what a site had the change wait for by what it says now.

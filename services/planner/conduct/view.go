@@ -136,18 +136,8 @@ func (c *Conductor) WatchChange(request *tuttiv1.WatchChangeRequest, stream tutt
 	f.users.Add(1)
 	defer f.users.Add(-1)
 	for w := (watcher{stream: stream}); ; {
-		var entries []*tuttiv1.JournalEntry
-		var news <-chan struct{}
-		var breakdown error
-		change, err := c.withKnown(f.id, func(f *file) error {
-			err := f.readJournal()
-			entries, news, breakdown = f.entries, f.news, f.breakdown()
-			return err
-		})
-		if err == nil {
-			err = cmp.Or(w.send(change, entries), breakdown)
-		}
-		if err != nil || ended(change.GetState()) {
+		news, err := w.catchUp(f)
+		if err != nil || ended(w.change.GetState()) {
 			return err
 		}
 		select {
@@ -182,16 +172,42 @@ type watcher struct {
 	change  *tuttiv1.Change
 	plan    *tuttiv1.Plan
 	entries int
+	changes int
+}
+
+// catchUp sends what is new, and returns a channel that is closed when there is more.
+func (w *watcher) catchUp(f *file) (<-chan struct{}, error) {
+	f.mu.Lock()
+	entries, news, onlyEntries := f.entries, f.news, w.change != nil && w.changes == f.changes
+	f.mu.Unlock()
+	if onlyEntries {
+		return news, w.sendAll(w.fresh(entries))
+	}
+	var breakdown error
+	change, err := f.withKnown(f.id, func(f *file) error {
+		err := f.readJournal()
+		entries, news, breakdown, w.changes = f.entries, f.news, f.breakdown(), f.changes
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return news, cmp.Or(w.send(change, entries), breakdown)
+}
+
+func (w *watcher) fresh(entries []*tuttiv1.JournalEntry) (responses []*tuttiv1.WatchChangeResponse) {
+	for chunk := range slices.Chunk(entries[w.entries:], entriesPerResponse) {
+		responses = append(responses, &tuttiv1.WatchChangeResponse{Entries: chunk})
+	}
+	w.entries = len(entries)
+	return responses
 }
 
 // send puts a change with the last of the entries that led to it.
 func (w *watcher) send(change *tuttiv1.Change, entries []*tuttiv1.JournalEntry) error {
 	plan := change.GetPlan()
 	change.Plan = nil
-	var responses []*tuttiv1.WatchChangeResponse
-	for chunk := range slices.Chunk(entries[w.entries:], entriesPerResponse) {
-		responses = append(responses, &tuttiv1.WatchChangeResponse{Entries: chunk})
-	}
+	responses := w.fresh(entries)
 	if samePlan := plan == w.plan || proto.Equal(plan, w.plan); !samePlan || !proto.Equal(change, w.change) {
 		if len(responses) == 0 {
 			responses = append(responses, &tuttiv1.WatchChangeResponse{})
@@ -202,7 +218,11 @@ func (w *watcher) send(change *tuttiv1.Change, entries []*tuttiv1.JournalEntry) 
 			shown.Plan = plan
 		}
 	}
-	w.change, w.plan, w.entries = change, plan, len(entries)
+	w.change, w.plan = change, plan
+	return w.sendAll(responses)
+}
+
+func (w *watcher) sendAll(responses []*tuttiv1.WatchChangeResponse) error {
 	for _, response := range responses {
 		if err := w.stream.Send(response); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -69,4 +70,34 @@ func TestProgressMentionsOnlyWhatAnEarlierCommandLeftRunning(t *testing.T) {
 	if got := out.String(); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
+}
+
+func TestATerminalShowsTheTimeLeft(t *testing.T) {
+	var out strings.Builder
+	began := time.Unix(1000, 0)
+	activity := func(name string, lasts, remaining time.Duration) *tuttiv1.Activity {
+		start := model.EventID{Component: "s/a", Kind: model.Start, Name: name}
+		return &tuttiv1.Activity{Event: start.Proto(), Predicted: durationpb.New(lasts), Remaining: durationpb.New(remaining)}
+	}
+	first, second := activity("first", 30*time.Second, 50*time.Second), activity("second", 20*time.Second, 20*time.Second)
+	p := &Progress{Out: &out, Live: true, Actions: 2, Began: began}
+	p.Foresee(&tuttiv1.Plan{Predicted: first.GetRemaining(), Sites: []*tuttiv1.SitePlan{{Components: []*tuttiv1.ComponentPlan{{Activities: []*tuttiv1.Activity{second, first}}}}}})
+	expect := func(at time.Duration, kind tuttiv1.EntryKind, a *tuttiv1.Activity, want string) {
+		t.Helper()
+		var entries []*tuttiv1.JournalEntry
+		if a != nil {
+			entries = append(entries, &tuttiv1.JournalEntry{Kind: kind, Event: a.GetEvent(), Time: timestamppb.New(began.Add(at))})
+		}
+		out.Reset()
+		if p.Show(entries, began.Add(at)); !strings.Contains(out.String(), want) {
+			t.Errorf("at %v it shows %q, want %q", at, out.String(), want)
+		}
+	}
+	expect(0, model.Happened, first, "about 50s left")
+	expect(10*time.Second, 0, nil, "about 40s left")
+	expect(time.Minute, 0, nil, "about 20s left")
+	expect(time.Minute, model.Succeeded, first, "about 20s left")
+	expect(time.Minute, model.Happened, second, "about 20s left")
+	expect(65*time.Second, 0, nil, "about 15s left")
+	expect(66*time.Second, model.Succeeded, second, "0 running\n")
 }

@@ -1,0 +1,121 @@
+package integration
+
+import (
+	encoded "encoding/binary"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tutti-mesh/tutti/integration/shapes"
+)
+
+// misjudgedTypes has estimates that are the wrong way round.
+const misjudgedTypes = `
+types:
+  slow:
+    places: [absent, running]
+    initial: absent
+    running: running
+    provides: {out: [running]}
+    behaviors: {deploy: {work: {from: absent, to: running, takes: 1s, run: 'echo $TUTTI_COMPONENT >>log; sleep 0.5'}}}
+  quick:
+    places: [absent, running]
+    initial: absent
+    running: running
+    behaviors: {deploy: {work: {from: absent, to: running, takes: 1h, run: 'echo $TUTTI_COMPONENT >>log'}}}
+  user:
+    places: [absent, running]
+    initial: absent
+    running: running
+    uses: {in: [running]}
+    behaviors: {deploy: {work: {from: absent, to: running, takes: 1s, needs: [in], run: 'sleep 0.5'}}}
+`
+
+// newMisjudged has two sets of components, and the goals 1.yaml and 2.yaml that deploy one each.
+func newMisjudged(t *testing.T) *crashSite {
+	t.Helper()
+	c := newJobs(t, "slow1: {type: slow}, quick1: {type: quick}, slow2: {type: slow}, quick2: {type: quick}",
+		"user1: {type: user, connect: {in: data/slow1.out}}, user2: {type: user, connect: {in: data/slow2.out}}")
+	c.write("types.yaml", misjudgedTypes)
+	for _, n := range []string{"1", "2"} {
+		c.write(n+".yaml", strings.ReplaceAll("{site: web, components: [{component: userN, status: running}]}", "N", n))
+		c.write("quick"+n+".yaml", strings.ReplaceAll("{site: data, components: [{component: quickN, status: running}]}", "N", n))
+	}
+	return c
+}
+
+type forecast struct {
+	Estimated float64  `json:"estimated_seconds"`
+	Predicted *float64 `json:"predicted_seconds"`
+}
+
+func TestPastRunsPredictAndRankButLeaveASavedPlanFresh(t *testing.T) {
+	c := newMisjudged(t)
+	do := func(args ...string) result { return c.local(append(args, crashFiles...)...).end(0) }
+	do("plan", "-g", "2.yaml", "-g", "quick2.yaml", "--out", "saved")
+	do("apply", "-g", "1.yaml", "--simulate", "1000")
+	if f := decode[forecast](t, do("plan", "-g", "2.yaml", "--output", "json")); f.Predicted != nil {
+		t.Errorf("with no real run it predicts %v", *f.Predicted)
+	}
+	do("apply", "-g", "1.yaml", "-g", "quick1.yaml", "--yes", "--parallel", "1")
+	// Its path leads through both sites.
+	if f := decode[forecast](t, do("plan", "-g", "2.yaml", "-g", "quick2.yaml", "--output", "json")); f.Estimated != 3600 || f.Predicted == nil || *f.Predicted < 1 || *f.Predicted > 600 {
+		t.Errorf("got %+v", f)
+	}
+	if said := do("apply", "--plan", "saved", "--yes", "--parallel", "1").stdout; strings.Contains(said, "planned again") {
+		t.Errorf("it says:\n%s", said)
+	}
+	if want := []string{"quick1", "slow1", "slow2", "quick2"}; !slices.Equal(c.ran(), want) {
+		t.Errorf("the log is %q, want %q", c.ran(), want)
+	}
+}
+
+func TestServedSitesPredictTogether(t *testing.T) {
+	c := newMisjudged(t)
+	c.serve()
+	if said := c.web.run(0, "apply", "-g", "1.yaml", "--yes").stdout; strings.Contains(said, "Past runs") {
+		t.Errorf("with no run it says:\n%s", said)
+	}
+	if f := decode[forecast](t, c.web.run(0, "plan", "-g", "2.yaml", "--output", "json")); f.Estimated != 2 || f.Predicted == nil || *f.Predicted < 1 {
+		t.Errorf("got %+v", f)
+	}
+	c.says(c.web.run(0, "apply", "-g", "2.yaml", "--yes"), "in about 2s. Past runs predict ")
+}
+
+// costOfAChain has the last action note what the state folder holds then. It counts the commits in
+// SQLite's log, whose frames are described at https://sqlite.org/fileformat.html#the_write_ahead_log.
+func costOfAChain(t *testing.T, length int) (commits, parents, files int) {
+	t.Helper()
+	dir := t.TempDir()
+	read := func(name string) []byte {
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return data
+	}
+	if err := shapes.Chain(length, "echo $PPID >>parents; cp .tutti/tutti.db-wal wal; find .tutti/logs >files").Write(dir); err != nil {
+		t.Fatal(err)
+	}
+	run(t, command(t, dir, "apply", "system.yaml", "--goals", "goals.yaml", "--yes"), 0)
+	const fileHeader, frameHeader = 32, 24
+	wal := read("wal")
+	for frame := range slices.Chunk(wal[fileHeader:], frameHeader+int(encoded.BigEndian.Uint32(wal[8:]))) {
+		if len(frame) > frameHeader && encoded.BigEndian.Uint32(frame[4:]) != 0 {
+			commits++
+		}
+	}
+	return commits, len(slices.Compact(strings.Fields(string(read("parents"))))), len(strings.Fields(string(read("files"))))
+}
+
+func TestAnActionCostsOneCommitOneProcessAndOneLogFile(t *testing.T) {
+	t.Parallel()
+	const short, long = 5, 25
+	fewCommits, _, fewFiles := costOfAChain(t, short)
+	commits, parents, files := costOfAChain(t, long)
+	if commits-fewCommits != long-short || files-fewFiles != long-short || parents != 1 {
+		t.Errorf("%d more actions take %d more commits and %d more files, under %d parents", long-short, commits-fewCommits, files-fewFiles, parents)
+	}
+}
