@@ -19,6 +19,7 @@ import (
 
 // Prepare is this site's vote on an attempt. With nil it has promised to run its part if told to.
 func (c *Conductor) Prepare(ctx context.Context, id string, offer gossip.Offer) error {
+	offer.Part.Precedence = nil // Only the origin had a use for it.
 	return c.with(id, func(f *file) error {
 		if err := f.takeOffer(ctx, offer); err != nil {
 			return err

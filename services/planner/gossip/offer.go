@@ -28,7 +28,6 @@ func (r *round) prepare(ctx context.Context) error {
 		return status.Error(codes.PermissionDenied, "only its own team can change its goals and permissions")
 	}
 	offer.Part, offer.Values = proto.CloneOf(own.plan), own.values
-	offer.Part.Precedence = nil
 	setRemaining(offer.Part, r.remaining)
 	if earlier, ok := r.stage.GetPrepare().GetRevisions()[r.site]; ok {
 		offer.Part.Revision = min(offer.Part.GetRevision(), earlier)
