@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protojson"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/integration/shapes"
 )
 
@@ -54,6 +57,9 @@ type forecast struct {
 func TestPastRunsPredictAndRankButLeaveASavedPlanFresh(t *testing.T) {
 	c := newMisjudged(t)
 	do := func(args ...string) result { return c.local(append(args, crashFiles...)...).end(0) }
+	// This only adds the components, which would otherwise be an edit that the saved plan has and loses.
+	c.write("none.yaml", "components: [{forall: initial}]")
+	do("apply", "-g", "none.yaml", "--yes")
 	do("plan", "-g", "2.yaml", "-g", "quick2.yaml", "--out", "saved")
 	do("apply", "-g", "1.yaml", "--simulate", "1000")
 	if f := decode[forecast](t, do("plan", "-g", "2.yaml", "--output", "json")); f.Predicted != nil {
@@ -82,6 +88,24 @@ func TestServedSitesPredictTogether(t *testing.T) {
 		t.Errorf("got %+v", f)
 	}
 	c.says(c.web.run(0, "apply", "-g", "2.yaml", "--yes"), "in about 2s. Past runs predict ")
+}
+
+func TestWithNoHistoryTheLongestRemainingPathIsTheEstimate(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"openstack/deploy-measured", "openstack/update-1", "topologies/stratified-update", "topologies/c-user-update", "hard/kubernetes-upgrade"} {
+		dir, known := t.TempDir(), filepath.Join(root, "testdata", "cases", name)
+		run(t, command(t, dir, "plan", filepath.Join(known, "system.yaml"), "--goals", filepath.Join(known, "goals.yaml"), "--out", "saved"), 0)
+		saved := &tuttiv1.SavedPlan{}
+		if text, err := os.ReadFile(filepath.Join(dir, "saved")); err != nil || protojson.Unmarshal(text, saved) != nil {
+			t.Fatalf("%s has no saved plan: %v", name, err)
+		}
+		estimate := saved.GetPlan().GetEstimate().AsDuration()
+		for _, a := range saved.GetPlan().GetCriticalPath() {
+			if got, want := a.GetRemaining().AsDuration(), estimate-a.GetStart().AsDuration(); got != want {
+				t.Errorf("in %s, %v remain from %v, want %v", name, got, a.GetEvent(), want)
+			}
+		}
+	}
 }
 
 // costOfAChain has the last action note what the state folder holds then. It counts the commits in

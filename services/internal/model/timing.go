@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
@@ -53,6 +55,26 @@ func (timings Timings) Predict(run Timed) (took time.Duration, known bool) {
 		return 0, false
 	}
 	return time.Duration(runs[(len(runs)-1)/2]+runs[len(runs)/2]) / 2, true
+}
+
+// Annotate gives a component's activities their predicted times. One with no command takes none.
+func (timings Timings) Annotate(plan *tuttiv1.ComponentPlan, t *Type) {
+	if len(timings) == 0 {
+		return
+	}
+	moves, err := t.Follow(StateOf(plan.GetFrom()), plan.GetSteps())
+	if err != nil {
+		return
+	}
+	for _, a := range plan.GetActivities() {
+		start := EventOf(a.GetEvent())
+		run := moves[start.Step].Run
+		if i, _ := run.Index(Start, start.Name); run.Events[i].Transition.GetAction() == nil {
+			a.Predicted = &durationpb.Duration{}
+		} else if took, known := timings.Predict(Timed{t.Def.GetName(), start.Component, a.GetBehavior(), start.Name}); known {
+			a.Predicted = durationpb.New(took)
+		}
+	}
 }
 
 // Lasts is how long an activity is expected to take: as predicted, or else as estimated.

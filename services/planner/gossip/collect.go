@@ -81,9 +81,7 @@ func (a *agent) plan(timings model.Timings) *tuttiv1.ComponentPlan {
 		Component: a.Name, From: a.State.Proto(), To: a.graph.States[a.graph.End(a.start, a.word)].Proto(),
 		Steps: a.graph.Steps(a.word), Activities: a.clock.Activities(),
 	}
-	if len(timings) > 0 {
-		a.clock.Predict(plan.GetActivities(), a.Def.GetType(), timings)
-	}
+	timings.Annotate(plan, a.Type)
 	for _, p := range a.ports {
 		if p.Use == nil {
 			plan.Outages = append(plan.Outages, a.clock.Outages(p.Port)...)

@@ -1,24 +1,9 @@
 package timeline
 
 import (
-	"google.golang.org/protobuf/types/known/durationpb"
-
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
-
-// Predict gives the timeline's activities the times that past runs say. One with no command takes none.
-func (t *Timeline) Predict(activities []*tuttiv1.Activity, typ string, timings model.Timings) {
-	for _, a := range activities {
-		id := model.EventOf(a.GetEvent())
-		run := t.steps[id.Step].Run
-		if i, _ := run.Index(id.Kind, id.Name); run.Events[i].Transition.GetAction() == nil {
-			a.Predicted = &durationpb.Duration{}
-		} else if took, known := timings.Predict(model.Timed{Type: typ, Component: t.component, Behavior: a.GetBehavior(), Transition: id.Name}); known {
-			a.Predicted = durationpb.New(took)
-		}
-	}
-}
 
 // Precedence writes down the order among the events of a site's timelines, under the part's edges.
 func Precedence(timelines []*Timeline, order []*tuttiv1.Edge) *tuttiv1.Precedence {
