@@ -25,7 +25,7 @@ func TestApplyScripts(t *testing.T) {
 			env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
 			return os.CopyFS(env.WorkDir, shopFiles)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "json": compactJSON},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "json": compactJSON, "unpredicted": unpredicted},
 	})
 }
 

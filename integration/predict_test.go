@@ -2,12 +2,15 @@ package integration
 
 import (
 	encoded "encoding/binary"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/rogpeppe/go-internal/testscript"
 	"google.golang.org/protobuf/encoding/protojson"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -142,4 +145,9 @@ func TestAnActionCostsOneCommitOneProcessAndOneLogFile(t *testing.T) {
 	if commits-fewCommits != long-short || files-fewFiles != long-short || parents != 1 {
 		t.Errorf("%d more actions take %d more commits and %d more files, under %d parents", long-short, commits-fewCommits, files-fewFiles, parents)
 	}
+}
+
+// unpredicted is a script's command. It takes what past runs predict out of standard output, since that varies.
+func unpredicted(ts *testscript.TestScript, _ bool, _ []string) {
+	fmt.Fprint(ts.Stdout(), regexp.MustCompile(` Past runs predict \S+\.\n`).ReplaceAllString(ts.ReadFile("stdout"), "\n"))
 }
