@@ -61,7 +61,7 @@ func TestPastRunsPredictAndRankButLeaveASavedPlanFresh(t *testing.T) {
 	c := newMisjudged(t)
 	do := func(args ...string) result { return c.local(append(args, crashFiles...)...).end(0) }
 	// This only adds the components, which would otherwise be an edit that the saved plan has and loses.
-	c.write("none.yaml", "components: [{forall: initial}]")
+	c.write("none.yaml", "{site: data, components: [{component: quick1, status: initial}]}\n---\n{site: web, components: [{component: user1, status: initial}]}")
 	do("apply", "-g", "none.yaml", "--yes")
 	do("plan", "-g", "2.yaml", "-g", "quick2.yaml", "--out", "saved")
 	do("apply", "-g", "1.yaml", "--simulate", "1000")
