@@ -48,17 +48,63 @@ func TestEachTeamRollsItsOwnComponentsBack(t *testing.T) {
 	c := startChain(t, plainTCP)
 	id := c.failUpgrade()
 	c.says(c.data.run(5, "rollback", "--yes"), "tutti resolve data/db --at PLACE")
-	c.says(c.web.run(5, "rollback", "--yes"), "tutti resolve data/db --at PLACE, at site data")
+	c.says(c.web.run(5, "rollback", "--change", id, "--yes"), "tutti resolve data/db --at PLACE, at site data")
 	c.awaitState(c.data, id, "stalled")
 
 	c.says(c.data.run(0, "resolve", "db", "--at", "running", "--version", "v1"), id+" is abandoned", "data/db running v1")
 	c.awaitState(c.web, id, "abandoned")
 	c.says(c.web.run(1, "changes", "watch", id), "was abandoned part of the way")
-	c.says(c.data.run(0, "rollback", "--yes"), "api and web must run 'tutti rollback --change "+id+"'")
+	c.says(c.data.run(0, "rollback", "--yes"), "If theirs aren't back afterwards, api and web can run 'tutti rollback --change "+id+"'")
 	c.wantRan(chainUpgrade[:3]...)
+	c.says(c.web.run(2, "rollback", "--yes"), id+", was asked for by site data", "--change ID")
 	c.web.run(0, "rollback", "--change", id, "--yes")
 	c.wantRan(append(slices.Clone(chainUpgrade[:3]), "api-start v1", "shop-start v1")...)
 	c.says(c.web.run(0, "goals", "list"), "No goals stand")
+}
+
+// startReversibleChain starts a chain whose database can go back to v1.
+func startReversibleChain(t *testing.T) *chain {
+	t.Helper()
+	c := newChain(t, plainTCP)
+	types, err := os.ReadFile("testdata/chain/types.yaml")
+	c.check(err)
+	c.write("types.yaml", strings.Replace(string(types), "by: [update]", "by: [update], paths: {v1: [v2], v2: [v1]}", 1))
+	c.start()
+	return c
+}
+
+func TestOneTeamsRollbackIsNotUndoneByAnothers(t *testing.T) {
+	c := startReversibleChain(t)
+	id := c.report(c.data, 0, "apply", "--goals", "db-v2.yaml", "--yes").Change
+	if said := c.data.run(0, "rollback", "--yes").stdout; strings.Contains(said, "tutti rollback") {
+		t.Errorf("the other teams are back, and are told to roll back:\n%s", said)
+	}
+	ran := c.ran()
+	c.says(c.web.run(2, "rollback", "--yes"), "is itself a rollback, of "+id+", by site data")
+	c.says(c.data.run(2, "rollback", "--yes"), "is itself a rollback, of "+id)
+	c.says(c.web.run(0, "status"), "web/shop serving v1")
+	c.wantRan(ran...)
+}
+
+func TestAServedRollbackFollowsARename(t *testing.T) {
+	c := startReversibleChain(t)
+	c.data.run(0, "apply", "--goals", "db-v2.yaml", "--yes")
+	c.data.kill()
+	c.write("data.yaml", "sites: {data: {components: {main: {type: database, renamed_from: db}, lamp: {type: lamp}}}}")
+	c.start()
+	c.says(c.data.run(0, "rollback", "--dry-run"), "main running v2 → running v1")
+}
+
+func TestTheOriginShowsAFailureElsewhereAndIsNotWaitedForWhileDown(t *testing.T) {
+	c := startChain(t, plainTCP)
+	c.write("api-start.broken", "")
+	id := c.report(c.data, 1, "apply", "--goals", "db-v2.yaml", "--yes").Change
+	c.says(c.data.run(0, "status"), "api/api deploy: start failed", "It waits for api and web", "To run it again, at site api: tutti resolve api/api --retry")
+
+	c.data.kill()
+	c.says(c.begin(c.api.command("resolve", "api", "--at", "absent")).end(5), "your word is on record", "once site data is back")
+	c.start()
+	c.awaitState(c.api, id, "abandoned")
 }
 
 func TestAbandoningLeavesAFailedComponentAdrift(t *testing.T) {
@@ -135,7 +181,10 @@ func TestAPersonsWordComesBeforeAnythingRuns(t *testing.T) {
 			_ = h.cmd.Process.Signal(c.signal)
 			h.exitCode()
 			run(t, command(t, h.dir, "resolve", "db", "--at", "nowhere"), 2)
-			run(t, command(t, h.dir, append([]string{"resolve", "db"}, c.word...)...), 0)
+			said := run(t, command(t, h.dir, append([]string{"resolve", "db"}, c.word...)...), 0).stdout
+			if strings.Count(said, "rejoin   data/db") > 1 || strings.Count(said, "cut off  data/db") > 1 {
+				t.Errorf("resolve repeats itself:\n%s", said)
+			}
 			if _, err := io.ReadAll(h.alive); err != nil {
 				t.Fatal(err)
 			}

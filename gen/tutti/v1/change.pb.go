@@ -408,7 +408,9 @@ type Change struct {
 	// The answer given at this site, which holds for as long as the site's moves stay the same.
 	Review *Review `protobuf:"bytes,13,opt,name=review,proto3" json:"review,omitempty"`
 	// The id of the conflict that it joins.
-	Joins         string `protobuf:"bytes,14,opt,name=joins,proto3" json:"joins,omitempty"`
+	Joins string `protobuf:"bytes,14,opt,name=joins,proto3" json:"joins,omitempty"`
+	// The id of the change that it rolls back.
+	Undoes        string `protobuf:"bytes,15,opt,name=undoes,proto3" json:"undoes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +543,13 @@ func (x *Change) GetJoins() string {
 	return ""
 }
 
+func (x *Change) GetUndoes() string {
+	if x != nil {
+		return x.Undoes
+	}
+	return ""
+}
+
 type ApplyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The id of the change, and of the request: sending it again returns the same change, and fails
@@ -557,7 +566,9 @@ type ApplyRequest struct {
 	// has moved since. With an empty plan nothing runs, though a conflict is still recorded.
 	Expect *Plan `protobuf:"bytes,7,opt,name=expect,proto3" json:"expect,omitempty"`
 	// Refuse the change instead of waiting for another change, a site or a person.
-	NoWait        bool `protobuf:"varint,8,opt,name=no_wait,json=noWait,proto3" json:"no_wait,omitempty"`
+	NoWait bool `protobuf:"varint,8,opt,name=no_wait,json=noWait,proto3" json:"no_wait,omitempty"`
+	// The id of the change that it rolls back. It is only put on record.
+	Undoes        string `protobuf:"bytes,9,opt,name=undoes,proto3" json:"undoes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -646,6 +657,13 @@ func (x *ApplyRequest) GetNoWait() bool {
 		return x.NoWait
 	}
 	return false
+}
+
+func (x *ApplyRequest) GetUndoes() string {
+	if x != nil {
+		return x.Undoes
+	}
+	return ""
 }
 
 type ApplyResponse struct {
@@ -1669,7 +1687,7 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\bapproved\x18\x01 \x01(\bR\bapproved\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12\x18\n" +
 	"\acomment\x18\x03 \x01(\tR\acomment\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x8a\x04\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa2\x04\n" +
 	"\x06Change\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12!\n" +
@@ -1685,7 +1703,8 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x05parts\x18\v \x03(\v2\x14.tutti.v1.PartStatusR\x05parts\x12\x18\n" +
 	"\astopped\x18\f \x01(\bR\astopped\x12(\n" +
 	"\x06review\x18\r \x01(\v2\x10.tutti.v1.ReviewR\x06review\x12\x14\n" +
-	"\x05joins\x18\x0e \x01(\tR\x05joins\"\xcc\x02\n" +
+	"\x05joins\x18\x0e \x01(\tR\x05joins\x12\x16\n" +
+	"\x06undoes\x18\x0f \x01(\tR\x06undoes\"\x82\x03\n" +
 	"\fApplyRequest\x129\n" +
 	"\tchange_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{0,64}$R\bchangeId\x124\n" +
 	"\tdocuments\x18\x02 \x03(\v2\x16.tutti.v1.GoalDocumentR\tdocuments\x12!\n" +
@@ -1694,7 +1713,8 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x04drop\x18\x05 \x03(\tR\x04drop\x12\x14\n" +
 	"\x05joins\x18\x06 \x01(\tR\x05joins\x12&\n" +
 	"\x06expect\x18\a \x01(\v2\x0e.tutti.v1.PlanR\x06expect\x12\x17\n" +
-	"\ano_wait\x18\b \x01(\bR\x06noWait\"9\n" +
+	"\ano_wait\x18\b \x01(\bR\x06noWait\x124\n" +
+	"\x06undoes\x18\t \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{0,64}$R\x06undoes\"9\n" +
 	"\rApplyResponse\x12(\n" +
 	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"9\n" +
 	"\x11ShowChangeRequest\x12$\n" +

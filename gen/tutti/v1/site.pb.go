@@ -371,7 +371,9 @@ type ComponentStatus struct {
 	// The values on its provide ports.
 	Published []*Publication `protobuf:"bytes,6,rep,name=published,proto3" json:"published,omitempty"`
 	// Its type's.
-	InitialPlace  string `protobuf:"bytes,7,opt,name=initial_place,json=initialPlace,proto3" json:"initial_place,omitempty"`
+	InitialPlace string `protobuf:"bytes,7,opt,name=initial_place,json=initialPlace,proto3" json:"initial_place,omitempty"`
+	// The full name that its files say it once had.
+	RenamedFrom   string `protobuf:"bytes,8,opt,name=renamed_from,json=renamedFrom,proto3" json:"renamed_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -451,6 +453,13 @@ func (x *ComponentStatus) GetPublished() []*Publication {
 func (x *ComponentStatus) GetInitialPlace() string {
 	if x != nil {
 		return x.InitialPlace
+	}
+	return ""
+}
+
+func (x *ComponentStatus) GetRenamedFrom() string {
+	if x != nil {
+		return x.RenamedFrom
 	}
 	return ""
 }
@@ -1101,7 +1110,7 @@ const file_tutti_v1_site_proto_rawDesc = "" +
 	"\n" +
 	"components\x18\x01 \x03(\v2\x19.tutti.v1.ComponentStatusR\n" +
 	"components\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x84\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa7\x02\n" +
 	"\x0fComponentStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12%\n" +
@@ -1111,7 +1120,8 @@ const file_tutti_v1_site_proto_rawDesc = "" +
 	"undeclared\x18\x05 \x01(\bR\n" +
 	"undeclared\x123\n" +
 	"\tpublished\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\tpublished\x12#\n" +
-	"\rinitial_place\x18\a \x01(\tR\finitialPlace\"[\n" +
+	"\rinitial_place\x18\a \x01(\tR\finitialPlace\x12!\n" +
+	"\frenamed_from\x18\b \x01(\tR\vrenamedFrom\"[\n" +
 	"\x06Within\x12\x1b\n" +
 	"\tchange_id\x18\x01 \x01(\tR\bchangeId\x12\x1a\n" +
 	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12\x18\n" +

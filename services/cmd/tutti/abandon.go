@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -45,7 +47,7 @@ func (a *app) abandon(ctx context.Context, r *reach, change *tuttiv1.Change, tex
 	ctx, unshield := r.shielded(ctx)
 	defer unshield()
 	w := &watch{site: cmp.Or(r.site(change.GetOrigin()), r.clients[0]), change: change, text: text, since: time.Now()}
-	if err := a.atRest(ctx, r, change.GetId(), func(ctx context.Context) error {
+	if err := a.atRest(ctx, r, w, change.GetId(), func(ctx context.Context) error {
 		_, err := w.site.AbandonChange(ctx, &tuttiv1.AbandonChangeRequest{ChangeId: change.GetId()})
 		return err
 	}); err != nil {
@@ -55,8 +57,9 @@ func (a *app) abandon(ctx context.Context, r *reach, change *tuttiv1.Change, tex
 }
 
 // atRest gives a word that a site takes only on a change that is at rest. Where sites run here, one
-// that seems to be running has died with an earlier process. It is stopped, which starts no action.
-func (a *app) atRest(ctx context.Context, r *reach, id string, say func(context.Context) error) error {
+// that seems to be running has died with an earlier process. It is stopped, which starts no action,
+// and `next` takes up from there.
+func (a *app) atRest(ctx context.Context, r *reach, next *watch, id string, say func(context.Context) error) error {
 	calls := context.WithoutCancel(ctx)
 	refusal := say(calls)
 	if r.here == nil || id == "" || status.Code(refusal) != codes.FailedPrecondition {
@@ -73,13 +76,33 @@ func (a *app) atRest(ctx context.Context, r *reach, id string, say func(context.
 	if err := r.follow(ctx, a.newProgress(), w); err != nil {
 		return err
 	}
+	next.since, next.entries = time.Now(), w.entries
 	return say(calls)
 }
 
 // followToItsEnd is for a change that has been given up, and so needs no person even if it is stalled.
 func (a *app) followToItsEnd(ctx context.Context, r *reach, w *watch) error {
 	w.givenUp = true
-	return r.follow(ctx, a.newProgress(), w)
+	recorded := "your word is on record, and the change " + w.change.GetId() + " ends by itself once "
+	watching := "\nTo follow it: " + w.text.Shell.Line("changes", "watch", w.change.GetId())
+	switch err := r.follow(ctx, a.newProgress(), w); {
+	case errors.Is(err, errInterrupted):
+		return fmt.Errorf("%w, but %ssite %s, which leads it, has heard from all its sites%s", errInterrupted, recorded, w.change.GetOrigin(), watching)
+	case err == nil && !hasEnded(w.change) && downSite(w.change) != "":
+		return waitError{errors.New(recorded + "site " + downSite(w.change) + " is back" + watching)}
+	default:
+		return err
+	}
+}
+
+// downSite is a site that a change waits for, and that can't be reached, if there is one.
+func downSite(change *tuttiv1.Change) string {
+	for _, b := range change.GetBlockers() {
+		if b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_SITE_DOWN {
+			return b.GetSite()
+		}
+	}
+	return ""
 }
 
 // printWhereabouts shows the components that a change was to move, if there was one, and some others.

@@ -226,5 +226,9 @@ func (p *application) resumeHint(ctx context.Context) error {
 	if err != nil || !slices.ContainsFunc(sites, func(s *tuttiv1.GetStatusResponse) bool { return len(s.GetOpenChanges()) > 0 }) {
 		return nil
 	}
-	return errors.New("'tutti status' shows an unfinished change, and this carries it on: " + p.text.Shell.Resume())
+	shell := p.text.Shell
+	if p.checkRenames(ctx, shell) != nil {
+		shell.Paths = nil
+	}
+	return errors.New("'tutti status' shows an unfinished change, and this carries it on: " + shell.Resume())
 }

@@ -34,6 +34,9 @@ type usageError struct{ error }
 
 func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// waitError is what a command has left to happen without it.
+type waitError struct{ error }
+
 var errInterrupted = errors.New("interrupted")
 
 func isCancellation(err error) bool {
@@ -51,7 +54,7 @@ func (a *app) report(err error) exitCode {
 		code, failure, text = exitBadInput, render.NewInvalid(invalid.Problems), render.Problems(invalid.Problems)
 	} else if errors.As(err, new(usageError)) || status.Code(err) == codes.InvalidArgument {
 		code, failure.Outcome = exitBadInput, render.OutcomeInvalid
-	} else if slices.ContainsFunc(model.Blockers(err), render.IsAdrift) {
+	} else if errors.As(err, new(waitError)) || slices.ContainsFunc(model.Blockers(err), render.IsAdrift) {
 		code = exitWaiting
 	}
 	fmt.Fprint(a.stderr, text)

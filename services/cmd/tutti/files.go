@@ -15,14 +15,20 @@ import (
 
 // load reads a system's files, and looks at the store only where they need it to make sense.
 func (f *reachFlags) load(cmd *cobra.Command, paths, goalFiles []string) (*spec.System, error) {
-	system, err := spec.LoadOver(func() (stored []*tuttiv1.Assembly, err error) {
+	store := func() (stored []*tuttiv1.Assembly, err error) {
 		err = f.with(cmd.Context(), cmd, meshOptions{mode: readOnly}, func(r *reach) error {
 			stored, err = r.assemblies(cmd.Context(), r.here.sites)
 			return err
 		})
 		return stored, err
-	}, paths, goalFiles)
-	if err == nil && len(system.Assemblies) == 0 {
+	}
+	system, err := spec.LoadOver(store, paths, goalFiles)
+	if err != nil || len(system.Assemblies) > 0 {
+		return system, err
+	}
+	// Files with no site ask that all that is stored be removed.
+	stored, err := store()
+	if err == nil && len(stored) == 0 {
 		return nil, usageErrorf("there is no site in %s", strings.Join(paths, ", "))
 	}
 	return system, err
@@ -55,7 +61,12 @@ func (a *app) withCommands(cmd *cobra.Command, flags *reachFlags, paths []string
 		options.assemblies = system.Assemblies
 	}
 	return a.traced(cmd, func(ctx context.Context) error {
-		return flags.with(ctx, cmd, options, func(r *reach) error { return do(ctx, r) })
+		return flags.with(ctx, cmd, options, func(r *reach) error {
+			if err := r.checkRenames(ctx, flags.shell(paths)); err != nil {
+				return err
+			}
+			return do(ctx, r)
+		})
 	})
 }
 

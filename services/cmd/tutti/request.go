@@ -101,6 +101,8 @@ type request struct {
 	// allowed is what --allow permits, and retired the ids of goals that are given up before any repair.
 	allowed []*tuttiv1.Permission
 	retired []string
+	// undoes is the id of the change that a rollback is for.
+	undoes string
 	// id is that of the change, as it was last planned.
 	id string
 	// wish is all that is needed to ask again, and what `plan --out` saves.
@@ -267,7 +269,7 @@ func (q *request) applyRequest(expect *tuttiv1.Plan) *tuttiv1.ApplyRequest {
 	return &tuttiv1.ApplyRequest{
 		ChangeId: q.id, Documents: q.wish.GetGoals()[q.origin().name].GetDocuments(), JoinedSites: q.joinedSites(),
 		Timeout: durationpb.New(q.flags.timeout), Drop: append(render.GoalIDs(q.wish.GetDropped()), q.retired...), Joins: q.wish.GetJoins(),
-		Expect: expect,
+		Expect: expect, Undoes: q.undoes,
 		// Nothing that one process could wait for would end while it holds the store.
 		NoWait: q.here != nil,
 	}

@@ -133,7 +133,7 @@ func (a *app) recordPlace(ctx context.Context, r *reach, word *tuttiv1.ResolveCo
 	ctx, unshield := r.shielded(ctx)
 	defer unshield()
 	w := &watch{site: r.site(model.SiteOf(word.GetComponent())), text: text, since: time.Now()}
-	if err := a.atRest(ctx, r, change, func(ctx context.Context) error {
+	if err := a.atRest(ctx, r, w, change, func(ctx context.Context) error {
 		resolved, err := w.site.ResolveComponent(ctx, word)
 		w.change = resolved.GetChange()
 		return err

@@ -90,6 +90,9 @@ func (a *app) resume(ctx context.Context, r *reach, flags *resumeFlags, paths []
 func (a *app) carryOn(ctx context.Context, r *reach, changes []*unfinished, text render.Text,
 	start func(context.Context, *unfinished) (*tuttiv1.Change, error),
 ) error {
+	if err := r.checkRemovals(ctx, changes, text.Shell); err != nil {
+		return err
+	}
 	ctx, unshield := r.shielded(ctx)
 	defer unshield()
 	calls, progress, began := context.WithoutCancel(ctx), a.newProgress(), time.Now()

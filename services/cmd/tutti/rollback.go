@@ -47,7 +47,7 @@ With no PATH, the assembly is the one last stored. With --server it is for that 
 		},
 	}
 	flags.addPlanningTo(cmd)
-	cmd.Flags().StringVar(&flags.change, "change", "", "undo the change `ID`, not the latest that ran anything")
+	cmd.Flags().StringVar(&flags.change, "change", "", "undo the change `ID`, not the latest that ran anything; needed for another team's change, or a rollback")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show the plan")
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "don't ask first")
 	addParallelFlag(cmd.Flags(), &flags.parallel)
@@ -55,7 +55,7 @@ With no PATH, the assembly is the one last stored. With --server it is for that 
 }
 
 func (a *app) rollback(ctx context.Context, q *request, flags *rollbackFlags) error {
-	change, err := q.changeToUndo(ctx, flags.change)
+	change, later, err := q.changeToUndo(ctx, flags.change)
 	if err != nil {
 		return err
 	}
@@ -67,10 +67,14 @@ func (a *app) rollback(ctx context.Context, q *request, flags *rollbackFlags) er
 	if err != nil {
 		return err
 	}
+	change = undo.Renamed(change, later, components)
 	back := undo.Plan(change, components, standing)
-	q.retired, q.text.Rollback = back.Retired, &render.Rollback{
-		Change: change.GetId(), Edited: back.Edited, Retired: back.Retired,
-		OtherSites: slices.DeleteFunc(back.Sites, func(site string) bool { return q.site(site) != nil }),
+	ours := func(site string) bool { return q.here != nil || site == q.own() }
+	if gone := slices.DeleteFunc(back.Gone, func(name string) bool { return !ours(model.SiteOf(name)) }); len(gone) > 0 {
+		return usageError{errors.New(q.text.Gone(change.GetId(), gone))}
+	}
+	q.undoes, q.retired, q.text.Rollback = change.GetId(), back.Retired, &render.Rollback{
+		Change: change.GetId(), Edited: back.Edited, Retired: back.Retired, OtherSites: slices.DeleteFunc(back.Sites, ours),
 	}
 	fmt.Fprintln(a.commentary(), q.text.Rollback.Text())
 	if len(back.Goals) == 0 {
@@ -82,6 +86,12 @@ func (a *app) rollback(ctx context.Context, q *request, flags *rollbackFlags) er
 	if err := q.ask(ctx, back.Goals); err != nil {
 		return err
 	}
+	if r := q.text.Rollback; len(r.OtherSites) > 0 {
+		// Whatever keeps this from being planned is reported when it is planned for good.
+		planned, _ := q.plan(ctx)
+		r.OtherSites = slices.DeleteFunc(r.OtherSites, func(site string) bool { return undo.Restores(planned.GetPlan(), change, site) })
+		fmt.Fprint(a.commentary(), r.Others())
+	}
 	if flags.dryRun {
 		return a.plan(ctx, q, &planFlags{})
 	}
@@ -91,32 +101,45 @@ func (a *app) rollback(ctx context.Context, q *request, flags *rollbackFlags) er
 	return q.unpin(ctx, back.Passing)
 }
 
-// changeToUndo finds a change by its id, or else the latest that has moved anything.
-func (r *reach) changeToUndo(ctx context.Context, id string) (*tuttiv1.Change, error) {
+// changeToUndo finds a change by its id, or else the latest that has moved anything. It also
+// returns those that have run since, the oldest first.
+func (q *request) changeToUndo(ctx context.Context, id string) (change *tuttiv1.Change, later []*tuttiv1.Change, err error) {
 	if id != "" {
-		change, err := r.findChange(ctx, id)
-		if err == nil && !isCommitted(change) {
-			err = fmt.Errorf("the change %s is %s, and has run nothing", id, render.StateName(change.GetState()))
+		if change, err = q.findChange(ctx, id); err != nil {
+			return nil, nil, err
+		} else if !isCommitted(change) {
+			return nil, nil, fmt.Errorf("the change %s is %s, and has run nothing", id, render.StateName(change.GetState()))
 		}
-		return change, err
 	}
-	changes, err := r.changes(ctx, everything, false)
+	changes, err := q.changes(ctx, everything, false)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	changes, _ = newest(everything, changes, (*tuttiv1.Change).GetRequestedAt)
-	for _, listed := range changes {
-		if isCommitted(listed) {
-			if change, err := r.findChange(ctx, listed.GetId()); err != nil || len(movedBy(change.GetPlan())) > 0 {
-				return change, err
+	for _, listed := range slices.DeleteFunc(changes, func(c *tuttiv1.Change) bool { return !isCommitted(c) }) {
+		found, err := q.findChange(ctx, listed.GetId())
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case found.GetId() == id:
+			return found, later, nil
+		case id == "" && len(movedBy(found.GetPlan())) > 0:
+			// An older change is no safer a guess: it may be the one that deployed everything.
+			if found.GetUndoes() != "" || q.site(found.GetOrigin()) == nil {
+				return nil, nil, usageError{errors.New(q.text.NotByDefault(found))}
 			}
+			return found, later, nil
 		}
+		later = slices.Insert(later, 0, found)
 	}
-	return nil, errors.New("no change has run anything, so there is nothing to roll back")
+	return nil, nil, errors.New("no change has run anything, so there is nothing to roll back")
 }
 
 // clearTheWay abandons a change that is unfinished, unless that would leave a component where nobody knows.
 func (a *app) clearTheWay(ctx context.Context, q *request, change *tuttiv1.Change, flags *rollbackFlags) error {
+	if err := q.checkRenames(ctx, q.text.Shell); err != nil {
+		return err
+	}
 	unplaced, err := q.unplaced(ctx, change)
 	switch {
 	case err != nil:

@@ -15,6 +15,11 @@ import (
 
 // save writes the request and its plan to a file.
 func (q *request) save(path string, plan *tuttiv1.Plan) error {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		if _, err := readSaved(path); err != nil {
+			return fmt.Errorf("%w, so it is left as it is; give --out another name", err)
+		}
+	}
 	saved := proto.CloneOf(q.wish)
 	saved.Plan, saved.Params = plan, q.text.Insight.Params(plan)
 	data, err := protojson.MarshalOptions{Multiline: true, UseProtoNames: true}.Marshal(saved)
@@ -27,15 +32,22 @@ func (q *request) save(path string, plan *tuttiv1.Plan) error {
 	return nil
 }
 
-// load makes a saved request this one, and returns its plan.
-func (q *request) load(path string) (*tuttiv1.Plan, error) {
+func readSaved(path string) (*tuttiv1.SavedPlan, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, usageErrorf("can't read the plan: %w", err)
 	}
-	q.wish = &tuttiv1.SavedPlan{}
-	if protojson.Unmarshal(data, q.wish) != nil || q.wish.GetPlan() == nil || len(q.wish.GetGoals()) == 0 {
+	saved := &tuttiv1.SavedPlan{}
+	if protojson.Unmarshal(data, saved) != nil || saved.GetPlan() == nil || len(saved.GetGoals()) == 0 {
 		return nil, usageErrorf("%s is not a plan that 'tutti plan --out' has saved", path)
+	}
+	return saved, nil
+}
+
+// load makes a saved request this one, and returns its plan.
+func (q *request) load(path string) (_ *tuttiv1.Plan, err error) {
+	if q.wish, err = readSaved(path); err != nil {
+		return nil, err
 	}
 	foreign := func(sites []string) error {
 		if i := slices.IndexFunc(sites, func(site string) bool { return q.site(site) == nil }); i >= 0 {

@@ -33,6 +33,15 @@ func (a *app) statusCommand() *cobra.Command {
 				status, source := render.NewStatus(sites, components), "The store in "+flags.storeName()
 				if flags.served() {
 					source = "Site " + r.own()
+					open, err := r.unfinished(ctx)
+					if err != nil {
+						return err
+					}
+					changes, err := underWay(ctx, open)
+					if err != nil {
+						return err
+					}
+					status.AddOtherSites(r.own(), changes)
 				}
 				text := flags.text(r, nil)
 				text.Full = full

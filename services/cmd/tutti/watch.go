@@ -27,7 +27,7 @@ type watch struct {
 	text render.Text
 	// patient stays through a wait for an approval or a time.
 	patient bool
-	// givenUp stays through a stall, which the change leaves by itself to end.
+	// givenUp stays through a stall, which the change leaves by itself to end, but not for a site that is down.
 	givenUp bool
 	// since leaves out the entries of earlier commands.
 	since time.Time
@@ -72,6 +72,9 @@ func isCommitted(change *tuttiv1.Change) bool {
 
 // settled reports whether there is nothing more to wait for.
 func (w *watch) settled() bool {
+	if w.givenUp && downSite(w.change) != "" {
+		return true
+	}
 	return hasEnded(w.change) || !w.givenUp && w.change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_STALLED || !w.patient && render.NeedsPatience(w.change)
 }
 

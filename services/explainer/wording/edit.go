@@ -4,6 +4,9 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -28,6 +31,25 @@ func editWish(e *tuttiv1.EditGoal) string {
 		return "pass on the new values of its port " + e.GetName()
 	}
 	return "have the invariant mended at its ports"
+}
+
+// withoutOnChange is a proof that names no behavior for taking an edit in. That is only one way to
+// do it, and a plan may start the component afresh instead.
+func withoutOnChange(proof *tuttiv1.Proof) *tuttiv1.Proof {
+	proof = proto.CloneOf(proof)
+	// The visitor returns no error.
+	_ = protorange.Range(proof.ProtoReflect(), func(path protopath.Values) error {
+		if message, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
+			switch m := message.Interface().(type) {
+			case *tuttiv1.UsePort:
+				m.OnChange = ""
+			case *tuttiv1.EditGoal:
+				m.Behavior = ""
+			}
+		}
+		return nil
+	})
+	return proof
 }
 
 // isNews reports whether a claim is one that a user has to answer however many other providers it has.

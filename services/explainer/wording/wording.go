@@ -29,6 +29,7 @@ func Reason(component string, wire *tuttiv1.Proof) *tuttiv1.Reason {
 	if len(wire.GetRefusals()) == 0 {
 		return &tuttiv1.Reason{Component: component, Summary: "The plan doesn't touch " + component}
 	}
+	wire = withoutOnChange(wire)
 	refusal := wire.GetRefusals()[0]
 	t := grow(model.NewProof(wire), refusal)
 	return &tuttiv1.Reason{

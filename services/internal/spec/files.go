@@ -46,7 +46,7 @@ func (s fileSet) add(path string) bool {
 }
 
 // systemDocuments reads the paths of a system. Goals may lie in a system's folder, often several
-// that exclude each other, so those are passed over and only listed.
+// that exclude each other, so those are passed over and only listed. Saved plans are passed over too.
 func (l *loader) systemDocuments(paths, goalFiles []string) (documents []node, unused []string) {
 	seen, asked := fileSet{}, fileSet{}
 	for _, name := range goalFiles {
@@ -63,6 +63,10 @@ func (l *loader) systemDocuments(paths, goalFiles []string) (documents []node, u
 			l.incomplete = l.incomplete || !whole && !isAsked
 			for _, document := range parsed {
 				switch {
+				case isSavedPlan(document):
+					if !folder && !isAsked {
+						document.report("this is a saved plan, which is read from a file named with --plan")
+					}
 				case !isGoals(document) && (!isAsked || isSystem(document)):
 					documents = append(documents, document)
 				case isAsked:
@@ -91,6 +95,10 @@ func (l *loader) goalDocuments(goalFiles []string) []node {
 
 func isSystem(document node) bool {
 	return document.peek("types").present() || document.peek("sites").present()
+}
+
+func isSavedPlan(document node) bool {
+	return !isSystem(document) && document.peek("plan").is(yaml.MappingNode) && document.peek("goals").is(yaml.MappingNode)
 }
 
 // isGoals looks at the shapes of the values too, since `site` may be a slip for `sites`.

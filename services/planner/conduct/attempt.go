@@ -223,7 +223,7 @@ func abridged(d *tuttiv1.Dossier) *tuttiv1.Dossier {
 	return &tuttiv1.Dossier{
 		Revision: d.GetRevision(), Attempt: d.GetAttempt(), Invitations: d.GetInvitations(),
 		Change: &tuttiv1.Change{
-			Id: c.GetId(), Origin: c.GetOrigin(), RequestedBy: c.GetRequestedBy(), RequestedAt: c.GetRequestedAt(), Joins: c.GetJoins(),
+			Id: c.GetId(), Origin: c.GetOrigin(), RequestedBy: c.GetRequestedBy(), Undoes: c.GetUndoes(), RequestedAt: c.GetRequestedAt(), Joins: c.GetJoins(),
 			State: c.GetState(), Reason: c.GetReason(), Blockers: c.GetBlockers(), Conflict: c.GetConflict(),
 		},
 	}

@@ -125,7 +125,7 @@ func (f *file) note(ctx context.Context, offer gossip.Offer, edit func(*tuttiv1.
 	return f.update(func(d *tuttiv1.Dossier) {
 		if d.GetChange() == nil {
 			d.Change = &tuttiv1.Change{
-				Id: f.id, Origin: theirs.GetOrigin(), RequestedBy: theirs.GetRequestedBy(), RequestedAt: theirs.GetRequestedAt(), Joins: theirs.GetJoins(),
+				Id: f.id, Origin: theirs.GetOrigin(), RequestedBy: theirs.GetRequestedBy(), Undoes: theirs.GetUndoes(), RequestedAt: theirs.GetRequestedAt(), Joins: theirs.GetJoins(),
 			}
 			d.Trace = telemetry.Inject(ctx)
 		}

@@ -43,6 +43,7 @@ func (f *file) open(ctx context.Context, request *tuttiv1.ApplyRequest, invitati
 		d.Open, d.Request, d.Invitations, d.Trace = true, request, invitations, telemetry.Inject(ctx)
 		d.Change = &tuttiv1.Change{
 			Id: f.id, Origin: f.Site, RequestedBy: f.Caller(ctx), RequestedAt: timestamppb.New(f.Now()), State: planning, Joins: request.GetJoins(),
+			Undoes: request.GetUndoes(),
 		}
 	}, f.entry(tuttiv1.AuditKind_AUDIT_KIND_REQUESTED, f.Caller(ctx), summary(f.Site, request)))
 }

@@ -55,7 +55,7 @@ func brief(c *tuttiv1.Change) *tuttiv1.Change {
 	change := &tuttiv1.Change{
 		Id: c.GetId(), Origin: c.GetOrigin(), RequestedBy: c.GetRequestedBy(), RequestedAt: c.GetRequestedAt(),
 		State: c.GetState(), Reason: c.GetReason(), Blockers: c.GetBlockers(), Stats: c.GetStats(),
-		Stopped: c.GetStopped(), Review: c.GetReview(), Joins: c.GetJoins(),
+		Stopped: c.GetStopped(), Review: c.GetReview(), Joins: c.GetJoins(), Undoes: c.GetUndoes(),
 	}
 	if pending(c.GetState()) {
 		if change.State = planning; len(c.GetBlockers()) > 0 {

@@ -94,7 +94,7 @@ func componentsOf(assembly *tuttiv1.Assembly) components {
 		condition := c.GetCondition()
 		shown := &tuttiv1.ComponentStatus{
 			Name: c.GetName(), Type: c.GetType(), State: c.GetState(),
-			Undeclared: condition.GetDeparted(), Published: condition.GetPublished(), InitialPlace: initial[c.GetName()],
+			Undeclared: condition.GetDeparted(), Published: condition.GetPublished(), RenamedFrom: c.GetRenamedFrom(), InitialPlace: initial[c.GetName()],
 		}
 		if all[c.GetName()] = shown; condition.GetAdrift() != "" {
 			shown.Within = &tuttiv1.Within{Behavior: condition.GetAdrift()}

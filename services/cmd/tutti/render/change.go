@@ -22,6 +22,7 @@ type Change struct {
 	Blockers    []Blocker `json:"blockers,omitempty"`
 	Stopped     bool      `json:"stopped,omitzero"`
 	Joins       string    `json:"joins,omitzero"`
+	Undoes      string    `json:"undoes,omitzero"`
 	Review      *review   `json:"review,omitzero"`
 	// Answer is absent in a list, and until there is a plan or a conflict.
 	*Answer
@@ -57,7 +58,7 @@ func (t Text) NewChange(c *tuttiv1.Change) Change {
 	document := Change{
 		ID: c.GetId(), State: StateName(c.GetState()), Origin: c.GetOrigin(),
 		RequestedBy: c.GetRequestedBy(), RequestedAt: timeText(c.GetRequestedAt()),
-		Reason: c.GetReason(), Blockers: NewBlockers(c.GetBlockers()), Stopped: c.GetStopped(), Joins: c.GetJoins(),
+		Reason: c.GetReason(), Blockers: NewBlockers(c.GetBlockers()), Stopped: c.GetStopped(), Joins: c.GetJoins(), Undoes: c.GetUndoes(),
 	}
 	if r := c.GetReview(); r != nil {
 		document.Review = &review{r.GetApproved(), r.GetBy(), r.GetComment(), timeText(r.GetTime())}
@@ -79,6 +80,9 @@ func (t Text) Change(c *tuttiv1.Change) string {
 	}
 	if c.GetJoins() != "" {
 		rows = append(rows, "joins\t"+c.GetJoins())
+	}
+	if c.GetUndoes() != "" {
+		rows = append(rows, "undoes\t"+c.GetUndoes())
 	}
 	if r := c.GetReview(); r != nil {
 		rows = append(rows, verdict(r.GetApproved())+"\t"+clock(r.GetTime())+by(r.GetBy())+"  "+r.GetComment())

@@ -1,8 +1,8 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -211,20 +211,21 @@ func quoteUnlessBare(text string) string {
 	return strconv.Quote(text)
 }
 
-// likelyRenames points out a component that is removed beside a new one of its type.
+// likelyRenames points out a site that removes one component of a type, and adds one. With more,
+// nothing tells which would be which.
 func (t Text) likelyRenames(plan *tuttiv1.Plan) string {
 	var hints []string
 	for _, site := range plan.GetSites() {
-		added := map[string]string{}
+		byType := map[tuttiv1.EditKind]map[string][]string{model.Add: {}, model.Remove: {}}
 		for _, e := range site.GetEdits() {
-			if kind := t.Insight.types[e.GetComponent()]; e.GetKind() == model.Add && kind != "" {
-				added[kind] = cmp.Or(added[kind], e.GetComponent())
+			if kind, edited := t.Insight.types[e.GetComponent()], byType[e.GetKind()]; edited != nil && kind != "" {
+				edited[kind] = append(edited[kind], e.GetComponent())
 			}
 		}
-		for _, e := range site.GetEdits() {
-			if heir := added[t.Insight.types[e.GetComponent()]]; e.GetKind() == model.Remove && heir != "" {
-				hints = append(hints, fmt.Sprintf("If %s is only a new name for %s, give it 'renamed_from: %s', and nothing is removed.",
-					heir, e.GetComponent(), model.ShortName(e.GetComponent())))
+		for _, kind := range slices.Sorted(maps.Keys(byType[model.Remove])) {
+			if added, removed := byType[model.Add][kind], byType[model.Remove][kind]; len(added) == 1 && len(removed) == 1 {
+				hints = append(hints, fmt.Sprintf("%s may be only a new name for %s. If so, give it 'renamed_from: %s', and nothing is removed.",
+					added[0], removed[0], model.ShortName(removed[0])))
 			}
 		}
 	}

@@ -69,7 +69,7 @@ func (t Text) Whereabouts(w Whereabouts) string {
 // Rollback is the change that a request undoes.
 type Rollback struct {
 	Change string `json:"change"`
-	// OtherSites lists the teams out of reach that took part in it.
+	// OtherSites lists the teams out of reach that took part in it, but for those known to be back afterwards.
 	OtherSites []string `json:"other_sites,omitempty"`
 	// Edited lists the components whose edits only the files can undo.
 	Edited []string `json:"edited,omitempty"`
@@ -85,12 +85,37 @@ func (r Rollback) Text() string {
 		fmt.Fprintf(&b, "Its goals on ports are given up: %s.\n", Text{}.names(r.Retired))
 	}
 	if len(r.Edited) > 0 {
-		fmt.Fprintf(&b, "It also edited the assembly, at %s. The files are the target, so revert them to undo that.\n", Text{}.names(r.Edited))
-	}
-	if len(r.OtherSites) > 0 {
-		fmt.Fprintf(&b, "This is for your own components. For theirs, %s must run 'tutti rollback --change %s' too.\n", Text{Full: true}.names(r.OtherSites), r.Change)
+		fmt.Fprintf(&b, "It also edited the assembly, at %s. The files are the target, so revert them to undo that; a rename takes a 'renamed_from' the other way.\n", Text{}.names(r.Edited))
 	}
 	return b.String()
+}
+
+// Others says what is left to the teams out of reach, if anything.
+func (r Rollback) Others() string {
+	if len(r.OtherSites) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("This is for your own components. If theirs aren't back afterwards, %s can run 'tutti rollback --change %s'.\n\n",
+		Text{Full: true}.names(r.OtherSites), r.Change)
+}
+
+// NotByDefault refuses to guess that a rollback, or another team's change, is to be undone.
+func (t Text) NotByDefault(latest *tuttiv1.Change) string {
+	what := "was asked for by site " + latest.GetOrigin()
+	if latest.GetUndoes() != "" {
+		what = "is itself a rollback, of " + latest.GetUndoes()
+		if t.Site != "" && t.Site != latest.GetOrigin() {
+			what += ", by site " + latest.GetOrigin()
+		}
+	}
+	return fmt.Sprintf("the latest change that moved anything, %s, %s, so name the one to undo with --change ID\nTo see them all: %s",
+		latest.GetId(), what, t.Shell.Line("changes", "list"))
+}
+
+// Gone refuses a rollback that can't bring components back.
+func (t Text) Gone(change string, components []string) string {
+	return fmt.Sprintf("the change %s can't be rolled back, as the files no longer have %s\n"+
+		"Put back what was removed, or give what was renamed its 'renamed_from', and roll back with those files.", change, t.names(components))
 }
 
 // Unrolled is the document of a rollback that has to wait for a person.

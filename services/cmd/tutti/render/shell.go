@@ -38,6 +38,11 @@ func (s Shell) Resume() string {
 	return s.onFiles([]string{"resume"}, "--retry")
 }
 
+// Abandon gives a change up.
+func (s Shell) Abandon(change string) string {
+	return s.onFiles([]string{"changes", "abandon", change})
+}
+
 // Apply makes the pending edits, and asks for nothing else.
 func (s Shell) Apply() string {
 	if len(s.Paths) == 0 && !s.Served {

@@ -13,13 +13,22 @@ import (
 type Status struct {
 	Components map[string]componentStatus `json:"components"`
 	// Unfinished is keyed by the change's id.
-	Unfinished map[string]*trouble `json:"unfinished,omitempty"`
+	Unfinished map[string]*unfinished `json:"unfinished,omitempty"`
 	// Halted lists the sites that start no actions.
 	Halted []string `json:"halted,omitempty"`
 	// Edits is what the teams' next requests change in their assemblies.
 	Edits []edit `json:"edits,omitempty"`
 
 	pending []*tuttiv1.PendingEdit
+}
+
+type unfinished struct {
+	trouble
+	// OtherSites lists the sites out of reach whose parts are known to be unfinished.
+	OtherSites []string  `json:"other_sites,omitempty"`
+	Blockers   []Blocker `json:"blockers,omitempty"`
+
+	waiting []string
 }
 
 type componentStatus struct {
@@ -40,7 +49,7 @@ type within struct {
 
 // NewStatus converts what sites say of themselves and of their components.
 func NewStatus(sites []*tuttiv1.GetStatusResponse, components []*tuttiv1.ComponentStatus) Status {
-	s := Status{Components: map[string]componentStatus{}, Unfinished: map[string]*trouble{}}
+	s := Status{Components: map[string]componentStatus{}, Unfinished: map[string]*unfinished{}}
 	for _, c := range components {
 		s.Components[c.GetName()] = newComponentStatus(c)
 	}
@@ -49,13 +58,31 @@ func NewStatus(sites []*tuttiv1.GetStatusResponse, components []*tuttiv1.Compone
 			s.Halted = append(s.Halted, site.GetSite())
 		}
 		for _, open := range site.GetOpenChanges() {
-			s.Unfinished[open.GetId()] = cmp.Or(s.Unfinished[open.GetId()], &trouble{})
+			s.Unfinished[open.GetId()] = cmp.Or(s.Unfinished[open.GetId()], &unfinished{})
 			s.Unfinished[open.GetId()].add(open.GetResult())
 		}
 		s.pending = append(s.pending, site.GetEdits()...)
 	}
 	s.Edits = convert(s.pending, newEdit)
 	return s
+}
+
+// AddOtherSites adds what a served site has heard of its unfinished changes. An origin hears from all their sites.
+func (s Status) AddOtherSites(own string, changes []*tuttiv1.Change) {
+	for _, change := range changes {
+		u := cmp.Or(s.Unfinished[change.GetId()], &unfinished{})
+		s.Unfinished[change.GetId()], u.Blockers = u, NewBlockers(change.GetBlockers())
+		for _, part := range change.GetParts() {
+			if part.GetSite() != own && !part.GetResult().GetFinished() {
+				u.add(part.GetResult())
+				u.OtherSites = append(u.OtherSites, part.GetSite())
+			}
+		}
+		if len(u.OtherSites) > 0 {
+			u.waiting = []string{"It waits for " + Text{}.names(u.OtherSites) + " to finish."}
+		}
+		u.waiting = append(u.waiting, Blockers(change)...)
+	}
 }
 
 func newComponentStatus(c *tuttiv1.ComponentStatus) componentStatus {
@@ -81,10 +108,12 @@ func (t Text) Status(s Status, source string) string {
 		parts = append(parts, Halt{site, true}.Text())
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.Unfinished)) {
-		found := *s.Unfinished[id]
-		parts = append(parts, fmt.Sprintf("The change %s is unfinished. Unless it is still running, 'tutti resume' carries it on.\n", id), t.trouble(found))
+		found := s.Unfinished[id].trouble
+		parts = append(parts, fmt.Sprintf("The change %s is unfinished. Unless it is still running, 'tutti resume' carries it on.\n", id)+
+			table("", s.Unfinished[id].waiting), t.trouble(found))
 		if len(found.Failures) > 0 {
-			parts = append(parts, "To run it again: "+t.Shell.resolve(found.Failures[0].Component, "--retry")+"\n"+t.remedies(found, id))
+			failed := found.Failures[0].Component
+			parts = append(parts, "To run it again"+t.atSiteOf(failed)+": "+t.Shell.resolve(failed, "--retry")+"\n"+t.remedies(found, id))
 		}
 	}
 	parts = append(parts, t.Unplaced(s.adrift()))

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -20,6 +22,8 @@ type WayBack struct {
 	Retired []string
 	// Sites lists the teams that took part, as far as the change shows. Edited lists the components that it edited.
 	Sites, Edited []string
+	// Gone lists the components that would have to come back up, and are not among those given.
+	Gone []string
 }
 
 // Plan undoes a change for those of the given components that it moved. `standing` is their sites' goals.
@@ -40,6 +44,8 @@ func Plan(change *tuttiv1.Change, components []*tuttiv1.ComponentStatus, standin
 		for _, c := range part.GetComponents() {
 			if place, here := initial[c.GetComponent()]; here {
 				document.Goals, moved[c.GetComponent()] = append(document.Goals, goalsFor(c, place)...), true
+			} else if !wasAbsent(c, part, components) {
+				back.Gone = append(back.Gone, c.GetComponent())
 			}
 		}
 		for _, g := range document.GetGoals() {
@@ -56,6 +62,44 @@ func Plan(change *tuttiv1.Change, components []*tuttiv1.ComponentStatus, standin
 		}
 	}
 	return back
+}
+
+// wasAbsent reports whether a component that has left the files is known to have been in its
+// initial place before the change, so that its removal is its way back.
+func wasAbsent(c *tuttiv1.ComponentPlan, part *tuttiv1.SitePlan, components []*tuttiv1.ComponentStatus) bool {
+	return slices.ContainsFunc(part.GetEdits(), func(e *tuttiv1.Edit) bool {
+		return e.GetKind() == model.Add && e.GetComponent() == c.GetComponent()
+	}) || slices.ContainsFunc(components, func(now *tuttiv1.ComponentStatus) bool {
+		return now.GetName() == c.GetComponent() && now.GetInitialPlace() == c.GetFrom().GetPlace()
+	})
+}
+
+// Restores reports whether a site's components are known to be as they were before a change, once
+// a plan has run.
+func Restores(plan *tuttiv1.Plan, change *tuttiv1.Change, site string) bool {
+	ends := map[string]*tuttiv1.State{}
+	note := func(p *tuttiv1.Plan) {
+		for _, c := range partOf(p, site).GetComponents() {
+			ends[c.GetComponent()] = c.GetTo()
+		}
+	}
+	if change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_FINISHED {
+		note(change.GetPlan())
+	}
+	note(plan)
+	part := partOf(change.GetPlan(), site)
+	return part != nil && !slices.ContainsFunc(part.GetComponents(), func(c *tuttiv1.ComponentPlan) bool {
+		return !proto.Equal(ends[c.GetComponent()], c.GetFrom())
+	})
+}
+
+func partOf(plan *tuttiv1.Plan, site string) *tuttiv1.SitePlan {
+	for _, part := range plan.GetSites() {
+		if part.GetSite() == site {
+			return part
+		}
+	}
+	return nil
 }
 
 // pin is what a status or a version goal fixes.
