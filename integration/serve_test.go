@@ -130,7 +130,7 @@ func TestAMissingOrClosedPortIsNamedAtBothEnds(t *testing.T) {
 				expectText(t, site.run(0, "peers").stdout, c.problem)
 				expectText(t, site.log(), c.problem)
 			}
-			expectText(t, web.run(2, "plan", "--goals", "run-shop.yaml").stderr, "from web/shop.sql to data/db.")
+			expectText(t, web.run(2, "plan", "--goals", "run-shop.yaml").stderr, "web/shop.sql is connected to data/db.")
 
 			m.edit(c.file, c.faulty, c.sound)
 			m.site(strings.TrimSuffix(c.file, ".yaml")).kill()
@@ -152,8 +152,8 @@ func TestEachServiceCanRunInAProcessOfItsOwn(t *testing.T) {
 	expectText(t, data.run(3, "plan", "--goals", "update.yaml").stdout, "web/shop")
 
 	for service, want := range map[string][]string{
-		"planner":    {"tutti.v1.ChangeService", "tutti.v1.PlannerService", "tutti.v1.SiteService"},
-		"executor":   {"tutti.v1.ExecutorService"},
+		"planner":    {"tutti.v1.ChangeService", "tutti.v1.LogService", "tutti.v1.PlannerService", "tutti.v1.SiteService"},
+		"executor":   {"tutti.v1.ExecutorService", "tutti.v1.LogService"},
 		"statestore": {"tutti.v1.StateStoreService"},
 		"explainer":  {"tutti.v1.ExplainerService"},
 		"peer":       {"tutti.v1.PeerService"},

@@ -63,7 +63,7 @@ func (a *agent) hearUnknown(unknown model.Link) error {
 		return err
 	}
 	if !l.open || !l.leaving && !p.dependency.GetDeparted() {
-		return status.Errorf(codes.FailedPrecondition, "%s is connected to %s, but site %s has no such port, or doesn't admit that connection",
+		return status.Errorf(codes.InvalidArgument, "%s is connected to %s, but site %s has no such port, or doesn't admit that connection",
 			unknown.User, unknown.Provider, model.SiteOf(unknown.Provider.Component))
 	}
 	delete(p.byLink, unknown)
