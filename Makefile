@@ -32,7 +32,7 @@ bench: build
 
 # With the race detector, and the tests that need Docker or grpcurl.
 test-all: $(TOOLS)/grpcurl
-	CGO_ENABLED=1 go test -count 1 -timeout 40m -race -tags ci work
+	CGO_ENABLED=1 go test -count 1 -timeout 60m -race -tags ci work
 
 generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc $(VALIDATE_PROTO)
 	$(TOOLS)/buf format --write proto

@@ -32,6 +32,7 @@ type visitors struct {
 var errMaintenance = errors.New("closed for maintenance")
 
 func startVisitors(t *testing.T, address string) *visitors {
+	t.Helper()
 	v := &visitors{t: t, address: address}
 	ctx, cancel := context.WithCancel(t.Context())
 	var group sync.WaitGroup

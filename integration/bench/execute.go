@@ -97,11 +97,11 @@ func (b *bench) spawnAndSync(dir string, actions int) (time.Duration, error) {
 
 // ansible runs a playbook with a task for each command, on this machine and with no facts gathered.
 func (b *bench) ansible(dir string, commands ...string) (time.Duration, error) {
-	playbook := "- hosts: localhost\n  gather_facts: false\n  tasks:\n"
+	playbook := []byte("- hosts: localhost\n  gather_facts: false\n  tasks:\n")
 	for _, command := range commands {
-		playbook += fmt.Sprintf("  - shell: %q\n", command)
+		playbook = fmt.Appendf(playbook, "  - shell: %q\n", command)
 	}
-	if err := os.WriteFile(filepath.Join(dir, "playbook.yml"), []byte(playbook), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "playbook.yml"), playbook, 0o600); err != nil {
 		return 0, err
 	}
 	s, err := b.once(dir, 0, "ansible-playbook", "playbook.yml")

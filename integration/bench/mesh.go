@@ -41,35 +41,33 @@ type mesh struct {
 
 var remotePort = regexp.MustCompile(`([\w-]+)/[\w-]+\.`)
 
-// serve starts a system's sites, and waits until all have greeted each other. Close the mesh whatever it returns.
-func (b *bench) serve(system string, delay time.Duration) (*mesh, error) {
-	m := &mesh{bench: b, delay: delay, hosts: map[string]string{}, peers: map[string][]string{}}
-	var err error
-	if m.dir, err = os.MkdirTemp(b.dir, "mesh"); err != nil {
-		return m, err
+// serve starts a system's sites, and waits until all have greeted each other.
+func (m *mesh) serve(system string) (err error) {
+	if m.dir, err = os.MkdirTemp(m.bench.dir, "mesh"); err != nil {
+		return err
 	}
 	if err := m.writeFiles(system); err != nil {
-		return m, err
+		return err
 	}
 	sites := slices.Sorted(maps.Keys(m.hosts))
-	if delay > 0 {
+	if m.delay > 0 {
 		if err := m.secure(sites); err != nil {
-			return m, err
+			return err
 		}
 	}
 	// A hub goes first, so that the others don't spend their time calling it in vain.
 	slices.SortStableFunc(sites, func(a, b string) int { return cmp.Compare(len(m.peers[b]), len(m.peers[a])) })
 	for _, site := range sites {
 		if err := m.start(site); err != nil {
-			return m, err
+			return err
 		}
 	}
 	for _, site := range sites {
 		if err := m.await("site "+site+" has greeted its peers", func() bool { return m.greeted(site) }); err != nil {
-			return m, err
+			return err
 		}
 	}
-	return m, nil
+	return nil
 }
 
 // writeFiles gives each site a file with the types and its own components.

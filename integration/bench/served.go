@@ -38,9 +38,12 @@ func latency(b *bench) error {
 }
 
 func (b *bench) withMesh(system string, delay time.Duration, goals string, do func(*mesh) error) error {
-	m, err := b.serve(system, delay)
+	m := &mesh{bench: b, delay: delay, hosts: map[string]string{}, peers: map[string][]string{}}
 	defer m.Close()
-	if err = cmp.Or(err, os.WriteFile(filepath.Join(m.dir, "goals.yaml"), []byte(goals), 0o600)); err != nil {
+	if err := m.serve(system); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(m.dir, "goals.yaml"), []byte(goals), 0o600); err != nil {
 		return err
 	}
 	return do(m)

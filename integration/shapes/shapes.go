@@ -67,9 +67,8 @@ func (c Cases) OpenStack(workers int) Case {
 
 // topology has c0 as its provider, and gives each other component's type and providers.
 func topology(types string, size, perSite int, user func(i int) (typ string, providers []int)) Case {
-	var b strings.Builder
+	var b, others strings.Builder
 	b.WriteString(types + "sites:\n")
-	var others string
 	for i := range size {
 		if i%perSite == 0 {
 			fmt.Fprintf(&b, "  s%d:\n    components:\n", i/perSite)
@@ -79,7 +78,7 @@ func topology(types string, size, perSite int, user func(i int) (typ string, pro
 			continue
 		}
 		if i%perSite == 0 {
-			others += fmt.Sprintf(staysUp, fmt.Sprint("s", i/perSite))
+			fmt.Fprintf(&others, staysUp, fmt.Sprint("s", i/perSite))
 		}
 		typ, providers := user(i)
 		fmt.Fprintf(&b, "      c%d:\n        type: %s\n        state: running\n        connect:\n", i, typ)
@@ -89,8 +88,8 @@ func topology(types string, size, perSite int, user func(i int) (typ string, pro
 	}
 	return Case{
 		System:   b.String(),
-		Goals:    asks("s0", "{component: c0, behavior: update}", "") + others,
-		Conflict: asks("s0", "", "{component: c0, status: initial}") + others,
+		Goals:    asks("s0", "{component: c0, behavior: update}", "") + others.String(),
+		Conflict: asks("s0", "", "{component: c0, status: initial}") + others.String(),
 	}
 }
 

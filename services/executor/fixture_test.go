@@ -73,6 +73,7 @@ func withSite(t *testing.T, test func(*site)) {
 }
 
 func newSite(t *testing.T, slots *executor.Slots) *site {
+	t.Helper()
 	s := &site{t: t, slots: slots, ending: make(chan tuttiv1.EntryKind, 1), site: &tuttiv1.GetSiteResponse{Assembly: lamp("as declared"), OpenChanges: []string{"c"}}}
 	s.stored = &tuttiv1.GetChangeResponse{Change: &tuttiv1.ChangeRecord{
 		Id: "c", Phase: tuttiv1.ChangePhase_CHANGE_PHASE_COMMITTED, Assembly: lamp("as planned"),

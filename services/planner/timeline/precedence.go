@@ -1,6 +1,8 @@
 package timeline
 
 import (
+	"slices"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -40,6 +42,6 @@ func Precedence(timelines []*Timeline, order []*tuttiv1.Edge) *tuttiv1.Precedenc
 			p.Crossings = append(p.Crossings, own...)
 		}
 	}
-	p.Arcs = append(activities, waits...)
+	p.Arcs = slices.Concat(activities, waits)
 	return p
 }

@@ -101,7 +101,7 @@ func (d dice) reconnect(members []*member, user *member, connection *tuttiv1.Con
 			}
 		}
 	}
-	if connection.Providers = append(kept, several(d, pick(d, 0, 1, 1, 1, 2), others)...); len(connection.GetProviders()) > 0 {
+	if connection.Providers = slices.Concat(kept, several(d, pick(d, 0, 1, 1, 1, 2), others)); len(connection.GetProviders()) > 0 {
 		connection.AtLeast = uint32(d.between(1, len(connection.GetProviders())))
 	} else {
 		user.spec.Connections = slices.DeleteFunc(user.spec.Connections, func(c *tuttiv1.Connection) bool { return c == connection })
