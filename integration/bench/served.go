@@ -50,12 +50,12 @@ func (b *bench) withMesh(system string, delay time.Duration, goals string, do fu
 }
 
 // leaf changes one worker of a served OpenStack, among 10 sites and among 1,000. Updating its nova
-// concerns that site alone, and restarting its database reaches the master, which all sites use.
+// concerns that site alone, and installing its database again reaches the master, which all sites use.
 func leaf(b *bench) error {
 	const worker = "worker0"
 	changes := []struct{ name, goals string }{
 		{"nova", "behaviors: [{component: nova, behavior: update}]"},
-		{"mariadb", "behaviors: [{component: mariadb, behavior: interrupt}]"},
+		{"mariadb", "{behaviors: [{component: mariadb, behavior: uninstall}], components: [{forall: running}]}"},
 	}
 	header("Sites", "Component", "Whole `tutti apply`", "Against 10 sites", "Other workers that heard anything")
 	among10 := map[string]time.Duration{}

@@ -16,7 +16,10 @@ const (
 	protocol = 1
 
 	greetingInterval = time.Second
+	longestInterval  = time.Minute
 	greetingTimeout  = 3 * time.Second
+	// crowd is how many peers a site greets within one interval. With more, the intervals stretch.
+	crowd = 20
 )
 
 // keepGreeting says everything each time, so neither site needs to know that the other has restarted.
@@ -25,14 +28,19 @@ func (s *Server) keepGreeting(n *neighbour) {
 		return
 	}
 	for request := s.greeting(n); request != nil; request = s.greeting(n) {
-		interval := lastRetry
-		if s.greet(n, request) {
+		interval, response := lastRetry, s.greet(n, request)
+		if response != nil {
 			interval = greetingInterval
 		}
-		if !s.pause(interval) {
+		if !s.pause(stretch(interval, max(len(s.config.Addresses), int(response.GetPeers())))) {
 			return
 		}
 	}
+}
+
+// stretch keeps what greetings cost a hub the same, however many peers it has.
+func stretch(interval time.Duration, peers int) time.Duration {
+	return min(interval*time.Duration(max(peers, crowd))/crowd, longestInterval)
 }
 
 // greeting returns nil for an evicted site.
@@ -49,8 +57,8 @@ func (s *Server) greeting(n *neighbour) *tuttiv1.GreetRequest {
 	return request
 }
 
-// greet reports whether the neighbour is up.
-func (s *Server) greet(n *neighbour, request *tuttiv1.GreetRequest) bool {
+// greet returns nil unless the neighbour is up.
+func (s *Server) greet(n *neighbour, request *tuttiv1.GreetRequest) *tuttiv1.GreetResponse {
 	ctx, cancel := context.WithTimeout(s.life, greetingTimeout)
 	defer cancel()
 	attempted := s.config.Now()
@@ -59,14 +67,14 @@ func (s *Server) greet(n *neighbour, request *tuttiv1.GreetRequest) bool {
 	defer s.mu.Unlock()
 	if err != nil {
 		s.noteDown(n, attempted, err)
-		return false
+		return nil
 	}
 	if !n.greeted {
 		s.config.Logger.Info("a peer is up", "peer", n.site)
 	}
 	s.logProblems(n.site, n.refusedThere, response.GetProblems())
 	n.greeted, n.outage, n.lastHeard, n.refusedThere = true, outage{}, s.config.Now(), response.GetProblems()
-	return true
+	return response
 }
 
 func (s *Server) noteDown(n *neighbour, attempted time.Time, err error) {
@@ -114,5 +122,5 @@ func (s *Server) Greet(ctx context.Context, request *tuttiv1.GreetRequest) (*tut
 	}
 	s.logProblems(n.site, n.refusedHere, problems)
 	n.stored, n.refusedHere = border, problems
-	return &tuttiv1.GreetResponse{Problems: problems}, nil
+	return &tuttiv1.GreetResponse{Problems: problems, Peers: uint32(len(s.config.Addresses))}, nil
 }

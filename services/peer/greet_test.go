@@ -1,10 +1,13 @@
 package peer_test
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -83,6 +86,47 @@ func TestOnlyAdmittedLinksAreStoredAndBothEndsNameTheRest(t *testing.T) {
 			t.Errorf("these are left: %q", problems)
 		}
 	})
+}
+
+func TestAPortThatIsClosedUnderItsUserKeepsTheLink(t *testing.T) {
+	withChain(t, func(c *chain) {
+		c.a.declare("w: {type: part, connect: {in: b/db.out}}")
+		c.b.declare("db: {type: part, open_to: {out: [c]}}")
+		c.b.change(func() {
+			c.b.stored.Assembly.Components[0].Users = []*tuttiv1.Link{{User: &tuttiv1.PortRef{Component: "a/w", Port: "in"}, Provider: &tuttiv1.PortRef{Component: "b/db", Port: "out"}}}
+		})
+		c.b.expectUsers("a", "a/w")
+		if problems := c.a.peer("b").GetProblems(); len(problems) != 1 {
+			t.Errorf("a sees the problems %q", problems)
+		}
+	})
+}
+
+func TestAHubIsGreetedNoMoreOftenForHavingMorePeers(t *testing.T) {
+	const seconds = 100
+	for _, peers := range []int{20, 200} {
+		synctest.Test(t, func(t *testing.T) {
+			hub := newSite(t, "hub")
+			hub.neighbours = map[string]*site{}
+			for i := range peers {
+				leaf := newSite(t, fmt.Sprint("leaf", i))
+				leaf.neighbours, hub.neighbours[leaf.name] = map[string]*site{"hub": hub}, leaf
+			}
+			sites := append([]*site{hub}, slices.Collect(maps.Values(hub.neighbours))...)
+			for _, s := range sites {
+				s.start()
+				defer s.stop()
+			}
+			time.Sleep(seconds * time.Second)
+			calls := 0
+			for _, s := range sites {
+				s.change(func() { calls += s.calls })
+			}
+			if each := calls / seconds / 2; each < 19 || each > 24 {
+				t.Errorf("with %d peers there are %d greetings a second each way", peers, each)
+			}
+		})
+	}
 }
 
 func TestASiteIsNotUpUntilItHasStoredTheLinks(t *testing.T) {

@@ -584,7 +584,9 @@ func (x *GreetRequest) GetRenames() []*Rename {
 type GreetResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A sentence for each link that wasn't admitted.
-	Problems      []string `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
+	Problems []string `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
+	// How many peers the site has. One with many is greeted less often.
+	Peers         uint32 `protobuf:"varint,2,opt,name=peers,proto3" json:"peers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -624,6 +626,13 @@ func (x *GreetResponse) GetProblems() []string {
 		return x.Problems
 	}
 	return nil
+}
+
+func (x *GreetResponse) GetPeers() uint32 {
+	if x != nil {
+		return x.Peers
+	}
+	return 0
 }
 
 type PeerServiceForgetRequest struct {
@@ -934,9 +943,10 @@ const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
 	"\bprotocol\x18\x03 \x01(\rR\bprotocol\x12$\n" +
 	"\x05links\x18\x04 \x03(\v2\x0e.tutti.v1.LinkR\x05links\x12*\n" +
-	"\arenames\x18\x05 \x03(\v2\x10.tutti.v1.RenameR\arenames\"+\n" +
+	"\arenames\x18\x05 \x03(\v2\x10.tutti.v1.RenameR\arenames\"A\n" +
 	"\rGreetResponse\x12\x1a\n" +
-	"\bproblems\x18\x01 \x03(\tR\bproblems\"7\n" +
+	"\bproblems\x18\x01 \x03(\tR\bproblems\x12\x14\n" +
+	"\x05peers\x18\x02 \x01(\rR\x05peers\"7\n" +
 	"\x18PeerServiceForgetRequest\x12\x1b\n" +
 	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\"\x1b\n" +
 	"\x19PeerServiceForgetResponse\"\x11\n" +
