@@ -100,9 +100,23 @@ func (s *Server) followStore() {
 		}
 	}
 	close(s.informed)
-	for s.pause(storeInterval) {
+	for s.pause(Stretch(storeInterval, s.leastCrowd())) {
 		s.readSite()
 	}
+}
+
+// leastCrowd is the count of peers that paces the most frequent greetings, for which the site is read.
+func (s *Server) leastCrowd() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var crowds []int
+	for _, n := range s.neighbours {
+		crowds = append(crowds, max(n.peers, len(s.config.Addresses)))
+	}
+	if len(crowds) == 0 {
+		return 0
+	}
+	return slices.Min(crowds)
 }
 
 // readSite reports whether it has succeeded. Nothing else writes the borders.

@@ -32,14 +32,14 @@ func (s *Server) keepGreeting(n *neighbour) {
 		if response != nil {
 			interval = greetingInterval
 		}
-		if !s.pause(stretch(interval, max(len(s.config.Addresses), int(response.GetPeers())))) {
+		if !s.pause(Stretch(interval, max(len(s.config.Addresses), int(response.GetPeers())))) {
 			return
 		}
 	}
 }
 
-// stretch keeps what greetings cost a hub the same, however many peers it has.
-func stretch(interval time.Duration, peers int) time.Duration {
+// Stretch keeps what a hub spends on things that it repeats for each peer the same, however many it has.
+func Stretch(interval time.Duration, peers int) time.Duration {
 	return min(interval*time.Duration(max(peers, crowd))/crowd, longestInterval)
 }
 
@@ -73,6 +73,7 @@ func (s *Server) greet(n *neighbour, request *tuttiv1.GreetRequest) *tuttiv1.Gre
 		s.config.Logger.Info("a peer is up", "peer", n.site)
 	}
 	s.logProblems(n.site, n.refusedThere, response.GetProblems())
+	n.peers = int(response.GetPeers())
 	n.greeted, n.outage, n.lastHeard, n.refusedThere = true, outage{}, s.config.Now(), response.GetProblems()
 	return response
 }

@@ -93,7 +93,7 @@ func TestAPortThatIsClosedUnderItsUserKeepsTheLink(t *testing.T) {
 		c.a.declare("w: {type: part, connect: {in: b/db.out}}")
 		c.b.declare("db: {type: part, open_to: {out: [c]}}")
 		c.b.change(func() {
-			c.b.stored.Assembly.Components[0].Users = []*tuttiv1.Link{{User: &tuttiv1.PortRef{Component: "a/w", Port: "in"}, Provider: &tuttiv1.PortRef{Component: "b/db", Port: "out"}}}
+			c.b.stored.Assembly.Inbound = []*tuttiv1.Link{{User: &tuttiv1.PortRef{Component: "a/w", Port: "in"}, Provider: &tuttiv1.PortRef{Component: "b/db", Port: "out"}}}
 		})
 		c.b.expectUsers("a", "a/w")
 		if problems := c.a.peer("b").GetProblems(); len(problems) != 1 {

@@ -28,6 +28,8 @@ type neighbour struct {
 	// greeted is whether it answered the last greeting, and outage is why not.
 	greeted bool
 	outage  outage
+	// peers is how many it has itself.
+	peers int
 	// refusedThere and refusedHere say which links it and this site haven't admitted.
 	refusedThere, refusedHere []string
 

@@ -23,6 +23,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
 	"github.com/tutti-mesh/tutti/services/internal/telemetry"
+	"github.com/tutti-mesh/tutti/services/peer"
 	"github.com/tutti-mesh/tutti/services/planner"
 	"github.com/tutti-mesh/tutti/services/statestore"
 )
@@ -236,7 +237,7 @@ func (d *daemon) dial() error {
 		d.remotes[name] = conn
 	}
 	for site, addresses := range d.peerAddresses {
-		conn, err := rpc.DialAny(strings.Split(addresses, ","), site, d.keyring)
+		conn, err := rpc.DialAny(strings.Split(addresses, ","), site, d.keyring, rpc.Reconnect(peer.Stretch(rpc.ReconnectPause, len(d.peerAddresses))))
 		if err != nil {
 			return err
 		}

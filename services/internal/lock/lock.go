@@ -8,28 +8,30 @@ import "sync"
 
 // Mutex is like sync.Mutex, but serves its waiters in turn. The zero value is unlocked.
 type Mutex struct {
-	mu            sync.Mutex
-	moved         sync.Cond
-	next, serving uint64
+	mu   sync.Mutex
+	held bool
+	// waiting has a Cond for each, so that thousands of them aren't all woken for one's turn.
+	waiting []*sync.Cond
 }
 
 // Lock waits for its turn.
 func (m *Mutex) Lock() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.moved.L == nil {
-		m.moved.L = &m.mu
+	if m.held {
+		turn := sync.NewCond(&m.mu)
+		m.waiting = append(m.waiting, turn)
+		turn.Wait()
 	}
-	turn := m.next
-	for m.next++; m.serving != turn; {
-		m.moved.Wait()
-	}
+	m.held = true
 }
 
 // Unlock lets the next one in.
 func (m *Mutex) Unlock() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.serving++
-	m.moved.Broadcast()
+	if m.held = len(m.waiting) > 0; m.held {
+		m.waiting[0].Signal()
+		m.waiting = m.waiting[1:]
+	}
 }

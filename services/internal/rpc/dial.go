@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	// ReconnectPause is the longest between two attempts to connect, unless Reconnect says otherwise.
+	ReconnectPause = 200 * time.Millisecond
 	// pingInterval is the least that gRPC allows.
 	pingInterval = 10 * time.Second
 	// silenceLimit ends a connection whose pings or packets go unanswered, and an attempt to make
@@ -21,9 +23,12 @@ const (
 	defaultDeadline = 30 * time.Second
 )
 
-var reconnection = grpc.ConnectParams{
-	Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 200 * time.Millisecond},
-	MinConnectTimeout: silenceLimit,
+// Reconnect has the pauses between attempts to connect grow up to a limit.
+func Reconnect(longest time.Duration) grpc.DialOption {
+	return grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: longest},
+		MinConnectTimeout: silenceLimit,
+	})
 }
 
 // Dial returns a connection to a site. With a keyring it uses mutual TLS, and accepts no other site.
@@ -32,7 +37,7 @@ func Dial(address, site string, keyring *pki.Keyring, options ...grpc.DialOption
 	// gRPC's own resolver would keep a restarted container's old address for 30 s.
 	return NewClient("passthrough:///"+address, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(transport(keyring, site)),
-		grpc.WithConnectParams(reconnection),
+		Reconnect(ReconnectPause),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: silenceLimit}),
 		grpc.WithNoProxy(),
 	}, options...)...)
