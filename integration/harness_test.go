@@ -52,6 +52,10 @@ func buildAndRun(m *testing.M) (err error) {
 			os.Unsetenv(name)
 		}
 	}
+	// With the race detector, each process would wait for a second before it exits.
+	if err := os.Setenv("GORACE", "atexit_sleep_ms=0"); err != nil {
+		return err
+	}
 	m.Run()
 	return nil
 }

@@ -51,10 +51,12 @@ func newSSHHost(t *testing.T) *sshHost {
 	h.trust("host")
 	h.write("sshd_config", fmt.Sprintf("HostKey %[1]s/host\nAuthorizedKeysFile %[1]s/authorized\nStrictModes no\nUsePAM no\n"+
 		"SetEnv TMPDIR=%[1]s/tmp HOME=%[1]s\nSubsystem sftp internal-sftp\n", h.dir))
+	// A test may replace the rig while the host serves.
+	dir := h.dir
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for conn, err := h.listener.Accept(); err == nil; conn, err = h.listener.Accept() {
-			serving.Go(func() { h.serve(conn.(*net.TCPConn)) })
+			serving.Go(func() { h.serve(conn.(*net.TCPConn), dir) })
 		}
 	})
 	t.Cleanup(func() {
@@ -65,13 +67,13 @@ func newSSHHost(t *testing.T) *sshHost {
 	return h
 }
 
-func (h *sshHost) serve(conn *net.TCPConn) {
+func (h *sshHost) serve(conn *net.TCPConn, dir string) {
 	defer conn.Close()
 	h.mu.Lock()
 	h.accepted, h.open = append(h.accepted, conn), h.open+1
 	h.mu.Unlock()
 	if socket, err := conn.File(); err == nil {
-		sshd := exec.Command("/usr/sbin/sshd", "-i", "-f", filepath.Join(h.dir, "sshd_config"), "-E", filepath.Join(h.dir, "sshd.log"))
+		sshd := exec.Command("/usr/sbin/sshd", "-i", "-f", filepath.Join(dir, "sshd_config"), "-E", filepath.Join(dir, "sshd.log"))
 		sshd.Stdin, sshd.Stdout = socket, socket
 		_, _ = sshd.Run(), socket.Close()
 	}

@@ -61,7 +61,7 @@ func (k *Keeper) hire() error {
 	process := &exec.Cmd{
 		Path: program, Args: []string{keeperName}, Dir: "/", Stdin: theirs,
 		// It gets no secrets, and has too little to do for a second thread to pay.
-		Env: []string{"PATH=" + os.Getenv("PATH"), "GOMAXPROCS=1"},
+		Env: []string{"PATH=" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE"), "GOMAXPROCS=1"},
 		// What is meant for the caller's group, such as Ctrl-C, isn't meant for it.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
