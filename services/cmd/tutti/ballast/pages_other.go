@@ -1,7 +1,0 @@
-//go:build !linux
-
-package ballast
-
-func askForHugePages([]byte) {}
-
-func mapProgram() {}
