@@ -64,7 +64,6 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 	commands := commandsIn(options.stateDir)
 	if options.mode == readWrite {
 		commands.WayBack = wayBack(stateVariable, options.stateDir)
-		go commands.Prepare()
 	}
 	m := &mesh{host: host{whole: true, logger: logger, tracer: telemetry.Tracer(ctx), cache: planner.NewCache(), run: commands}}
 	m.slots = executor.NewSlots(options.parallel)
@@ -99,7 +98,11 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 		})
 	}
 	if options.mode == readWrite {
-		m.database.OnOwned(func() { m.openHatch(hatchIn(options.stateDir, ""), m.route) })
+		m.database.OnOwned(func() {
+			// Any earlier, the keeper's start would compete with the making of a new store.
+			go commands.Prepare()
+			m.openHatch(hatchIn(options.stateDir, ""), m.route)
+		})
 	}
 	m.network.Serve()
 	// Sites would wait for each other, and for their store, for ever.
