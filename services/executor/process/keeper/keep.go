@@ -23,8 +23,12 @@ const SignalBase = 128
 
 func init() { //nolint:gochecknoinits // See above.
 	if len(os.Args) == 1 && os.Args[0] == Name {
-		keep()
-		syscall.Exit(0)
+		// This goroutine is tied to its thread, and each command would have to wake that and another.
+		go func() {
+			keep()
+			syscall.Exit(0)
+		}()
+		select {}
 	}
 }
 
