@@ -56,8 +56,10 @@ func TestTheStackBringsBackWhatIsKilled(t *testing.T) {
 	for _, site := range []string{"data", "web", "edge"} {
 		s.edit(site, "reconcile: on", "reconcile: {backoff: 500ms}")
 	}
-	// The replicas' probes fail with the database, which has to be noticed first, however busy the machine is.
-	s.edit("web", "interval: 2s, timeout: 30s}", "interval: 2s, timeout: 30s, failures: 6}")
+	// Web notices first: that its replicas fail with the database, and that one has died with the proxy.
+	s.edit("web", "interval: 2s, timeout: 30s}", "interval: 2s, timeout: 30s, failures: 2}")
+	s.edit("data", "failures: 2}", "failures: 5}")
+	s.edit("edge", "failures: 2}", "failures: 4}")
 	s.serve()
 	s.deployWithANote()
 	s.awaitWell()

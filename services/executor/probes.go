@@ -39,7 +39,13 @@ func (s *Server) RunProbes(ctx context.Context, request *tuttiv1.RunProbesReques
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.closing, cancel)()
-	results, err := s.config.Probes.Refresh(ctx, request.GetComponents(), request.GetActor())
+	var results []*tuttiv1.ProbeResult
+	var err error
+	if request.GetDryRun() {
+		results, err = s.config.Probes.Peek(ctx, request.GetComponents())
+	} else {
+		results, err = s.config.Probes.Refresh(ctx, request.GetComponents(), request.GetActor())
+	}
 	if s.closing.Err() != nil {
 		return nil, s.errClosing()
 	}

@@ -132,6 +132,8 @@ const (
 	BlockerKind_BLOCKER_KIND_ADRIFT BlockerKind = 6
 	// A hold, a pause or a wait has begun.
 	BlockerKind_BLOCKER_KIND_GATE BlockerKind = 7
+	// A component that a restoring counts on fails its probe, and isn't recorded as failing yet.
+	BlockerKind_BLOCKER_KIND_PROBE BlockerKind = 8
 )
 
 // Enum value maps for BlockerKind.
@@ -145,6 +147,7 @@ var (
 		5: "BLOCKER_KIND_HALT",
 		6: "BLOCKER_KIND_ADRIFT",
 		7: "BLOCKER_KIND_GATE",
+		8: "BLOCKER_KIND_PROBE",
 	}
 	BlockerKind_value = map[string]int32{
 		"BLOCKER_KIND_UNSPECIFIED": 0,
@@ -155,6 +158,7 @@ var (
 		"BLOCKER_KIND_HALT":        5,
 		"BLOCKER_KIND_ADRIFT":      6,
 		"BLOCKER_KIND_GATE":        7,
+		"BLOCKER_KIND_PROBE":       8,
 	}
 )
 
@@ -2239,7 +2243,7 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x16CHANGE_STATE_CANCELLED\x10\t\x12\x17\n" +
 	"\x13CHANGE_STATE_JOINED\x10\n" +
 	"\x12\x1a\n" +
-	"\x16CHANGE_STATE_ABANDONED\x10\v*\xd9\x01\n" +
+	"\x16CHANGE_STATE_ABANDONED\x10\v*\xf1\x01\n" +
 	"\vBlockerKind\x12\x1c\n" +
 	"\x18BLOCKER_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BLOCKER_KIND_CHANGE\x10\x01\x12\x1a\n" +
@@ -2248,7 +2252,8 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x11BLOCKER_KIND_TIME\x10\x04\x12\x15\n" +
 	"\x11BLOCKER_KIND_HALT\x10\x05\x12\x17\n" +
 	"\x13BLOCKER_KIND_ADRIFT\x10\x06\x12\x15\n" +
-	"\x11BLOCKER_KIND_GATE\x10\a2\x8c\a\n" +
+	"\x11BLOCKER_KIND_GATE\x10\a\x12\x16\n" +
+	"\x12BLOCKER_KIND_PROBE\x10\b2\x8c\a\n" +
 	"\rChangeService\x128\n" +
 	"\x05Apply\x12\x16.tutti.v1.ApplyRequest\x1a\x17.tutti.v1.ApplyResponse\x12G\n" +
 	"\n" +

@@ -898,7 +898,9 @@ type RunProbesRequest struct {
 	// Full names, or short ones. With none, all that have a probe.
 	Components []string `protobuf:"bytes,1,rep,name=components,proto3" json:"components,omitempty"`
 	// Who asks, for the audit log.
-	Actor         string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	// Nothing is recorded, and the runs count towards no threshold.
+	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -945,6 +947,13 @@ func (x *RunProbesRequest) GetActor() string {
 		return x.Actor
 	}
 	return ""
+}
+
+func (x *RunProbesRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
 }
 
 type RunProbesResponse struct {
@@ -1040,12 +1049,13 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\x0eForgetResponse\"J\n" +
 	"\x16ReceiveProgressRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x19\n" +
-	"\x17ReceiveProgressResponse\"H\n" +
+	"\x17ReceiveProgressResponse\"a\n" +
 	"\x10RunProbesRequest\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
 	"components\x12\x14\n" +
-	"\x05actor\x18\x02 \x01(\tR\x05actor\"D\n" +
+	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x17\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"D\n" +
 	"\x11RunProbesResponse\x12/\n" +
 	"\aresults\x18\x01 \x03(\v2\x15.tutti.v1.ProbeResultR\aresults*C\n" +
 	"\x06Orders\x12\x16\n" +

@@ -62,9 +62,8 @@ type ExecutorServiceClient interface {
 	Forget(ctx context.Context, in *ForgetRequest, opts ...grpc.CallOption) (*ForgetResponse, error)
 	// ReceiveProgress takes other executors' messages from this site's peer service.
 	ReceiveProgress(ctx context.Context, in *ReceiveProgressRequest, opts ...grpc.CallOption) (*ReceiveProgressResponse, error)
-	// RunProbes runs probes once, and records what they find whatever their thresholds.
-	// It fails with INVALID_ARGUMENT for a component that
-	// the site lacks, or that has no probe, and then runs none.
+	// RunProbes runs probes once and, unless it is a dry run, records what they find whatever their thresholds.
+	// It fails with INVALID_ARGUMENT for a component that the site lacks, or that has no probe, and then runs none.
 	RunProbes(ctx context.Context, in *RunProbesRequest, opts ...grpc.CallOption) (*RunProbesResponse, error)
 }
 
@@ -207,9 +206,8 @@ type ExecutorServiceServer interface {
 	Forget(context.Context, *ForgetRequest) (*ForgetResponse, error)
 	// ReceiveProgress takes other executors' messages from this site's peer service.
 	ReceiveProgress(context.Context, *ReceiveProgressRequest) (*ReceiveProgressResponse, error)
-	// RunProbes runs probes once, and records what they find whatever their thresholds.
-	// It fails with INVALID_ARGUMENT for a component that
-	// the site lacks, or that has no probe, and then runs none.
+	// RunProbes runs probes once and, unless it is a dry run, records what they find whatever their thresholds.
+	// It fails with INVALID_ARGUMENT for a component that the site lacks, or that has no probe, and then runs none.
 	RunProbes(context.Context, *RunProbesRequest) (*RunProbesResponse, error)
 	mustEmbedUnimplementedExecutorServiceServer()
 }

@@ -119,6 +119,41 @@ func (p *Prober) targets(ctx context.Context, names ...string) (targets []Target
 
 // Refresh runs probes once, and records whatever they find.
 func (p *Prober) Refresh(ctx context.Context, components []string, actor string) ([]*tuttiv1.ProbeResult, error) {
+	targets, err := p.seated(ctx, components)
+	if err != nil {
+		return nil, err
+	}
+	results, err := p.sweep(ctx, targets, actor, func(target Target, result *tuttiv1.ProbeResult, _ time.Time) *tuttiv1.ProbeFinding {
+		p.seat(target.name()).tally = tally{}
+		return &tuttiv1.ProbeFinding{Result: result, Revision: target.revision}
+	}, func([]*tuttiv1.ProbeResult) {})
+	return byComponent(results), err
+}
+
+// Peek runs probes once, and records nothing.
+func (p *Prober) Peek(ctx context.Context, components []string) ([]*tuttiv1.ProbeResult, error) {
+	targets, err := p.seated(ctx, components)
+	if err != nil {
+		return nil, err
+	}
+	found := make(chan *tuttiv1.ProbeResult, len(targets))
+	results, err := p.sweep(ctx, targets, "", func(_ Target, result *tuttiv1.ProbeResult, _ time.Time) *tuttiv1.ProbeFinding {
+		found <- result
+		return nil
+	}, func([]*tuttiv1.ProbeResult) {})
+	for len(found) > 0 {
+		results = append(results, <-found)
+	}
+	return byComponent(results), err
+}
+
+func byComponent(results []*tuttiv1.ProbeResult) []*tuttiv1.ProbeResult {
+	slices.SortFunc(results, func(a, b *tuttiv1.ProbeResult) int { return cmp.Compare(a.GetComponent(), b.GetComponent()) })
+	return results
+}
+
+// seated is targets, once it has taken their seats.
+func (p *Prober) seated(ctx context.Context, components []string) ([]Target, error) {
 	targets, err := p.targets(ctx, components...)
 	if len(targets) == 0 {
 		return nil, err
@@ -136,14 +171,8 @@ func (p *Prober) Refresh(ctx context.Context, components []string, actor string)
 	// A run that it has waited for may have moved the component.
 	if targets, err = p.targets(ctx, names...); err != nil {
 		p.vacate(names...)
-		return nil, err
 	}
-	results, err := p.sweep(ctx, targets, actor, func(target Target, result *tuttiv1.ProbeResult, _ time.Time) *tuttiv1.ProbeFinding {
-		p.seat(target.name()).tally = tally{}
-		return &tuttiv1.ProbeFinding{Result: result, Revision: target.revision}
-	}, func([]*tuttiv1.ProbeResult) {})
-	slices.SortFunc(results, func(a, b *tuttiv1.ProbeResult) int { return cmp.Compare(a.GetComponent(), b.GetComponent()) })
-	return results, err
+	return targets, err
 }
 
 func (p *Prober) vacate(components ...string) {

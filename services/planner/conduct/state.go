@@ -29,6 +29,7 @@ const (
 	byApproval = tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL
 	byTime     = tuttiv1.BlockerKind_BLOCKER_KIND_TIME
 	byHalt     = tuttiv1.BlockerKind_BLOCKER_KIND_HALT
+	byProbe    = tuttiv1.BlockerKind_BLOCKER_KIND_PROBE
 )
 
 func pending(s tuttiv1.ChangeState) bool   { return s == planning || s == waiting }

@@ -15,6 +15,8 @@ import (
 type part struct {
 	plan   *tuttiv1.SitePlan
 	values Values
+	// presumed lists the components with a probe that it counts on being up.
+	presumed []string
 }
 
 // collect writes the site's part down once all its events have their times, and sends it to the origin.
@@ -49,6 +51,9 @@ func (r *round) write(report *tuttiv1.Report) *part {
 		} else if len(a.neighbours()) > 0 || len(r.binding[a.Name]) > 0 {
 			part.ReliesOn = append(part.ReliesOn, a.Name)
 		}
+		if a.presumedUp() {
+			own.presumed = append(own.presumed, a.Name)
+		}
 		maps.Copy(order, a.waits)
 		own.values.gather(a)
 		score := a.tariff.Score(a.word)
@@ -70,6 +75,26 @@ func (r *round) write(report *tuttiv1.Report) *part {
 	report.Parts, report.Score = []*tuttiv1.SitePlan{part}, total.Proto()
 	report.Bound = len(model.BindingProperties(r.snapshot.Properties, part)) > 0
 	return own
+}
+
+// presumedUp reports whether the plan counts on a component's running, which a probe can tell: it moves
+// it from there, or has it serve a user. One that lacks providers may fail its probe for that alone.
+func (a *agent) presumedUp() bool {
+	serves := func(p *port) bool { return p.Use == nil && p.opened > 0 }
+	lacks := func(p *port) bool { return p.Use != nil && p.ActiveIn(a.State.Place) && p.unserved() }
+	return a.Type.Def.GetProbe() != nil && a.State.Place == a.Type.Def.GetRunning() &&
+		(len(a.word) > 0 || slices.ContainsFunc(a.ports, serves)) && !slices.ContainsFunc(a.ports, lacks)
+}
+
+// unserved reports whether more of a use port's providers are down at the start than it can spare.
+func (p *port) unserved() bool {
+	down := 0
+	for _, l := range p.links {
+		if intervals := l.offer.GetIntervals(); l.open && (len(intervals) == 0 || intervals[0].GetUp() != nil) {
+			down++
+		}
+	}
+	return down > model.Spare(p.dependency.GetConnection())
 }
 
 // recordGoals lists the goals that the plan meets, and the standing ones that it was let off. A
