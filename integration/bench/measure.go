@@ -53,20 +53,37 @@ type answer struct {
 	}
 }
 
+// command is one of tutti's that plans.
+type command struct {
+	dir      string
+	wantCode int
+	args     []string
+}
+
 // plan runs tutti several times, with JSON as its output.
-func (b *bench) plan(runs int, dir string, wantCode int, args ...string) (a answer, err error) {
-	var walls, plannings []time.Duration
-	var peaks []float64
+func (b *bench) plan(runs int, dir string, wantCode int, args ...string) (answer, error) {
+	answers, err := b.inTurns(runs, command{dir, wantCode, args})
+	return answers[0], err
+}
+
+// inTurns is plan for commands that are compared, so that all meet the same machine.
+func (b *bench) inTurns(runs int, commands ...command) ([]answer, error) {
+	answers, n := make([]answer, len(commands)), len(commands)
+	walls, plannings, peaks := make([][]time.Duration, n), make([][]time.Duration, n), make([][]float64, n)
 	for range runs {
-		s, err := b.once(dir, wantCode, b.tutti, append(args, "--output", "json")...)
-		if err = cmp.Or(err, json.Unmarshal(s.stdout, &a)); err != nil {
-			return a, err
+		for i, c := range commands {
+			s, err := b.once(c.dir, c.wantCode, b.tutti, append(c.args, "--output", "json")...)
+			if err = cmp.Or(err, json.Unmarshal(s.stdout, &answers[i])); err != nil {
+				return answers, err
+			}
+			walls[i], peaks[i] = append(walls[i], s.wall), append(peaks[i], s.mebibytes)
+			plannings[i] = append(plannings[i], time.Duration(answers[i].Stats.PlanningMS*float64(time.Millisecond)))
 		}
-		walls, peaks = append(walls, s.wall), append(peaks, s.mebibytes)
-		plannings = append(plannings, time.Duration(a.Stats.PlanningMS*float64(time.Millisecond)))
 	}
-	a.wall, a.planning, a.mebibytes = median(walls), median(plannings), median(peaks)
-	return a, nil
+	for i := range answers {
+		answers[i].wall, answers[i].planning, answers[i].mebibytes = median(walls[i]), median(plannings[i]), median(peaks[i])
+	}
+	return answers, nil
 }
 
 func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }

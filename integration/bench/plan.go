@@ -68,17 +68,21 @@ func large(b *bench) error {
 		{"c-user, 1,000 providers", 1000, b.cases.CUser},
 	} {
 		c := curve{name: shape.name, shares: []float64{0.1, 0.2, 0.5, 1}}
+		var commands []command
+		var dir string
 		for _, share := range c.shares {
-			a, err := b.planShape(shape.at(int(share*float64(shape.size))), "goals.yaml", 0)
-			if err != nil {
+			dir = filepath.Join(b.dir, fmt.Sprint("shape-", share))
+			if err := shape.at(int(share * float64(shape.size))).Write(dir); err != nil {
 				return err
 			}
-			c.plans = append(c.plans, a)
+			commands = append(commands, command{dir, 0, planArgs("goals.yaml")})
 		}
-		conflict, err := b.planShape(shape.at(shape.size), "conflict.yaml", conflictCode)
+		answers, err := b.inTurns(shapeRuns, append(commands, command{dir, conflictCode, planArgs("conflict.yaml")})...)
 		if err != nil {
 			return err
 		}
+		c.plans = answers[:len(commands)]
+		conflict := answers[len(commands)]
 		tenth, full := c.plans[0], c.plans[len(c.plans)-1]
 		slower, larger, explained := full.wall.Seconds()/tenth.wall.Seconds(), full.mebibytes/tenth.mebibytes, conflict.wall.Seconds()/full.wall.Seconds()
 		row(shape.name, b.judge(seconds(full.wall), full.wall <= limit), b.judge(fmt.Sprintf("%.0f MiB", full.mebibytes), full.mebibytes <= 1024),
@@ -100,7 +104,11 @@ func leastWork(b *bench, limit time.Duration) error {
 		// Each is stopped, patched, started and synced.
 		{"rolling patch, 90 of 100 replicas", b.cases.RollingPatch(100, 90), 100 * (3 + 10 + 5 + 30)},
 	} {
-		a, err := b.planShape(shape.Case, "goals.yaml", 0)
+		dir := filepath.Join(b.dir, "shape")
+		if err := shape.Write(dir); err != nil {
+			return err
+		}
+		a, err := b.plan(shapeRuns, dir, 0, planArgs("goals.yaml")...)
 		if err != nil {
 			return err
 		}
@@ -110,10 +118,6 @@ func leastWork(b *bench, limit time.Duration) error {
 	return nil
 }
 
-func (b *bench) planShape(c shapes.Case, goals string, wantCode int) (answer, error) {
-	dir := filepath.Join(b.dir, "shape")
-	if err := c.Write(dir); err != nil {
-		return answer{}, err
-	}
-	return b.plan(5, dir, wantCode, "plan", "system.yaml", "--goals", goals)
-}
+const shapeRuns = 7
+
+func planArgs(goals string) []string { return []string{"plan", "system.yaml", "--goals", goals} }
