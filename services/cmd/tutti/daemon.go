@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/cmd/tutti/ballast"
+	"github.com/tutti-mesh/tutti/services/cmd/tutti/lategc"
 	"github.com/tutti-mesh/tutti/services/executor"
 	"github.com/tutti-mesh/tutti/services/internal/pki"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
@@ -56,7 +56,7 @@ type daemon struct {
 
 // serve runs a site's services until ctx ends.
 func serve(ctx context.Context, settings serveSettings) (err error) {
-	ballast.Drop()
+	lategc.Cancel()
 	commands := commandsIn(settings.stateDir)
 	commands.WayBack = wayBack(socketVariable, hatchIn(settings.stateDir, settings.site))
 	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache(), run: commands}}

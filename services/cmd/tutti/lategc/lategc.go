@@ -1,0 +1,21 @@
+// Package lategc puts the first collection off until the heap is worth collecting, which for most
+// commands is never. It imports next to nothing, and so is set up before the packages that allocate.
+package lategc
+
+import (
+	"runtime"
+	"runtime/debug"
+)
+
+// firstPercent puts it at 32 MiB instead of 4.
+const firstPercent = 800
+
+var usualPercent = debug.SetGCPercent(firstPercent)
+
+func init() {
+	// The first collection finds this object dead.
+	runtime.AddCleanup(new(*byte), func(struct{}) { Cancel() }, struct{}{})
+}
+
+// Cancel has the collector run as usual. A process that runs for long calls it, to stay small.
+func Cancel() { debug.SetGCPercent(usualPercent) }
