@@ -77,7 +77,7 @@ func NewCatalog(offer *tuttiv1.ListManagedServicesResponse) Catalog {
 	})}
 }
 
-// wordOr is enumName for an enum whose zero value has a word of its own.
+// wordOr is model.EnumName for an enum whose zero value has a word of its own.
 func wordOr(zero string, value fmt.Stringer, prefix string) string {
 	return strings.Replace(model.EnumName(value, prefix), "unspecified", zero, 1)
 }

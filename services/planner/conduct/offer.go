@@ -59,7 +59,7 @@ func (c *Conductor) Prepare(ctx context.Context, id string, offer gossip.Offer) 
 // checkPresumed keeps a restoring from counting on a component that has failed unnoticed. An action would
 // fail, and the change would then hold that component, so that its failure could never be recorded.
 func (c *Conductor) checkPresumed(ctx context.Context, offer gossip.Offer) error {
-	if !offer.Terms.GetRestoring() || len(offer.Presumed) == 0 {
+	if len(offer.Presumed) == 0 {
 		return nil
 	}
 	ran, err := c.Executor.RunProbes(ctx, &tuttiv1.RunProbesRequest{Components: offer.Presumed, DryRun: true}, grpc.WaitForReady(false))

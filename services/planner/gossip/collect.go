@@ -15,7 +15,7 @@ import (
 type part struct {
 	plan   *tuttiv1.SitePlan
 	values Values
-	// presumed lists the components with a probe that it counts on being up.
+	// presumed lists the components with a probe that it counts on being up, if it only restores.
 	presumed []string
 }
 
@@ -51,7 +51,7 @@ func (r *round) write(report *tuttiv1.Report) *part {
 		} else if len(a.neighbours()) > 0 || len(r.binding[a.Name]) > 0 {
 			part.ReliesOn = append(part.ReliesOn, a.Name)
 		}
-		if a.presumedUp() {
+		if r.restoring && a.presumedUp() {
 			own.presumed = append(own.presumed, a.Name)
 		}
 		maps.Copy(order, a.waits)

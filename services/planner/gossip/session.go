@@ -58,7 +58,7 @@ type Offer struct {
 	// Part is the one that the site wrote itself. No other site can hand it one.
 	Part   *tuttiv1.SitePlan
 	Values Values
-	// Presumed lists the components with a probe that the part counts on being up.
+	// Presumed lists the components with a probe that a restoring counts on being up.
 	Presumed []string
 	// Additions is what a program adds to the site.
 	Additions *tuttiv1.Assembly

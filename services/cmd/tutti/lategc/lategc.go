@@ -1,5 +1,5 @@
 // Package lategc puts the first collection off until the heap is worth collecting, which for most
-// commands is never. It imports next to nothing, and so is set up before the packages that allocate.
+// commands is never. As a package of its own, it is set up before the others have filled the first 4 MiB.
 package lategc
 
 import (
