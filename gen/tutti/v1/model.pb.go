@@ -1999,8 +1999,11 @@ type Connection struct {
 	Port      string                 `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
 	Providers []*PortRef             `protobuf:"bytes,2,rep,name=providers,proto3" json:"providers,omitempty"`
 	// How many providers must serve it: from 1 to all of them.
-	AtLeast       uint32  `protobuf:"varint,3,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
-	Source        *Source `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	AtLeast uint32  `protobuf:"varint,3,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
+	Source  *Source `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	// The user passes over the providers that it doesn't accept. Otherwise any active provider may get
+	// its requests, so it must accept them all.
+	Picks         bool `protobuf:"varint,5,opt,name=picks,proto3" json:"picks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2061,6 +2064,13 @@ func (x *Connection) GetSource() *Source {
 		return x.Source
 	}
 	return nil
+}
+
+func (x *Connection) GetPicks() bool {
+	if x != nil {
+		return x.Picks
+	}
+	return false
 }
 
 // State is where a component rests.
@@ -4375,13 +4385,14 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x04port\x18\x02 \x01(\tR\x04port\"\\\n" +
 	"\x04Link\x12%\n" +
 	"\x04user\x18\x01 \x01(\v2\x11.tutti.v1.PortRefR\x04user\x12-\n" +
-	"\bprovider\x18\x02 \x01(\v2\x11.tutti.v1.PortRefR\bprovider\"\x96\x01\n" +
+	"\bprovider\x18\x02 \x01(\v2\x11.tutti.v1.PortRefR\bprovider\"\xac\x01\n" +
 	"\n" +
 	"Connection\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12/\n" +
 	"\tproviders\x18\x02 \x03(\v2\x11.tutti.v1.PortRefR\tproviders\x12\x19\n" +
 	"\bat_least\x18\x03 \x01(\rR\aatLeast\x12(\n" +
-	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"7\n" +
+	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x14\n" +
+	"\x05picks\x18\x05 \x01(\bR\x05picks\"7\n" +
 	"\x05State\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\tR\x05place\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\"\xe6\x03\n" +

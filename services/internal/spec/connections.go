@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -42,17 +43,17 @@ func (l *loader) connect(c *component) {
 // readConnection also reports whether all of the connection is valid.
 func (l *loader) readConnection(c *component, e entry) (_ *tuttiv1.Connection, whole bool) {
 	problems := len(l.problems)
-	to, atLeast := e.value, node{}
+	to, atLeast, picks := e.value, node{}, node{}
 	if e.value.is(yaml.MappingNode) {
-		f := e.value.fields("the connection of "+e.name, "to", "at_least")
-		to, atLeast = f.need("to"), f.get("at_least")
+		f := e.value.fields("the connection of "+e.name, "to", "at_least", "picks")
+		to, atLeast, picks = f.need("to"), f.get("at_least"), f.get("picks")
 	}
 	items := l.withCopies(model.SiteOf(c.def.GetName()), to.items())
 	if len(items) == 0 && len(l.problems) == problems && !l.spent.links.exceeded() {
 		e.key.report("the connection of %s needs at least one provider", e.name)
 	}
-	connection := &tuttiv1.Connection{Port: e.name, AtLeast: uint32(len(items)), Source: e.key.source()}
-	if count, ok := atLeast.integer(1, max(1, len(items))); ok {
+	connection := &tuttiv1.Connection{Port: e.name, AtLeast: uint32(len(items)), Picks: picks.boolean(), Source: e.key.source()}
+	if count, ok := atLeast.quorum(max(1, len(items))); ok {
 		connection.AtLeast = uint32(count)
 	}
 	user := model.PortRef{Component: c.def.GetName(), Port: e.name}
@@ -73,6 +74,30 @@ func (l *loader) readConnection(c *component, e entry) (_ *tuttiv1.Connection, w
 		}
 	}
 	return connection, len(l.problems) == problems && len(listed) == len(items)
+}
+
+// quorum returns how many of so many providers a number, `majority` or a percentage asks for.
+func (n node) quorum(providers int) (int, bool) {
+	text, ok := n.text()
+	if !ok {
+		return 0, false
+	}
+	if strings.EqualFold(text, "majority") {
+		return providers/2 + 1, true
+	}
+	digits, isShare := strings.CutSuffix(text, "%")
+	number, err := strconv.Atoi(digits)
+	switch {
+	case isShare && (err != nil || number < 1 || number > 100):
+		n.report("%s must be a whole percentage from 1%% to 100%%, not %s", n.label, quote(text))
+	case isShare:
+		return (providers*number + 99) / 100, true
+	case err != nil:
+		n.report("%s must be a whole number, majority, or a percentage such as 60%%, not %s", n.label, quote(text))
+	default:
+		return n.integer(1, providers)
+	}
+	return 0, false
 }
 
 func (l *loader) readProvider(user model.PortRef, n node) (model.PortRef, bool) {

@@ -150,6 +150,23 @@ func TestQuorumIsAllProvidersByDefault(t *testing.T) {
 	}
 }
 
+func TestQuorumAsAShareOfTheProviders(t *testing.T) {
+	for _, c := range []struct {
+		atLeast         string
+		providers, want uint32
+	}{
+		{"majority", 1, 1}, {"majority", 2, 2}, {"majority", 3, 2}, {"Majority", 4, 3},
+		{"1%", 3, 1}, {"60%", 5, 3}, {"61%", 5, 4}, {"100%", 7, 7},
+	} {
+		system := load(t, types+fmt.Sprintf(`sites: {data: {components: {db: {type: database, count: %d},
+  shop: {type: shop, connect: {sql: {to: db.sql, at_least: %s, picks: true}}}}}}`, c.providers, c.atLeast), "")
+		got := system.Assemblies[0].GetComponents()[c.providers].GetConnections()[0]
+		if got.GetAtLeast() != c.want || !got.GetPicks() {
+			t.Errorf("%s of %d is %v, want at least %d, and picks", c.atLeast, c.providers, got, c.want)
+		}
+	}
+}
+
 func TestGoalsKeepTheirPositions(t *testing.T) {
 	system := load(t, types+sites, `site: data
 behaviors:

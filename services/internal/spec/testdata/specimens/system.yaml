@@ -44,7 +44,7 @@ sites:
   data:
     components:
       db: {type: database, count: 2, host: {address: node$each}}
-      app: {type: app, connect: {sql: {to: db.sql, at_least: 1}}}
+      app: {type: app, connect: {sql: {to: db.sql, at_least: 1, picks: true}}}
     reconcile: {attempts: 3, allow: [{component: db, behavior: remove}]}
     consent:
       default: approve
