@@ -130,7 +130,7 @@ func (all components) checkWhole(views []view) error {
 func (all components) whole(views []view) bool {
 	for _, c := range all {
 		for _, d := range c.uses {
-			if d = d.current(views); d.mainstays != nil && !d.whole(views) {
+			if d = d.current(views); d.broken && !d.whole(views) {
 				return false
 			}
 		}

@@ -13,12 +13,16 @@ type dependency struct {
 	port      int
 	atLeast   int
 	providers []provider
+	// picks says that the user passes over the providers that it doesn't accept.
+	picks bool
 	// parties holds the user and the providers, each once.
 	parties components
 
 	// former is the connection that the port has until it has let go, if it keeps none of its providers.
 	former *dependency
-	// mainstays is set where it is unserved at the start: the user's port, and those that serve it then.
+	// broken says that it isn't whole at the start.
+	broken bool
+	// mainstays is set where too few serve it at the start: the user's port, and those that serve it then.
 	mainstays []provider
 }
 
@@ -26,6 +30,8 @@ type provider struct {
 	component, port int
 	// accepted holds, for each version of the user, the provider's versions that will do.
 	accepted []set
+	// excused says that the user rejects it at the start.
+	excused bool
 }
 
 func (d *dependency) String() string {
@@ -37,7 +43,12 @@ func (d *dependency) String() string {
 func (d *dependency) served(views []view) bool {
 	d = d.current(views)
 	touched := func(p provider) bool { return views[p.component].touched.has(p.port) }
-	return d.whole(views) || d.mainstays != nil && !slices.ContainsFunc(d.mainstays, touched)
+	inexcusable := func(p provider) bool {
+		excused := p.excused && !views[d.user.index].touched.has(d.port) && !views[p.component].lapsed.has(p.port)
+		return d.rejects(p, views) && !excused
+	}
+	counted := d.enough(views) || d.mainstays != nil && !slices.ContainsFunc(d.mainstays, touched)
+	return counted && !slices.ContainsFunc(d.providers, inexcusable)
 }
 
 func (d *dependency) current(views []view) *dependency {
@@ -47,22 +58,38 @@ func (d *dependency) current(views []view) *dependency {
 	return d
 }
 
+// whole reports whether both halves of the invariant hold, with no excuse.
 func (d *dependency) whole(views []view) bool {
+	return d.enough(views) && !slices.ContainsFunc(d.providers, func(p provider) bool { return d.rejects(p, views) })
+}
+
+func (d *dependency) enough(views []view) bool {
 	return !views[d.user.index].active.has(d.port) || len(d.serving(views)) >= d.atLeast
 }
 
 func (d *dependency) serving(views []view) (serving []provider) {
 	for _, p := range d.providers {
-		theirs := views[p.component].versionsOf(p.port)
-		serves := theirs != 0
-		for version := range views[d.user.index].versionsOf(d.port).members() {
-			serves = serves && p.accepted[version].covers(theirs)
-		}
-		if serves {
+		if views[p.component].active.has(p.port) && !d.clashes(p, views) {
 			serving = append(serving, p)
 		}
 	}
 	return serving
+}
+
+// rejects reports whether a provider may get requests that it shouldn't.
+func (d *dependency) rejects(p provider, views []view) bool {
+	return !d.picks && d.clashes(p, views)
+}
+
+// clashes reports whether both ports are active, with a pair of versions that the user doesn't accept.
+func (d *dependency) clashes(p provider, views []view) bool {
+	theirs := views[p.component].versionsOf(p.port)
+	for version := range views[d.user.index].versionsOf(d.port).members() {
+		if !p.accepted[version].covers(theirs) {
+			return true
+		}
+	}
+	return false
 }
 
 // connect returns a dependency for each of a component's use ports.
@@ -85,6 +112,7 @@ func (all components) connect(user *component, connections []*tuttiv1.Connection
 				return nil, err
 			}
 		}
+		d.picks = connection.GetPicks()
 		if d.atLeast = int(connection.GetAtLeast()); d.atLeast < 1 || d.atLeast > len(d.providers) {
 			return nil, fmt.Errorf("%s asks for %d of %d providers", d, d.atLeast, len(d.providers))
 		}
@@ -99,9 +127,15 @@ func (all components) watch(d, was *dependency) {
 	if len(was.providers) > 0 && !slices.ContainsFunc(was.providers, d.lists) && views[d.user.index].active.has(d.port) {
 		d.former, first, remembered = was, was, append(remembered, own)
 	}
-	if !first.whole(views) {
+	if !first.enough(views) {
 		first.mainstays = slices.Concat(first.serving(views), was.serving(views), []provider{own})
 	}
+	for i, p := range first.providers {
+		if first.rejects(p, views) {
+			first.providers[i].excused, remembered = true, append(remembered, own, p)
+		}
+	}
+	first.broken = !first.whole(views)
 	for _, p := range append(remembered, first.mainstays...) {
 		all[p.component].start.remembered |= only(p.port)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,6 +49,45 @@ func TestBest(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAUserAcceptsEveryActiveProviderUnlessItPicks(t *testing.T) {
+	const (
+		dbV2   = `goals { component: "db" version: "v2" }`
+		dbV3   = `goals { component: "db" version: "v3" }`
+		dbUp   = `goals { component: "db" status: "running" }`
+		dbOn   = `goals { component: "db" port { name: "sql" status: PORT_STATUS_UNINTERRUPTED } }`
+		db2V2  = `goals { component: "db2" version: "v2" }`
+		appV2  = `goals { component: "app" version: "v2" }`
+		shaken = `condition { shaken: true } state`
+	)
+	at := func(version, component string) string {
+		return strings.Replace(component, "state {", fmt.Sprintf("%s { version: %q", shaken, version), 1)
+	}
+	db2, app := component("db2", "db", "up"), component("app", "app", "up", "db", "db2")
+	picking := strings.Replace(app, "at_least: 1", "at_least: 1 picks: true", 1)
+	for _, test := range []struct {
+		name, components, goals string
+		want                    *oracle.Score
+	}{
+		{"a spare doesn't hide a rejected version", db + db2 + app, dbV3 + dbUp + appStaysUp, nil},
+		{"unless the user picks", db + db2 + picking, dbV3 + dbUp + appStaysUp, score(0, 0, 1, 6)},
+		{"a rejected provider may be inactive", db + db2 + app, dbV3 + appStaysUp, score(1, 0, 1, 4)},
+		{"one that is rejected at the start can't stay", at("v3", db) + db2 + app, appStaysUp, score(1, 0, 1, 1)},
+		{"but for a user that picks", at("v3", db) + db2 + picking, appStaysUp, score(0, 0, 0, 0)},
+		{"it may change version in place", db + at("v2", db2) + at("v2", app), dbV2 + dbOn + appStaysUp, score(0, 0, 1, 10)},
+		{"each pair has its own excuse", db + at("v1", db2) + at("v2", app), dbV2 + db2V2 + appStaysUp, score(0, 0, 2, 6)},
+		{"the user may step aside", at("v3", db) + at("v2", db2) + app, dbOn + appV2, score(0, 0, 1, 2)},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			got, ok := judge(t, test.components, test.goals).Best()
+			if ok != (test.want != nil) || ok && got != *test.want {
+				t.Errorf("got %+v, %t; want %+v", got, ok, test.want)
+			}
+		})
+	}
+	_, err := oracle.New(system(t, strings.Replace(db, "state {", `state { version: "v3"`, 1)+db2+app))
+	wantError(t, err, "break the invariant")
 }
 
 func TestPossibleAnswersForAnySubset(t *testing.T) {

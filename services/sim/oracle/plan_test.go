@@ -49,6 +49,11 @@ func TestCheckPlan(t *testing.T) {
 		bothToV2   = steps("db", "swap@v2") + steps("app", "deploy@v2")
 		v2Goals    = `goals { component: "db" version: "v2" }`
 
+		// The app is at v2, and rejects both providers until they are swapped.
+		behind   = strings.Replace(replicated, `"app" state {`, `"app" condition { shaken: true } state { version: "v2"`, 1)
+		db2ToV2  = steps("db2", "swap@v2")
+		db2First = db2ToV2 + edge("db2 0 enter up", "db 0 leave up")
+
 		relay = component("relay", "relay", "up")
 		turn  = steps("relay", "turn")
 	)
@@ -74,6 +79,10 @@ func TestCheckPlan(t *testing.T) {
 		{"quorum kept", replicated, "", plan(bothUpdate+inTurn, 2, 6, 6), ""},
 		{"quorum kept by way of another user", withJob, "", plan(bothUpdate+byWayOfJob, 2, 7, 7), ""},
 		{"quorum lost", replicated, "", plan(bothUpdate, 2, 6, 3), "unserved"},
+		{"rejected beside a spare", replicated, "", plan(steps("db", "swap@v2", "swap@v3"), 1, 20, 20), "unserved"},
+		{"rejected from the start", behind, v2Goals + `goals { component: "db2" version: "v2" }`, plan(steps("db", "swap@v2")+db2ToV2, 2, 20, 10), ""},
+		{"rejected to the end", behind, "", plan(db2ToV2, 1, 10, 10), "unserved"},
+		{"rejected again after a lapse", behind, "", plan(steps("db", "update", "deploy", "swap@v2")+db2First, 2, 23, 23), "unserved"},
 		{"port handed over", relay, turnUnbroken, plan(turn+edge("relay 0 enter d", "relay 0 leave a"), 1, 6, 4), ""},
 		{"port dropped between branches", relay, turnUnbroken, plan(turn, 1, 6, 3), "misses s/relay:port.sql=uninterrupted"},
 	} {
