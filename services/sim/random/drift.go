@@ -2,6 +2,7 @@ package random
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/sim/oracle"
@@ -15,9 +16,6 @@ func Drifted(seed uint64) oracle.System {
 	d := dice{rand.New(rand.NewPCG(seed, uint64(families+Edits)))}
 	for {
 		members := d.draw(FamilyOf(seed))
-		if !d.settle(members) {
-			continue
-		}
 		goals := map[string][]*tuttiv1.GoalDocument{}
 		var running []*member
 		for _, m := range members {
@@ -47,7 +45,10 @@ func (d dice) fail(m *member) {
 		return
 	}
 	t := m.lifecycle
-	m.spec.State.Place, t.Places, t.Stops = crashed, append(t.Places, crashed), []string{crashed}
+	if m.spec.State.Place = crashed; slices.Contains(t.GetPlaces(), crashed) {
+		return // A fellow replica has crashed too.
+	}
+	t.Places, t.Stops = append(t.Places, crashed), []string{crashed}
 	t.Behaviors = append(t.Behaviors, &tuttiv1.Behavior{
 		Name: "revive", Destructive: d.percent(15), Transitions: []*tuttiv1.Transition{{Name: "revive", From: crashed, To: pick(d, m.resting...)}},
 	})

@@ -31,12 +31,11 @@ const (
 // Edited draws a system with pending edits of one kind, in which every team asks.
 func Edited(kind Edit, seed uint64) oracle.System {
 	d := dice{rand.New(rand.NewPCG(seed, uint64(families+kind)))}
+	// Callers choose the kind by the seed, so a family chosen by it would always meet the same kind.
+	family := Family(d.IntN(families))
 	for {
-		members := d.draw(FamilyOf(seed))
-		if !d.settle(members) {
-			continue
-		}
-		goals := d.goals(members)
+		members := d.draw(family)
+		goals := d.request(family, members)
 		for _, m := range members {
 			if m.spec.Condition = (&tuttiv1.Condition{}); d.percent(30) || goals[m.site] == nil {
 				goals[m.site] = []*tuttiv1.GoalDocument{{Allow: d.permissions([]*member{m})}}
@@ -103,6 +102,7 @@ func (d dice) reconnect(members []*member, user *member, connection *tuttiv1.Con
 	}
 	if connection.Providers = slices.Concat(kept, several(d, pick(d, 0, 1, 1, 1, 2), others)); len(connection.GetProviders()) > 0 {
 		connection.AtLeast = uint32(d.between(1, len(connection.GetProviders())))
+		connection.Picks = connection.GetPicks() != d.percent(20)
 	} else {
 		user.spec.Connections = slices.DeleteFunc(user.spec.Connections, func(c *tuttiv1.Connection) bool { return c == connection })
 	}

@@ -39,7 +39,7 @@ func (d dice) quorums() []*member {
 	if d.percent(25) {
 		d.depend(members[1], 1, pick(d, providePorts(members[0])...))
 	}
-	if d.percent(25) {
+	if d.percent(50) {
 		d.addVersions(members, 2)
 	}
 	return members

@@ -25,11 +25,15 @@ func (d dice) behavior(name string, paths ...[]string) *tuttiv1.Behavior {
 				Name:  fmt.Sprintf("%s%d", name, len(b.GetTransitions())),
 				From:  path[i],
 				To:    to,
-				Takes: durationpb.New(pick[time.Duration](d, 1, 1, 2, 3, 5, 8) * time.Second),
+				Takes: d.takes(),
 			})
 		}
 	}
 	return b
+}
+
+func (d dice) takes() *durationpb.Duration {
+	return durationpb.New(pick[time.Duration](d, 1, 1, 2, 3, 5, 8) * time.Second)
 }
 
 // protect applies the default: whatever leads into the initial place is destructive.

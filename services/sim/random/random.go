@@ -1,4 +1,4 @@
-// Package random draws small valid systems for property tests. The same seed gives the same system.
+// Package random draws valid systems for property tests. The same seed gives the same system.
 package random
 
 import (
@@ -21,13 +21,15 @@ const (
 	Versions
 	// Quorum has ladders whose use ports need only some of their providers.
 	Quorum
+	// Replicas has services whose replicas share a type, and are alike or nearly so.
+	Replicas
 	// Wild has anything that the model allows.
 	Wild
 	families = iota
 )
 
 func (f Family) String() string {
-	return [families]string{"ladder", "versions", "quorum", "wild"}[f]
+	return [families]string{"ladder", "versions", "quorum", "replicas", "wild"}[f]
 }
 
 // FamilyOf returns the family that System picks for a seed.
@@ -47,10 +49,7 @@ func Of(family Family, seed uint64) oracle.System {
 	wantPlan := d.percent(60)
 	for {
 		members := d.draw(family)
-		if !d.settle(members) {
-			continue
-		}
-		system := oracle.System{Assemblies: assemble(members), Goals: d.goals(members)}
+		system := oracle.System{Assemblies: assemble(members), Goals: d.request(family, members)}
 		judge, err := oracle.New(system)
 		if errors.Is(err, oracle.ErrTooLarge) {
 			continue
@@ -64,11 +63,30 @@ func Of(family Family, seed uint64) oracle.System {
 	}
 }
 
+// draw returns members in states that keep the invariant.
 func (d dice) draw(family Family) []*member {
-	return [families]func() []*member{d.ladders, d.versionedLadders, d.quorums, d.wilds}[family]()
+	for {
+		members := [families]func() []*member{d.ladders, d.versionedLadders, d.quorums, d.replicas, d.wilds}[family]()
+		// Replicas come with their states.
+		if family == Replicas && whole(members) || family != Replicas && d.settle(members) {
+			return members
+		}
+	}
 }
 
-// member is a component, with a type of its own.
+func (d dice) request(family Family, members []*member) map[string][]*tuttiv1.GoalDocument {
+	if family == Replicas {
+		return d.rollout(members)
+	}
+	return d.goals(members)
+}
+
+func whole(members []*member) bool {
+	_, err := oracle.NewPlanChecker(oracle.System{Assemblies: assemble(members)})
+	return err == nil
+}
+
+// member is a component, with a type that only its fellow replicas share.
 type member struct {
 	site, shortName string
 	spec            *tuttiv1.Component
@@ -104,7 +122,7 @@ func (d dice) settle(members []*member) bool {
 		for _, m := range members {
 			m.spec.State = d.state(m, runningPercent-2*attempt)
 		}
-		if _, err := oracle.NewPlanChecker(oracle.System{Assemblies: assemble(members)}); err == nil {
+		if whole(members) {
 			return true
 		}
 	}

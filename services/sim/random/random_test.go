@@ -84,7 +84,7 @@ func checkShape(t *testing.T, seed uint64, s oracle.System) {
 }
 
 func TestMostSystemsOfEachFamilyHaveWorkToDo(t *testing.T) {
-	for _, family := range []random.Family{random.Ladder, random.Versions, random.Quorum, random.Wild} {
+	for _, family := range []random.Family{random.Ladder, random.Versions, random.Quorum, random.Replicas, random.Wild} {
 		withWork := 0
 		for seed := range uint64(100) {
 			if best, ok := judge(t, random.Of(family, seed)).Best(); ok && best.Work > 0 {

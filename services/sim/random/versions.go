@@ -21,6 +21,7 @@ func versionsFor(members []*member) int {
 }
 
 // addVersions gives versions to most members, and rules to use ports that have them on both sides.
+// Some of those ports pick their providers.
 func (d dice) addVersions(members []*member, count int) {
 	versions := []string{"v1", "v2", "v3", "v4"}[:count]
 	versioned := some(d, 90, members)
@@ -37,6 +38,7 @@ func (d dice) addVersions(members []*member, count int) {
 			}
 			uses := m.lifecycle.GetUses()
 			d.restrict(uses[slices.IndexFunc(uses, func(p *tuttiv1.UsePort) bool { return p.GetName() == connection.GetPort() })], versions)
+			connection.Picks = d.percent(30)
 		}
 	}
 }
