@@ -136,23 +136,17 @@ func (s *Server) plan(ctx context.Context, r *request, question *tuttiv1.PlanReq
 	if response.GetConflict() != nil || status.Code(err) == codes.FailedPrecondition && len(model.Blockers(err)) == 0 {
 		err = cmp.Or(r.drive(func(d *driver.Driver) error { return d.Confirm(ctx) }), err)
 	}
-	switch {
-	case status.Code(err) == codes.DeadlineExceeded:
-		response.Outcome = undecided("the time budget of " + budget.String() + " ran out")
-	case driver.Undecided(err):
-		response.Outcome = undecided(status.Convert(err).Message())
-	case err != nil:
+	if err != nil && !driver.Undecided(err) {
 		return nil, err
 	}
 	return response, r.drive(func(d *driver.Driver) error {
+		if err != nil {
+			response.Outcome = &tuttiv1.PlanResponse_Undecided{Undecided: undecided(err, budget, d.Knot())}
+		}
 		response.Stats = d.Stats()
 		response.Stats.Rounds, response.Stats.Planning = n.depth.Load(), durationpb.New(s.config.Now().Sub(began))
 		return nil
 	})
-}
-
-func undecided(reason string) *tuttiv1.PlanResponse_Undecided {
-	return &tuttiv1.PlanResponse_Undecided{Undecided: &tuttiv1.Undecided{Reason: reason}}
 }
 
 func (s *Server) answer(ctx context.Context, r *request, n *negotiation, question *tuttiv1.PlanRequest, terms *tuttiv1.Terms, response *tuttiv1.PlanResponse) error {

@@ -79,6 +79,66 @@ func (Matching) EnumDescriptor() ([]byte, []int) {
 	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{0}
 }
 
+// Status says how far the sender is committed to it.
+type Itinerary_Status int32
+
+const (
+	Itinerary_STATUS_UNSPECIFIED Itinerary_Status = 0
+	// It is the one that the sender starts with.
+	Itinerary_STATUS_FIRST Itinerary_Status = 1
+	// The sender takes it in the next round, unless it clashes with another of this round.
+	Itinerary_STATUS_PROPOSED Itinerary_Status = 2
+	// The sender has taken the one that it proposed. The stays are left out.
+	Itinerary_STATUS_TAKEN Itinerary_Status = 3
+	// The sender keeps the one that it had. The stays are left out.
+	Itinerary_STATUS_WITHDRAWN Itinerary_Status = 4
+)
+
+// Enum value maps for Itinerary_Status.
+var (
+	Itinerary_Status_name = map[int32]string{
+		0: "STATUS_UNSPECIFIED",
+		1: "STATUS_FIRST",
+		2: "STATUS_PROPOSED",
+		3: "STATUS_TAKEN",
+		4: "STATUS_WITHDRAWN",
+	}
+	Itinerary_Status_value = map[string]int32{
+		"STATUS_UNSPECIFIED": 0,
+		"STATUS_FIRST":       1,
+		"STATUS_PROPOSED":    2,
+		"STATUS_TAKEN":       3,
+		"STATUS_WITHDRAWN":   4,
+	}
+)
+
+func (x Itinerary_Status) Enum() *Itinerary_Status {
+	p := new(Itinerary_Status)
+	*p = x
+	return p
+}
+
+func (x Itinerary_Status) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Itinerary_Status) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_gossip_proto_enumTypes[1].Descriptor()
+}
+
+func (Itinerary_Status) Type() protoreflect.EnumType {
+	return &file_tutti_v1_gossip_proto_enumTypes[1]
+}
+
+func (x Itinerary_Status) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Itinerary_Status.Descriptor instead.
+func (Itinerary_Status) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{3, 0}
+}
+
 // Gossip is what one planner tells another about a change. docs/protocol.md describes the exchange.
 type Gossip struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -346,6 +406,9 @@ type Note struct {
 	//	*Note_Unknown
 	//	*Note_OutlineLink
 	//	*Note_OutlineTerm
+	//	*Note_Ask
+	//	*Note_Steady
+	//	*Note_Itinerary
 	Body isNote_Body `protobuf_oneof:"body"`
 	// The component that it is for.
 	To            string `protobuf:"bytes,15,opt,name=to,proto3" json:"to,omitempty"`
@@ -507,6 +570,33 @@ func (x *Note) GetOutlineTerm() *Term {
 	return nil
 }
 
+func (x *Note) GetAsk() *Link {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Ask); ok {
+			return x.Ask
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetSteady() *Link {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Steady); ok {
+			return x.Steady
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetItinerary() *Itinerary {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Itinerary); ok {
+			return x.Itinerary
+		}
+	}
+	return nil
+}
+
 func (x *Note) GetTo() string {
 	if x != nil {
 		return x.To
@@ -575,6 +665,20 @@ type Note_OutlineTerm struct {
 	OutlineTerm *Term `protobuf:"bytes,13,opt,name=outline_term,json=outlineTerm,proto3,oneof"`
 }
 
+type Note_Ask struct {
+	// A quorum's user asks a member to open the links to its own providers.
+	Ask *Link `protobuf:"bytes,14,opt,name=ask,proto3,oneof"`
+}
+
+type Note_Steady struct {
+	// The user counts on this link's provider all along, or on its quorum.
+	Steady *Link `protobuf:"bytes,16,opt,name=steady,proto3,oneof"`
+}
+
+type Note_Itinerary struct {
+	Itinerary *Itinerary `protobuf:"bytes,17,opt,name=itinerary,proto3,oneof"`
+}
+
 func (*Note_Open) isNote_Body() {}
 
 func (*Note_Statement) isNote_Body() {}
@@ -601,6 +705,144 @@ func (*Note_OutlineLink) isNote_Body() {}
 
 func (*Note_OutlineTerm) isNote_Body() {}
 
+func (*Note_Ask) isNote_Body() {}
+
+func (*Note_Steady) isNote_Body() {}
+
+func (*Note_Itinerary) isNote_Body() {}
+
+// Itinerary is the versions that one end of a link goes through, in hops that each have a level.
+// Hops happen level by level, and those of one level in any order.
+type Itinerary struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Link          *Link                  `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`
+	FromUser      bool                   `protobuf:"varint,2,opt,name=from_user,json=fromUser,proto3" json:"from_user,omitempty"`
+	Status        Itinerary_Status       `protobuf:"varint,3,opt,name=status,proto3,enum=tutti.v1.Itinerary_Status" json:"status,omitempty"`
+	Stays         []*Stay                `protobuf:"bytes,4,rep,name=stays,proto3" json:"stays,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Itinerary) Reset() {
+	*x = Itinerary{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Itinerary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Itinerary) ProtoMessage() {}
+
+func (x *Itinerary) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Itinerary.ProtoReflect.Descriptor instead.
+func (*Itinerary) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Itinerary) GetLink() *Link {
+	if x != nil {
+		return x.Link
+	}
+	return nil
+}
+
+func (x *Itinerary) GetFromUser() bool {
+	if x != nil {
+		return x.FromUser
+	}
+	return false
+}
+
+func (x *Itinerary) GetStatus() Itinerary_Status {
+	if x != nil {
+		return x.Status
+	}
+	return Itinerary_STATUS_UNSPECIFIED
+}
+
+func (x *Itinerary) GetStays() []*Stay {
+	if x != nil {
+		return x.Stays
+	}
+	return nil
+}
+
+// Stay says that a port is active from one level up to another, both included.
+type Stay struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	From  uint32                 `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	To    uint32                 `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	// The provider's versions: those that it counts as, or those that the user accepts.
+	Versions      []string `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stay) Reset() {
+	*x = Stay{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stay) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stay) ProtoMessage() {}
+
+func (x *Stay) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stay.ProtoReflect.Descriptor instead.
+func (*Stay) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Stay) GetFrom() uint32 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Stay) GetTo() uint32 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *Stay) GetVersions() []string {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
 // Moment is an event of a provider, on its own clock.
 type Moment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -608,14 +850,16 @@ type Moment struct {
 	// Its time if the provider waits for nobody.
 	At *durationpb.Duration `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
 	// Its position in the mediator's order, or else in the provider's own.
-	Rank          uint32 `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
+	Rank uint32 `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
+	// A quorum's members take their turns by level, the lowest first.
+	Level         uint32 `protobuf:"varint,4,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Moment) Reset() {
 	*x = Moment{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +871,7 @@ func (x *Moment) String() string {
 func (*Moment) ProtoMessage() {}
 
 func (x *Moment) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +884,7 @@ func (x *Moment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Moment.ProtoReflect.Descriptor instead.
 func (*Moment) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Moment) GetEvent() *EventRef {
@@ -664,21 +908,32 @@ func (x *Moment) GetRank() uint32 {
 	return 0
 }
 
+func (x *Moment) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // Interval is a stretch during which a provide port is active, at the same versions.
 type Interval struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent when it is active from the beginning.
 	Up *Moment `protobuf:"bytes,1,opt,name=up,proto3" json:"up,omitempty"`
 	// Absent when it stays active.
-	Down          *Moment  `protobuf:"bytes,2,opt,name=down,proto3" json:"down,omitempty"`
-	Versions      []string `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
+	Down     *Moment  `protobuf:"bytes,2,opt,name=down,proto3" json:"down,omitempty"`
+	Versions []string `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
+	// Where parallel branches hold the port: the other events that may be the first to bring it up, and
+	// those that may be the last to take it down.
+	OtherUps      []*EventRef `protobuf:"bytes,4,rep,name=other_ups,json=otherUps,proto3" json:"other_ups,omitempty"`
+	OtherDowns    []*EventRef `protobuf:"bytes,5,rep,name=other_downs,json=otherDowns,proto3" json:"other_downs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +945,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +958,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Interval) GetUp() *Moment {
@@ -727,6 +982,20 @@ func (x *Interval) GetVersions() []string {
 	return nil
 }
 
+func (x *Interval) GetOtherUps() []*EventRef {
+	if x != nil {
+		return x.OtherUps
+	}
+	return nil
+}
+
+func (x *Interval) GetOtherDowns() []*EventRef {
+	if x != nil {
+		return x.OtherDowns
+	}
+	return nil
+}
+
 // Offer is the timeline of a provide port.
 type Offer struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -744,7 +1013,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -756,7 +1025,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -769,7 +1038,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Offer) GetLink() *Link {
@@ -819,7 +1088,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +1100,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1113,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Wait) GetEdge() *Edge {
@@ -873,7 +1142,7 @@ type Covered struct {
 
 func (x *Covered) Reset() {
 	*x = Covered{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +1154,7 @@ func (x *Covered) String() string {
 func (*Covered) ProtoMessage() {}
 
 func (x *Covered) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +1167,7 @@ func (x *Covered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Covered.ProtoReflect.Descriptor instead.
 func (*Covered) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Covered) GetLink() *Link {
@@ -928,7 +1197,7 @@ type Timing struct {
 
 func (x *Timing) Reset() {
 	*x = Timing{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1209,7 @@ func (x *Timing) String() string {
 func (*Timing) ProtoMessage() {}
 
 func (x *Timing) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1222,7 @@ func (x *Timing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timing.ProtoReflect.Descriptor instead.
 func (*Timing) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Timing) GetEdge() *Edge {
@@ -992,7 +1261,7 @@ type LifeCycle struct {
 
 func (x *LifeCycle) Reset() {
 	*x = LifeCycle{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1273,7 @@ func (x *LifeCycle) String() string {
 func (*LifeCycle) ProtoMessage() {}
 
 func (x *LifeCycle) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1286,7 @@ func (x *LifeCycle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LifeCycle.ProtoReflect.Descriptor instead.
 func (*LifeCycle) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LifeCycle) GetComponent() string {
@@ -1060,15 +1329,17 @@ type Verdict struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Steps []*Step                `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
 	// For each event of those steps, its position in an order of the knot's events that works.
-	Ranks         []uint32  `protobuf:"varint,2,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
-	Reason        *Mediated `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Ranks  []uint32  `protobuf:"varint,2,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
+	Reason *Mediated `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Whether the knot has no better plan.
+	Best          bool `protobuf:"varint,4,opt,name=best,proto3" json:"best,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1351,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1364,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Verdict) GetSteps() []*Step {
@@ -1115,6 +1386,13 @@ func (x *Verdict) GetReason() *Mediated {
 		return x.Reason
 	}
 	return nil
+}
+
+func (x *Verdict) GetBest() bool {
+	if x != nil {
+		return x.Best
+	}
+	return false
 }
 
 // Call asks sites to play a round. Its Ack comes back once they all have.
@@ -1143,7 +1421,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1433,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1446,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Call) GetId() uint32 {
@@ -1270,7 +1548,7 @@ type Terms struct {
 
 func (x *Terms) Reset() {
 	*x = Terms{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1560,7 @@ func (x *Terms) String() string {
 func (*Terms) ProtoMessage() {}
 
 func (x *Terms) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1573,7 @@ func (x *Terms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terms.ProtoReflect.Descriptor instead.
 func (*Terms) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Terms) GetInvitations() []*Invitation {
@@ -1360,7 +1638,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1650,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1663,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Turn) GetSite() string {
@@ -1438,14 +1716,16 @@ type Trial struct {
 	// Components that ask all their neighbours for facts from the start.
 	Curious []string `protobuf:"bytes,3,rep,name=curious,proto3" json:"curious,omitempty"`
 	// The round before its first.
-	AfterRound    uint32 `protobuf:"varint,4,opt,name=after_round,json=afterRound,proto3" json:"after_round,omitempty"`
+	AfterRound uint32 `protobuf:"varint,4,opt,name=after_round,json=afterRound,proto3" json:"after_round,omitempty"`
+	// Quorums' users that ask their members to open the links to their own providers.
+	Asking        []string `protobuf:"bytes,5,rep,name=asking,proto3" json:"asking,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1737,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1750,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Trial) GetNumber() uint32 {
@@ -1501,6 +1781,13 @@ func (x *Trial) GetAfterRound() uint32 {
 	return 0
 }
 
+func (x *Trial) GetAsking() []string {
+	if x != nil {
+		return x.Asking
+	}
+	return nil
+}
+
 // Group is some components, by name.
 type Group struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1511,7 +1798,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1810,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1823,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Group) GetComponents() []string {
@@ -1561,6 +1848,8 @@ type Stage struct {
 	//	*Stage_Tell_
 	//	*Stage_Confirm_
 	//	*Stage_Outline_
+	//	*Stage_Steady_
+	//	*Stage_Hop_
 	Kind          isStage_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1568,7 +1857,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1869,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1882,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Stage) GetKind() isStage_Kind {
@@ -1693,6 +1982,24 @@ func (x *Stage) GetOutline() *Stage_Outline {
 	return nil
 }
 
+func (x *Stage) GetSteady() *Stage_Steady {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Steady_); ok {
+			return x.Steady
+		}
+	}
+	return nil
+}
+
+func (x *Stage) GetHop() *Stage_Hop {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Hop_); ok {
+			return x.Hop
+		}
+	}
+	return nil
+}
+
 type isStage_Kind interface {
 	isStage_Kind()
 }
@@ -1737,6 +2044,14 @@ type Stage_Outline_ struct {
 	Outline *Stage_Outline `protobuf:"bytes,15,opt,name=outline,proto3,oneof"`
 }
 
+type Stage_Steady_ struct {
+	Steady *Stage_Steady `protobuf:"bytes,16,opt,name=steady,proto3,oneof"`
+}
+
+type Stage_Hop_ struct {
+	Hop *Stage_Hop `protobuf:"bytes,17,opt,name=hop,proto3,oneof"`
+}
+
 func (*Stage_Propagate_) isStage_Kind() {}
 
 func (*Stage_Mediate_) isStage_Kind() {}
@@ -1757,6 +2072,10 @@ func (*Stage_Confirm_) isStage_Kind() {}
 
 func (*Stage_Outline_) isStage_Kind() {}
 
+func (*Stage_Steady_) isStage_Kind() {}
+
+func (*Stage_Hop_) isStage_Kind() {}
+
 // Ack answers a call.
 type Ack struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1768,7 +2087,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1780,7 +2099,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1793,7 +2112,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Ack) GetId() uint32 {
@@ -1824,7 +2143,7 @@ type Report struct {
 	// The sites at which a component, or a knot, has nothing that it could run.
 	Refusing []string `protobuf:"bytes,6,rep,name=refusing,proto3" json:"refusing,omitempty"`
 	Proof    *Proof   `protobuf:"bytes,7,opt,name=proof,proto3" json:"proof,omitempty"`
-	// Whether a component was let stop on the strength of an assumption.
+	// Whether a component went by a choice that a better plan may do without.
 	Guessed bool `protobuf:"varint,8,opt,name=guessed,proto3" json:"guessed,omitempty"`
 	// Components whose choices clash.
 	Clashes []*Group `protobuf:"bytes,9,rep,name=clashes,proto3" json:"clashes,omitempty"`
@@ -1852,15 +2171,22 @@ type Report struct {
 	// What keeps a site from running its part for now.
 	Blockers []*Blocker `protobuf:"bytes,23,rep,name=blockers,proto3" json:"blockers,omitempty"`
 	// Whether a site keeps a property that binds its part.
-	Bound         bool           `protobuf:"varint,30,opt,name=bound,proto3" json:"bound,omitempty"`
-	Outlines      []*SiteOutline `protobuf:"bytes,31,rep,name=outlines,proto3" json:"outlines,omitempty"`
+	Bound    bool           `protobuf:"varint,30,opt,name=bound,proto3" json:"bound,omitempty"`
+	Outlines []*SiteOutline `protobuf:"bytes,31,rep,name=outlines,proto3" json:"outlines,omitempty"`
+	// Whether the change reaches a quorum, and whether it reaches a rule about versions.
+	Quorums      bool `protobuf:"varint,32,opt,name=quorums,proto3" json:"quorums,omitempty"`
+	VersionRules bool `protobuf:"varint,33,opt,name=version_rules,json=versionRules,proto3" json:"version_rules,omitempty"`
+	// Whether a quorum's user has members to enlist.
+	Short bool `protobuf:"varint,34,opt,name=short,proto3" json:"short,omitempty"`
+	// Whether a quorum's user steps aside while its members are down, instead of having them take turns.
+	Aside         bool `protobuf:"varint,35,opt,name=aside,proto3" json:"aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1872,7 +2198,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1885,7 +2211,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Report) GetNext() []*Turn {
@@ -2063,6 +2389,34 @@ func (x *Report) GetOutlines() []*SiteOutline {
 	return nil
 }
 
+func (x *Report) GetQuorums() bool {
+	if x != nil {
+		return x.Quorums
+	}
+	return false
+}
+
+func (x *Report) GetVersionRules() bool {
+	if x != nil {
+		return x.VersionRules
+	}
+	return false
+}
+
+func (x *Report) GetShort() bool {
+	if x != nil {
+		return x.Short
+	}
+	return false
+}
+
+func (x *Report) GetAside() bool {
+	if x != nil {
+		return x.Aside
+	}
+	return false
+}
+
 // Life tells a site that has lost its memory of a negotiation from one that hasn't.
 type Life struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2074,7 +2428,7 @@ type Life struct {
 
 func (x *Life) Reset() {
 	*x = Life{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2440,7 @@ func (x *Life) String() string {
 func (*Life) ProtoMessage() {}
 
 func (x *Life) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2453,7 @@ func (x *Life) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Life.ProtoReflect.Descriptor instead.
 func (*Life) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Life) GetSite() string {
@@ -2116,20 +2470,22 @@ func (x *Life) GetId() uint64 {
 	return 0
 }
 
-// Mediation is the record of one solved knot.
+// Mediation is the record of one knot that a mediator has searched.
 type Mediation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The components whose life cycles the mediator received.
 	Knot []string `protobuf:"bytes,1,rep,name=knot,proto3" json:"knot,omitempty"`
 	// Their neighbours outside it.
-	Border        []string `protobuf:"bytes,2,rep,name=border,proto3" json:"border,omitempty"`
+	Border []string `protobuf:"bytes,2,rep,name=border,proto3" json:"border,omitempty"`
+	// Whether its search ran out of room.
+	TooLarge      bool `protobuf:"varint,3,opt,name=too_large,json=tooLarge,proto3" json:"too_large,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Mediation) Reset() {
 	*x = Mediation{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2141,7 +2497,7 @@ func (x *Mediation) String() string {
 func (*Mediation) ProtoMessage() {}
 
 func (x *Mediation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2154,7 +2510,7 @@ func (x *Mediation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mediation.ProtoReflect.Descriptor instead.
 func (*Mediation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Mediation) GetKnot() []string {
@@ -2169,6 +2525,13 @@ func (x *Mediation) GetBorder() []string {
 		return x.Border
 	}
 	return nil
+}
+
+func (x *Mediation) GetTooLarge() bool {
+	if x != nil {
+		return x.TooLarge
+	}
+	return false
 }
 
 // Failure is why a site could not play its round.
@@ -2186,7 +2549,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2198,7 +2561,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2211,7 +2574,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Failure) GetSite() string {
@@ -2251,7 +2614,7 @@ type Stage_Propagate struct {
 
 func (x *Stage_Propagate) Reset() {
 	*x = Stage_Propagate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2263,7 +2626,7 @@ func (x *Stage_Propagate) String() string {
 func (*Stage_Propagate) ProtoMessage() {}
 
 func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2276,7 +2639,7 @@ func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Propagate.ProtoReflect.Descriptor instead.
 func (*Stage_Propagate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 0}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // Mediate has each knot solved by the site of its first component.
@@ -2291,7 +2654,7 @@ type Stage_Mediate struct {
 
 func (x *Stage_Mediate) Reset() {
 	*x = Stage_Mediate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2303,7 +2666,7 @@ func (x *Stage_Mediate) String() string {
 func (*Stage_Mediate) ProtoMessage() {}
 
 func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2316,7 +2679,7 @@ func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Mediate.ProtoReflect.Descriptor instead.
 func (*Stage_Mediate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 1}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 1}
 }
 
 func (x *Stage_Mediate) GetKnots() []*Group {
@@ -2337,14 +2700,16 @@ func (x *Stage_Mediate) GetPolish() bool {
 type Stage_Assume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The components that may stop.
-	Withdrawn     []string `protobuf:"bytes,1,rep,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	Withdrawn []string `protobuf:"bytes,1,rep,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	// A quorum's user that is short of members picks some, and has them come up.
+	Enlist        bool `protobuf:"varint,2,opt,name=enlist,proto3" json:"enlist,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stage_Assume) Reset() {
 	*x = Stage_Assume{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2721,7 @@ func (x *Stage_Assume) String() string {
 func (*Stage_Assume) ProtoMessage() {}
 
 func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2734,7 @@ func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Assume.ProtoReflect.Descriptor instead.
 func (*Stage_Assume) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 2}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 2}
 }
 
 func (x *Stage_Assume) GetWithdrawn() []string {
@@ -2377,6 +2742,97 @@ func (x *Stage_Assume) GetWithdrawn() []string {
 		return x.Withdrawn
 	}
 	return nil
+}
+
+func (x *Stage_Assume) GetEnlist() bool {
+	if x != nil {
+		return x.Enlist
+	}
+	return false
+}
+
+// Steady tells providers that a user counts on them all along. A steady component changes version
+// in hops that keep its neighbours served, and has its quorums' members take turns.
+type Stage_Steady struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Every component is steady.
+	All           bool `protobuf:"varint,1,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Steady) Reset() {
+	*x = Stage_Steady{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Steady) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Steady) ProtoMessage() {}
+
+func (x *Stage_Steady) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Steady.ProtoReflect.Descriptor instead.
+func (*Stage_Steady) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 3}
+}
+
+func (x *Stage_Steady) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+// Hop has the steady components find the versions on their way.
+type Stage_Hop struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Hop) Reset() {
+	*x = Stage_Hop{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Hop) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Hop) ProtoMessage() {}
+
+func (x *Stage_Hop) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Hop.ProtoReflect.Descriptor instead.
+func (*Stage_Hop) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 4}
 }
 
 // Trace sends refusals back along their causes.
@@ -2392,7 +2848,7 @@ type Stage_Trace struct {
 
 func (x *Stage_Trace) Reset() {
 	*x = Stage_Trace{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2404,7 +2860,7 @@ func (x *Stage_Trace) String() string {
 func (*Stage_Trace) ProtoMessage() {}
 
 func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2417,7 +2873,7 @@ func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Trace.ProtoReflect.Descriptor instead.
 func (*Stage_Trace) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 3}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 5}
 }
 
 func (x *Stage_Trace) GetMover() string {
@@ -2451,7 +2907,7 @@ type Stage_Choose struct {
 
 func (x *Stage_Choose) Reset() {
 	*x = Stage_Choose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2463,7 +2919,7 @@ func (x *Stage_Choose) String() string {
 func (*Stage_Choose) ProtoMessage() {}
 
 func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2476,7 +2932,7 @@ func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Choose.ProtoReflect.Descriptor instead.
 func (*Stage_Choose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 4}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 6}
 }
 
 func (x *Stage_Choose) GetMatching() Matching {
@@ -2516,7 +2972,7 @@ type Stage_Diagnose struct {
 
 func (x *Stage_Diagnose) Reset() {
 	*x = Stage_Diagnose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2984,7 @@ func (x *Stage_Diagnose) String() string {
 func (*Stage_Diagnose) ProtoMessage() {}
 
 func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2997,7 @@ func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Diagnose.ProtoReflect.Descriptor instead.
 func (*Stage_Diagnose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 5}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 7}
 }
 
 // Confirm asks whether what the negotiation has read of each site still holds.
@@ -2553,7 +3009,7 @@ type Stage_Confirm struct {
 
 func (x *Stage_Confirm) Reset() {
 	*x = Stage_Confirm{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2565,7 +3021,7 @@ func (x *Stage_Confirm) String() string {
 func (*Stage_Confirm) ProtoMessage() {}
 
 func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2578,7 +3034,7 @@ func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Confirm.ProtoReflect.Descriptor instead.
 func (*Stage_Confirm) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 6}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 8}
 }
 
 // Outline has each site describe its part of a plan, so that the whole can be verified.
@@ -2598,7 +3054,7 @@ type Stage_Outline struct {
 
 func (x *Stage_Outline) Reset() {
 	*x = Stage_Outline{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2610,7 +3066,7 @@ func (x *Stage_Outline) String() string {
 func (*Stage_Outline) ProtoMessage() {}
 
 func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2623,7 +3079,7 @@ func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Outline.ProtoReflect.Descriptor instead.
 func (*Stage_Outline) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 7}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 9}
 }
 
 func (x *Stage_Outline) GetNumber() uint32 {
@@ -2669,7 +3125,7 @@ type Stage_Prepare struct {
 
 func (x *Stage_Prepare) Reset() {
 	*x = Stage_Prepare{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2681,7 +3137,7 @@ func (x *Stage_Prepare) String() string {
 func (*Stage_Prepare) ProtoMessage() {}
 
 func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2694,7 +3150,7 @@ func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
 func (*Stage_Prepare) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 10}
 }
 
 func (x *Stage_Prepare) GetDossier() *Dossier {
@@ -2729,7 +3185,7 @@ type Stage_Tell struct {
 
 func (x *Stage_Tell) Reset() {
 	*x = Stage_Tell{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2741,7 +3197,7 @@ func (x *Stage_Tell) String() string {
 func (*Stage_Tell) ProtoMessage() {}
 
 func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2754,7 +3210,7 @@ func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Tell.ProtoReflect.Descriptor instead.
 func (*Stage_Tell) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16, 9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 11}
 }
 
 func (x *Stage_Tell) GetDossier() *Dossier {
@@ -2786,7 +3242,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x12\n" +
 	"\x04hops\x18\x04 \x01(\rR\x04hops\x12$\n" +
 	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\x12(\n" +
-	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x88\x05\n" +
+	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x8b\x06\n" +
 	"\x04Note\x12$\n" +
 	"\x04open\x18\x01 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x04open\x123\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.tutti.v1.StatementH\x00R\tstatement\x12-\n" +
@@ -2802,17 +3258,39 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	" \x01(\v2\x11.tutti.v1.CoveredH\x00R\acovered\x12*\n" +
 	"\aunknown\x18\v \x01(\v2\x0e.tutti.v1.LinkH\x00R\aunknown\x123\n" +
 	"\foutline_link\x18\f \x01(\v2\x0e.tutti.v1.LinkH\x00R\voutlineLink\x123\n" +
-	"\foutline_term\x18\r \x01(\v2\x0e.tutti.v1.TermH\x00R\voutlineTerm\x12\x0e\n" +
+	"\foutline_term\x18\r \x01(\v2\x0e.tutti.v1.TermH\x00R\voutlineTerm\x12\"\n" +
+	"\x03ask\x18\x0e \x01(\v2\x0e.tutti.v1.LinkH\x00R\x03ask\x12(\n" +
+	"\x06steady\x18\x10 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x06steady\x123\n" +
+	"\titinerary\x18\x11 \x01(\v2\x13.tutti.v1.ItineraryH\x00R\titinerary\x12\x0e\n" +
 	"\x02to\x18\x0f \x01(\tR\x02toB\x06\n" +
-	"\x04body\"q\n" +
+	"\x04body\"\x97\x02\n" +
+	"\tItinerary\x12\"\n" +
+	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x12\x1b\n" +
+	"\tfrom_user\x18\x02 \x01(\bR\bfromUser\x122\n" +
+	"\x06status\x18\x03 \x01(\x0e2\x1a.tutti.v1.Itinerary.StatusR\x06status\x12$\n" +
+	"\x05stays\x18\x04 \x03(\v2\x0e.tutti.v1.StayR\x05stays\"o\n" +
+	"\x06Status\x12\x16\n" +
+	"\x12STATUS_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fSTATUS_FIRST\x10\x01\x12\x13\n" +
+	"\x0fSTATUS_PROPOSED\x10\x02\x12\x10\n" +
+	"\fSTATUS_TAKEN\x10\x03\x12\x14\n" +
+	"\x10STATUS_WITHDRAWN\x10\x04\"F\n" +
+	"\x04Stay\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\rR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\rR\x02to\x12\x1a\n" +
+	"\bversions\x18\x03 \x03(\tR\bversions\"\x87\x01\n" +
 	"\x06Moment\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12)\n" +
 	"\x02at\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x02at\x12\x12\n" +
-	"\x04rank\x18\x03 \x01(\rR\x04rank\"n\n" +
+	"\x04rank\x18\x03 \x01(\rR\x04rank\x12\x14\n" +
+	"\x05level\x18\x04 \x01(\rR\x05level\"\xd4\x01\n" +
 	"\bInterval\x12 \n" +
 	"\x02up\x18\x01 \x01(\v2\x10.tutti.v1.MomentR\x02up\x12$\n" +
 	"\x04down\x18\x02 \x01(\v2\x10.tutti.v1.MomentR\x04down\x12\x1a\n" +
-	"\bversions\x18\x03 \x03(\tR\bversions\"\xcf\x01\n" +
+	"\bversions\x18\x03 \x03(\tR\bversions\x12/\n" +
+	"\tother_ups\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\botherUps\x123\n" +
+	"\vother_downs\x18\x05 \x03(\v2\x12.tutti.v1.EventRefR\n" +
+	"otherDowns\"\xcf\x01\n" +
 	"\x05Offer\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x120\n" +
 	"\tintervals\x18\x02 \x03(\v2\x12.tutti.v1.IntervalR\tintervals\x12\x12\n" +
@@ -2836,11 +3314,12 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\bpremises\x18\x04 \x03(\v2\x11.tutti.v1.PremiseR\bpremises\x12\x1e\n" +
 	"\n" +
 	"neighbours\x18\x05 \x03(\tR\n" +
-	"neighbours\"q\n" +
+	"neighbours\"\x85\x01\n" +
 	"\aVerdict\x12$\n" +
 	"\x05steps\x18\x01 \x03(\v2\x0e.tutti.v1.StepR\x05steps\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\rR\x05ranks\x12*\n" +
-	"\x06reason\x18\x03 \x01(\v2\x12.tutti.v1.MediatedR\x06reason\"\xd2\x02\n" +
+	"\x06reason\x18\x03 \x01(\v2\x12.tutti.v1.MediatedR\x06reason\x12\x12\n" +
+	"\x04best\x18\x04 \x01(\bR\x04best\"\xd2\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\rR\x05round\x12$\n" +
@@ -2867,17 +3346,19 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x06joined\x18\x03 \x01(\bR\x06joined\x12\x1c\n" +
 	"\tremaining\x18\x04 \x03(\x03R\tremaining\x12&\n" +
 	"\x04part\x18\b \x01(\v2\x12.tutti.v1.SitePlanR\x04part\x12$\n" +
-	"\x05terms\x18\t \x03(\v2\x0e.tutti.v1.TermR\x05terms\"\x8d\x01\n" +
+	"\x05terms\x18\t \x03(\v2\x0e.tutti.v1.TermR\x05terms\"\xa5\x01\n" +
 	"\x05Trial\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x121\n" +
 	"\tvariation\x18\x02 \x01(\v2\x13.tutti.v1.VariationR\tvariation\x12\x18\n" +
 	"\acurious\x18\x03 \x03(\tR\acurious\x12\x1f\n" +
 	"\vafter_round\x18\x04 \x01(\rR\n" +
-	"afterRound\"'\n" +
+	"afterRound\x12\x16\n" +
+	"\x06asking\x18\x05 \x03(\tR\x06asking\"'\n" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\xde\t\n" +
+	"components\"\xf4\n" +
+	"\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -2889,13 +3370,19 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04tell\x18\n" +
 	" \x01(\v2\x14.tutti.v1.Stage.TellH\x00R\x04tell\x123\n" +
 	"\aconfirm\x18\v \x01(\v2\x17.tutti.v1.Stage.ConfirmH\x00R\aconfirm\x123\n" +
-	"\aoutline\x18\x0f \x01(\v2\x17.tutti.v1.Stage.OutlineH\x00R\aoutline\x1a\v\n" +
+	"\aoutline\x18\x0f \x01(\v2\x17.tutti.v1.Stage.OutlineH\x00R\aoutline\x120\n" +
+	"\x06steady\x18\x10 \x01(\v2\x16.tutti.v1.Stage.SteadyH\x00R\x06steady\x12'\n" +
+	"\x03hop\x18\x11 \x01(\v2\x13.tutti.v1.Stage.HopH\x00R\x03hop\x1a\v\n" +
 	"\tPropagate\x1aH\n" +
 	"\aMediate\x12%\n" +
 	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
-	"\x06polish\x18\x02 \x01(\bR\x06polish\x1a&\n" +
+	"\x06polish\x18\x02 \x01(\bR\x06polish\x1a>\n" +
 	"\x06Assume\x12\x1c\n" +
-	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x1a5\n" +
+	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x12\x16\n" +
+	"\x06enlist\x18\x02 \x01(\bR\x06enlist\x1a\x1a\n" +
+	"\x06Steady\x12\x10\n" +
+	"\x03all\x18\x01 \x01(\bR\x03all\x1a\x05\n" +
+	"\x03Hop\x1a5\n" +
 	"\x05Trace\x12\x14\n" +
 	"\x05mover\x18\x01 \x01(\tR\x05mover\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x1a\x86\x01\n" +
@@ -2924,7 +3411,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04kind\"?\n" +
 	"\x03Ack\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
-	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x81\a\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xec\a\n" +
 	"\x06Report\x12\"\n" +
 	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
 	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
@@ -2953,13 +3440,18 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05astir\x18\x16 \x01(\bR\x05astir\x12-\n" +
 	"\bblockers\x18\x17 \x03(\v2\x11.tutti.v1.BlockerR\bblockers\x12\x14\n" +
 	"\x05bound\x18\x1e \x01(\bR\x05bound\x121\n" +
-	"\boutlines\x18\x1f \x03(\v2\x15.tutti.v1.SiteOutlineR\boutlines\"*\n" +
+	"\boutlines\x18\x1f \x03(\v2\x15.tutti.v1.SiteOutlineR\boutlines\x12\x18\n" +
+	"\aquorums\x18  \x01(\bR\aquorums\x12#\n" +
+	"\rversion_rules\x18! \x01(\bR\fversionRules\x12\x14\n" +
+	"\x05short\x18\" \x01(\bR\x05short\x12\x14\n" +
+	"\x05aside\x18# \x01(\bR\x05aside\"*\n" +
 	"\x04Life\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\x06R\x02id\"7\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\"T\n" +
 	"\tMediation\x12\x12\n" +
 	"\x04knot\x18\x01 \x03(\tR\x04knot\x12\x16\n" +
-	"\x06border\x18\x02 \x03(\tR\x06border\"x\n" +
+	"\x06border\x18\x02 \x03(\tR\x06border\x12\x1b\n" +
+	"\ttoo_large\x18\x03 \x01(\bR\btooLarge\"x\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\rR\x04code\x12\x18\n" +
@@ -2984,151 +3476,166 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_gossip_proto_rawDescData
 }
 
-var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_tutti_v1_gossip_proto_goTypes = []any{
 	(Matching)(0),                 // 0: tutti.v1.Matching
-	(*Gossip)(nil),                // 1: tutti.v1.Gossip
-	(*Mail)(nil),                  // 2: tutti.v1.Mail
-	(*Note)(nil),                  // 3: tutti.v1.Note
-	(*Moment)(nil),                // 4: tutti.v1.Moment
-	(*Interval)(nil),              // 5: tutti.v1.Interval
-	(*Offer)(nil),                 // 6: tutti.v1.Offer
-	(*Wait)(nil),                  // 7: tutti.v1.Wait
-	(*Covered)(nil),               // 8: tutti.v1.Covered
-	(*Timing)(nil),                // 9: tutti.v1.Timing
-	(*LifeCycle)(nil),             // 10: tutti.v1.LifeCycle
-	(*Verdict)(nil),               // 11: tutti.v1.Verdict
-	(*Call)(nil),                  // 12: tutti.v1.Call
-	(*Terms)(nil),                 // 13: tutti.v1.Terms
-	(*Turn)(nil),                  // 14: tutti.v1.Turn
-	(*Trial)(nil),                 // 15: tutti.v1.Trial
-	(*Group)(nil),                 // 16: tutti.v1.Group
-	(*Stage)(nil),                 // 17: tutti.v1.Stage
-	(*Ack)(nil),                   // 18: tutti.v1.Ack
-	(*Report)(nil),                // 19: tutti.v1.Report
-	(*Life)(nil),                  // 20: tutti.v1.Life
-	(*Mediation)(nil),             // 21: tutti.v1.Mediation
-	(*Failure)(nil),               // 22: tutti.v1.Failure
-	(*Stage_Propagate)(nil),       // 23: tutti.v1.Stage.Propagate
-	(*Stage_Mediate)(nil),         // 24: tutti.v1.Stage.Mediate
-	(*Stage_Assume)(nil),          // 25: tutti.v1.Stage.Assume
-	(*Stage_Trace)(nil),           // 26: tutti.v1.Stage.Trace
-	(*Stage_Choose)(nil),          // 27: tutti.v1.Stage.Choose
-	(*Stage_Diagnose)(nil),        // 28: tutti.v1.Stage.Diagnose
-	(*Stage_Confirm)(nil),         // 29: tutti.v1.Stage.Confirm
-	(*Stage_Outline)(nil),         // 30: tutti.v1.Stage.Outline
-	(*Stage_Prepare)(nil),         // 31: tutti.v1.Stage.Prepare
-	(*Stage_Tell)(nil),            // 32: tutti.v1.Stage.Tell
-	nil,                           // 33: tutti.v1.Stage.Prepare.RevisionsEntry
-	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
-	(*Link)(nil),                  // 35: tutti.v1.Link
-	(*Statement)(nil),             // 36: tutti.v1.Statement
-	(*Publication)(nil),           // 37: tutti.v1.Publication
-	(*Term)(nil),                  // 38: tutti.v1.Term
-	(*EventRef)(nil),              // 39: tutti.v1.EventRef
-	(*Edge)(nil),                  // 40: tutti.v1.Edge
-	(*State)(nil),                 // 41: tutti.v1.State
-	(*Type)(nil),                  // 42: tutti.v1.Type
-	(*Premise)(nil),               // 43: tutti.v1.Premise
-	(*Step)(nil),                  // 44: tutti.v1.Step
-	(*Mediated)(nil),              // 45: tutti.v1.Mediated
-	(*Route)(nil),                 // 46: tutti.v1.Route
-	(*Invitation)(nil),            // 47: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
-	(*SitePlan)(nil),              // 49: tutti.v1.SitePlan
-	(*Variation)(nil),             // 50: tutti.v1.Variation
-	(*Proof)(nil),                 // 51: tutti.v1.Proof
-	(*Score)(nil),                 // 52: tutti.v1.Score
-	(*Blocker)(nil),               // 53: tutti.v1.Blocker
-	(*SiteOutline)(nil),           // 54: tutti.v1.SiteOutline
-	(*Dossier)(nil),               // 55: tutti.v1.Dossier
+	(Itinerary_Status)(0),         // 1: tutti.v1.Itinerary.Status
+	(*Gossip)(nil),                // 2: tutti.v1.Gossip
+	(*Mail)(nil),                  // 3: tutti.v1.Mail
+	(*Note)(nil),                  // 4: tutti.v1.Note
+	(*Itinerary)(nil),             // 5: tutti.v1.Itinerary
+	(*Stay)(nil),                  // 6: tutti.v1.Stay
+	(*Moment)(nil),                // 7: tutti.v1.Moment
+	(*Interval)(nil),              // 8: tutti.v1.Interval
+	(*Offer)(nil),                 // 9: tutti.v1.Offer
+	(*Wait)(nil),                  // 10: tutti.v1.Wait
+	(*Covered)(nil),               // 11: tutti.v1.Covered
+	(*Timing)(nil),                // 12: tutti.v1.Timing
+	(*LifeCycle)(nil),             // 13: tutti.v1.LifeCycle
+	(*Verdict)(nil),               // 14: tutti.v1.Verdict
+	(*Call)(nil),                  // 15: tutti.v1.Call
+	(*Terms)(nil),                 // 16: tutti.v1.Terms
+	(*Turn)(nil),                  // 17: tutti.v1.Turn
+	(*Trial)(nil),                 // 18: tutti.v1.Trial
+	(*Group)(nil),                 // 19: tutti.v1.Group
+	(*Stage)(nil),                 // 20: tutti.v1.Stage
+	(*Ack)(nil),                   // 21: tutti.v1.Ack
+	(*Report)(nil),                // 22: tutti.v1.Report
+	(*Life)(nil),                  // 23: tutti.v1.Life
+	(*Mediation)(nil),             // 24: tutti.v1.Mediation
+	(*Failure)(nil),               // 25: tutti.v1.Failure
+	(*Stage_Propagate)(nil),       // 26: tutti.v1.Stage.Propagate
+	(*Stage_Mediate)(nil),         // 27: tutti.v1.Stage.Mediate
+	(*Stage_Assume)(nil),          // 28: tutti.v1.Stage.Assume
+	(*Stage_Steady)(nil),          // 29: tutti.v1.Stage.Steady
+	(*Stage_Hop)(nil),             // 30: tutti.v1.Stage.Hop
+	(*Stage_Trace)(nil),           // 31: tutti.v1.Stage.Trace
+	(*Stage_Choose)(nil),          // 32: tutti.v1.Stage.Choose
+	(*Stage_Diagnose)(nil),        // 33: tutti.v1.Stage.Diagnose
+	(*Stage_Confirm)(nil),         // 34: tutti.v1.Stage.Confirm
+	(*Stage_Outline)(nil),         // 35: tutti.v1.Stage.Outline
+	(*Stage_Prepare)(nil),         // 36: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 37: tutti.v1.Stage.Tell
+	nil,                           // 38: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
+	(*Link)(nil),                  // 40: tutti.v1.Link
+	(*Statement)(nil),             // 41: tutti.v1.Statement
+	(*Publication)(nil),           // 42: tutti.v1.Publication
+	(*Term)(nil),                  // 43: tutti.v1.Term
+	(*EventRef)(nil),              // 44: tutti.v1.EventRef
+	(*Edge)(nil),                  // 45: tutti.v1.Edge
+	(*State)(nil),                 // 46: tutti.v1.State
+	(*Type)(nil),                  // 47: tutti.v1.Type
+	(*Premise)(nil),               // 48: tutti.v1.Premise
+	(*Step)(nil),                  // 49: tutti.v1.Step
+	(*Mediated)(nil),              // 50: tutti.v1.Mediated
+	(*Route)(nil),                 // 51: tutti.v1.Route
+	(*Invitation)(nil),            // 52: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 53: google.protobuf.Timestamp
+	(*SitePlan)(nil),              // 54: tutti.v1.SitePlan
+	(*Variation)(nil),             // 55: tutti.v1.Variation
+	(*Proof)(nil),                 // 56: tutti.v1.Proof
+	(*Score)(nil),                 // 57: tutti.v1.Score
+	(*Blocker)(nil),               // 58: tutti.v1.Blocker
+	(*SiteOutline)(nil),           // 59: tutti.v1.SiteOutline
+	(*Dossier)(nil),               // 60: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	34, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
-	2,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
-	12, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
-	18, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
-	3,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
-	19, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
-	35, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	36, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	36, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
-	6,  // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
-	7,  // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
-	9,  // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
-	10, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
-	11, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	37, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
-	8,  // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
-	35, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
-	35, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
-	38, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
-	39, // 19: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	34, // 20: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
-	4,  // 21: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
-	4,  // 22: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	35, // 23: tutti.v1.Offer.link:type_name -> tutti.v1.Link
-	5,  // 24: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	39, // 25: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
-	40, // 26: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	35, // 27: tutti.v1.Covered.link:type_name -> tutti.v1.Link
-	40, // 28: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	34, // 29: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	39, // 30: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	41, // 31: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	42, // 32: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	43, // 33: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	44, // 34: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	45, // 35: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	14, // 36: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	15, // 37: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	17, // 38: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	46, // 39: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	13, // 40: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	2,  // 41: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
-	47, // 42: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	48, // 43: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	35, // 44: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
-	49, // 45: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
-	38, // 46: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
-	50, // 47: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	23, // 48: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	24, // 49: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	25, // 50: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	26, // 51: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	27, // 52: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	28, // 53: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	31, // 54: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	32, // 55: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	29, // 56: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	30, // 57: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
-	19, // 58: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	14, // 59: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	22, // 60: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	51, // 61: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	16, // 62: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	34, // 63: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	16, // 64: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	49, // 65: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	52, // 66: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	16, // 67: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	21, // 68: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	46, // 69: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	20, // 70: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	53, // 71: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
-	54, // 72: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
-	53, // 73: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	16, // 74: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 75: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	55, // 76: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	33, // 77: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	55, // 78: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	79, // [79:79] is the sub-list for method output_type
-	79, // [79:79] is the sub-list for method input_type
-	79, // [79:79] is the sub-list for extension type_name
-	79, // [79:79] is the sub-list for extension extendee
-	0,  // [0:79] is the sub-list for field type_name
+	39, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	3,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
+	15, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
+	21, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
+	4,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
+	22, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
+	40, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	41, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	41, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	9,  // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
+	10, // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
+	12, // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
+	13, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
+	14, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
+	42, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
+	11, // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
+	40, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
+	40, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
+	43, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
+	40, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
+	40, // 20: tutti.v1.Note.steady:type_name -> tutti.v1.Link
+	5,  // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
+	40, // 22: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
+	1,  // 23: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
+	6,  // 24: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
+	44, // 25: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	39, // 26: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	7,  // 27: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	7,  // 28: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	44, // 29: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
+	44, // 30: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
+	40, // 31: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	8,  // 32: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	44, // 33: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	45, // 34: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	40, // 35: tutti.v1.Covered.link:type_name -> tutti.v1.Link
+	45, // 36: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	39, // 37: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	44, // 38: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	46, // 39: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	47, // 40: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	48, // 41: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	49, // 42: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	50, // 43: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	17, // 44: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	18, // 45: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	20, // 46: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	51, // 47: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	16, // 48: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	3,  // 49: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
+	52, // 50: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	53, // 51: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	40, // 52: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
+	54, // 53: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
+	43, // 54: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
+	55, // 55: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	26, // 56: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	27, // 57: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	28, // 58: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	31, // 59: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	32, // 60: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	33, // 61: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	36, // 62: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	37, // 63: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	34, // 64: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	35, // 65: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
+	29, // 66: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
+	30, // 67: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
+	22, // 68: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	17, // 69: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	25, // 70: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	56, // 71: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	19, // 72: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	39, // 73: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	19, // 74: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	54, // 75: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	57, // 76: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	19, // 77: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	24, // 78: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	51, // 79: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	23, // 80: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	58, // 81: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
+	59, // 82: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
+	58, // 83: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	19, // 84: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 85: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	60, // 86: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	38, // 87: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	60, // 88: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	89, // [89:89] is the sub-list for method output_type
+	89, // [89:89] is the sub-list for method input_type
+	89, // [89:89] is the sub-list for extension type_name
+	89, // [89:89] is the sub-list for extension extendee
+	0,  // [0:89] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -3162,8 +3669,11 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Note_Unknown)(nil),
 		(*Note_OutlineLink)(nil),
 		(*Note_OutlineTerm)(nil),
+		(*Note_Ask)(nil),
+		(*Note_Steady)(nil),
+		(*Note_Itinerary)(nil),
 	}
-	file_tutti_v1_gossip_proto_msgTypes[16].OneofWrappers = []any{
+	file_tutti_v1_gossip_proto_msgTypes[18].OneofWrappers = []any{
 		(*Stage_Propagate_)(nil),
 		(*Stage_Mediate_)(nil),
 		(*Stage_Assume_)(nil),
@@ -3174,14 +3684,16 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Stage_Tell_)(nil),
 		(*Stage_Confirm_)(nil),
 		(*Stage_Outline_)(nil),
+		(*Stage_Steady_)(nil),
+		(*Stage_Hop_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   33,
+			NumEnums:      2,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

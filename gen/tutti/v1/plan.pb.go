@@ -1021,7 +1021,9 @@ type Plan struct {
 	CriticalPath []*Activity          `protobuf:"bytes,4,rep,name=critical_path,json=criticalPath,proto3" json:"critical_path,omitempty"`
 	// The longest path by the activities' predicted times, and by `takes` for those that have none.
 	// Absent where none has one.
-	Predicted     *durationpb.Duration `protobuf:"bytes,5,opt,name=predicted,proto3" json:"predicted,omitempty"`
+	Predicted *durationpb.Duration `protobuf:"bytes,5,opt,name=predicted,proto3" json:"predicted,omitempty"`
+	// Whether it is proven that no plan has a better score.
+	ProvenBest    bool `protobuf:"varint,6,opt,name=proven_best,json=provenBest,proto3" json:"proven_best,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1089,6 +1091,13 @@ func (x *Plan) GetPredicted() *durationpb.Duration {
 		return x.Predicted
 	}
 	return nil
+}
+
+func (x *Plan) GetProvenBest() bool {
+	if x != nil {
+		return x.ProvenBest
+	}
+	return false
 }
 
 // Stats is what an answer cost.
@@ -1255,13 +1264,15 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\astopped\x18\x01 \x01(\rR\astopped\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\rR\achanged\x12\x1c\n" +
 	"\tdisturbed\x18\x03 \x01(\rR\tdisturbed\x12-\n" +
-	"\x04work\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04work\"\x80\x02\n" +
+	"\x04work\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04work\"\xa1\x02\n" +
 	"\x04Plan\x12(\n" +
 	"\x05sites\x18\x01 \x03(\v2\x12.tutti.v1.SitePlanR\x05sites\x12%\n" +
 	"\x05score\x18\x02 \x01(\v2\x0f.tutti.v1.ScoreR\x05score\x125\n" +
 	"\bestimate\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bestimate\x127\n" +
 	"\rcritical_path\x18\x04 \x03(\v2\x12.tutti.v1.ActivityR\fcriticalPath\x127\n" +
-	"\tpredicted\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tpredicted\"\xb5\x01\n" +
+	"\tpredicted\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tpredicted\x12\x1f\n" +
+	"\vproven_best\x18\x06 \x01(\bR\n" +
+	"provenBest\"\xb5\x01\n" +
 	"\x05Stats\x125\n" +
 	"\bplanning\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bplanning\x12\x16\n" +
 	"\x06rounds\x18\x02 \x01(\rR\x06rounds\x12\x1a\n" +

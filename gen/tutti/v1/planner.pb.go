@@ -414,8 +414,11 @@ func (*PlanResponse_Undecided) isPlanResponse_Outcome() {}
 
 // Undecided means that a budget ran out. There may be a plan, or none.
 type Undecided struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which budget, what was being solved, and what would make the request easier.
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The components that were being solved together, if any were.
+	Components    []string `protobuf:"bytes,2,rep,name=components,proto3" json:"components,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -455,6 +458,13 @@ func (x *Undecided) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Undecided) GetComponents() []string {
+	if x != nil {
+		return x.Components
+	}
+	return nil
 }
 
 type WhyRequest struct {
@@ -880,9 +890,12 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\tundecided\x18\x04 \x01(\v2\x13.tutti.v1.UndecidedH\x00R\tundecided\x12%\n" +
 	"\x05stats\x18\x05 \x01(\v2\x0f.tutti.v1.StatsR\x05stats\x12:\n" +
 	"\fverification\x18\t \x01(\v2\x16.tutti.v1.VerificationR\fverificationB\t\n" +
-	"\aoutcome\"#\n" +
+	"\aoutcome\"C\n" +
 	"\tUndecided\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"x\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x1e\n" +
+	"\n" +
+	"components\x18\x02 \x03(\tR\n" +
+	"components\"x\n" +
 	"\n" +
 	"WhyRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12D\n" +

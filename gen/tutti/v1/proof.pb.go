@@ -46,6 +46,12 @@ const (
 	ClaimKind_CLAIM_KIND_RENEWS ClaimKind = 9
 	// From a provider: it has done so in an earlier change.
 	ClaimKind_CLAIM_KIND_RENEWED ClaimKind = 10
+	// From a provider: the port ends active, at one of these versions, and doesn't start so.
+	ClaimKind_CLAIM_KIND_ENDS_UP ClaimKind = 11
+	// From a quorum's user: if yours ends active, it has to be at one of these versions.
+	ClaimKind_CLAIM_KIND_ACCEPTS_AT_END ClaimKind = 12
+	// From a quorum's user: I never let go, so yours may never be active at another version.
+	ClaimKind_CLAIM_KIND_ACCEPTS ClaimKind = 13
 )
 
 // Enum value maps for ClaimKind.
@@ -62,19 +68,25 @@ var (
 		8:  "CLAIM_KIND_GONE",
 		9:  "CLAIM_KIND_RENEWS",
 		10: "CLAIM_KIND_RENEWED",
+		11: "CLAIM_KIND_ENDS_UP",
+		12: "CLAIM_KIND_ACCEPTS_AT_END",
+		13: "CLAIM_KIND_ACCEPTS",
 	}
 	ClaimKind_value = map[string]int32{
-		"CLAIM_KIND_UNSPECIFIED":  0,
-		"CLAIM_KIND_ENDS":         1,
-		"CLAIM_KIND_GOES_OFF":     2,
-		"CLAIM_KIND_SHOWS":        3,
-		"CLAIM_KIND_ONLY":         4,
-		"CLAIM_KIND_NEEDS_AT_END": 5,
-		"CLAIM_KIND_NEEDS_ONCE":   6,
-		"CLAIM_KIND_HOLDS":        7,
-		"CLAIM_KIND_GONE":         8,
-		"CLAIM_KIND_RENEWS":       9,
-		"CLAIM_KIND_RENEWED":      10,
+		"CLAIM_KIND_UNSPECIFIED":    0,
+		"CLAIM_KIND_ENDS":           1,
+		"CLAIM_KIND_GOES_OFF":       2,
+		"CLAIM_KIND_SHOWS":          3,
+		"CLAIM_KIND_ONLY":           4,
+		"CLAIM_KIND_NEEDS_AT_END":   5,
+		"CLAIM_KIND_NEEDS_ONCE":     6,
+		"CLAIM_KIND_HOLDS":          7,
+		"CLAIM_KIND_GONE":           8,
+		"CLAIM_KIND_RENEWS":         9,
+		"CLAIM_KIND_RENEWED":        10,
+		"CLAIM_KIND_ENDS_UP":        11,
+		"CLAIM_KIND_ACCEPTS_AT_END": 12,
+		"CLAIM_KIND_ACCEPTS":        13,
 	}
 )
 
@@ -105,6 +117,62 @@ func (ClaimKind) EnumDescriptor() ([]byte, []int) {
 	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{0}
 }
 
+// Choice is a way in which the planner picks one of several things that might work.
+type Choice int32
+
+const (
+	Choice_CHOICE_UNSPECIFIED Choice = 0
+	// A mediator chose the behaviors of a knot.
+	Choice_CHOICE_KNOT Choice = 1
+	// A component found its way through the versions, hop by hop.
+	Choice_CHOICE_HOPS Choice = 2
+	// A quorum's user chose the members that it counts on.
+	Choice_CHOICE_MEMBERS Choice = 3
+)
+
+// Enum value maps for Choice.
+var (
+	Choice_name = map[int32]string{
+		0: "CHOICE_UNSPECIFIED",
+		1: "CHOICE_KNOT",
+		2: "CHOICE_HOPS",
+		3: "CHOICE_MEMBERS",
+	}
+	Choice_value = map[string]int32{
+		"CHOICE_UNSPECIFIED": 0,
+		"CHOICE_KNOT":        1,
+		"CHOICE_HOPS":        2,
+		"CHOICE_MEMBERS":     3,
+	}
+)
+
+func (x Choice) Enum() *Choice {
+	p := new(Choice)
+	*p = x
+	return p
+}
+
+func (x Choice) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Choice) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_proof_proto_enumTypes[1].Descriptor()
+}
+
+func (Choice) Type() protoreflect.EnumType {
+	return &file_tutti_v1_proof_proto_enumTypes[1]
+}
+
+func (x Choice) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Choice.Descriptor instead.
+func (Choice) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{1}
+}
+
 // Claim is something that holds for a port whichever behaviors its component runs.
 type Claim struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -112,7 +180,9 @@ type Claim struct {
 	// The provider's versions. A type with no versions has the empty one.
 	Versions []string `protobuf:"bytes,2,rep,name=versions,proto3" json:"versions,omitempty"`
 	// From a user: any version will do.
-	AnyVersion    bool `protobuf:"varint,3,opt,name=any_version,json=anyVersion,proto3" json:"any_version,omitempty"`
+	AnyVersion bool `protobuf:"varint,3,opt,name=any_version,json=anyVersion,proto3" json:"any_version,omitempty"`
+	// With CLAIM_KIND_ENDS: the version at which the port is active at the start, if it is.
+	StartsAt      *string `protobuf:"bytes,4,opt,name=starts_at,json=startsAt,proto3,oneof" json:"starts_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +236,13 @@ func (x *Claim) GetAnyVersion() bool {
 		return x.AnyVersion
 	}
 	return false
+}
+
+func (x *Claim) GetStartsAt() string {
+	if x != nil && x.StartsAt != nil {
+		return *x.StartsAt
+	}
+	return ""
 }
 
 // Statement is a claim as one component told it to a neighbour.
@@ -420,7 +497,7 @@ type Premise_KeepsRunning struct {
 }
 
 type Premise_Mediated struct {
-	// A mediator chose its behaviors. Never part of a conflict.
+	// A choice that was made for it, or by it, and that might have been another. Never part of a conflict.
 	Mediated *Mediated `protobuf:"bytes,9,opt,name=mediated,proto3,oneof"`
 }
 
@@ -636,11 +713,13 @@ func (x *Heard) GetDependency() *Dependency {
 	return nil
 }
 
-// Mediated says why a knot had to move at all.
+// Mediated is a choice, and why anything had to be chosen at all.
 type Mediated struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Knot          []string               `protobuf:"bytes,1,rep,name=knot,proto3" json:"knot,omitempty"`
-	Because       []*Premise             `protobuf:"bytes,2,rep,name=because,proto3" json:"because,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only for CHOICE_KNOT.
+	Knot          []string   `protobuf:"bytes,1,rep,name=knot,proto3" json:"knot,omitempty"`
+	Because       []*Premise `protobuf:"bytes,2,rep,name=because,proto3" json:"because,omitempty"`
+	Choice        Choice     `protobuf:"varint,3,opt,name=choice,proto3,enum=tutti.v1.Choice" json:"choice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -687,6 +766,13 @@ func (x *Mediated) GetBecause() []*Premise {
 		return x.Because
 	}
 	return nil
+}
+
+func (x *Mediated) GetChoice() Choice {
+	if x != nil {
+		return x.Choice
+	}
+	return Choice_CHOICE_UNSPECIFIED
 }
 
 // Fact is a claim with its direct causes.
@@ -1023,12 +1109,15 @@ var File_tutti_v1_proof_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\n" +
-	"\x14tutti/v1/proof.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\"m\n" +
+	"\x14tutti/v1/proof.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\"\x9d\x01\n" +
 	"\x05Claim\x12'\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.tutti.v1.ClaimKindR\x04kind\x12\x1a\n" +
 	"\bversions\x18\x02 \x03(\tR\bversions\x12\x1f\n" +
 	"\vany_version\x18\x03 \x01(\bR\n" +
-	"anyVersion\"\x80\x01\n" +
+	"anyVersion\x12 \n" +
+	"\tstarts_at\x18\x04 \x01(\tH\x00R\bstartsAt\x88\x01\x01B\f\n" +
+	"\n" +
+	"_starts_at\"\x80\x01\n" +
 	"\tStatement\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x12\x12\n" +
 	"\x04fact\x18\x02 \x01(\rR\x04fact\x12%\n" +
@@ -1068,10 +1157,11 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"statements\x124\n" +
 	"\n" +
 	"dependency\x18\x03 \x01(\v2\x14.tutti.v1.DependencyR\n" +
-	"dependency\"K\n" +
+	"dependency\"u\n" +
 	"\bMediated\x12\x12\n" +
 	"\x04knot\x18\x01 \x03(\tR\x04knot\x12+\n" +
-	"\abecause\x18\x02 \x03(\v2\x11.tutti.v1.PremiseR\abecause\"\xda\x01\n" +
+	"\abecause\x18\x02 \x03(\v2\x11.tutti.v1.PremiseR\abecause\x12(\n" +
+	"\x06choice\x18\x03 \x01(\x0e2\x10.tutti.v1.ChoiceR\x06choice\"\xda\x01\n" +
 	"\x04Fact\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x12\n" +
@@ -1095,7 +1185,7 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\x04with\x18\x03 \x03(\v2\x0e.tutti.v1.GoalR\x04with\x12*\n" +
 	"\x05allow\x18\x04 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x1a\x17\n" +
 	"\x03Ids\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids*\x92\x02\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids*\xe1\x02\n" +
 	"\tClaimKind\x12\x1a\n" +
 	"\x16CLAIM_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fCLAIM_KIND_ENDS\x10\x01\x12\x17\n" +
@@ -1108,7 +1198,15 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\x0fCLAIM_KIND_GONE\x10\b\x12\x15\n" +
 	"\x11CLAIM_KIND_RENEWS\x10\t\x12\x16\n" +
 	"\x12CLAIM_KIND_RENEWED\x10\n" +
-	"B\x8d\x01\n" +
+	"\x12\x16\n" +
+	"\x12CLAIM_KIND_ENDS_UP\x10\v\x12\x1d\n" +
+	"\x19CLAIM_KIND_ACCEPTS_AT_END\x10\f\x12\x16\n" +
+	"\x12CLAIM_KIND_ACCEPTS\x10\r*V\n" +
+	"\x06Choice\x12\x16\n" +
+	"\x12CHOICE_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vCHOICE_KNOT\x10\x01\x12\x0f\n" +
+	"\vCHOICE_HOPS\x10\x02\x12\x12\n" +
+	"\x0eCHOICE_MEMBERS\x10\x03B\x8d\x01\n" +
 	"\fcom.tutti.v1B\n" +
 	"ProofProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
@@ -1124,64 +1222,66 @@ func file_tutti_v1_proof_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_proof_proto_rawDescData
 }
 
-var file_tutti_v1_proof_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_tutti_v1_proof_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_tutti_v1_proof_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_tutti_v1_proof_proto_goTypes = []any{
 	(ClaimKind)(0),        // 0: tutti.v1.ClaimKind
-	(*Claim)(nil),         // 1: tutti.v1.Claim
-	(*Statement)(nil),     // 2: tutti.v1.Statement
-	(*Premise)(nil),       // 3: tutti.v1.Premise
-	(*Rule)(nil),          // 4: tutti.v1.Rule
-	(*Dependency)(nil),    // 5: tutti.v1.Dependency
-	(*Heard)(nil),         // 6: tutti.v1.Heard
-	(*Mediated)(nil),      // 7: tutti.v1.Mediated
-	(*Fact)(nil),          // 8: tutti.v1.Fact
-	(*Refusal)(nil),       // 9: tutti.v1.Refusal
-	(*Proof)(nil),         // 10: tutti.v1.Proof
-	(*Variation)(nil),     // 11: tutti.v1.Variation
-	(*Variation_Ids)(nil), // 12: tutti.v1.Variation.Ids
-	(*Link)(nil),          // 13: tutti.v1.Link
-	(*Goal)(nil),          // 14: tutti.v1.Goal
-	(*Upgrade)(nil),       // 15: tutti.v1.Upgrade
-	(*Source)(nil),        // 16: tutti.v1.Source
-	(*UsePort)(nil),       // 17: tutti.v1.UsePort
-	(*Connection)(nil),    // 18: tutti.v1.Connection
-	(*State)(nil),         // 19: tutti.v1.State
-	(*Permission)(nil),    // 20: tutti.v1.Permission
+	(Choice)(0),           // 1: tutti.v1.Choice
+	(*Claim)(nil),         // 2: tutti.v1.Claim
+	(*Statement)(nil),     // 3: tutti.v1.Statement
+	(*Premise)(nil),       // 4: tutti.v1.Premise
+	(*Rule)(nil),          // 5: tutti.v1.Rule
+	(*Dependency)(nil),    // 6: tutti.v1.Dependency
+	(*Heard)(nil),         // 7: tutti.v1.Heard
+	(*Mediated)(nil),      // 8: tutti.v1.Mediated
+	(*Fact)(nil),          // 9: tutti.v1.Fact
+	(*Refusal)(nil),       // 10: tutti.v1.Refusal
+	(*Proof)(nil),         // 11: tutti.v1.Proof
+	(*Variation)(nil),     // 12: tutti.v1.Variation
+	(*Variation_Ids)(nil), // 13: tutti.v1.Variation.Ids
+	(*Link)(nil),          // 14: tutti.v1.Link
+	(*Goal)(nil),          // 15: tutti.v1.Goal
+	(*Upgrade)(nil),       // 16: tutti.v1.Upgrade
+	(*Source)(nil),        // 17: tutti.v1.Source
+	(*UsePort)(nil),       // 18: tutti.v1.UsePort
+	(*Connection)(nil),    // 19: tutti.v1.Connection
+	(*State)(nil),         // 20: tutti.v1.State
+	(*Permission)(nil),    // 21: tutti.v1.Permission
 }
 var file_tutti_v1_proof_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.Claim.kind:type_name -> tutti.v1.ClaimKind
-	13, // 1: tutti.v1.Statement.link:type_name -> tutti.v1.Link
-	1,  // 2: tutti.v1.Statement.claim:type_name -> tutti.v1.Claim
-	14, // 3: tutti.v1.Premise.goal:type_name -> tutti.v1.Goal
-	4,  // 4: tutti.v1.Premise.protected_behavior:type_name -> tutti.v1.Rule
-	4,  // 5: tutti.v1.Premise.unconnected_port:type_name -> tutti.v1.Rule
-	15, // 6: tutti.v1.Premise.upgrade:type_name -> tutti.v1.Upgrade
-	5,  // 7: tutti.v1.Premise.dependency:type_name -> tutti.v1.Dependency
-	6,  // 8: tutti.v1.Premise.heard:type_name -> tutti.v1.Heard
-	7,  // 9: tutti.v1.Premise.mediated:type_name -> tutti.v1.Mediated
-	16, // 10: tutti.v1.Rule.source:type_name -> tutti.v1.Source
-	17, // 11: tutti.v1.Dependency.port:type_name -> tutti.v1.UsePort
-	18, // 12: tutti.v1.Dependency.connection:type_name -> tutti.v1.Connection
-	18, // 13: tutti.v1.Dependency.former:type_name -> tutti.v1.Connection
-	2,  // 14: tutti.v1.Heard.statements:type_name -> tutti.v1.Statement
-	5,  // 15: tutti.v1.Heard.dependency:type_name -> tutti.v1.Dependency
-	3,  // 16: tutti.v1.Mediated.because:type_name -> tutti.v1.Premise
-	1,  // 17: tutti.v1.Fact.claim:type_name -> tutti.v1.Claim
-	3,  // 18: tutti.v1.Fact.because:type_name -> tutti.v1.Premise
-	5,  // 19: tutti.v1.Fact.dependency:type_name -> tutti.v1.Dependency
-	19, // 20: tutti.v1.Refusal.state:type_name -> tutti.v1.State
-	3,  // 21: tutti.v1.Refusal.because:type_name -> tutti.v1.Premise
-	9,  // 22: tutti.v1.Proof.refusals:type_name -> tutti.v1.Refusal
-	8,  // 23: tutti.v1.Proof.facts:type_name -> tutti.v1.Fact
-	12, // 24: tutti.v1.Variation.only:type_name -> tutti.v1.Variation.Ids
-	14, // 25: tutti.v1.Variation.with:type_name -> tutti.v1.Goal
-	20, // 26: tutti.v1.Variation.allow:type_name -> tutti.v1.Permission
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	14, // 1: tutti.v1.Statement.link:type_name -> tutti.v1.Link
+	2,  // 2: tutti.v1.Statement.claim:type_name -> tutti.v1.Claim
+	15, // 3: tutti.v1.Premise.goal:type_name -> tutti.v1.Goal
+	5,  // 4: tutti.v1.Premise.protected_behavior:type_name -> tutti.v1.Rule
+	5,  // 5: tutti.v1.Premise.unconnected_port:type_name -> tutti.v1.Rule
+	16, // 6: tutti.v1.Premise.upgrade:type_name -> tutti.v1.Upgrade
+	6,  // 7: tutti.v1.Premise.dependency:type_name -> tutti.v1.Dependency
+	7,  // 8: tutti.v1.Premise.heard:type_name -> tutti.v1.Heard
+	8,  // 9: tutti.v1.Premise.mediated:type_name -> tutti.v1.Mediated
+	17, // 10: tutti.v1.Rule.source:type_name -> tutti.v1.Source
+	18, // 11: tutti.v1.Dependency.port:type_name -> tutti.v1.UsePort
+	19, // 12: tutti.v1.Dependency.connection:type_name -> tutti.v1.Connection
+	19, // 13: tutti.v1.Dependency.former:type_name -> tutti.v1.Connection
+	3,  // 14: tutti.v1.Heard.statements:type_name -> tutti.v1.Statement
+	6,  // 15: tutti.v1.Heard.dependency:type_name -> tutti.v1.Dependency
+	4,  // 16: tutti.v1.Mediated.because:type_name -> tutti.v1.Premise
+	1,  // 17: tutti.v1.Mediated.choice:type_name -> tutti.v1.Choice
+	2,  // 18: tutti.v1.Fact.claim:type_name -> tutti.v1.Claim
+	4,  // 19: tutti.v1.Fact.because:type_name -> tutti.v1.Premise
+	6,  // 20: tutti.v1.Fact.dependency:type_name -> tutti.v1.Dependency
+	20, // 21: tutti.v1.Refusal.state:type_name -> tutti.v1.State
+	4,  // 22: tutti.v1.Refusal.because:type_name -> tutti.v1.Premise
+	10, // 23: tutti.v1.Proof.refusals:type_name -> tutti.v1.Refusal
+	9,  // 24: tutti.v1.Proof.facts:type_name -> tutti.v1.Fact
+	13, // 25: tutti.v1.Variation.only:type_name -> tutti.v1.Variation.Ids
+	15, // 26: tutti.v1.Variation.with:type_name -> tutti.v1.Goal
+	21, // 27: tutti.v1.Variation.allow:type_name -> tutti.v1.Permission
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_proof_proto_init() }
@@ -1190,6 +1290,7 @@ func file_tutti_v1_proof_proto_init() {
 		return
 	}
 	file_tutti_v1_model_proto_init()
+	file_tutti_v1_proof_proto_msgTypes[0].OneofWrappers = []any{}
 	file_tutti_v1_proof_proto_msgTypes[2].OneofWrappers = []any{
 		(*Premise_Goal)(nil),
 		(*Premise_ProtectedBehavior)(nil),
@@ -1205,7 +1306,7 @@ func file_tutti_v1_proof_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_proof_proto_rawDesc), len(file_tutti_v1_proof_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,

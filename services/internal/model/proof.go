@@ -5,7 +5,8 @@ import tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 // FromProvider reports whether a claim is one that a provider makes to its users.
 func FromProvider(claim *tuttiv1.Claim) bool {
 	switch claim.GetKind() {
-	case tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END, tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_ONCE, tuttiv1.ClaimKind_CLAIM_KIND_HOLDS:
+	case tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_AT_END, tuttiv1.ClaimKind_CLAIM_KIND_NEEDS_ONCE, tuttiv1.ClaimKind_CLAIM_KIND_HOLDS,
+		tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS_AT_END, tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS:
 		return false
 	}
 	return true
@@ -46,11 +47,16 @@ func (p Proof) Fact(s *tuttiv1.Statement) *tuttiv1.Fact {
 
 // Grounds lists every premise and every fact that a refusal rests on, each once, the nearest first.
 func (p Proof) Grounds(refusal *tuttiv1.Refusal) (premises []*tuttiv1.Premise, facts []*tuttiv1.Fact) {
+	return p.GroundsAlong(refusal, (*tuttiv1.Heard).GetStatements)
+}
+
+// GroundsAlong is Grounds, but follows only the statements that a function picks of what was heard.
+func (p Proof) GroundsAlong(refusal *tuttiv1.Refusal, pick func(*tuttiv1.Heard) []*tuttiv1.Statement) (premises []*tuttiv1.Premise, facts []*tuttiv1.Fact) {
 	seen := map[*tuttiv1.Fact]bool{}
 	premises = append(premises, refusal.GetBecause()...)
 	for i := 0; i < len(premises); i++ {
 		premises = append(premises, premises[i].GetMediated().GetBecause()...)
-		for _, s := range premises[i].GetHeard().GetStatements() {
+		for _, s := range pick(premises[i].GetHeard()) {
 			if f := p.Fact(s); f != nil && !seen[f] {
 				seen[f] = true
 				facts, premises = append(facts, f), append(premises, f.GetBecause()...)

@@ -144,13 +144,14 @@ func (t *Type) NextVersions(run *Run, version string) []string {
 		others = t.Versions
 	case !slices.Contains(upgrade.GetBy(), run.Behavior.GetName()):
 	case upgrade.GetPaths() != nil:
-		others = Row(upgrade.GetPaths(), version)
+		paths := Row(upgrade.GetPaths(), version)
+		others = slices.DeleteFunc(slices.Clone(t.Versions), func(v string) bool { return !slices.Contains(paths, v) })
 	default:
 		others = t.Versions[slices.Index(t.Versions, version)+1:]
 	}
-	next := []string{version}
-	for _, v := range t.Versions {
-		if v != version && slices.Contains(others, v) {
+	next := append(make([]string, 0, 1+len(others)), version)
+	for _, v := range others {
+		if v != version {
 			next = append(next, v)
 		}
 	}
@@ -210,6 +211,9 @@ func (p *Port) Accepted(mine string) (versions []string, all bool) {
 	}
 	return nil, true
 }
+
+// HasVersionRule reports whether it is a use port that may reject a provider's version.
+func (p *Port) HasVersionRule() bool { return p.Use.GetSameVersion() || p.Use.GetAccepts() != nil }
 
 // Accepts reports whether a use port at one version accepts a provider at another.
 func (p *Port) Accepts(mine, theirs string) bool {

@@ -30,6 +30,8 @@ type Answer struct {
 	*scriptKeys
 	// Reason says which budget ran out, or why a change was refused.
 	Reason string `json:"reason,omitzero"`
+	// Knot lists the components that were being solved together when it did.
+	Knot []string `json:"knot,omitempty"`
 	// Properties judges a plan by those that its sites keep.
 	Properties []judgement `json:"properties,omitempty"`
 	// Dropped is the goals of the repair that was taken.
@@ -46,6 +48,7 @@ type planKeys struct {
 	EstimatedSeconds float64                  `json:"estimated_seconds"`
 	PredictedSeconds float64                  `json:"predicted_seconds,omitzero"`
 	Score            score                    `json:"score"`
+	ProvenBest       bool                     `json:"proven_best"`
 	Outages          []outage                 `json:"outages"`
 	CriticalPath     []activity               `json:"critical_path"`
 	PlannedGates     []plannedGate            `json:"planned_gates,omitempty"`
@@ -113,6 +116,7 @@ func (t Text) NewAnswer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal)
 		answer.Outcome, answer.conflictKeys = OutcomeConflict, t.newConflictKeys(outcome.Conflict)
 	case *tuttiv1.PlanResponse_Undecided:
 		answer.Outcome, answer.Reason = OutcomeUndecided, outcome.Undecided.GetReason()
+		answer.Knot = outcome.Undecided.GetComponents()
 	default:
 		answer.Outcome = OutcomeUnplanned
 	}
@@ -128,6 +132,7 @@ func (t Text) newPlanKeys(plan *tuttiv1.Plan) *planKeys {
 		EstimatedSeconds: seconds(plan.GetEstimate()),
 		PredictedSeconds: seconds(plan.GetPredicted()),
 		Score:            score{s.GetStopped(), s.GetChanged(), s.GetDisturbed(), seconds(s.GetWork())},
+		ProvenBest:       plan.GetProvenBest(),
 		Outages:          []outage{},
 		PlannedGates:     gatesIn(plan),
 		CriticalPath: convert(plan.GetCriticalPath(), func(a *tuttiv1.Activity) activity {

@@ -49,7 +49,7 @@ func (t Text) Answer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) st
 		answer = t.Explanation(outcome.Conflict)
 	case *tuttiv1.PlanResponse_Undecided:
 		answer = "Undecided: " + sentence(outcome.Undecided.GetReason(), ".") +
-			"This is not a conflict: there may be a plan. A longer --timeout gives the search more time.\n"
+			"This is not a conflict: there may be a plan.\n"
 	}
 	return paragraphs(given, answer)
 }

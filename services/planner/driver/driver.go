@@ -38,6 +38,10 @@ type Driver struct {
 	lives map[string]uint64
 	// accepted is the trial whose plan the sites hold, if the last question had one.
 	accepted *trial
+	// asking is what planning the request has taught, for the questions about it to start from.
+	asking []string
+	// knot is the one that the last question was held up by, if it came to any.
+	knot []string
 }
 
 // Answer holds a plan, or the proof that there is none.
@@ -53,6 +57,9 @@ func New(origin string, leader Leader) *Driver {
 	return &Driver{origin: origin, leader: leader, stats: &tuttiv1.Stats{}, lives: map[string]uint64{}}
 }
 
+// Knot lists the components that were being solved together when a budget ran out, if any were.
+func (d *Driver) Knot() []string { return d.knot }
+
 // Undecided reports whether an error means that a budget ran out.
 func Undecided(err error) bool {
 	return status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.ResourceExhausted
@@ -61,6 +68,7 @@ func Undecided(err error) bool {
 // Plan finds the best plan that it can for the goals of the origin and of the sites that joined it.
 func (d *Driver) Plan(ctx context.Context, joined, drop []string) (Answer, error) {
 	d.teams, d.dropped, d.stats, d.accepted = model.Distinct(joined, []string{d.origin}), drop, &tuttiv1.Stats{}, nil
+	d.asking = nil
 	for _, id := range drop {
 		if !slices.Contains(d.teams, model.SiteOf(id)) {
 			return Answer{}, status.Errorf(codes.PermissionDenied, "only team %s can drop the goal %s", model.SiteOf(id), id)

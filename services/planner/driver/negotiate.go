@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/planner/local"
@@ -22,11 +23,15 @@ type question struct {
 
 // negotiate returns a trial that ended in a plan or a proof.
 //
-// Every other trial withdraws an assumption or enlarges a knot, and neither is ever undone. A knot
-// with no neighbours left is solved exactly, so this ends.
+// Every other trial withdraws an assumption, allows a further kind of guess or enlarges a knot, and
+// none of these is ever undone. A knot with no neighbours left is solved exactly, so this ends.
 func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
-	for s := (strategy{}); ; {
+	d.knot = nil
+	for s := (strategy{asking: d.asking}); ; {
 		t, err := d.try(ctx, q, s)
+		if q.best {
+			d.asking = s.asking
+		}
 		if err != nil || t.proof != nil {
 			return t, err
 		}
@@ -44,6 +49,7 @@ func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 // A plan with no such component is the best there is.
 func (d *Driver) polish(ctx context.Context, best *trial) (*trial, error) {
 	last := best
+	var least *tuttiv1.Score
 	for {
 		s, changed := last.next(polishLimit)
 		if !changed {
@@ -57,15 +63,24 @@ func (d *Driver) polish(ctx context.Context, best *trial) (*trial, error) {
 		if last = t; err != nil {
 			break
 		}
+		if t.works && t.plan.GetProvenBest() {
+			least = t.plan.GetScore()
+		}
 		if t.works && better(t.plan, best.plan) {
 			best = t
 		}
 	}
-	if last == best {
-		return best, nil
+	if last != best {
+		// The sites remember only their last trial.
+		var err error
+		if best, err = d.try(ctx, best.question, best.strategy); err != nil {
+			return nil, err
+		}
 	}
-	// The sites remember only their last trial.
-	return d.try(ctx, best.question, best.strategy)
+	if best.plan != nil && proto.Equal(best.plan.GetScore(), least) {
+		best.plan.ProvenBest = true
+	}
+	return best, nil
 }
 
 // better is true of an equal plan too, which saves trying the earlier one again.

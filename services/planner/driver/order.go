@@ -18,10 +18,16 @@ func (t *trial) order(ctx context.Context) error {
 	if t.works = !t.astir && !t.best; t.works {
 		return nil
 	}
-	if err := t.match(ctx, false); err != nil || t.works || !t.patient {
-		return err
+	err := t.match(ctx, false)
+	if err == nil && !t.works && t.aside {
+		if err = t.steady(ctx, true); err == nil {
+			err = t.match(ctx, false)
+		}
 	}
-	return t.match(ctx, true)
+	if err == nil && !t.works && t.patient {
+		err = t.match(ctx, true)
+	}
+	return err
 }
 
 // match tries each matching that could give another order, and keeps the shortest.
@@ -40,7 +46,6 @@ func (t *trial) match(ctx context.Context, impatient bool) error {
 		if err != nil {
 			return err
 		}
-		t.patient = t.patient || choices.GetPatient()
 		if i == 0 && choices.GetAmbiguous() {
 			matchings = append(matchings, tuttiv1.Matching_MATCHING_EARLIEST)
 		}
@@ -63,7 +68,7 @@ func (t *trial) match(ctx context.Context, impatient bool) error {
 func (t *trial) judge(ctx context.Context, rehearsal *tuttiv1.Report) ([][]string, error) {
 	if rehearsal.GetUntimed() != 0 {
 		diagnosis, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Diagnose_{Diagnose: &tuttiv1.Stage_Diagnose{}}}, t.reached)
-		return cycles(diagnosis.GetStuck()), err
+		return culprits(diagnosis.GetStuck()), err
 	}
 	finish := rehearsal.GetFinish().AsDuration()
 	if t.works && finish >= t.plan.GetEstimate().AsDuration() {
@@ -77,7 +82,7 @@ func (t *trial) judge(ctx context.Context, rehearsal *tuttiv1.Report) ([][]strin
 		return nil, model.Blocked(slices.MinFunc(blockers, func(a, b *tuttiv1.Blocker) int { return cmp.Compare(a.GetReason(), b.GetReason()) }))
 	}
 	t.troubles, t.choice, t.bound = groups(rehearsal.GetDoubts()), t.choices, rehearsal.GetBound()
-	t.plan = &tuttiv1.Plan{Sites: rehearsal.GetParts(), Score: rehearsal.GetScore(), Estimate: durationpb.New(finish)}
+	t.plan = &tuttiv1.Plan{Sites: rehearsal.GetParts(), Score: rehearsal.GetScore(), Estimate: durationpb.New(finish), ProvenBest: len(t.troubles) == 0}
 	slices.SortFunc(t.plan.Sites, func(a, b *tuttiv1.SitePlan) int { return cmp.Compare(a.GetSite(), b.GetSite()) })
 	setRemaining(t.plan)
 	t.plan.CriticalPath = criticalPath(t.plan)
@@ -93,8 +98,9 @@ func groups(reported []*tuttiv1.Group) [][]string {
 	return all
 }
 
-// cycles leaves out the components that are stuck only because they wait for a cycle.
-func cycles(stuck []*tuttiv1.Group) [][]string {
+// culprits finds the components that wait for each other, or for one that will never move. It leaves
+// out those that are stuck only because they wait for these.
+func culprits(stuck []*tuttiv1.Group) [][]string {
 	waits := map[string][]string{}
 	for _, g := range stuck {
 		waits[g.GetComponents()[0]] = g.GetComponents()
@@ -106,7 +112,11 @@ func cycles(stuck []*tuttiv1.Group) [][]string {
 		for ; waits[at] != nil && !visited[at]; at = waits[at][1] {
 			visited[at], path = true, append(path, at)
 		}
-		if start := slices.Index(path, at); start >= 0 {
+		start := slices.Index(path, at)
+		if waits[at] == nil {
+			start = len(path) - 1
+		}
+		if start >= 0 {
 			var members []string
 			for _, component := range path[start:] {
 				members = append(members, waits[component]...)

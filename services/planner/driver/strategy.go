@@ -7,6 +7,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
 // strategy is what earlier trials have taught.
@@ -15,24 +16,53 @@ type strategy struct {
 	knots [][]string
 	// curious lists the components that were in trouble. They ask all their neighbours for facts.
 	curious []string
+	// asking lists the quorums' users that were in trouble. They have their members ask for facts.
+	asking []string
 	// withdrawn lists the components that may stop, and guessed says that some needn't have had to.
 	withdrawn []string
 	guessed   bool
+	// enlist has quorums' users pick the members that they lack.
+	enlist    bool
+	hops      hopping
 	polishing bool
 }
 
+// hopping says which components may pass through further versions on their way.
+type hopping int
+
+const (
+	direct hopping = iota
+	steadyHop
+	allHop
+)
+
 // next returns the strategy to try after this trial, with no knot grown past a limit if one is given.
+// What the components can try among themselves comes before any mediation.
 func (t *trial) next(limit int) (s strategy, changed bool) {
 	s = t.strategy
 	troubles := t.troubles
-	if t.refuted != nil {
+	switch {
+	case t.refuted != nil:
 		proof := model.NewProof(t.refuted)
+		s.asking = model.Distinct(s.asking, quorumUsers(proof))
 		if s.withdraw(proof) {
 			return s, true
 		}
 		var involved []string
 		troubles, involved = aroundVerdicts(proof)
 		s.curious = model.Distinct(s.curious, involved)
+	case t.works:
+		if s.enlist || s.hops != direct {
+			troubles = isolated(troubles, limit)
+		}
+	case t.short && !s.enlist && !s.polishing:
+		s.enlist = true
+		return s, true
+	case len(t.stalled) > 0:
+		troubles = t.stalled
+	case t.versionRules && s.hops < allHop && !s.polishing:
+		s.hops++
+		return s, true
 	}
 	s.knots, changed = grow(s.knots, troubles, t.borders, limit)
 	s.curious = model.Distinct(s.curious, slices.Concat(s.knots...))
@@ -40,29 +70,68 @@ func (t *trial) next(limit int) (s strategy, changed bool) {
 	return s, changed || len(s.curious) > len(t.strategy.curious)
 }
 
+// isolated keeps the groups that, together with all that they overlap, have at most so many members.
+// A fleet's hops depend on each other, so a knot that has only some of them does no better.
+func isolated(groups [][]string, limit int) [][]string {
+	root := map[string]string{}
+	var find func(string) string
+	find = func(c string) string {
+		if parent := root[c]; parent != "" && parent != c {
+			root[c] = find(parent)
+			return root[c]
+		}
+		return c
+	}
+	for _, group := range groups {
+		for _, c := range group {
+			root[find(c)] = find(group[0])
+		}
+	}
+	size := map[string]int{}
+	for c := range root {
+		size[find(c)]++
+	}
+	return slices.DeleteFunc(slices.Clone(groups), func(group []string) bool { return size[find(group[0])] > limit })
+}
+
+// throughQuorum reports whether a statement is a user's to a member of its quorum.
+func throughQuorum(s *tuttiv1.Statement) bool {
+	return s.GetClaim().GetKind() == local.AcceptsAtEnd || s.GetClaim().GetKind() == local.Accepts
+}
+
+// quorumUsers lists those whose claims a proof rests on.
+func quorumUsers(proof model.Proof) (users []string) {
+	for _, fact := range proof.GetFacts() {
+		if model.Spare(fact.GetDependency().GetConnection()) > 0 {
+			users = append(users, fact.GetComponent())
+		}
+	}
+	return users
+}
+
 // withdraw lets one component stop for each refusal that rests on any keeping running. It takes
-// those that end the most refusals.
+// those that end the most refusals, and of those the nearest.
 func (s *strategy) withdraw(proof model.Proof) bool {
 	var refusals [][]string
 	blame := map[string]int{}
 	for _, refusal := range proof.GetRefusals() {
 		premises, _ := proof.Grounds(refusal)
-		var running []string
-		mediated := false
-		for _, p := range premises {
-			if p.GetKeepsRunning() {
-				running = append(running, p.GetComponent())
-			}
-			mediated = mediated || p.GetMediated() != nil
-		}
-		if running = model.Distinct(running); len(running) == 0 {
+		running := keptRunning(premises)
+		if len(running) == 0 {
 			continue
+		}
+		s.guessed = s.guessed || len(running) > 1 || slices.ContainsFunc(premises, func(p *tuttiv1.Premise) bool { return p.GetMediated() != nil })
+		// A quorum's user mostly has replicas, which would make the same claim in its place.
+		near, _ := proof.GroundsAlong(refusal, func(heard *tuttiv1.Heard) []*tuttiv1.Statement {
+			return slices.DeleteFunc(slices.Clone(heard.GetStatements()), throughQuorum)
+		})
+		if nearby := keptRunning(near); len(nearby) > 0 {
+			running = nearby
 		}
 		for _, component := range running {
 			blame[component]++
 		}
 		refusals = append(refusals, running)
-		s.guessed = s.guessed || mediated || len(running) > 1
 	}
 	stopped := map[string]bool{}
 	for _, running := range refusals {
@@ -72,6 +141,17 @@ func (s *strategy) withdraw(proof model.Proof) bool {
 	}
 	s.withdrawn = model.Distinct(s.withdrawn, slices.Collect(maps.Keys(stopped)))
 	return len(stopped) > 0
+}
+
+// keptRunning lists, in order, the components that some premises assume to keep running.
+func keptRunning(premises []*tuttiv1.Premise) (components []string) {
+	seen := map[string]bool{}
+	for _, p := range premises {
+		if c := p.GetComponent(); p.GetKeepsRunning() && !seen[c] {
+			seen[c], components = true, append(components, c)
+		}
+	}
+	return components
 }
 
 // aroundVerdicts pairs each component whose verdict was refused with those next to it in the

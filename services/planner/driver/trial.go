@@ -5,6 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -20,7 +23,9 @@ type trial struct {
 	// borders holds each knot's neighbours, by its first component.
 	borders map[string][]string
 	// These gather what the sites have reported.
-	guessed, patient, assumes, astir bool
+	guessed, patient, assumes, astir, quorums, versionRules, short, aside bool
+	// stalled lists the components that stand in each other's way to their versions.
+	stalled [][]string
 	// choices counts the orders that the sites have kept, and choice is the plan's.
 	choices, choice uint32
 
@@ -41,7 +46,7 @@ func (d *Driver) try(ctx context.Context, q question, s strategy) (*trial, error
 	d.trials++
 	t := &trial{
 		driver: d, question: q, strategy: s, borders: map[string][]string{}, guessed: s.guessed || len(s.knots) > 0,
-		wire: &tuttiv1.Trial{Number: d.trials, Variation: q.variation, Curious: s.curious, AfterRound: d.round},
+		wire: &tuttiv1.Trial{Number: d.trials, Variation: q.variation, Curious: s.curious, Asking: s.asking, AfterRound: d.round},
 	}
 	var err error
 	propagate := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Propagate_{Propagate: &tuttiv1.Stage_Propagate{}}}
@@ -49,22 +54,67 @@ func (d *Driver) try(ctx context.Context, q question, s strategy) (*trial, error
 		return t, err
 	}
 	if len(s.knots) > 0 {
-		mediate := &tuttiv1.Stage_Mediate{Polish: s.polishing}
-		for _, k := range s.knots {
-			mediate.Knots = append(mediate.Knots, &tuttiv1.Group{Components: k})
-		}
-		stage := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Mediate_{Mediate: mediate}}
-		if t.proof, err = t.runAndTrace(ctx, stage, sitesOf(slices.Concat(s.knots...))); err != nil || t.proof != nil {
+		if t.proof, err = t.mediate(ctx); err != nil || t.proof != nil {
 			return t, err
 		}
 	}
-	assume := &tuttiv1.Stage{Kind: &tuttiv1.Stage_Assume_{Assume: &tuttiv1.Stage_Assume{Withdrawn: s.withdrawn}}}
-	if t.assumes || len(s.knots) > 0 {
-		if t.refuted, err = t.runAndTrace(ctx, assume, t.reached); err != nil || t.refuted != nil {
+	if t.assumes || s.enlist || len(s.knots) > 0 {
+		if t.refuted, err = t.assume(ctx); err != nil || t.refuted != nil {
+			return t, err
+		}
+	}
+	if t.quorums || s.hops != direct {
+		if err := t.steady(ctx, s.hops == allHop); err != nil {
+			return t, err
+		}
+	}
+	if s.hops != direct {
+		if _, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Hop_{Hop: &tuttiv1.Stage_Hop{}}}, t.reached); err != nil {
+			return t, err
+		}
+		if t.refuted, err = t.assume(ctx); err != nil || t.refuted != nil {
 			return t, err
 		}
 	}
 	return t, t.order(ctx)
+}
+
+// mediate returns the proof that a knot has no plan, if one hasn't. That counts even where another is too large.
+func (t *trial) mediate(ctx context.Context) (*tuttiv1.Proof, error) {
+	knots, d := t.strategy.knots, t.driver
+	mediate := &tuttiv1.Stage_Mediate{Polish: t.strategy.polishing}
+	for _, k := range knots {
+		mediate.Knots = append(mediate.Knots, &tuttiv1.Group{Components: k})
+	}
+	d.knot = slices.MaxFunc(knots, func(a, b []string) int { return cmp.Compare(len(a), len(b)) })
+	report, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Mediate_{Mediate: mediate}}, sitesOf(slices.Concat(knots...)))
+	if err != nil {
+		return nil, err
+	}
+	if len(report.GetRefusing()) > 0 {
+		return t.trace(ctx, report.GetRefusing(), "")
+	}
+	var tooLarge [][]string
+	for _, m := range report.GetMediations() {
+		if t.borders[m.GetKnot()[0]] = m.GetBorder(); m.GetTooLarge() {
+			tooLarge = append(tooLarge, m.GetKnot())
+		}
+	}
+	if len(tooLarge) > 0 {
+		d.knot = slices.MinFunc(tooLarge, slices.Compare)
+		return nil, status.Error(codes.ResourceExhausted, "a search had too many states")
+	}
+	return nil, nil
+}
+
+func (t *trial) assume(ctx context.Context) (refuted *tuttiv1.Proof, err error) {
+	assume := &tuttiv1.Stage_Assume{Withdrawn: t.strategy.withdrawn, Enlist: t.strategy.enlist}
+	return t.runAndTrace(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Assume_{Assume: assume}}, t.reached)
+}
+
+func (t *trial) steady(ctx context.Context, all bool) error {
+	_, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Steady_{Steady: &tuttiv1.Stage_Steady{All: all}}}, t.reached)
+	return err
 }
 
 func (t *trial) startingSites() []string {
@@ -72,7 +122,7 @@ func (t *trial) startingSites() []string {
 	if only := t.variation.GetOnly(); only != nil {
 		sites = sitesOf(only.GetIds())
 	}
-	components := slices.Clone(t.strategy.curious)
+	components := slices.Concat(t.strategy.curious, t.strategy.asking)
 	for _, g := range t.variation.GetWith() {
 		components = append(components, g.GetComponent())
 	}
@@ -86,8 +136,10 @@ func (t *trial) run(ctx context.Context, stage *tuttiv1.Stage, sites []string) (
 	}
 	t.reached = model.Distinct(t.reached, report.GetReached())
 	t.guessed, t.assumes, t.astir = t.guessed || report.GetGuessed(), t.assumes || report.GetAssumes(), t.astir || report.GetAstir()
-	for _, m := range report.GetMediations() {
-		t.borders[m.GetKnot()[0]] = m.GetBorder()
+	t.quorums, t.versionRules = t.quorums || report.GetQuorums(), t.versionRules || report.GetVersionRules()
+	t.patient, t.short, t.aside = t.patient || report.GetPatient(), t.short || report.GetShort(), t.aside || report.GetAside()
+	if stage.GetAssume() != nil {
+		t.stalled = culprits(report.GetStuck())
 	}
 	return report, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/hops"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 	"github.com/tutti-mesh/tutti/services/planner/timeline"
 )
@@ -31,7 +32,14 @@ type agent struct {
 
 	// late says that it was first reached by assumptions, and assumed that it has made its own.
 	late, assumed bool
-	word          local.Word
+	// asked says that a user wants to know what its own providers leave it.
+	asked bool
+	// steady says that a user counts on it, or on its quorum, all along.
+	steady bool
+	// traveller is set while it looks for hops, and levels once it has arrived.
+	traveller *hops.Traveller
+	levels    []uint32
+	word      local.Word
 	// floor is the best score that what must be leaves it.
 	floor   local.Score
 	verdict *verdict
@@ -51,8 +59,10 @@ type port struct {
 	opened     int
 	// facts holds those that it has found, by claim.
 	facts map[string]*fact
-	// voted says that a member of its quorum has said something new.
-	voted bool
+	// voted says that a member of its quorum has said something new, and asked that it has asked them.
+	voted, asked bool
+	// held says that it has told its providers that it counts on them all along.
+	held bool
 	// offers counts the providers that have made theirs.
 	offers int
 
@@ -82,16 +92,19 @@ type link struct {
 	leaving bool
 	// told is how many of the agent's facts the neighbour is up to date with.
 	told int
-	// votes holds a quorum member's latest statements that matter, by kind of claim.
-	votes  map[tuttiv1.ClaimKind]*tuttiv1.Statement
-	offer  *tuttiv1.Offer
-	values *tuttiv1.Publication
+	// said holds a quorum member's latest statements, by kind of claim.
+	said map[tuttiv1.ClaimKind]*tuttiv1.Statement
+	// enlisted says that the quorum's user has told this member that it needs it.
+	enlisted bool
+	fellow   *hops.Neighbour
+	offer    *tuttiv1.Offer
+	values   *tuttiv1.Publication
 }
 
-// finding is a claim that follows from a component's words or else, where that is set, from one goal.
+// finding is a claim that follows from a component's words or else, where that is set, from one goal or choice.
 type finding struct {
 	local.Finding
-	goal *tuttiv1.Premise
+	cause *tuttiv1.Premise
 }
 
 // fact is a finding about a port, numbered among its agent's.
@@ -148,9 +161,6 @@ func (p *port) attach(l model.Link, neighbour string) *link {
 	return p.byLink[l]
 }
 
-// quorum reports whether the port can do without some of its providers.
-func (p *port) quorum() bool { return model.Spare(p.dependency.GetConnection()) > 0 }
-
 func (a *agent) port(name string) *port {
 	if p := a.graph.Type.Port(name); p != nil {
 		return a.ports[p.Index]
@@ -187,6 +197,11 @@ func (a *agent) add(premise *tuttiv1.Premise, constraints []local.Constraint) (f
 		}
 	}
 	return fresh
+}
+
+func (a *agent) newFact(p *port, f finding) *fact {
+	a.facts = append(a.facts, &fact{finding: f, number: len(a.facts), port: p, inputs: len(a.inputs)})
+	return a.facts[len(a.facts)-1]
 }
 
 func (a *agent) premises() []*tuttiv1.Premise {

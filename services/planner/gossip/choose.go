@@ -12,14 +12,14 @@ import (
 const mediated = tuttiv1.Matching_MATCHING_MEDIATED
 
 // beginChoose has each component lay out its best word, and offer its users its ports' intervals.
-func (r *round) beginChoose(context.Context) error {
+func (r *round) beginChoose(ctx context.Context) error {
 	r.chosen, r.untimed = r.call.GetRound(), 0
 	for _, a := range r.awake() {
 		var ranks []uint32
 		if r.knotOf(a) != "" {
 			ranks = a.verdict.ranks
 		}
-		a.rehearsal = rehearsal{timeline: timeline.New(a.Name, a.graph, a.start, a.word, ranks), waits: map[timeline.Edge][]string{}}
+		a.rehearsal = rehearsal{timeline: timeline.New(a.Name, a.graph, a.start, a.word, ranks, a.levels), waits: map[timeline.Edge][]string{}}
 		r.advance(-1 - len(a.timeline.Events))
 		for _, p := range a.ports {
 			p.offers, p.missed, p.intake, p.covering = 0, false, timeline.Intake{}, nil
@@ -32,6 +32,9 @@ func (r *round) beginChoose(context.Context) error {
 				r.offer(a, p)
 			case p.opened > 0:
 				a.uncovered++
+				if p.quorum() && len(a.shortageOf(p, a.graph.Options(ctx, a.start, a.constraints).Findings(ctx, p.Port)).recruits) > 0 {
+					r.report.Short = true
+				}
 			case p.dependency != nil && len(p.links) == 0:
 				a.uncovered++
 				r.cover(a, p)
@@ -44,7 +47,7 @@ func (r *round) beginChoose(context.Context) error {
 
 // knotOf names the knot whose order a component follows in this stage, if any.
 func (r *round) knotOf(a *agent) string {
-	if a.verdict == nil || r.stage.GetChoose().GetMatching() != mediated {
+	if a.verdict == nil || len(a.verdict.reason.GetKnot()) == 0 || r.stage.GetChoose().GetMatching() != mediated {
 		return ""
 	}
 	return a.verdict.reason.GetKnot()[0]
@@ -129,7 +132,7 @@ func (r *round) serve(a *agent, p *port, connection *tuttiv1.Connection, stretch
 	if len(stretches) == 0 {
 		return true
 	}
-	use := timeline.Use{Port: p.Port}
+	use := timeline.Use{Port: p.Port, Picks: connection.GetPicks(), Steady: p.held}
 	matching := r.stage.GetChoose().GetMatching()
 	for _, l := range p.links {
 		switch {
@@ -148,6 +151,7 @@ func (r *round) serve(a *agent, p *port, connection *tuttiv1.Connection, stretch
 	for _, use.Stretch = range stretches {
 		cover := a.timeline.Cover(use, matching)
 		r.report.Ambiguous = r.report.GetAmbiguous() || cover.Ambiguous
+		r.report.Aside = r.report.GetAside() || cover.Aside
 		if cover.Failed {
 			r.clashOver(a, p, model.Spare(connection) > 0, cover.Lacking)
 			return false

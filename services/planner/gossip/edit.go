@@ -64,7 +64,8 @@ func (p *port) carries(l *link, claim *tuttiv1.Claim) bool {
 	if !p.loose || local.AboutEdits(claim) {
 		return true
 	}
-	return !p.mute && !l.leaving && (claim.GetKind() == local.Ends || claim.GetKind() == local.NeedsAtEnd)
+	aboutTheEnd := []tuttiv1.ClaimKind{local.Ends, local.EndsUp, local.NeedsAtEnd, local.AcceptsAtEnd}
+	return !p.mute && !l.leaving && slices.Contains(aboutTheEnd, claim.GetKind())
 }
 
 // withMotives adds to some causes the edits that gave their ports the links that they have.

@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -18,11 +15,18 @@ import (
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
-// verdict is a mediator's choice, checked against the component's own type.
+// verdict is a word that was chosen for a component: by a mediator, or as its itinerary.
 type verdict struct {
 	word   local.Word
 	ranks  []uint32
 	reason *tuttiv1.Mediated
+	// best says that it is part of a knot's best plan.
+	best bool
+}
+
+func (a *agent) takeVerdict() {
+	premise := &tuttiv1.Premise{Kind: &tuttiv1.Premise_Mediated{Mediated: a.verdict.reason}}
+	a.add(premise, a.graph.Exactly(a.start, a.verdict.word))
 }
 
 // beginMediate sends the life cycle of each member of a knot to the knot's first component.
@@ -75,7 +79,7 @@ func (r *round) mediate(ctx context.Context, first *agent) error {
 	defer span.End()
 
 	r.report.Mediations = append(r.report.Mediations, record)
-	choices, err := k.Solve(ctx, r.stage.GetMediate().GetPolish())
+	choices, best, err := k.Solve(ctx, r.stage.GetMediate().GetPolish())
 	switch {
 	case errors.Is(err, knot.ErrImpossible):
 		span.AddEvent("refuse")
@@ -83,24 +87,17 @@ func (r *round) mediate(ctx context.Context, first *agent) error {
 		r.report.Refusing = []string{r.site}
 		return nil
 	case errors.Is(err, knot.ErrTooLarge):
-		return status.Errorf(codes.ResourceExhausted, "%s must be planned together, and have %v", abridge(record.GetKnot()), err)
+		record.TooLarge = true
+		return nil
 	case err != nil:
 		return err
 	}
-	reason := &tuttiv1.Mediated{Knot: record.GetKnot(), Because: k.Motives(ctx)}
+	reason := &tuttiv1.Mediated{Choice: tuttiv1.Choice_CHOICE_KNOT, Knot: record.GetKnot(), Because: k.Motives(ctx)}
 	for i, m := range k.Members {
-		v := &tuttiv1.Verdict{Steps: m.Graph.Steps(choices[i].Word), Ranks: choices[i].Ranks, Reason: reason}
+		v := &tuttiv1.Verdict{Steps: m.Graph.Steps(choices[i].Word), Ranks: choices[i].Ranks, Reason: reason, Best: best}
 		r.tell(m.Name, &tuttiv1.Note{Body: &tuttiv1.Note_Verdict{Verdict: v}})
 	}
 	return nil
-}
-
-func abridge(names []string) string {
-	const shown = 5
-	if len(names) > shown {
-		return strings.Join(names[:shown], ", ") + " and others"
-	}
-	return strings.Join(names, ", ")
 }
 
 // tie makes a knot of life cycles.
@@ -129,6 +126,13 @@ func (a *agent) hearVerdict(v *tuttiv1.Verdict) error {
 	if err != nil || len(v.GetReason().GetKnot()) == 0 {
 		return invalid(a.Name + " got a verdict that doesn't fit its type")
 	}
-	a.verdict = &verdict{a.graph.WordOf(a.start, moves), v.GetRanks(), v.GetReason()}
+	a.verdict = &verdict{a.graph.WordOf(a.start, moves), v.GetRanks(), v.GetReason(), v.GetBest()}
+	// Its outages take their turns in the mediator's order, also for users outside the knot.
+	events := 0
+	for _, move := range moves {
+		if events += len(move.Run.Events); events <= len(v.GetRanks()) {
+			a.levels = append(a.levels, v.GetRanks()[events-1])
+		}
+	}
 	return nil
 }

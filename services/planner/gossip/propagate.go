@@ -23,7 +23,7 @@ func (r *round) beginPropagate(ctx context.Context) error {
 			return invalid("there is no goal " + id + " to drop")
 		}
 	}
-	names := slices.Sorted(maps.Keys(r.curious))
+	names := slices.Concat(slices.Sorted(maps.Keys(r.curious)), slices.Sorted(maps.Keys(r.asking)))
 	for _, g := range r.request.Goals {
 		if r.binds(g) {
 			names = append(names, g.GetComponent())
@@ -47,8 +47,15 @@ func (r *round) beginPropagate(ctx context.Context) error {
 	return nil
 }
 
-func (r *round) beginAssume(context.Context) error {
-	maps.Copy(r.unsettled, r.agents)
+func (r *round) beginAssume(ctx context.Context) error {
+	for _, a := range r.awake() {
+		if !a.assumed {
+			r.unsettled[a.Name] = a
+		}
+		if a.traveller != nil {
+			r.arrive(ctx, a)
+		}
+	}
 	return nil
 }
 
@@ -84,18 +91,14 @@ func (r *round) hearStatement(a *agent, s *tuttiv1.Statement) error {
 		return err
 	}
 	var fresh bool
-	switch kind := s.GetClaim().GetKind(); {
+	switch {
 	case !p.carries(l, s.GetClaim()):
 	case local.AboutEdits(s.GetClaim()):
 		fresh = a.hearEdit(p, l, s)
-	case !p.quorum():
+	case p.quorum():
+		fresh = r.hearMember(a, p, l, s)
+	default:
 		fresh = a.hear(p, s)
-	// One member of a quorum settles nothing. What it rules out is counted with the others'.
-	case (kind == local.Ends || kind == local.Only) && len(a.graph.Constraints(a.start, heard(p, nil, s))) > 0:
-		if l.votes == nil {
-			l.votes = map[tuttiv1.ClaimKind]*tuttiv1.Statement{}
-		}
-		l.votes[kind], p.voted, fresh = s, true, true
 	}
 	if fresh {
 		r.unsettled[a.Name] = a
@@ -110,24 +113,6 @@ func heard(p *port, dependency *tuttiv1.Dependency, statements ...*tuttiv1.State
 func (a *agent) hear(p *port, statements ...*tuttiv1.Statement) bool {
 	premise := heard(p, p.dependency, statements...)
 	return a.add(premise, a.graph.Constraints(a.start, premise))
-}
-
-func (a *agent) countVotes() {
-	for _, p := range a.ports {
-		if !p.voted {
-			continue
-		}
-		p.voted = false
-		for _, kind := range []tuttiv1.ClaimKind{local.Ends, local.Only} {
-			var votes []*tuttiv1.Statement
-			for _, l := range p.links {
-				if l.votes[kind] != nil {
-					votes = append(votes, l.votes[kind])
-				}
-			}
-			a.hear(p, votes...)
-		}
-	}
 }
 
 // settleAll solves each component once for all that it has just heard.
@@ -163,18 +148,43 @@ func (r *round) settle(ctx context.Context, a *agent) {
 	} else {
 		a.word, _ = options.Best(ctx, a.tariff, false)
 	}
-	if !a.assumed || a.verdict != nil {
+	if !a.assumed || a.verdict != nil && a.verdict.best {
 		a.floor = a.tariff.Score(a.word)
+	}
+	if !options.Exact() && a.verdict == nil {
+		a.floor, r.report.Guessed = local.Score{}, true
 	}
 	r.report.Astir = r.report.GetAstir() || len(a.word) > 0
 	for _, p := range a.ports {
-		r.report.Astir = r.report.GetAstir() || p.loose
-		if p.opened < len(p.links) && (r.curious[a.Name] || a.stirs(p)) {
-			r.openAll(a, p)
-		}
-		if p.opened > 0 && !p.quorum() {
-			r.share(a, p, append(r.renewal(ctx, a, p, options), options.Findings(ctx, p.Port)...))
-		}
+		r.speak(ctx, a, p, options)
+	}
+}
+
+// speak opens a port's links if they have to be, and tells them what is new.
+func (r *round) speak(ctx context.Context, a *agent, p *port, options *local.Options) {
+	r.report.Astir = r.report.GetAstir() || p.loose
+	asks := r.curious[a.Name] || r.asking[a.Name] && p.Use != nil
+	if p.opened < len(p.links) && (asks || a.asked && p.HasVersionRule() || a.stirs(p)) {
+		r.openAll(a, p)
+	}
+	if p.opened == 0 {
+		return
+	}
+	r.report.VersionRules = r.report.GetVersionRules() || p.HasVersionRule()
+	findings := options.Findings(ctx, p.Port)
+	if !p.quorum() {
+		r.share(a, p, append(r.renewal(ctx, a, p, options), findings...))
+		return
+	}
+	r.report.Quorums = true
+	if asks {
+		r.ask(p)
+	}
+	if !p.picks() {
+		r.share(a, p, local.ThroughQuorum(findings))
+	}
+	if r.stage.GetAssume().GetEnlist() {
+		r.enlist(ctx, a, p, findings)
 	}
 }
 
@@ -187,8 +197,7 @@ func (a *agent) stirs(p *port) bool {
 func (r *round) assume(ctx context.Context, a *agent) {
 	a.assumed = true
 	if a.verdict != nil {
-		premise := &tuttiv1.Premise{Kind: &tuttiv1.Premise_Mediated{Mediated: a.verdict.reason}}
-		a.add(premise, a.graph.Exactly(a.start, a.verdict.word))
+		a.takeVerdict()
 		return
 	}
 	if !a.tariff.CountsStopping() || slices.Contains(r.stage.GetAssume().GetWithdrawn(), a.Name) {
@@ -222,8 +231,7 @@ func (r *round) share(a *agent, p *port, found []local.Finding) {
 	for i, f := range findings {
 		key := strings.Join(append([]string{f.Claim.GetKind().String()}, f.Claim.GetVersions()...), "\x00")
 		if p.facts[key] == nil {
-			p.facts[key] = &fact{finding: f, number: len(a.facts), port: p, inputs: len(a.inputs)}
-			a.facts = append(a.facts, p.facts[key])
+			p.facts[key] = a.newFact(p, f)
 		}
 		facts[i] = p.facts[key]
 	}
@@ -233,10 +241,15 @@ func (r *round) share(a *agent, p *port, found []local.Finding) {
 		}
 		for _, f := range facts {
 			if f.number >= l.told && p.carries(l, f.Claim) {
-				statement := &tuttiv1.Statement{Link: l.Proto(), Fact: uint32(f.number), Claim: f.Claim, Round: r.call.GetRound() - r.call.GetTrial().GetAfterRound()}
-				r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Statement{Statement: statement}})
+				r.state(l, f)
 			}
 		}
 		l.told = len(a.facts)
 	}
+}
+
+func (r *round) state(l *link, f *fact) {
+	round := r.call.GetRound() - r.call.GetTrial().GetAfterRound()
+	statement := &tuttiv1.Statement{Link: l.Proto(), Fact: uint32(f.number), Claim: f.Claim, Round: round}
+	r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Statement{Statement: statement}})
 }

@@ -32,6 +32,10 @@ func merge(total, r *tuttiv1.Report) {
 	total.Patient = total.GetPatient() || r.GetPatient()
 	total.Assumes = total.GetAssumes() || r.GetAssumes()
 	total.Astir = total.GetAstir() || r.GetAstir()
+	total.Quorums = total.GetQuorums() || r.GetQuorums()
+	total.VersionRules = total.GetVersionRules() || r.GetVersionRules()
+	total.Short = total.GetShort() || r.GetShort()
+	total.Aside = total.GetAside() || r.GetAside()
 	total.Untimed += r.GetUntimed()
 	if r.GetFinish().AsDuration() > total.GetFinish().AsDuration() {
 		total.Finish = r.GetFinish()

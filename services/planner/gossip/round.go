@@ -89,7 +89,11 @@ func (s *Session) play(ctx context.Context, t *turn, mails []*tuttiv1.Mail) (con
 func (r *round) postForNextRound(ctx context.Context, mail *tuttiv1.Mail) {
 	to := mail.GetTo()
 	mail.Round = r.call.GetRound() + 1
-	r.post(ctx, mail)
+	if to == r.site {
+		r.mailbox[mail.GetRound()] = append(r.mailbox[mail.GetRound()], mail)
+	} else {
+		r.post(ctx, mail)
+	}
 	r.report.Next = append(r.report.Next, &tuttiv1.Turn{Site: to, Mails: 1})
 	if r.routes[to] == to {
 		r.report.Reached = append(r.report.Reached, to)
@@ -123,6 +127,15 @@ func speaker(note *tuttiv1.Note) string {
 		return body.Open.GetProvider().GetComponent()
 	case *tuttiv1.Note_Statement:
 		return model.Sender(body.Statement)
+	case *tuttiv1.Note_Ask:
+		return body.Ask.GetUser().GetComponent()
+	case *tuttiv1.Note_Steady:
+		return body.Steady.GetUser().GetComponent()
+	case *tuttiv1.Note_Itinerary:
+		if body.Itinerary.GetFromUser() {
+			return body.Itinerary.GetLink().GetUser().GetComponent()
+		}
+		return body.Itinerary.GetLink().GetProvider().GetComponent()
 	case *tuttiv1.Note_Offer:
 		return body.Offer.GetLink().GetProvider().GetComponent()
 	case *tuttiv1.Note_Wait:
@@ -146,6 +159,10 @@ func describe(stage *tuttiv1.Stage) (name string, begin func(*round, context.Con
 		return "mediation round", (*round).beginMediate
 	case *tuttiv1.Stage_Assume_:
 		return "propagation round", (*round).beginAssume
+	case *tuttiv1.Stage_Steady_:
+		return "steadying round", (*round).beginSteady
+	case *tuttiv1.Stage_Hop_:
+		return "hop round", nil
 	case *tuttiv1.Stage_Trace_:
 		return "refusal round", (*round).beginTrace
 	case *tuttiv1.Stage_Choose_:
@@ -165,6 +182,9 @@ func describe(stage *tuttiv1.Stage) (name string, begin func(*round, context.Con
 }
 
 func (r *round) run(ctx context.Context, first bool, begin func(*round, context.Context) error) error {
+	if r.stage.GetHop() != nil {
+		return r.runHop(ctx)
+	}
 	if first {
 		if err := begin(r, ctx); err != nil {
 			return err
@@ -202,6 +222,11 @@ func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
 		return r.hearOpen(a, model.LinkOf(body.Open))
 	case *tuttiv1.Note_Statement:
 		return r.hearStatement(a, body.Statement)
+	case *tuttiv1.Note_Ask:
+		a.asked, r.unsettled[a.Name] = true, a
+		return nil
+	case *tuttiv1.Note_Steady:
+		return r.hearSteady(a, model.LinkOf(body.Steady))
 	case *tuttiv1.Note_Refuse:
 		return r.hearRefuse(ctx, a, body.Refuse)
 	case *tuttiv1.Note_Offer:

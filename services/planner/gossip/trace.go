@@ -62,8 +62,8 @@ func (r *round) hearRefuse(ctx context.Context, a *agent, s *tuttiv1.Statement) 
 		return nil
 	}
 	f.traced = r.stage.GetTrace().GetNumber()
-	because := []*tuttiv1.Premise{f.goal}
-	if f.goal == nil {
+	because := []*tuttiv1.Premise{f.cause}
+	if f.cause == nil {
 		because = a.withMotives(a.causes(ctx, a.inputs[:f.inputs], f.Denial), f.port)
 	}
 	if f.Claim.GetKind() == local.Renews && a.reconfigured != nil && !slices.Contains(because, a.reconfigured) {

@@ -18,8 +18,8 @@ type trial struct {
 	number    uint32
 	variation *tuttiv1.Variation
 	restoring bool
-	// only, without and curious hold this site's share of the trial's lists.
-	only, without, curious map[string]bool
+	// These hold this site's share of the trial's lists.
+	only, without, curious, asking map[string]bool
 
 	// agents holds the components that the trial has reached. The others stay as they are.
 	agents map[string]*agent
@@ -41,7 +41,7 @@ func (s *Session) enter(t *tuttiv1.Trial, terms *tuttiv1.Terms) *trial {
 		v := t.GetVariation()
 		s.trial = &trial{
 			Session: s, number: t.GetNumber(), variation: v, restoring: terms.GetRestoring(), agents: map[string]*agent{}, parts: map[uint32]*part{},
-			only: s.own(v.GetOnly().GetIds()), without: s.own(v.GetWithout()), curious: s.own(t.GetCurious()),
+			only: s.own(v.GetOnly().GetIds()), without: s.own(v.GetWithout()), curious: s.own(t.GetCurious()), asking: s.own(t.GetAsking()),
 		}
 	}
 	return s.trial

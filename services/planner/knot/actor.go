@@ -11,19 +11,18 @@ import (
 
 const atRest = -1
 
-// actor is one member's side of the search: its markings, found as they are needed.
+// actor is the side of the search of one member, or of one class of them: its markings, found as they are needed.
 type actor struct {
 	graph  *local.Graph
 	tariff local.Tariff
 	// watched says, by port, whether another member, or the member itself, is connected to it.
-	watched       []bool
-	uninterrupted []*model.Port
+	// Screened says that one of those may reject its version, so that coming up can do harm.
+	watched, screened []bool
+	uninterrupted     []*model.Port
 	// tracked lists the ports whose past matters, and releases those of them that have to let go.
 	tracked, releases []*model.Port
 	// first is the version at which it starts.
 	first string
-	// needs lists the connections that one of its events can break.
-	needs []*need
 
 	poses []*pose
 	known map[poseKey]*pose
@@ -86,6 +85,14 @@ type marking struct {
 	view    view
 }
 
+func (p *pose) marking() marking { return marking{p.poseKey, p.options, p.view} }
+
+// done reports whether a member may end as it is.
+func (a *actor) done(m marking) bool {
+	holdsOn := func(port *model.Port) bool { return !m.lapsed.Has(port.Index) }
+	return m.move == atRest && m.options.Done() && !slices.ContainsFunc(a.releases, holdsOn)
+}
+
 func (a *actor) rest(options *local.Options, moved bool, before past) marking {
 	state, ports := a.graph.States[options.Start()], a.graph.Type.Ports
 	return marking{
@@ -132,22 +139,33 @@ func (a *actor) stridesFrom(ctx context.Context, p *pose) []stride {
 	p.expanded = true
 	if p.move != atRest {
 		for _, e := range a.enabled(p.poseKey) {
-			a.addStride(ctx, p, marking{p.poseKey, p.options, p.view}, e)
+			a.addStride(ctx, p, p.marking(), e)
 		}
 		return p.strides
 	}
 	for _, m := range a.graph.MovesFrom(p.state) {
-		after := p.options.After(ctx, m)
-		if after == nil {
-			continue
+		if begun, possible := a.begin(ctx, p.marking(), m); possible {
+			a.addStride(ctx, p, begun, 0)
 		}
-		begun := marking{poseKey{state: after.Start(), pending: after.Pending(), moved: true, move: m, past: p.past}, after, p.view}
-		if move := a.graph.Moves[m]; move.From != move.To {
-			begun.view = view{active: p.view.active, mixed: p.view.active, version: move.To, old: move.From, past: p.past}
-		}
-		a.addStride(ctx, p, begun, 0)
 	}
 	return p.strides
+}
+
+// begin readies a member at rest for the first event of a move.
+func (a *actor) begin(ctx context.Context, from marking, m int) (begun marking, possible bool) {
+	after := from.options.After(ctx, m)
+	if after == nil {
+		return begun, false
+	}
+	begun = marking{poseKey{state: after.Start(), pending: after.Pending(), moved: true, move: m, past: from.past}, after, from.view}
+	if move := a.graph.Moves[m]; move.From != move.To {
+		begun.view = view{active: from.view.active, mixed: from.view.active, version: move.To, old: move.From, past: from.past}
+	}
+	return begun, true
+}
+
+func (a *actor) interrupts(before, after view) bool {
+	return slices.ContainsFunc(a.uninterrupted, func(p *model.Port) bool { return before.active.Has(p.Index) && !after.active.Has(p.Index) })
 }
 
 func (a *actor) addStride(ctx context.Context, from *pose, m marking, event int) {
@@ -157,10 +175,8 @@ func (a *actor) addStride(ctx context.Context, from *pose, m marking, event int)
 	}
 	m = a.fire(m, event)
 	s.view = m.view
-	for _, p := range a.uninterrupted {
-		if from.view.active.Has(p.Index) && !s.view.active.Has(p.Index) {
-			return
-		}
+	if a.interrupts(from.view, s.view) {
+		return
 	}
 	for m.move != atRest {
 		enabled := a.enabled(m.poseKey)
@@ -245,7 +261,7 @@ func (a *actor) harmless(m marking, event int) bool {
 		}
 		lost := before && !after && (kept || p.Use == nil)
 		// A provide port that counts as two versions stops doing so when it lapses.
-		gained := !before && after && watched && (p.Use != nil || m.mixed.Has(p.Index))
+		gained := !before && after && watched && (p.Use != nil || a.screened[p.Index] || m.mixed.Has(p.Index))
 		if lost || gained {
 			return false
 		}

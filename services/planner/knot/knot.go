@@ -53,20 +53,24 @@ type Choice struct {
 
 // Solve returns a choice for each member: the best if the search can prove that within its budget.
 // Otherwise it looks longer for any, unless only the best will do.
-func (k Knot) Solve(ctx context.Context, onlyBest bool) ([]Choice, error) {
+func (k Knot) Solve(ctx context.Context, onlyBest bool) (choices []Choice, best bool, err error) {
 	s, starts := k.prepare(ctx, k.Premises)
 	if s == nil {
-		return nil, ErrImpossible
+		return nil, false, ErrImpossible
 	}
-	end, err := s.run(ctx, starts, k.nodes(quickBudget))
+	end, err := s.run(ctx, starts, s.limit(quickBudget))
 	if errors.Is(err, ErrTooLarge) && !onlyBest {
 		s.greedy = true
-		end, err = s.run(ctx, starts, k.nodes(fullBudget))
+		end, err = s.run(ctx, starts, s.limit(fullBudget))
 	}
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return s.choices(starts, end), nil
+	found := s.solution(starts, end)
+	if best = !s.greedy && !slices.ContainsFunc(starts, func(p *pose) bool { return !p.options.Exact() }); !best {
+		found = s.trim(ctx, starts, found)
+	}
+	return s.choices(found), best, nil
 }
 
 // Core returns premises that make an impossible knot so, minimal as far as the budget can tell.
@@ -82,7 +86,7 @@ func (k Knot) Core(ctx context.Context) []*tuttiv1.Premise {
 			return true
 		}
 		s.greedy = true
-		_, err := s.run(ctx, starts, k.nodes(quickBudget))
+		_, err := s.run(ctx, starts, s.limit(quickBudget))
 		return errors.Is(err, ErrImpossible)
 	})
 	// A type's way of upgrading can't be left out to see. It is to blame wherever versions are.
@@ -114,8 +118,6 @@ func (k Knot) Motives(ctx context.Context) []*tuttiv1.Premise {
 	return motives
 }
 
-func (k Knot) nodes(budget int) int { return budget / (nodeOverhead + poseBytes*len(k.Members)) }
-
 func (m Member) inputs(premises []*tuttiv1.Premise) []local.Input {
 	var inputs []local.Input
 	for _, p := range premises {
@@ -128,7 +130,7 @@ func (m Member) inputs(premises []*tuttiv1.Premise) []local.Input {
 
 // prepare returns no search where a member has no word even alone.
 func (k Knot) prepare(ctx context.Context, premises []*tuttiv1.Premise) (*search, []*pose) {
-	s := &search{index: map[string]int{}}
+	s := &search{index: map[string]int{}, needs: make([][]*need, len(k.Members))}
 	var starts []*pose
 	for i, m := range k.Members {
 		options := m.Graph.Options(ctx, m.Start, local.Gather(m.inputs(premises)))
@@ -139,7 +141,7 @@ func (k Knot) prepare(ctx context.Context, premises []*tuttiv1.Premise) (*search
 		a := &actor{
 			graph: m.Graph, tariff: m.Graph.Tariff(m.Start, own), uninterrupted: m.Graph.Uninterrupted(own),
 			tracked: m.Graph.Releases(own), releases: m.Graph.Releases(own), first: m.Graph.States[m.Start].Version,
-			watched: make([]bool, len(m.Graph.Type.Ports)), known: map[poseKey]*pose{},
+			watched: make([]bool, len(m.Graph.Type.Ports)), screened: make([]bool, len(m.Graph.Type.Ports)), known: map[poseKey]*pose{},
 		}
 		s.actors, starts, s.index[m.Name] = append(s.actors, a), append(starts, a.pose(ctx, a.rest(options, false, past{}))), i
 	}
@@ -148,5 +150,6 @@ func (k Knot) prepare(ctx context.Context, premises []*tuttiv1.Premise) (*search
 			s.connect(user, p.GetDependency(), starts)
 		}
 	}
+	s.classify(starts)
 	return s, starts
 }

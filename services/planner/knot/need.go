@@ -14,9 +14,14 @@ type need struct {
 	// atLeast counts every provider outside the knot as serving.
 	atLeast int
 	term    term
-	// mainstays is set where the need isn't met at the start. It lists the user's port and those
+	// mainstays is set where too few providers serve it at the start. It lists the user's port and those
 	// that serve it then. The need is excused until one of them is touched.
 	mainstays []end
+	// strict says that the user has to accept every provider that is active.
+	strict bool
+	// excused lists the providers that it rejects at the start. Each may stay so until it lapses,
+	// or the user's port is touched.
+	excused []end
 }
 
 // term is when a connection is the one that its port has.
@@ -49,7 +54,7 @@ func (s *search) connect(user int, d *tuttiv1.Dependency, starts []*pose) {
 }
 
 func (s *search) newNeed(user end, c *tuttiv1.Connection, term term) *need {
-	n := &need{user: user, atLeast: int(c.GetAtLeast()), term: term}
+	n := &need{user: user, atLeast: int(c.GetAtLeast()), term: term, strict: !c.GetPicks() && user.port.HasVersionRule()}
 	for _, provider := range c.GetProviders() {
 		i, inside := s.index[provider.GetComponent()]
 		if !inside {
@@ -64,7 +69,7 @@ func (s *search) newNeed(user end, c *tuttiv1.Connection, term term) *need {
 // watch has a need checked at every event of those that it concerns. Former lists the providers
 // that its port had before it was changed in place.
 func (s *search) watch(n *need, former []end, starts []*pose) {
-	if n.atLeast <= 0 {
+	if n.atLeast <= 0 && !n.strict {
 		return
 	}
 	views := make([]*view, len(starts))
@@ -72,18 +77,28 @@ func (s *search) watch(n *need, former []end, starts []*pose) {
 		views[i] = &p.view
 	}
 	if !n.whole(views) {
-		n.mainstays = append(slices.DeleteFunc(slices.Concat(n.providers, former), func(p end) bool { return !n.servedBy(p, views) }), n.user)
-		s.broken = append(s.broken, n)
+		s.excuse(n, former, views)
 	}
-	for _, e := range n.mainstays {
-		s.actors[e.actor].track(e.port)
-	}
+	// Where the user needs all its providers, none can come up while it is active.
+	n.strict = n.strict && (n.atLeast < len(n.providers) || !n.whole(views))
 	for _, e := range slices.Concat(n.providers, n.mainstays, []end{n.user}) {
 		a := s.actors[e.actor]
-		a.watched[e.port.Index] = true
-		if !slices.Contains(a.needs, n) {
-			a.needs = append(a.needs, n)
+		a.watched[e.port.Index], a.screened[e.port.Index] = true, a.screened[e.port.Index] || n.strict
+		if !slices.Contains(s.needs[e.actor], n) {
+			s.needs[e.actor] = append(s.needs[e.actor], n)
 		}
+	}
+}
+
+// excuse notes how a need is broken at the start.
+func (s *search) excuse(n *need, former []end, views []*view) {
+	s.broken = append(s.broken, n)
+	if !n.enough(views) {
+		n.mainstays = append(slices.DeleteFunc(slices.Concat(n.providers, former), func(p end) bool { return !n.servedBy(p, views) }), n.user)
+	}
+	n.excused = slices.DeleteFunc(slices.Clone(n.providers), func(p end) bool { return !n.rejects(p, views) })
+	for _, e := range slices.Concat(n.mainstays, n.excused, []end{n.user}) {
+		s.actors[e.actor].track(e.port)
 	}
 }
 
@@ -105,16 +120,27 @@ func (n *need) shortfall(poses []*pose) int {
 	return max(0, missing) + 1
 }
 
+// met reports whether the need is whole, or no more broken than it was at the start.
 func (n *need) met(views []*view) bool {
 	touched := func(e end) bool { return views[e.actor].touched.Has(e.port.Index) }
-	return n.whole(views) || n.mainstays != nil && !slices.ContainsFunc(n.mainstays, touched)
+	offends := func(p end) bool {
+		return n.rejects(p, views) && (!slices.Contains(n.excused, p) || touched(n.user) || views[p.actor].lapsed.Has(p.port.Index))
+	}
+	return !n.binds(views) ||
+		(n.enough(views) || n.mainstays != nil && !slices.ContainsFunc(n.mainstays, touched)) && !slices.ContainsFunc(n.providers, offends)
 }
 
 func (n *need) whole(views []*view) bool {
+	return !n.binds(views) || n.enough(views) && !slices.ContainsFunc(n.providers, func(p end) bool { return n.rejects(p, views) })
+}
+
+// binds reports whether the user's port is active, on this connection.
+func (n *need) binds(views []*view) bool {
 	mine, port := views[n.user.actor], n.user.port.Index
-	if !mine.active.Has(port) || n.term != always && mine.lapsed.Has(port) != (n.term == afterRelease) {
-		return true
-	}
+	return mine.active.Has(port) && (n.term == always || mine.lapsed.Has(port) == (n.term == afterRelease))
+}
+
+func (n *need) enough(views []*view) bool {
 	serving := 0
 	for _, p := range n.providers {
 		if n.servedBy(p, views) {
@@ -122,6 +148,10 @@ func (n *need) whole(views []*view) bool {
 		}
 	}
 	return serving >= n.atLeast
+}
+
+func (n *need) rejects(p end, views []*view) bool {
+	return n.strict && views[p.actor].active.Has(p.port.Index) && !n.servedBy(p, views)
 }
 
 func (n *need) servedBy(p end, views []*view) bool {

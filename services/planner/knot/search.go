@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/queue"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
@@ -17,6 +16,10 @@ import (
 type search struct {
 	actors []*actor
 	index  map[string]int
+	// needs lists, for each member, the connections that one of its events can break.
+	needs [][]*need
+	// classes lists the members that are interchangeable.
+	classes [][]int
 	// broken lists the needs that aren't met at the start.
 	broken []*need
 	// greedy heads for any plan, where the other way proves that its plan is the best.
@@ -48,6 +51,12 @@ type candidate struct {
 }
 
 const poseBytes = 4
+
+// limit is how many nodes fit in a budget.
+func (s *search) limit(budget int) int {
+	keys := 1 + min(1, len(s.classes))
+	return budget / (nodeOverhead + keys*poseBytes*len(s.actors))
+}
 
 func (s *search) compare(a, b candidate) int {
 	if s.greedy {
@@ -91,7 +100,7 @@ func (s *search) run(ctx context.Context, starts []*pose, limit int) (int32, err
 		if len(s.nodes) > limit {
 			return 0, ErrTooLarge
 		}
-		if s.seen[s.nodes[c.node].poses] != c.node {
+		if s.seen[s.canonical(s.nodes[c.node].poses)] != c.node {
 			continue
 		}
 		key = append(key[:0], s.nodes[c.node].poses...)
@@ -102,7 +111,10 @@ func (s *search) run(ctx context.Context, starts []*pose, limit int) (int32, err
 		s.finish(c, poses, views)
 		// The last pushed is the first tried, and the first member should go first.
 		for i := range slices.Backward(s.actors) {
-			s.expand(ctx, c, key, i, poses, views)
+			// Of interchangeable members in the same pose, one can stand for all.
+			if len(s.classes) == 0 || !slices.Contains(poses[:i], poses[i]) {
+				s.expand(ctx, c, key, i, poses, views)
+			}
 		}
 	}
 	return 0, cmp.Or(ctx.Err(), ErrImpossible)
@@ -111,41 +123,49 @@ func (s *search) run(ctx context.Context, starts []*pose, limit int) (int32, err
 func (s *search) finish(c candidate, poses []*pose, views []*view) {
 	var effects local.Score
 	for i, p := range poses {
-		holdsOn := func(port *model.Port) bool { return !p.lapsed.Has(port.Index) }
-		if p.move != atRest || !p.options.Done() || slices.ContainsFunc(s.actors[i].releases, holdsOn) {
+		if !s.actors[i].done(p.marking()) {
 			return
 		}
 		effects = effects.Plus(s.actors[i].tariff.Effects(p.state, p.moved))
 	}
-	if slices.ContainsFunc(s.broken, func(n *need) bool { return !n.whole(views) }) {
-		return
+	if s.mended(views) {
+		s.todo.Push(candidate{estimate: effects, work: c.work, node: c.node, shortfall: c.shortfall, finished: true})
 	}
-	s.todo.Push(candidate{estimate: effects, work: c.work, node: c.node, shortfall: c.shortfall, finished: true})
+}
+
+// mended reports whether all that was broken at the start is whole.
+func (s *search) mended(views []*view) bool {
+	return !slices.ContainsFunc(s.broken, func(n *need) bool { return !n.whole(views) })
+}
+
+// safe reports whether all the needs that a member is part of are met.
+func (s *search) safe(actor int, views []*view) bool {
+	return !slices.ContainsFunc(s.needs[actor], func(n *need) bool { return !n.met(views) })
 }
 
 // expand tries each stride of one actor. It leaves key, poses and views as it found them.
 func (s *search) expand(ctx context.Context, c candidate, key []byte, actor int, poses []*pose, views []*view) {
 	a, from, slot := s.actors[actor], poses[actor], key[actor*poseBytes:]
-	strides, others := a.stridesFrom(ctx, from), c.shortfall-s.shortfall(a, poses)
+	strides, others := a.stridesFrom(ctx, from), c.shortfall-s.shortfall(actor, poses)
 	for i := range slices.Backward(strides) {
 		st := &strides[i]
 		views[actor] = &st.view
-		if slices.ContainsFunc(a.needs, func(n *need) bool { return !n.met(views) }) {
+		if !s.safe(actor, views) {
 			continue
 		}
 		binary.LittleEndian.PutUint32(slot, st.next.id)
 		way := node{work: c.work + st.work, parent: c.node, actor: uint16(actor), stride: uint16(i)}
 		poses[actor] = st.next
-		s.visit(key, way, candidate{estimate: c.estimate.Minus(from.estimate).Plus(st.next.estimate), shortfall: others + s.shortfall(a, poses)})
+		s.visit(key, way, candidate{estimate: c.estimate.Minus(from.estimate).Plus(st.next.estimate), shortfall: others + s.shortfall(actor, poses)})
 	}
 	poses[actor], views[actor] = from, &from.view
 	binary.LittleEndian.PutUint32(slot, from.id)
 }
 
 // shortfall adds up that of the connections that an actor is part of.
-func (s *search) shortfall(a *actor, poses []*pose) (total int32) {
+func (s *search) shortfall(actor int, poses []*pose) (total int32) {
 	if s.greedy {
-		for _, n := range a.needs {
+		for _, n := range s.needs[actor] {
 			total += int32(n.shortfall(poses))
 		}
 	}
@@ -153,36 +173,13 @@ func (s *search) shortfall(a *actor, poses []*pose) (total int32) {
 }
 
 func (s *search) visit(key []byte, way node, c candidate) {
-	if known, ok := s.seen[string(key)]; ok && (s.greedy || s.nodes[known].work <= way.work) {
+	way.poses = string(key)
+	canonical := s.canonical(way.poses)
+	if known, ok := s.seen[canonical]; ok && (s.greedy || s.nodes[known].work <= way.work) {
 		return
 	}
-	way.poses = string(key)
 	index := int32(len(s.nodes))
-	s.nodes, s.seen[way.poses] = append(s.nodes, way), index
+	s.nodes, s.seen[canonical] = append(s.nodes, way), index
 	c.work, c.node = way.work, index
 	s.todo.Push(c)
-}
-
-// choices reads the way to a node back, as each member's word and the ranks of its events.
-func (s *search) choices(starts []*pose, end int32) []Choice {
-	var way []node
-	for n := s.nodes[end]; n.parent >= 0; n = s.nodes[n.parent] {
-		way = append(way, n)
-	}
-	choices, poses := make([]Choice, len(starts)), slices.Clone(starts)
-	var rank uint32
-	for _, n := range slices.Backward(way) {
-		choice, st := &choices[n.actor], poses[n.actor].strides[n.stride]
-		events := len(s.actors[n.actor].graph.Moves[st.move].Run.Events)
-		if st.events[0] == 0 {
-			choice.Word = append(choice.Word, st.move)
-			choice.Ranks = append(choice.Ranks, make([]uint32, events)...)
-		}
-		for _, e := range st.events {
-			choice.Ranks[len(choice.Ranks)-events+e] = rank
-			rank++
-		}
-		poses[n.actor] = st.next
-	}
-	return choices
 }

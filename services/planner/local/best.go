@@ -40,8 +40,8 @@ func (o *Options) Best(ctx context.Context, tariff Tariff, moved bool) (best Wor
 // cheapest lists the cheapest word to each state in which one can end, the cheapest first.
 func (o *Options) cheapest(ctx context.Context) []priced {
 	return o.words.get(ctx, struct{}{}, func() []priced {
-		if len(o.takes) <= exactTakes {
-			return slices.DeleteFunc(o.walks(o.takes), func(p priced) bool { return o.shunned.Has(o.graph.End(o.start, p.word)) })
+		if o.Exact() {
+			return slices.DeleteFunc(o.walks(o.takes, o.open), func(p priced) bool { return o.shunned.Has(o.graph.End(o.start, p.word)) })
 		}
 		first, rest := o.nearestTake(ctx)
 		if rest == nil {
@@ -57,17 +57,13 @@ func (o *Options) cheapest(ctx context.Context) []priced {
 
 // nearestTake finds the cheapest way to meet one more Take that leaves the rest possible.
 func (o *Options) nearestTake(ctx context.Context) (first priced, rest *Options) {
-	for _, walk := range o.walks(nil) {
+	for _, walk := range o.walks(nil, o.open) {
 		for _, m := range o.graph.out[o.graph.End(o.start, walk.word)] {
 			way := walk.then(o.graph, m)
 			if !slices.ContainsFunc(o.takes, func(take Set) bool { return take.Has(m) }) || rest != nil && way.work >= first.work {
 				continue
 			}
-			after := o
-			for i := 0; i < len(way.word) && after != nil; i++ {
-				after = after.After(ctx, way.word[i])
-			}
-			if after != nil {
+			if after := o.AfterWord(ctx, way.word); after != nil {
 				first, rest = way, after
 			}
 		}
@@ -75,9 +71,10 @@ func (o *Options) nearestTake(ctx context.Context) (first priced, rest *Options)
 	return first, rest
 }
 
-// walks is Dijkstra's search for the cheapest word to each state that meets all of takes.
-func (o *Options) walks(takes []Set) (found []priced) {
-	type position struct{ state, taken int }
+func (o *Options) open(move int) bool { return !o.avoided.Has(move) }
+
+// walks is Dijkstra's search for the cheapest word of open moves to each state that meets all of takes.
+func (o *Options) walks(takes []Set, open func(move int) bool) (found []priced) {
 	type entry struct {
 		priced
 		position
@@ -87,25 +84,24 @@ func (o *Options) walks(takes []Set) (found []priced) {
 		return cmp.Or(cmp.Compare(a.work, b.work), cmp.Compare(len(a.word), len(b.word)), cmp.Compare(a.serial, b.serial))
 	})
 	todo.Push(entry{position: position{state: o.start}})
-	settled := map[position]bool{}
+	// best holds the cheapest entry for each position.
+	best := map[position]entry{{state: o.start}: {}}
 	for serial := 1; todo.Len() > 0; {
 		e := todo.Pop()
-		if settled[e.position] {
+		if best[e.position].serial != e.serial {
 			continue
 		}
-		settled[e.position] = true
 		if e.taken == 1<<len(takes)-1 {
 			found = append(found, e.priced)
 		}
 		for _, m := range o.graph.out[e.state] {
-			next := position{o.graph.Moves[m].Target, e.taken}
-			for i, take := range takes {
-				if take.Has(m) {
-					next.taken |= 1 << i
-				}
+			if !open(m) {
+				continue
 			}
-			if !o.avoided.Has(m) && !settled[next] {
-				todo.Push(entry{e.then(o.graph, m), next, serial})
+			next, work := o.follow(e.position, m, takes), e.work+o.graph.Moves[m].Run.Work
+			if known, seen := best[next]; !seen || work < known.work || work == known.work && len(e.word)+1 < len(known.word) {
+				best[next] = entry{e.then(o.graph, m), next, serial}
+				todo.Push(best[next])
 				serial++
 			}
 		}

@@ -20,6 +20,10 @@ const (
 	Gone       = tuttiv1.ClaimKind_CLAIM_KIND_GONE
 	Renews     = tuttiv1.ClaimKind_CLAIM_KIND_RENEWS
 	Renewed    = tuttiv1.ClaimKind_CLAIM_KIND_RENEWED
+
+	EndsUp       = tuttiv1.ClaimKind_CLAIM_KIND_ENDS_UP
+	AcceptsAtEnd = tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS_AT_END
+	Accepts      = tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS
 )
 
 // Finding is a claim that holds in every word that is left.
@@ -50,50 +54,97 @@ type survey struct {
 
 	canEndOff bool
 	// The versions at which the port can end active, and at which it can be active at all.
-	canEnd, canShow []string
+	canEnd, canShow Set
 }
 
 func (s *survey) look(ctx context.Context) {
 	g, p := s.graph, s.port
 	s.canEndOff = s.Allows(ctx, g.endIn(func(state model.State) bool { return !p.ActiveIn(state.Place) }))
-	for _, v := range g.Type.Versions {
-		ends := s.Allows(ctx, g.endIn(func(state model.State) bool { return p.ActiveIn(state.Place) && state.Version == v }))
-		if ends {
-			s.canEnd = append(s.canEnd, v)
-		}
-		if ends || s.startsAt(v) || s.Allows(ctx, s.heldAt(Take, v)) {
-			s.canShow = append(s.canShow, v)
+	ends := make([]bool, len(g.Type.Versions))
+	for _, state := range s.ends(ctx) {
+		if p.ActiveIn(g.States[state].Place) {
+			ends[g.VersionOf(state)] = true
 		}
 	}
+	shows, usable := slices.Clone(ends), s.usableMoves(ctx)
+	for m := range g.Moves {
+		if usable.Has(m) && g.Moves[m].Hold(p).Held {
+			shows[g.Moves[m].to] = true
+		}
+	}
+	s.canEnd = SetOf(len(ends), func(v int) bool { return ends[v] })
+	s.canShow = SetOf(len(shows), func(v int) bool { return shows[v] || s.startsAt(v) })
 }
 
-func (s *survey) startsAt(version string) bool {
-	return s.port.ActiveIn(s.start.Place) && s.start.Version == version
+// ends lists the states in which a word can end.
+func (o *Options) ends(ctx context.Context) (states []int) {
+	if o.Exact() {
+		for _, p := range o.cheapest(ctx) {
+			states = append(states, o.graph.End(o.start, p.word))
+		}
+		return states
+	}
+	for state := range o.graph.States {
+		if !o.shunned.Has(state) && o.Allows(ctx, o.graph.endAt(state)) {
+			states = append(states, state)
+		}
+	}
+	return states
 }
 
-func (s *survey) heldAt(kind Kind, versions ...string) Constraint {
-	return s.graph.moves(kind, func(m *Move) bool { return m.Hold(s.port).Held && slices.Contains(versions, m.To) })
+func (s *survey) startsAt(version int) bool {
+	return s.port.ActiveIn(s.start.Place) && s.graph.VersionOf(s.Options.start) == version
+}
+
+// mustHold reports whether every word holds the port at one of some versions. It builds the
+// constraint only if no cheapest word shows otherwise, since a type may have hundreds of versions.
+func (s *survey) mustHold(ctx context.Context, versions Set) (never Constraint, must bool) {
+	holds := func(m *Move) bool { return m.Hold(s.port).Held && versions.Has(m.to) }
+	for _, p := range s.cheapest(ctx) {
+		if !slices.ContainsFunc(p.word, func(m int) bool { return holds(&s.graph.Moves[m]) }) {
+			return never, false
+		}
+	}
+	never = s.graph.moves(Avoid, holds)
+	return never, !s.Allows(ctx, never)
+}
+
+// endsOutside is met by the words that end with the port inactive, where off says that this counts,
+// or active at a version that isn't among some.
+func (s *survey) endsOutside(versions Set, off bool) Constraint {
+	g := s.graph
+	return Constraint{Shun, SetOf(len(g.States), func(state int) bool {
+		if s.port.ActiveIn(g.States[state].Place) {
+			return versions.Has(g.VersionOf(state))
+		}
+		return !off
+	})}
 }
 
 func (s *survey) asProvider(ctx context.Context) []Finding {
 	g, p := s.graph, s.port
-	findings := []Finding{{
-		&tuttiv1.Claim{Kind: Ends, Versions: s.canEnd},
-		g.endIn(func(state model.State) bool {
-			return p.ActiveIn(state.Place) && !slices.Contains(s.canEnd, state.Version)
-		}),
-	}, {
-		&tuttiv1.Claim{Kind: Only, Versions: s.canShow},
-		g.moves(Take, func(m *Move) bool { return m.Hold(p).Held && !slices.Contains(s.canShow, m.To) }),
+	ends := &tuttiv1.Claim{Kind: Ends, Versions: g.versions(s.canEnd)}
+	if p.ActiveIn(s.start.Place) {
+		ends.StartsAt = &s.start.Version
+	}
+	findings := []Finding{{ends, s.endsOutside(s.canEnd, false)}, {
+		&tuttiv1.Claim{Kind: Only, Versions: g.versions(s.canShow)},
+		g.moves(Take, func(m *Move) bool { return m.Hold(p).Held && !s.canShow.Has(m.to) }),
 	}}
 	steady := g.moves(Avoid, func(m *Move) bool { return m.Hold(p).MustLapse })
 	if p.ActiveIn(s.start.Place) && !s.Allows(ctx, steady) {
 		findings = append(findings, Finding{&tuttiv1.Claim{Kind: GoesOff}, steady})
 	}
-	for _, v := range s.canShow {
-		if never := s.heldAt(Avoid, v); !s.startsAt(v) && v != "" && !s.Allows(ctx, never) {
-			findings = append(findings, Finding{&tuttiv1.Claim{Kind: Shows, Versions: []string{v}}, never})
+	for v, version := range g.Type.Versions {
+		if version == "" || !s.canShow.Has(v) || s.startsAt(v) {
+			continue
 		}
+		if never, must := s.mustHold(ctx, Set("").With(v)); must {
+			findings = append(findings, Finding{&tuttiv1.Claim{Kind: Shows, Versions: []string{version}}, never})
+		}
+	}
+	if !s.canEndOff && (ends.StartsAt == nil || !slices.Contains(ends.GetVersions(), s.start.Version)) {
+		findings = append(findings, Finding{&tuttiv1.Claim{Kind: EndsUp, Versions: ends.GetVersions()}, s.endsOutside(s.canEnd, true)})
 	}
 	return findings
 }
@@ -102,52 +153,74 @@ func (s *survey) asUser(ctx context.Context) []Finding {
 	g, p := s.graph, s.port
 	var findings []Finding
 	if !s.canEndOff {
-		claim := s.need(NeedsAtEnd, s.canEnd)
-		findings = append(findings, Finding{claim, g.endIn(func(state model.State) bool {
-			return !p.ActiveIn(state.Place) || s.wantsMore(state.Version, claim)
-		})})
+		claim, content := s.need(NeedsAtEnd, s.canEnd)
+		findings = append(findings, Finding{claim, s.endsOutside(content, true)})
 	}
 	if p.ActiveIn(s.start.Place) {
-		claim := s.need(Holds, s.canShow)
-		letsGo := g.moves(Take, func(m *Move) bool { return m.Hold(p).MayLapse || s.wantsMore(m.To, claim) })
+		claim, content := s.need(Holds, s.canShow)
+		letsGo := g.moves(Take, func(m *Move) bool { return m.Hold(p).MayLapse || !content.Has(m.to) })
 		if !s.Allows(ctx, letsGo) {
 			findings = append(findings, Finding{claim, letsGo})
 		}
 	}
-	fresh := slices.DeleteFunc(slices.Clone(s.canShow), s.startsAt)
-	groups := slices.Collect(slices.Chunk(fresh, 1))
-	if len(fresh) > 1 {
+	var groups []Set
+	var fresh Set
+	for v := range g.Type.Versions {
+		if s.canShow.Has(v) && !s.startsAt(v) {
+			groups, fresh = append(groups, Set("").With(v)), fresh.With(v)
+		}
+	}
+	if len(groups) > 1 {
 		groups = append(groups, fresh)
 	}
 	for _, versions := range groups {
-		if s.Allows(ctx, s.heldAt(Avoid, versions...)) {
-			continue
+		if _, must := s.mustHold(ctx, versions); must {
+			claim, content := s.need(NeedsOnce, versions)
+			findings = append(findings, Finding{claim, g.moves(Avoid, func(m *Move) bool { return m.Hold(p).Held && content.Has(m.to) })})
 		}
-		claim := s.need(NeedsOnce, versions)
-		findings = append(findings, Finding{claim, g.moves(Avoid, func(m *Move) bool {
-			return m.Hold(p).Held && !s.wantsMore(m.To, claim)
-		})})
 	}
 	return findings
 }
 
-// need is a user's claim to whatever it accepts at any of these versions of its own.
-func (s *survey) need(kind tuttiv1.ClaimKind, mine []string) *tuttiv1.Claim {
-	claim := &tuttiv1.Claim{Kind: kind}
-	for _, v := range mine {
+// need is a user's claim to whatever it accepts at any of these versions of its own. Content holds
+// all its versions at which it accepts nothing that the claim leaves out.
+func (s *survey) need(kind tuttiv1.ClaimKind, mine Set) (claim *tuttiv1.Claim, content Set) {
+	claim = &tuttiv1.Claim{Kind: kind}
+	listed := map[string]bool{}
+	for _, v := range s.graph.versions(mine) {
 		accepted, all := s.port.Accepted(v)
 		claim.AnyVersion = all
 		for _, theirs := range accepted {
-			if !slices.Contains(claim.Versions, theirs) {
-				claim.Versions = append(claim.Versions, theirs)
+			if !listed[theirs] {
+				listed[theirs], claim.Versions = true, append(claim.Versions, theirs)
 			}
 		}
 	}
-	return claim
+	versions := s.graph.Type.Versions
+	return claim, SetOf(len(versions), func(v int) bool {
+		accepted, _ := s.port.Accepted(versions[v])
+		return !slices.ContainsFunc(accepted, func(theirs string) bool { return !listed[theirs] })
+	})
 }
 
-// wantsMore reports whether, at a version of its own, the user accepts one that the claim leaves out.
-func (s *survey) wantsMore(mine string, claim *tuttiv1.Claim) bool {
-	accepted, _ := s.port.Accepted(mine)
-	return slices.ContainsFunc(accepted, func(v string) bool { return !slices.Contains(claim.GetVersions(), v) })
+// versions names the versions at some positions.
+func (g *Graph) versions(positions Set) (names []string) {
+	for v, name := range g.Type.Versions {
+		if positions.Has(v) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// ThroughQuorum returns what follows for each member of a quorum from the findings of a user that
+// has to accept them all. It can do without any one member, so only their versions are bound.
+func ThroughQuorum(findings []Finding) (weaker []Finding) {
+	kinds := map[tuttiv1.ClaimKind]tuttiv1.ClaimKind{NeedsAtEnd: AcceptsAtEnd, Holds: Accepts}
+	for _, f := range findings {
+		if kind, follows := kinds[f.Claim.GetKind()]; follows && !f.Claim.GetAnyVersion() {
+			weaker = append(weaker, Finding{&tuttiv1.Claim{Kind: kind, Versions: f.Claim.GetVersions()}, f.Denial})
+		}
+	}
+	return weaker
 }

@@ -39,6 +39,10 @@ func (g *Graph) endIn(good func(model.State) bool) Constraint {
 	return Constraint{Shun, SetOf(len(g.States), func(s int) bool { return !good(g.States[s]) })}
 }
 
+func (g *Graph) endAt(state int) Constraint {
+	return Constraint{Shun, SetOf(len(g.States), func(s int) bool { return s != state })}
+}
+
 func (g *Graph) moves(kind Kind, member func(*Move) bool) Constraint {
 	return Constraint{kind, SetOf(len(g.Moves), func(m int) bool { return member(&g.Moves[m]) })}
 }
@@ -48,9 +52,8 @@ func (g *Graph) StayStill() Constraint { return g.moves(Avoid, func(*Move) bool 
 
 // Exactly returns constraints that leave only words with the same moves and the same end as this one.
 func (g *Graph) Exactly(start int, word Word) []Constraint {
-	end := g.States[g.End(start, word)]
 	constraints := []Constraint{
-		g.endIn(func(s model.State) bool { return s == end }),
+		g.endAt(g.End(start, word)),
 		{Avoid, SetOf(len(g.Moves), func(m int) bool { return !slices.Contains(word, m) })},
 	}
 	for _, m := range word {

@@ -52,6 +52,9 @@ func (g *Graph) refresh(p *model.Port) Constraint {
 // count: else no quorum could roll without its user taking values in.
 func (o *Options) Renewal(ctx context.Context, p *model.Port, reconfigured bool) (Finding, bool) {
 	g := o.graph
+	if !slices.ContainsFunc(o.cheapest(ctx), func(w priced) bool { return g.Publishes(w.word, p) }) {
+		return Finding{}, false
+	}
 	fresh := reconfigured || !p.ActiveIn(g.States[o.start].Place)
 	quiet := g.moves(Avoid, func(m *Move) bool { return len(m.Hold(p).Publishes) > 0 && (fresh || !m.Hold(p).MustLapse) })
 	if quiet.trivial() || o.Allows(ctx, quiet) {

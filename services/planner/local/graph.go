@@ -6,6 +6,9 @@
 package local
 
 import (
+	"slices"
+	"time"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -19,8 +22,8 @@ type Graph struct {
 
 	index   map[model.State]int
 	out     [][]int
-	solver  solver
 	options memo[string, *Options]
+	claims  memo[claimKey, Constraint]
 }
 
 // Move is an arc of a graph.
@@ -29,7 +32,9 @@ type Move struct {
 	// Source and Target are indexes into Graph.States.
 	Source, Target int
 
-	holds []Hold
+	// from and to are the positions of its versions among the type's.
+	from, to int
+	holds    []Hold
 }
 
 // Word is a walk through a graph, as indexes into Graph.Moves.
@@ -45,16 +50,23 @@ func newGraph(t *model.Type) *Graph {
 		}
 	}
 	g.out = make([][]int, len(g.States))
-	holds := map[*model.Run][]Hold{}
+	holds, position := map[*model.Run][]Hold{}, map[string]int{}
+	for i, version := range t.Versions {
+		position[version] = i
+	}
 	for source, state := range g.States {
 		for _, run := range t.RunsFrom(state.Place) {
 			if _, known := holds[run]; !known {
 				holds[run] = holdsOf(t, run)
 			}
+			ends := g.index[model.State{Place: run.End, Version: t.Versions[0]}]
 			for _, version := range t.NextVersions(run, state.Version) {
-				move := model.Move{Run: run, From: state.Version, To: version}
 				g.out[source] = append(g.out[source], len(g.Moves))
-				g.Moves = append(g.Moves, Move{Move: move, Source: source, Target: g.index[move.End()], holds: holds[run]})
+				g.Moves = append(g.Moves, Move{
+					Move:   model.Move{Run: run, From: state.Version, To: version},
+					Source: source, Target: ends + position[version],
+					from: g.VersionOf(source), to: position[version], holds: holds[run],
+				})
 			}
 		}
 	}
@@ -63,6 +75,9 @@ func newGraph(t *model.Type) *Graph {
 
 // StateIndex returns the index of a state of the type.
 func (g *Graph) StateIndex(state model.State) int { return g.index[state] }
+
+// VersionOf returns the position of a state's version among the type's.
+func (g *Graph) VersionOf(state int) int { return state % len(g.Type.Versions) }
 
 // MovesFrom lists the moves out of a state.
 func (g *Graph) MovesFrom(state int) []int { return g.out[state] }
@@ -88,6 +103,28 @@ func (g *Graph) WordOf(start int, moves []model.Move) Word {
 	return word
 }
 
+// Without leaves the steps from one index up to another out of a word, if the rest can then still be run.
+func (g *Graph) Without(start int, word Word, from, to int) (shorter Word, possible bool) {
+	moves, err := g.Type.Follow(g.States[start], g.Steps(slices.Concat(word[:from], word[to:])))
+	if err != nil {
+		return nil, false
+	}
+	for i, m := range word[to:] {
+		if moves[from+i].Run != g.Moves[m].Run {
+			return nil, false
+		}
+	}
+	return g.WordOf(start, moves), true
+}
+
+// Work is the sum of the estimates of a word's transitions.
+func (g *Graph) Work(word Word) (work time.Duration) {
+	for _, m := range word {
+		work += g.Moves[m].Run.Work
+	}
+	return work
+}
+
 // Hold says how the move holds a port.
 func (m *Move) Hold(p *model.Port) *Hold { return &m.holds[p.Index] }
 
@@ -111,6 +148,11 @@ func (g *Graph) Disturbs(start int, word Word, p *model.Port) bool {
 		}
 	}
 	return false
+}
+
+// Keeps reports whether a port is active from a word's start to its end.
+func (g *Graph) Keeps(start int, word Word, p *model.Port) bool {
+	return p.ActiveIn(g.States[start].Place) && !slices.ContainsFunc(word, func(m int) bool { return g.Moves[m].Hold(p).MustLapse })
 }
 
 // Steps is a word as a plan writes it.

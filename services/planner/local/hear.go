@@ -1,7 +1,9 @@
 package local
 
 import (
+	"context"
 	"slices"
+	"strings"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -9,56 +11,85 @@ import (
 
 // heard turns neighbours' claims about one port into constraints.
 func (g *Graph) heard(start model.State, heard *tuttiv1.Heard) []Constraint {
-	p := g.Type.Port(heard.GetPort())
-	if p == nil {
+	p, statements := g.Type.Port(heard.GetPort()), heard.GetStatements()
+	if p == nil || len(statements) == 0 {
 		return nil
 	}
-	if statements := heard.GetStatements(); len(statements) == 1 && AboutEdits(statements[0].GetClaim()) {
+	if len(statements) == 1 && AboutEdits(statements[0].GetClaim()) {
 		return []Constraint{g.hearEdit(start, p, statements[0], heard.GetDependency())}
 	}
-	hear := g.hearUser
-	if p.Use != nil {
-		hear = g.hearProvider
-	}
 	var constraints []Constraint
-	for _, statement := range heard.GetStatements() {
-		constraints = append(constraints, hear(start, p, statement.GetClaim()))
+	for _, statement := range statements {
+		constraints = append(constraints, g.hear(start, p, statement.GetClaim()))
 	}
-	if spare := model.Spare(heard.GetDependency().GetConnection()); spare > 0 {
-		return []Constraint{outvote(constraints, Shun, len(g.States), spare), outvote(constraints, Avoid, len(g.Moves), spare)}
+	if spare := model.Spare(heard.GetDependency().GetConnection()); spare > 0 && IsVote(statements[0].GetClaim()) {
+		return []Constraint{outvote(constraints, spare)}
 	}
 	return constraints
 }
 
-// outvote forbids what more members of a quorum rule out than it can spare.
-func outvote(votes []Constraint, kind Kind, size, spare int) Constraint {
-	return Constraint{kind, SetOf(size, func(i int) bool {
-		against := 0
-		for _, vote := range votes {
-			if vote.Kind == kind && vote.Set.Has(i) {
-				against++
+// IsVote reports whether a claim binds a quorum's user only once more members make it than it can spare.
+func IsVote(claim *tuttiv1.Claim) bool { return claim.GetKind() == Ends || claim.GetKind() == Only }
+
+// outvote forbids what more members of a quorum rule out than it can spare. The votes are of one kind.
+func outvote(votes []Constraint, spare int) Constraint {
+	count, size := map[Set]int{}, 0
+	for _, vote := range votes {
+		count[vote.Set]++
+		size = max(size, 8*len(vote.Set))
+	}
+	against := make([]int, size)
+	for set, members := range count {
+		for i := range 8 * len(set) {
+			if set.Has(i) {
+				against[i] += members
 			}
 		}
-		return against > spare
-	})}
+	}
+	return Constraint{votes[0].Kind, SetOf(size, func(i int) bool { return against[i] > spare })}
+}
+
+// claimKey is all that decides what a claim demands.
+type claimKey struct {
+	start      model.State
+	port       int
+	kind       tuttiv1.ClaimKind
+	versions   string
+	none       bool
+	anyVersion bool
+}
+
+// hear is what one claim demands. A fleet's members make the same few claims over and over.
+func (g *Graph) hear(start model.State, p *model.Port, claim *tuttiv1.Claim) Constraint {
+	versions := claim.GetVersions()
+	key := claimKey{start, p.Index, claim.GetKind(), strings.Join(versions, "\x00"), len(versions) == 0, claim.GetAnyVersion()}
+	return g.claims.get(context.Background(), key, func() Constraint {
+		if p.Use != nil {
+			return g.hearProvider(start, p, claim)
+		}
+		return g.hearUser(start, p, claim)
+	})
 }
 
 // hearProvider is what a provider's claim demands of a user that can't do without it.
 func (g *Graph) hearProvider(start model.State, p *model.Port, claim *tuttiv1.Claim) Constraint {
-	suits := func(mine, alsoMine string) bool {
-		return slices.ContainsFunc(claim.GetVersions(), func(v string) bool { return p.Accepts(mine, v) && p.Accepts(alsoMine, v) })
+	// suits holds, for each version of the user, those of the claim's that it accepts.
+	theirs, suits := claim.GetVersions(), make([]Set, len(g.Type.Versions))
+	for v, mine := range g.Type.Versions {
+		accepted, all := p.Accepted(mine)
+		suits[v] = SetOf(len(theirs), func(i int) bool { return all || slices.Contains(accepted, theirs[i]) })
 	}
-	bears := func(s model.State) bool { return !p.ActiveIn(s.Place) || suits(s.Version, s.Version) }
+	bears := func(s model.State) bool { return !p.ActiveIn(s.Place) || suits[g.VersionOf(g.index[s])] != "" }
 	switch claim.GetKind() {
-	case Ends:
+	case Ends, EndsUp:
 		return g.endIn(bears)
 	case GoesOff, Shows:
 		if !bears(start) {
-			return g.moves(Take, func(m *Move) bool { return m.Hold(p).MayLapse || suits(m.To, m.To) })
+			return g.moves(Take, func(m *Move) bool { return m.Hold(p).MayLapse || suits[m.to] != "" })
 		}
 	case Only:
 		return g.moves(Avoid, func(m *Move) bool {
-			return m.Hold(p).Held && !suits(m.To, m.To) || m.Hold(p).Across && !suits(m.From, m.To)
+			return m.Hold(p).Held && suits[m.to] == "" || m.Hold(p).Across && !suits[m.from].meets(suits[m.to])
 		})
 	}
 	return Constraint{}
@@ -66,19 +97,23 @@ func (g *Graph) hearProvider(start model.State, p *model.Port, claim *tuttiv1.Cl
 
 // hearUser is what a user's claim demands of a provider.
 func (g *Graph) hearUser(start model.State, p *model.Port, claim *tuttiv1.Claim) Constraint {
-	suits := func(version string) bool {
-		return claim.GetAnyVersion() || slices.Contains(claim.GetVersions(), version)
-	}
-	serves := func(s model.State) bool { return p.ActiveIn(s.Place) && suits(s.Version) }
+	suits := SetOf(len(g.Type.Versions), func(v int) bool {
+		return claim.GetAnyVersion() || slices.Contains(claim.GetVersions(), g.Type.Versions[v])
+	})
+	serves := func(s model.State) bool { return p.ActiveIn(s.Place) && suits.Has(g.VersionOf(g.index[s])) }
 	switch claim.GetKind() {
 	case NeedsAtEnd:
 		return g.endIn(serves)
+	case AcceptsAtEnd:
+		return g.endIn(func(s model.State) bool { return serves(s) || !p.ActiveIn(s.Place) })
 	case NeedsOnce:
 		if !serves(start) {
-			return g.moves(Take, func(m *Move) bool { return m.Hold(p).Held && suits(m.To) })
+			return g.moves(Take, func(m *Move) bool { return m.Hold(p).Held && suits.Has(m.to) })
 		}
 	case Holds:
-		return g.moves(Avoid, func(m *Move) bool { return m.Hold(p).MustLapse || !suits(m.To) })
+		return g.moves(Avoid, func(m *Move) bool { return m.Hold(p).MustLapse || !suits.Has(m.to) })
+	case Accepts:
+		return g.moves(Avoid, func(m *Move) bool { return m.Hold(p).Held && !suits.Has(m.to) })
 	}
 	return Constraint{}
 }

@@ -17,6 +17,8 @@ type Options struct {
 
 	possible memo[struct{}, bool]
 	words    memo[struct{}, []priced]
+	hops     memo[struct{}, []Word]
+	usable   memo[struct{}, Set]
 	findings memo[int, []Finding]
 }
 
@@ -29,15 +31,14 @@ func (g *Graph) Options(ctx context.Context, start int, constraints []Constraint
 	}
 	return g.options.get(ctx, string(key), func() *Options {
 		o := &Options{graph: g, start: start, constraints: constraints}
-		forbidden := func(kind Kind) func(int) bool {
-			return func(i int) bool {
-				return slices.ContainsFunc(constraints, func(c Constraint) bool { return c.Kind == kind && c.Set.Has(i) })
-			}
-		}
-		o.shunned, o.avoided = SetOf(len(g.States), forbidden(Shun)), SetOf(len(g.Moves), forbidden(Avoid))
 		for _, c := range constraints {
 			implies := func(other Constraint) bool { return other.Kind == Take && other != c && other.Set.within(c.Set) }
-			if c.Kind == Take && !slices.ContainsFunc(constraints, implies) {
+			switch {
+			case c.Kind == Shun:
+				o.shunned = o.shunned.union(c.Set)
+			case c.Kind == Avoid:
+				o.avoided = o.avoided.union(c.Set)
+			case !slices.ContainsFunc(constraints, implies):
 				o.takes = append(o.takes, c.Set)
 			}
 		}
@@ -47,7 +48,7 @@ func (g *Graph) Options(ctx context.Context, start int, constraints []Constraint
 
 // Possible reports whether any word is left.
 func (o *Options) Possible(ctx context.Context) bool {
-	return o.possible.get(ctx, struct{}{}, func() bool { return o.graph.solver.possible(ctx, o) })
+	return o.possible.get(ctx, struct{}{}, func() bool { return o.solve(ctx) })
 }
 
 // Allows reports whether some word that is left meets a further constraint. Mostly the cheapest
@@ -59,11 +60,23 @@ func (o *Options) Allows(ctx context.Context, c Constraint) bool {
 		}
 		return slices.ContainsFunc(p.word, c.Set.Has) == (c.Kind == Take)
 	}
-	if met := slices.ContainsFunc(o.cheapest(ctx), meets); met || c.Kind == Shun && len(o.takes) <= exactTakes || c.Set.within(o.avoided) && c.Kind == Take {
+	switch met := slices.ContainsFunc(o.cheapest(ctx), meets); {
+	case met, c.Kind == Shun && o.Exact():
 		return met
+	case c.Kind == Take:
+		if usable := c.Set.meets(o.usableMoves(ctx)); !usable || o.Exact() {
+			return usable
+		}
 	}
-	return o.graph.Options(ctx, o.start, append(slices.Clip(o.constraints), c)).Possible(ctx)
+	return o.with(ctx, c).Possible(ctx)
 }
+
+func (o *Options) with(ctx context.Context, c Constraint) *Options {
+	return o.graph.Options(ctx, o.start, append(slices.Clip(o.constraints), c))
+}
+
+// Exact reports whether Best is sure to find the best word.
+func (o *Options) Exact() bool { return len(o.takes) <= exactTakes }
 
 // Done reports whether the empty word is left.
 func (o *Options) Done() bool { return len(o.takes) == 0 && !o.shunned.Has(o.start) }
@@ -80,6 +93,11 @@ func (o *Options) After(ctx context.Context, move int) *Options {
 	return nil
 }
 
+// Equal reports whether two options are from the same state, under the same constraints.
+func (o *Options) Equal(other *Options) bool {
+	return o.graph == other.graph && o.start == other.start && slices.Equal(o.constraints, other.constraints)
+}
+
 // Start is the state from which the words start.
 func (o *Options) Start() int { return o.start }
 
@@ -92,24 +110,76 @@ func (o *Options) Pending() string {
 	return string(key)
 }
 
-// reachability returns a function that gives the states reachable from one, by moves not avoided.
-func (o *Options) reachability() func(int) Set {
-	g := o.graph
-	known := make([]Set, len(g.States))
-	return func(from int) Set {
-		if known[from] == "" {
-			seen := make([]bool, len(g.States))
-			seen[from] = true
-			for todo := []int{from}; len(todo) > 0; todo = todo[1:] {
-				for _, m := range g.out[todo[0]] {
-					if to := g.Moves[m].Target; !o.avoided.Has(m) && !seen[to] {
-						seen[to] = true
-						todo = append(todo, to)
-					}
+// position is where a word has got to, and which of some takes it has met.
+type position struct{ state, taken int }
+
+func (o *Options) follow(at position, m int, takes []Set) position {
+	next := position{o.graph.Moves[m].Target, at.taken}
+	for i, take := range takes {
+		if take.Has(m) {
+			next.taken |= 1 << i
+		}
+	}
+	return next
+}
+
+// usableMoves returns the moves of the words that are left. Unless the options are exact, it
+// disregards the takes, and so may return more.
+func (o *Options) usableMoves(ctx context.Context) Set {
+	return o.usable.get(ctx, struct{}{}, func() Set {
+		takes := o.takes
+		if !o.Exact() {
+			takes = nil
+		}
+		type arc struct{ from, move int }
+		positions := []position{{state: o.start}}
+		number, into := map[position]int{positions[0]: 0}, [][]arc{nil}
+		var live []int
+		for from := 0; from < len(positions); from++ {
+			at := positions[from]
+			if at.taken == 1<<len(takes)-1 && !o.shunned.Has(at.state) {
+				live = append(live, from)
+			}
+			for _, m := range o.graph.out[at.state] {
+				if o.avoided.Has(m) {
+					continue
+				}
+				next := o.follow(at, m, takes)
+				to, known := number[next]
+				if !known {
+					to, number[next] = len(positions), len(positions)
+					positions, into = append(positions, next), append(into, nil)
+				}
+				into[to] = append(into[to], arc{from, m})
+			}
+		}
+		// Walk back from where a word can end. Each position's arcs are used up on the first visit.
+		usable := make([]bool, len(o.graph.Moves))
+		for ; len(live) > 0; live = live[1:] {
+			arcs := into[live[0]]
+			into[live[0]] = nil
+			for _, a := range arcs {
+				if usable[a.move] = true; into[a.from] != nil {
+					live = append(live, a.from)
 				}
 			}
-			known[from] = SetOf(len(seen), func(s int) bool { return seen[s] })
 		}
-		return known[from]
+		return SetOf(len(usable), func(m int) bool { return usable[m] })
+	})
+}
+
+// reach returns the states that can be reached from one, by moves that aren't avoided.
+func (o *Options) reach(from int) Set {
+	g := o.graph
+	seen := make([]bool, len(g.States))
+	seen[from] = true
+	for todo := []int{from}; len(todo) > 0; todo = todo[1:] {
+		for _, m := range g.out[todo[0]] {
+			if to := g.Moves[m].Target; !seen[to] && !o.avoided.Has(m) {
+				seen[to] = true
+				todo = append(todo, to)
+			}
+		}
 	}
+	return SetOf(len(seen), func(s int) bool { return seen[s] })
 }

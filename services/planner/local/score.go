@@ -92,8 +92,6 @@ func (t Tariff) Effects(end int, moved bool) Score {
 // Score scores a whole word.
 func (t Tariff) Score(word Word) Score {
 	score := t.Effects(t.graph.End(t.graph.StateIndex(t.start), word), len(word) > 0)
-	for _, m := range word {
-		score.Work += t.graph.Moves[m].Run.Work
-	}
+	score.Work = t.graph.Work(word)
 	return score
 }

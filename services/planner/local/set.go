@@ -27,6 +27,27 @@ func (s Set) With(i int) Set {
 	return Set(bits)
 }
 
+func (s Set) union(other Set) Set {
+	if len(s) < len(other) {
+		s, other = other, s
+	}
+	bits := []byte(s)
+	for i := range len(other) {
+		bits[i] |= other[i]
+	}
+	return Set(bits)
+}
+
+// meets reports whether two sets have a number in common.
+func (s Set) meets(other Set) bool {
+	for i := range min(len(s), len(other)) {
+		if s[i]&other[i] != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // within reports whether s is a subset of other.
 func (s Set) within(other Set) bool {
 	for i := range len(s) {

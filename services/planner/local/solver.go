@@ -3,114 +3,65 @@ package local
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/go-air/gini"
 	"github.com/go-air/gini/z"
 )
 
-const (
-	// selectorLimit is when a solver starts afresh, since each solve pays for all its variables.
-	selectorLimit = 256
-	// quickTakes is how many Take constraints are solved without watching for cancellation.
-	quickTakes = 16
-)
+// quickTakes is how many Take constraints are solved without watching for cancellation.
+const quickTakes = 16
 
-// solver decides with gini whether a graph has a word that meets some constraints.
+// solver decides with gini whether any word is left.
 //
 // It has no bound on the length of words. gini picks stops: an end state, and one move for each
 // Take. A word exists exactly when, of any two stops, one can be reached from the other. Where two
-// can't, a clause is added that says so, and gini picks again. Every constraint hides behind a
-// selector, so the clauses alone stay satisfiable, which gini needs in order to be used again.
+// can't, clauses are added that say so, and gini picks again.
 type solver struct {
-	mu        sync.Mutex
-	sat       *gini.Gini
-	selectors map[Constraint]z.Lit
-	// starts and ends are by state. picked and open are by move; an open move may be walked.
-	starts, ends, picked, open []z.Lit
+	*Options
+	sat *gini.Gini
+	// choices holds the stops of which one has to be picked: the ends, and then each Take's moves.
+	choices [][]stop
+	reached map[int]Set
 }
 
-// nowhere is what the start is entered from, and where the end leads.
+// nowhere is where the end leads.
 const nowhere = -1
 
 // stop is something that a word must pass: it is entered at one state, and left at another.
 type stop struct {
-	lit      z.Lit
-	from, to int
+	lit            z.Lit
+	move, from, to int
 }
 
-func (s *solver) reset(g *Graph) {
-	s.sat, s.selectors = gini.New(), map[Constraint]z.Lit{}
-	fresh := func(n int) []z.Lit {
-		lits := make([]z.Lit, n)
-		for i := range lits {
-			lits[i] = s.sat.Lit()
-		}
-		return lits
+// solve says true when it is cancelled.
+func (o *Options) solve(ctx context.Context) bool {
+	s := &solver{Options: o, reached: map[int]Set{}}
+	s.choices = s.stops()
+	if slices.ContainsFunc(s.choices, func(stops []stop) bool { return len(stops) == 0 }) {
+		return false
 	}
-	s.starts, s.ends, s.picked, s.open = fresh(len(g.States)), fresh(len(g.States)), fresh(len(g.Moves)), fresh(len(g.Moves))
-	s.add(s.ends...)
-	for m := range g.Moves {
-		s.add(s.picked[m].Not(), s.open[m])
+	if len(o.takes) == 0 {
+		return true
 	}
-}
-
-func (s *solver) add(clause ...z.Lit) {
-	for _, lit := range clause {
-		s.sat.Add(lit)
-	}
-	s.sat.Add(z.LitNull)
-}
-
-func (s *solver) selector(c Constraint) z.Lit {
-	if lit, known := s.selectors[c]; known {
-		return lit
-	}
+	// The clauses alone have to stay satisfiable, or gini can't be asked again. So the choices hide behind a selector.
+	s.sat = gini.NewVc(16, 16)
 	selector := s.sat.Lit()
-	s.selectors[c] = selector
-	members := func(all []z.Lit) (lits []z.Lit) {
-		for i, lit := range all {
-			if c.Set.Has(i) {
-				lits = append(lits, lit)
-			}
+	for _, stops := range s.choices {
+		for i := range stops {
+			stops[i].lit = s.sat.Lit()
+			s.sat.Add(stops[i].lit)
 		}
-		return lits
+		s.sat.Add(selector.Not())
+		s.sat.Add(z.LitNull)
 	}
-	var forbidden []z.Lit
-	switch c.Kind {
-	case Take:
-		s.add(append(members(s.picked), selector.Not())...)
-	case Avoid:
-		forbidden = members(s.open)
-	case Shun:
-		forbidden = members(s.ends)
-	}
-	for _, lit := range forbidden {
-		s.add(selector.Not(), lit.Not())
-	}
-	return selector
-}
-
-// possible says true when it is cancelled.
-func (s *solver) possible(ctx context.Context, o *Options) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.sat == nil || len(s.selectors) > selectorLimit+len(o.constraints) {
-		s.reset(o.graph)
-	}
-	assumptions := []z.Lit{s.starts[o.start]}
-	for _, c := range o.constraints {
-		assumptions = append(assumptions, s.selector(c))
-	}
-	reach := o.reachability()
 	for ctx.Err() == nil {
-		s.sat.Assume(assumptions...)
-		switch s.solve(ctx, len(o.takes)) {
+		s.sat.Assume(selector)
+		switch s.run(ctx) {
 		case -1:
 			return false
 		case 1:
-			if !s.cut(o, s.stops(o), reach) {
+			if !s.cut() {
 				return true
 			}
 		}
@@ -118,9 +69,37 @@ func (s *solver) possible(ctx context.Context, o *Options) bool {
 	return true
 }
 
-// solve returns gini's 1 or -1, or 0 when it is cancelled.
-func (s *solver) solve(ctx context.Context, takes int) int {
-	if takes <= quickTakes {
+// stops lists the choices, without the stops that can't be reached from the start.
+func (s *solver) stops() [][]stop {
+	g, choices := s.graph, make([][]stop, 1+len(s.takes))
+	for state := range g.States {
+		if !s.leads(s.start, state) {
+			continue
+		}
+		if !s.shunned.Has(state) {
+			choices[0] = append(choices[0], stop{move: nowhere, from: state, to: nowhere})
+		}
+		for i, take := range s.takes {
+			for _, m := range g.out[state] {
+				if take.Has(m) && !s.avoided.Has(m) {
+					choices[1+i] = append(choices[1+i], stop{move: m, from: state, to: g.Moves[m].Target})
+				}
+			}
+		}
+	}
+	return choices
+}
+
+func (s *solver) leads(from, to int) bool {
+	if from != nowhere && s.reached[from] == "" {
+		s.reached[from] = s.reach(from)
+	}
+	return s.reached[from].Has(to)
+}
+
+// run returns gini's 1 or -1, or 0 when it is cancelled.
+func (s *solver) run(ctx context.Context) int {
+	if len(s.takes) <= quickTakes {
 		return s.sat.Solve()
 	}
 	running := s.sat.GoSolve()
@@ -137,41 +116,27 @@ func (s *solver) solve(ctx context.Context, takes int) int {
 	}
 }
 
-// stops reads gini's picks.
-func (s *solver) stops(o *Options) []stop {
-	end := slices.IndexFunc(s.ends, s.sat.Value)
-	stops := []stop{{s.starts[o.start], nowhere, o.start}, {s.ends[end], end, nowhere}}
-	for _, take := range o.takes {
-		for m, lit := range s.picked {
-			if take.Has(m) && s.sat.Value(lit) {
-				stops = append(stops, stop{lit, o.graph.Moves[m].Source, o.graph.Moves[m].Target})
-				break
-			}
-		}
+// cut looks for two of gini's picks that no word can both pass, and reports whether there are such.
+// It then keeps each of the two from every stop of the other's choice that it can't go with.
+func (s *solver) cut() (found bool) {
+	picks := make([]stop, len(s.choices))
+	for i, stops := range s.choices {
+		picks[i] = stops[slices.IndexFunc(stops, func(st stop) bool { return s.sat.Value(st.lit) })]
 	}
-	return stops
-}
-
-// cut forbids each pair of stops that no word can both pass, unless a move that is closed now
-// were open. It reports whether there was such a pair.
-func (s *solver) cut(o *Options, stops []stop, reach func(int) Set) (found bool) {
-	leads := func(a, b stop) bool { return a.to != nowhere && b.from != nowhere && reach(a.to).Has(b.from) }
-	for i, a := range stops {
-		for _, b := range stops[:i] {
-			if a == b || leads(a, b) || leads(b, a) {
+	exclude := func(a, b stop) bool { return a.move != b.move && !s.leads(a.to, b.from) && !s.leads(b.to, a.from) }
+	for i, a := range picks {
+		for k, b := range picks {
+			if i == k || !exclude(a, b) {
 				continue
 			}
-			clause := []z.Lit{a.lit.Not(), b.lit.Not()}
-			for m, move := range o.graph.Moves {
-				escapes := func(a, b stop) bool {
-					return a.to != nowhere && b.from != nowhere && reach(a.to).Has(move.Source) && !reach(a.to).Has(move.Target)
-				}
-				if escapes(a, b) || escapes(b, a) {
-					clause = append(clause, s.open[m])
+			found = true
+			for _, other := range s.choices[k] {
+				if exclude(a, other) {
+					s.sat.Add(a.lit.Not())
+					s.sat.Add(other.lit.Not())
+					s.sat.Add(z.LitNull)
 				}
 			}
-			s.add(clause...)
-			found = true
 		}
 	}
 	return found

@@ -120,7 +120,6 @@ func meets(g *Graph, start int, word Word, constraints []Constraint) bool {
 	return allowed && p.done(constraints)
 }
 
-// Each graph answers enough questions for its solver to be reused, and to be reset.
 func TestSolverAgreesWithEnumeration(t *testing.T) {
 	for name, c := range map[string]struct{ graphs, questions, places, extra, takes, size int }{
 		"few takes":  {20, 150, 6, 8, 3, 2},

@@ -23,6 +23,10 @@ type Use struct {
 	Offers  []*tuttiv1.Offer
 	// Leaving holds the offers of the providers that the port had before it was changed in place.
 	Leaving []*tuttiv1.Offer
+	// Picks says that the user passes over the providers that it doesn't accept.
+	Picks bool
+	// Steady says that a quorum's members are to take turns, even where the user could step aside.
+	Steady bool
 }
 
 // Cover is an order that keeps a use served in every execution.
@@ -33,49 +37,75 @@ type Cover struct {
 	Lacking []*tuttiv1.Offer
 	// Ambiguous says that another matching would give other edges.
 	Ambiguous bool
+	// Aside says that the user steps aside where its quorum's members might have taken turns.
+	Aside bool
+}
+
+// member is one provider of a use.
+type member struct {
+	offer   *tuttiv1.Offer
+	windows []*window
 }
 
 // window is a time during which one provider serves a use without a break.
 type window struct {
 	up, down *tuttiv1.Moment
-	// from and to place it in an order that all the windows of a use share.
+	// from and to are the ranks of those two.
 	from, to int
 }
 
 // chain is windows of which each comes up before the one before it goes down.
 type chain []*window
 
-// Cover serves a use by AtLeast chains of windows, no two of which share one. Each chain comes up
-// before the use opens and goes down after it closes, so at any time each has a window that is up.
+// Cover orders a use against its providers, so that enough of them serve it, and none that it rejects is up.
 // MATCHING_MEDIATED needs the user's and all the offers' ranks to be from one mediator.
 func (t *Timeline) Cover(use Use, matching tuttiv1.Matching) Cover {
-	members := make([][]*window, len(use.Offers))
-	for i, offer := range use.Offers {
-		members[i] = use.windows(offer)
-	}
-	if use.broken(members) {
-		return t.mend(use, members, matching)
+	members := use.members(use.accepts)
+	broken, quorum := use.broken(members), use.AtLeast < len(members)
+	var fences Cover
+	// Where all providers serve it throughout, none has time to be at another version.
+	if !use.Picks && use.Port.HasVersionRule() && (quorum || broken) {
+		for i, offer := range use.Offers {
+			between, fence := t.fence(use, offer, matching)
+			if fence.Failed {
+				fences.Failed, fences.Lacking = true, append(fences.Lacking, offer)
+			}
+			members[i].windows = windowsOf(between)
+			fences.Edges, fences.Ambiguous = append(fences.Edges, fence.Edges...), fences.Ambiguous || fence.Ambiguous
+		}
 	}
 	var cover Cover
-	var chains []chain
-	if matching == tuttiv1.Matching_MATCHING_MEDIATED {
-		from := beginning
-		if opens := use.Stretch.Opens; len(opens) > 0 {
-			from = int(t.Events[opens[0]].rank)
-		}
-		chains = relay(slices.Concat(members...), use.AtLeast, from, t.closingRank(use.Stretch))
-		cover.Lacking = use.Offers
-	} else {
-		chains, cover = use.guess(members, matching)
+	switch {
+	case fences.Failed:
+		return fences
+	case broken:
+		cover = t.mend(use, members, matching)
+	case matching == tuttiv1.Matching_MATCHING_MEDIATED:
+		cover = t.chained(use, relay(members, use.AtLeast, t.openingRank(use.Stretch), t.closingRank(use.Stretch)), use.Offers)
+	default:
+		cover = t.guess(use, members, matching)
 	}
-	if cover.Failed = len(chains) < use.AtLeast; cover.Failed {
-		return cover
+	cover.Edges, cover.Ambiguous = append(cover.Edges, fences.Edges...), cover.Ambiguous || fences.Ambiguous
+	return cover
+}
+
+// chained serves a use by AtLeast chains, no two of which share a window. Each comes up before the
+// use opens and goes down after it closes, so at any time each has a window that is up.
+func (t *Timeline) chained(use Use, chains []chain, lacking []*tuttiv1.Offer) (cover Cover) {
+	if len(chains) < use.AtLeast {
+		return Cover{Failed: true, Lacking: lacking}
 	}
-	cover.Lacking = nil
-	for _, c := range chains {
+	for _, c := range chains[:max(0, use.AtLeast)] {
 		cover.Edges = append(cover.Edges, t.edges(use.Stretch, c)...)
 	}
 	return cover
+}
+
+func (t *Timeline) openingRank(s Stretch) int {
+	if len(s.Opens) == 0 {
+		return beginning
+	}
+	return int(t.Events[s.Opens[0]].rank)
 }
 
 func (t *Timeline) closingRank(s Stretch) int {
@@ -85,13 +115,20 @@ func (t *Timeline) closingRank(s Stretch) int {
 	return int(t.Events[s.Closes[len(s.Closes)-1]].rank)
 }
 
-// windows joins the intervals of an offer that the use accepts, where they touch.
-func (u Use) windows(offer *tuttiv1.Offer) []*window {
+// members gives each provider the windows of those of its intervals that count.
+func (u Use) members(counts func(*tuttiv1.Interval) bool) []member {
+	members := make([]member, len(u.Offers))
+	for i, offer := range u.Offers {
+		intervals := slices.DeleteFunc(slices.Clone(offer.GetIntervals()), func(i *tuttiv1.Interval) bool { return !counts(i) })
+		members[i] = member{offer, windowsOf(intervals)}
+	}
+	return members
+}
+
+// windowsOf joins the intervals that touch.
+func windowsOf(intervals []*tuttiv1.Interval) []*window {
 	var windows []*window
-	for _, interval := range offer.GetIntervals() {
-		if !u.accepts(interval) {
-			continue
-		}
+	for _, interval := range intervals {
 		w := &window{up: interval.GetUp(), down: interval.GetDown(), from: beginning, to: forever}
 		if w.up != nil {
 			w.from = int(w.up.GetRank())
@@ -119,36 +156,52 @@ func (u Use) accepts(interval *tuttiv1.Interval) bool {
 	return true
 }
 
-// guess covers a use with no shared order to go by: with single windows where it can, and else by
-// having the other members take turns.
-func (u Use) guess(members [][]*window, matching tuttiv1.Matching) (chains []chain, cover Cover) {
-	var turns [][]*window
-	for i, windows := range members {
-		fitting := slices.DeleteFunc(slices.Clone(windows), func(w *window) bool {
-			return len(u.Stretch.Opens) == 0 && w.up != nil || len(u.Stretch.Closes) == 0 && w.down != nil
+// guess covers a use with no shared order to go by. Its quorum's members take turns, or else enough
+// of them each serve it in a single window, and go down only while it steps aside.
+func (t *Timeline) guess(use Use, members []member, matching tuttiv1.Matching) Cover {
+	quorum := use.AtLeast < len(members)
+	if quorum && use.Steady {
+		// The fences see to the versions, so every stretch of every user can deal out the same turns.
+		whole := members
+		if !use.Picks {
+			whole = use.members(func(*tuttiv1.Interval) bool { return true })
+		}
+		if edges, served := t.turns(use, whole); served {
+			return Cover{Edges: edges}
+		}
+	}
+	cover := t.stepAside(use, members, matching)
+	if quorum && cover.Failed {
+		if edges, served := t.turns(use, members); served {
+			return Cover{Edges: edges}
+		}
+	}
+	cover.Aside = quorum && !use.Steady && len(cover.Edges) > 0
+	return cover
+}
+
+func (t *Timeline) stepAside(use Use, members []member, matching tuttiv1.Matching) Cover {
+	var chains []chain
+	var lacking []*tuttiv1.Offer
+	var ambiguous bool
+	for _, m := range members {
+		fitting := slices.DeleteFunc(slices.Clone(m.windows), func(w *window) bool {
+			return len(use.Stretch.Opens) == 0 && w.up != nil || len(use.Stretch.Closes) == 0 && w.down != nil
 		})
 		if len(fitting) == 0 {
-			turns = append(turns, windows)
-			cover.Lacking = append(cover.Lacking, u.Offers[i])
+			lacking = append(lacking, m.offer)
 			continue
 		}
-		cover.Ambiguous = cover.Ambiguous || len(fitting) > 1
+		ambiguous = ambiguous || len(fitting) > 1
 		if matching != tuttiv1.Matching_MATCHING_EARLIEST {
 			slices.Reverse(fitting)
 		}
 		chains = append(chains, fitting[:1])
 	}
-	if len(chains) >= u.AtLeast {
-		slices.SortStableFunc(chains, func(a, b chain) int { return compareCost(a[0], b[0]) })
-		return chains[:u.AtLeast], cover
-	}
-	if len(u.Stretch.Opens)+len(u.Stretch.Closes) == 0 {
-		needed := u.AtLeast - len(chains)
-		if roll(turns, needed) {
-			chains = append(chains, relay(slices.Concat(turns...), needed, beginning, forever)...)
-		}
-	}
-	return chains, cover
+	slices.SortStableFunc(chains, func(a, b chain) int { return compareCost(a[0], b[0]) })
+	cover := t.chained(use, chains, lacking)
+	cover.Ambiguous = ambiguous
+	return cover
 }
 
 // compareCost prefers the window that is there soonest, and then the one that is there longest.
@@ -166,11 +219,18 @@ func compareCost(a, b *window) int {
 
 // relay finds n chains from one rank to another. Whenever a chain's window ends it takes the free
 // one that lasts longest, so it succeeds exactly when n windows are up at every rank between.
-func relay(free []*window, n, from, to int) []chain {
+func relay(members []member, n, from, to int) []chain {
+	if n <= 0 {
+		return nil
+	}
+	var free []*window
+	for _, m := range members {
+		free = append(free, m.windows...)
+	}
 	slices.SortStableFunc(free, func(a, b *window) int { return cmp.Compare(b.to, a.to) })
 	chains := make([]chain, n)
 	reach := slices.Repeat([]int{from}, n)
-	for n > 0 {
+	for {
 		now := slices.Min(reach)
 		if now >= to {
 			break
@@ -188,20 +248,19 @@ func relay(free []*window, n, from, to int) []chain {
 
 func (t *Timeline) edges(use Stretch, c chain) []Edge {
 	var edges []Edge
-	event := func(m *tuttiv1.Moment) model.EventID { return model.EventOf(m.GetEvent()) }
 	if up := c[0].up; up != nil {
 		for _, opens := range use.Opens {
-			edges = append(edges, Edge{event(up), t.Events[opens].ID})
+			edges = append(edges, Edge{eventOf(up), t.Events[opens].ID})
 		}
 	}
 	for i := 1; i < len(c); i++ {
 		if c[i].up != nil {
-			edges = append(edges, Edge{event(c[i].up), event(c[i-1].down)})
+			edges = append(edges, Edge{eventOf(c[i].up), eventOf(c[i-1].down)})
 		}
 	}
 	if down := c[len(c)-1].down; down != nil {
 		for _, closes := range use.Closes {
-			edges = append(edges, Edge{t.Events[closes].ID, event(down)})
+			edges = append(edges, Edge{t.Events[closes].ID, eventOf(down)})
 		}
 	}
 	return edges

@@ -8,14 +8,14 @@ import (
 )
 
 // broken reports whether the use is active, and unserved, before anything has happened.
-func (u Use) broken(members [][]*window) bool {
+func (u Use) broken(members []member) bool {
 	return len(u.Stretch.Opens) == 0 && count(members, func(w []*window) bool { return w[0].up == nil }) < u.AtLeast
 }
 
 // count counts the members that have windows, and pass a test.
-func count(members [][]*window, passes func([]*window) bool) (n int) {
-	for _, windows := range members {
-		if len(windows) > 0 && passes(windows) {
+func count(members []member, passes func([]*window) bool) (n int) {
+	for _, m := range members {
+		if len(m.windows) > 0 && passes(m.windows) {
 			n++
 		}
 	}
@@ -24,24 +24,24 @@ func count(members [][]*window, passes func([]*window) bool) (n int) {
 
 // mend covers a use that is broken. Nothing more may break, so the providers that serve it stay as
 // they are until it has closed or is whole. If it never closes, it has to end whole.
-func (t *Timeline) mend(use Use, members [][]*window, matching tuttiv1.Matching) Cover {
+func (t *Timeline) mend(use Use, members []member, matching tuttiv1.Matching) Cover {
 	var downs []model.EventID
 	first, offers := forever, slices.Concat(use.Offers, use.Leaving)
 	for _, offer := range offers {
 		if intervals := offer.GetIntervals(); len(intervals) > 0 && intervals[0].GetUp() == nil && intervals[0].GetDown() != nil && use.accepts(intervals[0]) {
 			down := intervals[0].GetDown()
-			downs, first = append(downs, model.EventOf(down.GetEvent())), min(first, int(down.GetRank()))
+			downs, first = append(downs, eventOf(down)), min(first, int(down.GetRank()))
 		}
 	}
 	var cover Cover
 	var awaited []model.EventID
 	switch closes := t.closingRank(use.Stretch); {
 	case matching == tuttiv1.Matching_MATCHING_MEDIATED && first < closes:
-		chains := relay(slices.Concat(members...), use.AtLeast, first, closes)
+		chains := relay(members, use.AtLeast, first, closes)
 		cover.Failed = len(chains) < use.AtLeast
 		for _, c := range chains {
 			if cover.Edges = append(cover.Edges, t.edges(use.Stretch, c)...); c[0].up != nil {
-				awaited = append(awaited, model.EventOf(c[0].up.GetEvent()))
+				awaited = append(awaited, eventOf(c[0].up))
 			}
 		}
 	case closes != forever:

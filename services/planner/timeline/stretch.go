@@ -150,11 +150,18 @@ func (t *Timeline) Intervals(stretches []Stretch) []*tuttiv1.Interval {
 	for i, s := range stretches {
 		intervals[i] = &tuttiv1.Interval{Versions: s.Versions}
 		if len(s.Opens) > 0 {
-			intervals[i].Up = t.moment(s.Opens[0])
+			intervals[i].Up, intervals[i].OtherUps = t.moment(s.Opens[0]), t.refs(s.Opens[1:])
 		}
-		if len(s.Closes) > 0 {
-			intervals[i].Down = t.moment(s.Closes[len(s.Closes)-1])
+		if last := len(s.Closes) - 1; last >= 0 {
+			intervals[i].Down, intervals[i].OtherDowns = t.moment(s.Closes[last]), t.refs(s.Closes[:last])
 		}
 	}
 	return intervals
+}
+
+func (t *Timeline) refs(events []int) (refs []*tuttiv1.EventRef) {
+	for _, e := range events {
+		refs = append(refs, t.Events[e].ID.Proto())
+	}
+	return refs
 }

@@ -42,6 +42,8 @@ type Event struct {
 type step struct {
 	*local.Move
 	base int
+	// level says when its outages take their turns.
+	level uint32
 }
 
 // Edge makes one event wait for another.
@@ -65,8 +67,9 @@ func (e Edge) Compare(other Edge) int {
 }
 
 // New lays out a word. Where the order of parallel branches matters it follows ranks, which has one
-// for each event. Without them it takes every event as early as can be.
-func New(component string, g *local.Graph, start int, word local.Word, ranks []uint32) *Timeline {
+// for each event. Without them it takes every event as early as can be. Levels has one for each
+// step. Without them the level is the newest version so far, so that a quorum rolls version by version.
+func New(component string, g *local.Graph, start int, word local.Word, ranks, levels []uint32) *Timeline {
 	t := &Timeline{component: component, start: g.States[start]}
 	var events, arcs int
 	for _, m := range word {
@@ -74,8 +77,12 @@ func New(component string, g *local.Graph, start int, word local.Word, ranks []u
 	}
 	t.Events = make([]Event, 0, events)
 	next := make([]int, 0, arcs)
-	for _, m := range word {
-		next = t.append(&g.Moves[m], next)
+	var level uint32
+	for i, m := range word {
+		if level = max(level, uint32(g.VersionOf(g.Moves[m].Target))); len(levels) == len(word) {
+			level = levels[i]
+		}
+		next = t.append(&g.Moves[m], level, next)
 	}
 	order := make([]int, len(t.Events))
 	for i, e := range t.Events {
@@ -95,9 +102,9 @@ func New(component string, g *local.Graph, start int, word local.Word, ranks []u
 }
 
 // append adds a move's events. Their successors share one array, whose rest it returns.
-func (t *Timeline) append(move *local.Move, next []int) []int {
+func (t *Timeline) append(move *local.Move, level uint32, next []int) []int {
 	base, number := len(t.Events), len(t.steps)
-	t.steps = append(t.steps, step{move, base})
+	t.steps = append(t.steps, step{move, base, level})
 	if base > 0 {
 		next = append(next, base)
 		t.Events[base-1].Next, next = next, next[len(next):]
@@ -146,5 +153,5 @@ func (t *Timeline) byRank(a, b int) int { return cmp.Compare(t.Events[a].rank, t
 
 func (t *Timeline) moment(i int) *tuttiv1.Moment {
 	e := t.Events[i]
-	return &tuttiv1.Moment{Event: e.ID.Proto(), At: durationpb.New(e.at), Rank: e.rank}
+	return &tuttiv1.Moment{Event: e.ID.Proto(), At: durationpb.New(e.at), Rank: e.rank, Level: t.steps[e.ID.Step].level}
 }

@@ -1,0 +1,101 @@
+package gossip
+
+import (
+	"context"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/hops"
+)
+
+// runHop is a site's turn while itineraries are found. A proposal has to reach all neighbours at
+// the same time, so notes between the site's own components wait for the next round like any others.
+func (r *round) runHop(ctx context.Context) error {
+	notes, stirred := r.notes[r.site], map[string]*agent{}
+	delete(r.notes, r.site)
+	if r.call.GetFirst() {
+		r.beginHop(ctx)
+	}
+	for _, note := range notes {
+		a := r.agents[note.GetTo()]
+		if a != nil && a.traveller != nil {
+			a.hearItinerary(note.GetItinerary())
+			stirred[a.Name] = a
+		}
+	}
+	for _, a := range sorted(stirred) {
+		if status, decided := a.traveller.Decide(); decided {
+			r.announce(a, status)
+		}
+		if len(a.word) > 0 && ctx.Err() == nil && a.traveller.Propose(ctx, r.call.GetRound()-r.call.GetTrial().GetAfterRound()) {
+			r.announce(a, hops.Proposed)
+		}
+	}
+	return ctx.Err()
+}
+
+func (r *round) beginHop(ctx context.Context) {
+	for _, a := range r.awake() {
+		if a.travels() {
+			options := a.graph.Options(ctx, a.start, a.constraints)
+			a.traveller = hops.New(ctx, a.Name, a.graph, a.tariff, options, a.graph.End(a.start, a.word))
+			r.announce(a, hops.First)
+		}
+	}
+}
+
+// announce tells a traveller's news to the neighbours that travel too. At first it can't know which do.
+func (r *round) announce(a *agent, status tuttiv1.Itinerary_Status) {
+	describes := status == hops.First || status == hops.Proposed
+	for _, p := range a.ports {
+		var stays []*tuttiv1.Stay
+		if describes && p.opened > 0 {
+			stays = a.traveller.Stays(p.Port)
+		}
+		ruled := p.HasVersionRule() || p.Use == nil && a.State.Version != ""
+		for _, l := range p.links {
+			if l.fellow != nil || status == hops.First && ruled && l.open && !l.leaving && l.neighbour != a.Name {
+				itinerary := &tuttiv1.Itinerary{Link: l.Proto(), FromUser: p.Use != nil, Status: status, Stays: stays}
+				r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Itinerary{Itinerary: itinerary}})
+			}
+		}
+	}
+	if describes && len(a.word) > 0 {
+		// An empty note gives it a turn in the next round, whether or not anybody answers.
+		r.tell(a.Name, &tuttiv1.Note{})
+	}
+}
+
+// hearItinerary passes over a link that only the provider has, as one that an edit has yet to make.
+func (a *agent) hearItinerary(itinerary *tuttiv1.Itinerary) {
+	p, l, err := a.end(model.LinkOf(itinerary.GetLink()), !itinerary.GetFromUser())
+	if err != nil || p.Use != nil && (!p.HasVersionRule() || l.leaving) {
+		return
+	}
+	if l.fellow == nil {
+		l.fellow = a.traveller.Meet(l.neighbour, p.Port)
+	}
+	l.fellow.Hear(itinerary.GetStatus(), itinerary.GetStays())
+}
+
+// arrive has a traveller take its itinerary for its word. One that is stuck says who is in its way.
+func (r *round) arrive(ctx context.Context, a *agent) {
+	traveller := a.traveller
+	a.traveller = nil
+	if !traveller.Arrived() {
+		if traveller.Blocker != "" {
+			r.report.Stuck = append(r.report.Stuck, &tuttiv1.Group{Components: []string{a.Name, traveller.Blocker}})
+		}
+		return
+	}
+	word, levels := traveller.Word()
+	if a.levels = levels; slices.Equal(word, a.word) {
+		return
+	}
+	r.report.Guessed = true
+	reason := &tuttiv1.Mediated{Choice: tuttiv1.Choice_CHOICE_HOPS, Because: a.causes(ctx, a.inputs, a.graph.StayStill())}
+	a.verdict = &verdict{word: word, reason: reason}
+	a.takeVerdict()
+	r.unsettled[a.Name] = a
+}

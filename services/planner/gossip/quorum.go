@@ -1,0 +1,145 @@
+package gossip
+
+import (
+	"context"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/local"
+)
+
+// quorum reports whether the port can do without some of its providers.
+func (p *port) quorum() bool { return model.Spare(p.dependency.GetConnection()) > 0 }
+
+// picks reports whether the port passes over the providers that it doesn't accept.
+func (p *port) picks() bool { return p.dependency.GetConnection().GetPicks() }
+
+// hearMember takes a statement from one member of a quorum, and reports whether the user has to think again.
+func (r *round) hearMember(a *agent, p *port, l *link, s *tuttiv1.Statement) (fresh bool) {
+	if l.said == nil {
+		l.said = map[tuttiv1.ClaimKind]*tuttiv1.Statement{}
+	}
+	kind := s.GetClaim().GetKind()
+	l.said[kind] = s
+	switch {
+	// What one member can't do settles nothing. It is counted with what the others can't.
+	case local.IsVote(s.GetClaim()):
+		fresh = a.restricts(p, s)
+		p.voted = p.voted || fresh
+	// A version at which one member is up binds a user that has to accept them all.
+	case (kind == local.Shows || kind == local.EndsUp) && !p.picks():
+		fresh = a.hear(p, s)
+	}
+	return fresh || r.stage.GetAssume().GetEnlist()
+}
+
+// restricts reports whether a statement would rule anything out for a user that needed its sender.
+func (a *agent) restricts(p *port, s *tuttiv1.Statement) bool {
+	return s != nil && len(a.graph.Constraints(a.start, heard(p, nil, s))) > 0
+}
+
+func (a *agent) countVotes() {
+	for _, p := range a.ports {
+		if !p.voted {
+			continue
+		}
+		p.voted = false
+		for _, kind := range []tuttiv1.ClaimKind{local.Ends, local.Only} {
+			var votes []*tuttiv1.Statement
+			for _, l := range p.links {
+				if a.restricts(p, l.said[kind]) {
+					votes = append(votes, l.said[kind])
+				}
+			}
+			a.hear(p, votes...)
+		}
+	}
+}
+
+// ask has a quorum's members open the links to their own providers, so that enough of them can
+// say which versions they can't reach.
+func (r *round) ask(p *port) {
+	if p.asked || !p.quorum() || !p.HasVersionRule() {
+		return
+	}
+	p.asked = true
+	for _, l := range p.links {
+		r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Ask{Ask: l.Proto()}})
+	}
+}
+
+// shortage is what a quorum lacks: the user's need, and the members that it would have meet it.
+type shortage struct {
+	need     local.Finding
+	recruits []*link
+	// reasons holds what the other members said that makes them too few.
+	reasons []*tuttiv1.Statement
+}
+
+// shortageOf counts the members that will serve a user whatever it does. A user that never lets go
+// needs one more than its quorum, if any of them has to go down on the way.
+func (a *agent) shortageOf(p *port, findings []local.Finding) (s shortage) {
+	of := func(kind tuttiv1.ClaimKind) int {
+		return slices.IndexFunc(findings, func(f local.Finding) bool { return f.Claim.GetKind() == kind })
+	}
+	need, limit := of(local.NeedsAtEnd), local.Ends
+	if need < 0 {
+		need, limit = of(local.NeedsOnce), local.Only
+	}
+	unheard := func(l *link) bool { return l.said[local.Ends] == nil }
+	mate := func(l *link) bool {
+		return a.verdict != nil && slices.Contains(a.verdict.reason.GetKnot(), l.neighbour)
+	}
+	if need < 0 || p.mute || slices.ContainsFunc(p.links, unheard) || slices.ContainsFunc(p.links, mate) {
+		return s
+	}
+	s.need = findings[need]
+	suits := func(version string) bool {
+		return s.need.Claim.GetAnyVersion() || slices.Contains(s.need.Claim.GetVersions(), version)
+	}
+	missing, spare := int(p.dependency.GetConnection().GetAtLeast()), 0
+	var up, down []*link
+	for _, l := range p.links {
+		ends, said := l.said[local.Ends].GetClaim(), l.said[limit]
+		switch {
+		case l.leaving:
+			continue
+		case said != nil && !slices.ContainsFunc(said.GetClaim().GetVersions(), suits):
+			s.reasons = append(s.reasons, said)
+			continue
+		case l.enlisted || l.said[local.EndsUp] != nil || ends.StartsAt != nil && suits(ends.GetStartsAt()):
+			missing--
+		case ends.StartsAt != nil:
+			up = append(up, l)
+		default:
+			down = append(down, l)
+		}
+		if off := l.said[local.GoesOff]; off != nil && spare == 0 && of(local.Holds) >= 0 {
+			spare, s.reasons = 1, append(s.reasons, off)
+		}
+	}
+	willing := append(up, down...)
+	s.recruits = willing[:max(0, min(len(willing), missing+spare))]
+	return s
+}
+
+// enlist tells as many members as a quorum is short of that their user needs them. Which ones is a guess.
+func (r *round) enlist(ctx context.Context, a *agent, p *port, findings []local.Finding) {
+	s := a.shortageOf(p, findings)
+	if len(s.recruits) == 0 {
+		return
+	}
+	r.report.Guessed = true
+	reason := &tuttiv1.Mediated{Choice: tuttiv1.Choice_CHOICE_MEMBERS, Because: a.withMotives(a.causes(ctx, a.inputs, s.need.Denial), p)}
+	for _, statement := range s.reasons {
+		premise := heard(p, p.dependency, statement)
+		premise.Component, reason.Because = a.Name, append(reason.Because, premise)
+	}
+	choice := &tuttiv1.Premise{Component: a.Name, Kind: &tuttiv1.Premise_Mediated{Mediated: reason}}
+	f := a.newFact(p, finding{s.need, choice})
+	for _, l := range s.recruits {
+		l.enlisted = true
+		r.state(l, f)
+	}
+}

@@ -1,0 +1,80 @@
+package timeline
+
+import (
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// gap is a time during which a provider is at no version that a use rejects.
+type gap struct {
+	// before and after are the rejected intervals around it. Either is nil where there is none.
+	before, after *tuttiv1.Interval
+	accepted      []*tuttiv1.Interval
+}
+
+// gaps lists those that could hold the use. A provider that is rejected from the start is excused
+// until it lapses, unless both stay as they are for good.
+func (u Use) gaps(intervals []*tuttiv1.Interval) []gap {
+	fromStart, forGood := len(u.Stretch.Opens) == 0, len(u.Stretch.Closes) == 0
+	excused := fromStart && len(intervals) > 0 && intervals[0].GetUp() == nil && !u.accepts(intervals[0])
+	gaps := []gap{{}}
+	for i, interval := range intervals {
+		excused = excused && (i == 0 || touch(intervals[i-1], interval))
+		switch last := &gaps[len(gaps)-1]; {
+		case u.accepts(interval):
+			last.accepted = append(last.accepted, interval)
+		case !excused || forGood && interval.GetDown() == nil:
+			last.after = interval
+			gaps = append(gaps, gap{before: interval})
+		}
+	}
+	return slices.DeleteFunc(gaps, func(g gap) bool {
+		return g.before != nil && (fromStart || g.before.GetDown() == nil) ||
+			g.after != nil && (forGood || g.after.GetUp() == nil || touch(g.before, g.after))
+	})
+}
+
+// touch reports whether a port stays active from one interval into another.
+func touch(first, second *tuttiv1.Interval) bool {
+	return first.GetDown() != nil && second.GetUp() != nil && first.GetDown().GetRank() == second.GetUp().GetRank()
+}
+
+// fence keeps a use apart from all of a provider's intervals that it rejects. It returns the
+// intervals that lie between the nearest two of those.
+func (t *Timeline) fence(use Use, offer *tuttiv1.Offer, matching tuttiv1.Matching) (between []*tuttiv1.Interval, cover Cover) {
+	gaps := use.gaps(offer.GetIntervals())
+	if matching == tuttiv1.Matching_MATCHING_MEDIATED {
+		from, to := t.openingRank(use.Stretch), t.closingRank(use.Stretch)
+		gaps = slices.DeleteFunc(gaps, func(g gap) bool {
+			return g.before != nil && int(g.before.GetDown().GetRank()) > from || g.after != nil && int(g.after.GetUp().GetRank()) < to
+		})
+	}
+	if serves := func(g gap) bool { return len(g.accepted) > 0 }; slices.ContainsFunc(gaps, serves) {
+		gaps = slices.DeleteFunc(gaps, func(g gap) bool { return !serves(g) })
+	}
+	if len(gaps) == 0 {
+		return nil, Cover{Failed: true}
+	}
+	g := gaps[len(gaps)-1]
+	if matching == tuttiv1.Matching_MATCHING_EARLIEST {
+		g = gaps[0]
+	}
+	cover.Ambiguous = len(gaps) > 1
+	if g.before != nil {
+		cover.Edges = Join(events(g.before.GetDown(), g.before.GetOtherDowns()), t.ids(use.Stretch.Opens))
+	}
+	if g.after != nil {
+		cover.Edges = append(cover.Edges, Join(t.ids(use.Stretch.Closes), events(g.after.GetUp(), g.after.GetOtherUps()))...)
+	}
+	return g.accepted, cover
+}
+
+func events(first *tuttiv1.Moment, others []*tuttiv1.EventRef) []model.EventID {
+	ids := []model.EventID{eventOf(first)}
+	for _, e := range others {
+		ids = append(ids, model.EventOf(e))
+	}
+	return ids
+}
