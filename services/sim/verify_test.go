@@ -2,6 +2,8 @@ package sim_test
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -237,6 +239,257 @@ func TestALargeQuorumIsDecided(t *testing.T) {
 	invariant, eleven, ten := v.GetJudgements()[1], v.GetJudgements()[2], v.GetJudgements()[3]
 	if invariant.GetFinding() != verify.Holds || eleven.GetFinding() != verify.Holds || ten.GetFinding() != verify.Broken || len(ten.GetTrace().GetSteps()) != 10 {
 		t.Errorf("the findings are %v, %v, and %v in %d steps", invariant.GetFinding(), eleven.GetFinding(), ten.GetFinding(), len(ten.GetTrace().GetSteps()))
+	}
+}
+
+func TestAQuorumDoesNotHideAProviderThatIsRejected(t *testing.T) {
+	t.Parallel()
+	const etcd = `
+types:
+  member:
+    places: [absent, up, down]
+    initial: absent
+    running: up
+    versions: ['3.4', '3.5', '3.6']
+    upgrade: {by: [upgrade], paths: {'3.4': ['3.5'], '3.5': ['3.6']}}
+    provides: {peer: [up]}
+    uses: {peers: {places: [up], version: {'3.4': ['3.4', '3.5'], '3.5': ['3.4', '3.5', '3.6'], '3.6': ['3.5', '3.6']}}}
+    behaviors:
+      deploy: {install: {from: absent, to: up}}
+      upgrade: {stop: {from: up, to: down}, start: {from: down, to: up}}
+sites: {kv: {components: {m: {type: member, count: 5, state: running, connect: {peers: {to: m.peer, at_least: 2, picks: %t}}}}}}
+`
+	for _, c := range []struct {
+		// turns has the member that each upgrades. There are always enough that each accepts.
+		turns string
+		picks bool
+		want  string
+	}{
+		{"1234512345", false, ""},
+		{"1231452345", true, ""},
+		{"1231452345", false, "kv/m-1.peers can be active at 3.6 beside kv/m-4.peer at 3.4, which it doesn't accept"},
+	} {
+		system, r := parse(t, fmt.Sprintf(etcd, c.picks), ""), newRollout()
+		var last *turn
+		for _, member := range c.turns {
+			m := system.Assemblies[0].GetComponents()[member-'1']
+			next := r.add(m, "up", &tuttiv1.Step{Behavior: "upgrade", Version: []string{"3.5", "3.6"}[len(r.parts[m].GetSteps())]})
+			r.link(last, next)
+			last = next
+		}
+		if got := breach(t, system, r.plan()); got != c.want {
+			t.Errorf("%s, with picks %t: the reason is %q", c.turns, c.picks, got)
+		}
+	}
+}
+
+func TestAProviderThatIsRejectedAtTheStartIsExcusedUntilSomethingLapses(t *testing.T) {
+	t.Parallel()
+	const rejected = "s/app.sql can be active at %s beside s/db2.sql at %s, which it doesn't accept"
+	for turns, want := range map[string]string{
+		"db2 swap v2, db2 swap v3, app swap v3": "",
+		"db2 restart v3, app restart v3":        "",
+		"app swap v3, db2 swap v2":              fmt.Sprintf(rejected, "v3", "v2"),
+		"db2 restart v2, db2 swap v3":           fmt.Sprintf(rejected, "v3", "v2"),
+		"app restart v3, db2 swap v3":           fmt.Sprintf(rejected, "v3", "v1"),
+		"app swap v4, db2 swap v3":              fmt.Sprintf(rejected, "v3 and v4", "v1"),
+		"db2 swap v3, app swap v4":              "",
+	} {
+		system, r := parse(t, `
+types:
+  db: &db
+    {places: [absent, up, down], initial: absent, running: up, versions: [v1, v2, v3, v4], upgrade: {by: [swap, restart]}, provides: {sql: [up]},
+     behaviors: {deploy: {install: {from: absent, to: up}}, swap: {swap: {from: up, to: up}}, restart: {stop: {from: up, to: down}, start: {from: down, to: up}}}}
+  app: {<<: *db, provides: {}, uses: {sql: {places: [up], version: {v3: [v3], v4: [v3]}}}}
+sites:
+  s:
+    components:
+      app: {type: app, state: up, version: v3, connect: {sql: {to: [db1.sql, db2.sql], at_least: 1}}}
+      db1: {type: db, state: up, version: v3}
+      db2: {type: db, state: up, version: v3}
+`, ""), newRollout()
+		named := map[string]*tuttiv1.Component{}
+		for _, c := range system.Assemblies[0].GetComponents() {
+			named[model.ShortName(c.GetName())] = c
+		}
+		named["db2"].State.Version, named["db2"].Condition = "v1", &tuttiv1.Condition{Shaken: true}
+		var last *turn
+		for text := range strings.SplitSeq(turns, ", ") {
+			words := strings.Fields(text)
+			next := r.add(named[words[0]], "up", &tuttiv1.Step{Behavior: words[1], Version: words[2]})
+			r.link(last, next)
+			last = next
+		}
+		if got := breach(t, system, r.plan()); got != want {
+			t.Errorf("%s: the reason is %q", turns, got)
+		}
+	}
+}
+
+// breach says why a plan breaks the invariant, if it does, and has brute force check that.
+func breach(t *testing.T, system oracle.System, written *tuttiv1.Plan) string {
+	t.Helper()
+	v, err := idleMesh(t, system).Verify(t.Context(), written, nil, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	all, err := newChecker(t, system).Executions(written)
+	if err == nil {
+		err = all.CheckVerification(v)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+	return v.GetJudgements()[1].GetReason()
+}
+
+// idleMesh has been asked for nothing by each site, so that it can verify any plan.
+func idleMesh(t *testing.T, system oracle.System) *sim.Mesh {
+	t.Helper()
+	system.Goals = map[string][]*tuttiv1.GoalDocument{}
+	for _, assembly := range system.Assemblies {
+		system.Goals[assembly.GetSite()] = []*tuttiv1.GoalDocument{{}}
+	}
+	mesh, _ := plan(t, system, sim.Faults{})
+	return mesh
+}
+
+// rollout is a plan that is written by hand, turn by turn.
+type rollout struct {
+	parts map[*tuttiv1.Component]*tuttiv1.ComponentPlan
+	sites map[string]*tuttiv1.SitePlan
+}
+
+// turn is some steps of a component, which end with it running.
+type turn struct{ first, last *tuttiv1.EventRef }
+
+func newRollout() rollout {
+	return rollout{map[*tuttiv1.Component]*tuttiv1.ComponentPlan{}, map[string]*tuttiv1.SitePlan{}}
+}
+
+func (r rollout) add(c *tuttiv1.Component, from string, steps ...*tuttiv1.Step) *turn {
+	name := model.SiteOf(c.GetName())
+	if r.sites[name] == nil {
+		r.sites[name] = &tuttiv1.SitePlan{Site: name}
+	}
+	if r.parts[c] == nil {
+		r.parts[c] = &tuttiv1.ComponentPlan{Component: c.GetName(), From: c.GetState()}
+		r.sites[name].Components = append(r.sites[name].Components, r.parts[c])
+	}
+	part := r.parts[c]
+	first := &tuttiv1.EventRef{Component: c.GetName(), Step: uint32(len(part.GetSteps())), Kind: model.Leave, Name: from}
+	part.Steps = append(part.Steps, steps...)
+	return &turn{first, &tuttiv1.EventRef{Component: c.GetName(), Step: uint32(len(part.GetSteps()) - 1), Kind: model.Enter, Name: "up"}}
+}
+
+func (r rollout) link(before, after *turn) {
+	if before != nil && after != nil && before.last.GetComponent() != after.first.GetComponent() {
+		site := r.sites[model.SiteOf(after.first.GetComponent())]
+		site.Order = append(site.Order, &tuttiv1.Edge{Before: before.last, After: after.first})
+	}
+}
+
+func (r rollout) plan() *tuttiv1.Plan {
+	p := &tuttiv1.Plan{}
+	for _, name := range slices.Sorted(maps.Keys(r.sites)) {
+		p.Sites = append(p.Sites, r.sites[name])
+	}
+	return p
+}
+
+// rollFleet starts the replicas that are down, and then updates all to v2 and to v3, providers first.
+// It orders only the turns of each quorum, as wide as that allows, and what the version rules ask for.
+func rollFleet(system oracle.System) *tuttiv1.Plan {
+	r, turns := newRollout(), map[string][3]*turn{}
+	for _, assembly := range system.Assemblies {
+		for _, c := range assembly.GetComponents() {
+			if t := typeIn(assembly, c); len(t.GetVersions()) > 0 {
+				turns[c.GetName()] = r.addHops(c, t)
+			}
+		}
+	}
+	linked := map[[2]*turn]bool{}
+	link := func(before, after *turn) {
+		if pair := [2]*turn{before, after}; !linked[pair] {
+			linked[pair] = true
+			r.link(before, after)
+		}
+	}
+	for _, assembly := range system.Assemblies {
+		for _, c := range assembly.GetComponents() {
+			for i, connection := range c.GetConnections() {
+				var queue []*turn
+				for hop := range 2 {
+					for _, provider := range connection.GetProviders() {
+						queue = append(queue, turns[provider.GetComponent()][hop+1])
+					}
+				}
+				for k, next := range queue[model.Spare(connection):] {
+					link(queue[k], next)
+				}
+				own := turns[c.GetName()]
+				for _, provider := range connection.GetProviders() {
+					theirs := turns[provider.GetComponent()]
+					for _, next := range queue[:model.Spare(connection)] {
+						link(theirs[0], next)
+					}
+					if typeIn(assembly, c).GetUses()[i].GetVersion() == nil {
+						continue
+					}
+					link(own[1], theirs[2])
+					link(theirs[1], own[2])
+					if serviceOf(provider.GetComponent()) != serviceOf(c.GetName()) {
+						link(theirs[1], own[1])
+						link(theirs[2], own[2])
+					}
+				}
+			}
+		}
+	}
+	return r.plan()
+}
+
+func typeIn(assembly *tuttiv1.Assembly, c *tuttiv1.Component) *tuttiv1.Type {
+	return assembly.GetTypes()[slices.IndexFunc(assembly.GetTypes(), func(t *tuttiv1.Type) bool { return t.GetName() == c.GetType() })]
+}
+
+func serviceOf(replica string) string { return replica[:strings.LastIndex(replica, "-")] }
+
+// addHops returns a replica's turns to start, if it is down, and to go to v2 and to v3.
+func (r rollout) addHops(c *tuttiv1.Component, t *tuttiv1.Type) (turns [3]*turn) {
+	deploy := &tuttiv1.Step{Behavior: "deploy"}
+	if place := c.GetState().GetPlace(); place != "up" {
+		turns[0] = r.add(c, place, deploy)
+	}
+	for hop, version := range []string{"v2", "v3"} {
+		steps, update := []*tuttiv1.Step{{Behavior: "update", Version: version}}, t.GetBehaviors()[1].GetTransitions()
+		if update[len(update)-1].GetTo() != "up" {
+			steps = append(steps, deploy)
+		}
+		turns[hop+1] = r.add(c, "up", steps...)
+	}
+	return turns
+}
+
+func TestAFleetThatIsRolledByHandIsProven(t *testing.T) {
+	t.Parallel()
+	for seed, services := range []int{1, 3, 5, 10, 20, 100} {
+		system := random.Fleet(*firstSeed+uint64(seed), services)
+		rolled := rollFleet(system)
+		// It ends at v3, so it meets a goal of v2 only on its way.
+		for _, documents := range system.Goals {
+			documents[0].Goals = slices.DeleteFunc(documents[0].Goals, func(g *tuttiv1.Goal) bool { return g.GetVersion() == "v2" })
+		}
+		if err := newChecker(t, system).SamplePlan(rolled, 5); err != nil {
+			t.Fatalf("%d services: %v", services, err)
+		}
+		v, err := idleMesh(t, system).Verify(t.Context(), rolled, nil, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if verify.Worst(v) != verify.Holds {
+			t.Errorf("%d services: %v", services, v.GetJudgements())
+		}
 	}
 }
 

@@ -33,17 +33,10 @@ func (p *plan) judgeInvariant(b *budget) *tuttiv1.Judgement {
 		}
 		u := use{Dependency: outline.GetDependency(), plan: p, user: p.components[outline.GetComponent()]}
 		u.port, u.movesAt = &model.Port{Name: u.GetPort().GetName(), Use: u.GetPort()}, uint32(u.user.number(outline.GetMovesAt()))
-		if u.plainlyServed() {
-			continue
-		}
-		trail, found := p.find(u.parties(), u.unserved, b)
-		// What was broken at the start may stay so for a while, but not by a plan that is about this user.
-		if !found && p.finishes() && (len(u.user.GetEvents()) > 0 || u.GetFormer() != nil) && !u.endsWhole() {
-			trail, found = p.sorted, true
-		}
-		if found && (j.GetFinding() == Holds || len(trail) < len(shortest)) {
-			shortest, j.Finding = trail, Broken
-			j.Reason = fmt.Sprintf("%s can be active without the providers that it needs", model.PortRef{Component: outline.GetComponent(), Port: u.port.Name})
+		for _, half := range []func(*budget) ([]int32, string){u.findShortage, u.findClash} {
+			if trail, reason := half(b); reason != "" && (j.GetFinding() == Holds || len(trail) < len(shortest)) {
+				shortest, j.Finding, j.Reason = trail, Broken, reason
+			}
 		}
 	}
 	if j.GetFinding() == Broken {
@@ -52,6 +45,30 @@ func (p *plan) judgeInvariant(b *budget) *tuttiv1.Judgement {
 		b.doubt(j)
 	}
 	return j
+}
+
+func (u use) ref() model.PortRef {
+	return model.PortRef{Component: u.user.GetComponent(), Port: u.port.Name}
+}
+
+// mustEndWhole reports whether the plan is about this user. Otherwise it may leave what was broken at the start.
+func (u use) mustEndWhole() bool {
+	return u.plan.finishes() && (len(u.user.GetEvents()) > 0 || u.GetFormer() != nil)
+}
+
+// findShortage looks for an execution in which too few providers serve the port. With none, it gives no reason.
+func (u use) findShortage(b *budget) (trail []int32, reason string) {
+	if u.plainlyServed() {
+		return nil, ""
+	}
+	trail, found := u.plan.find(u.parties(), u.unserved, b)
+	if !found && u.mustEndWhole() && !u.endsServed() {
+		trail, found = u.plan.sorted, true
+	}
+	if !found {
+		return nil, ""
+	}
+	return trail, fmt.Sprintf("%s can be active without the providers that it needs", u.ref())
 }
 
 func (u use) parties() []*component {
@@ -73,13 +90,16 @@ func (u use) wirings(o *order) []wiring {
 	return []wiring{{u.GetFormer(), span{closes: at}}, {u.GetConnection(), span{opens: at}}}
 }
 
+// refuses reports whether the user, as any of some versions, doesn't accept any of a provider's.
+func (u use) refuses(mine, theirs []string) bool {
+	return slices.ContainsFunc(mine, func(own string) bool {
+		return slices.ContainsFunc(theirs, func(version string) bool { return !u.port.Accepts(own, version) })
+	})
+}
+
 // failing gives, for each provider, when it doesn't serve a user that counts as some versions.
 func (u use) failing(o *order, connection *tuttiv1.Connection, mine []string) []condition {
-	refused := func(s span) bool {
-		return slices.ContainsFunc(mine, func(own string) bool {
-			return slices.ContainsFunc(s.versions, func(theirs string) bool { return !u.port.Accepts(own, theirs) })
-		})
-	}
+	refused := func(s span) bool { return u.refuses(mine, s.versions) }
 	conditions := make([]condition, len(connection.GetProviders()))
 	for i, provider := range connection.GetProviders() {
 		spans := o.versioned(u.plan.components[provider.GetComponent()], provider.GetPort())
@@ -139,13 +159,18 @@ func (u use) worsenings(o *order, own []span) []*condition {
 	}
 	lapses := make([]*condition, len(mainstays))
 	for i, spans := range mainstays {
-		changed := func(s span) bool { return !slices.Equal(s.versions, spans[0].versions) }
-		lapses[i] = &condition{slices.DeleteFunc(slices.Clone(spans), changed), true}
+		lapses[i] = touched(spans)
 	}
 	return lapses
 }
 
-func (u use) endsWhole() bool {
+// touched holds while a port that was active at the start is inactive, or at another version.
+func touched(spans []span) *condition {
+	changed := func(s span) bool { return !slices.Equal(s.versions, spans[0].versions) }
+	return &condition{slices.DeleteFunc(slices.Clone(spans), changed), true}
+}
+
+func (u use) endsServed() bool {
 	o, lasts := u.plan.order, func(s span) bool { return s.closes == 0 }
 	spans, wirings := o.activity(u.user, u.port.Name), u.wirings(o)
 	last, connection := slices.IndexFunc(spans, lasts), wirings[len(wirings)-1].Connection
