@@ -17,6 +17,8 @@ type machine struct {
 	// events numbers all parts' events, and links all their use ports.
 	events []happening
 	links  []link
+	// excused lists the users and providers that don't go together at the start.
+	excused [][2]socket
 }
 
 type part struct {
@@ -51,6 +53,7 @@ type link struct {
 type connection struct {
 	providers []socket
 	least     int
+	picks     bool
 }
 
 // op is an instruction: it pushes to a part, rewires a link, or else waits for some events.
@@ -62,8 +65,15 @@ type op struct {
 	awaits  []int
 }
 
-// scene is a state: a byte for each event, then for each port's two versions, then for each thread.
+// scene is a state: a byte for each event, then for each port's flags, then for each thread.
 type scene string
+
+// A port counts as two versions. One of an excused pair also remembers that it has, or has lapsed.
+const (
+	mixed = 1 << iota
+	swapped
+	lapsed
+)
 
 func (m *machine) ports() int {
 	last := m.parts[len(m.parts)-1]
@@ -122,8 +132,16 @@ func (k socket) active(s scene) bool {
 	return slices.ContainsFunc(k.tokens(s), func(t model.Token) bool { return slices.Contains(t.Ports, k.Port) })
 }
 
+func (k socket) flagged(s scene, flags byte) bool { return s[k.flags+k.Index]&flags != 0 }
+
+func (k socket) accepts(s scene, provider socket) bool {
+	return !slices.ContainsFunc(k.versions(s), func(mine string) bool {
+		return slices.ContainsFunc(provider.versions(s), func(theirs string) bool { return !k.Accepts(mine, theirs) })
+	})
+}
+
 func (k socket) versions(s scene) []string {
-	if step, _ := k.step(s); s[k.flags+k.Index] == 1 {
+	if step, _ := k.step(s); k.flagged(s, mixed) {
 		return []string{k.moves[step].From, k.moves[step].To}
 	}
 	return []string{k.state(s).Version}
@@ -153,11 +171,10 @@ func (m *machine) permitted(before, after scene, joins *socket, rewired *link) b
 		}
 		c, serving := l.wirings[m.count(after, func(o op) bool { return o.rewires == l })], 0
 		for _, p := range c.providers {
-			serves := p.active(after)
-			for _, mine := range l.user.versions(after) {
-				for _, theirs := range p.versions(after) {
-					serves = serves && l.user.Accepts(mine, theirs)
-				}
+			serves := p.active(after) && l.user.accepts(after, p)
+			excused := slices.Contains(m.excused, [2]socket{l.user, p}) && !l.user.flagged(after, swapped|lapsed) && !p.flagged(after, lapsed)
+			if p.active(after) && !serves && !c.picks && !excused {
+				return false
 			}
 			if fresh := !l.user.active(before) || l == rewired && joins != nil && *joins == p; serves && (!fresh || !m.leaving(before, p)) {
 				serving++
@@ -212,11 +229,19 @@ func (m *machine) after(s scene, e int) scene {
 	move := h.moves[h.step]
 	for _, port := range h.Type.Ports {
 		k, flag := socket{h.part, port}, h.flags+port.Index
-		if !k.active(to) || h.index == len(move.Run.Events)-1 {
-			to = to.with(flag, 0)
-		} else if h.index == 0 && move.From != move.To {
-			to = to.with(flag, 1)
+		flags := to[flag]
+		switch {
+		case !k.active(to):
+			flags = flags&^mixed | lapsed
+		case h.index == len(move.Run.Events)-1:
+			flags &^= mixed
+		case h.index == 0 && move.From != move.To:
+			flags |= mixed | swapped
 		}
+		if !slices.ContainsFunc(m.excused, func(pair [2]socket) bool { return slices.Contains(pair[:], k) }) {
+			flags &= mixed
+		}
+		to = to.with(flag, flags)
 	}
 	return to
 }

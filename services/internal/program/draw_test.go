@@ -153,7 +153,12 @@ func (d *drawing) connect() {
 	for _, user := range d.sockets(false) {
 		now, _ := user.Connections(user.Name)
 		providers := slices.DeleteFunc(d.sockets(true), func(p socket) bool { return !model.Lists(now, p.ref()) })
-		d.links = append(d.links, link{user, []connection{{providers, max(1, int(now.GetAtLeast()))}}})
+		d.links = append(d.links, link{user, []connection{{providers, max(1, int(now.GetAtLeast())), now.GetPicks()}}})
+		for _, p := range providers {
+			if s := d.first(); !now.GetPicks() && user.active(s) && p.active(s) && !user.accepts(s, p) {
+				d.excused = append(d.excused, [2]socket{user, p})
+			}
+		}
 	}
 }
 
@@ -187,7 +192,7 @@ func (d *drawing) rewire(l *link) {
 	at, start, all := 0, l.wirings[0], d.sockets(true)
 	for range min(len(all), 1+d.dice.IntN(3)) {
 		was, p := l.wirings[len(l.wirings)-1].providers, pick(d.dice, append(slices.Clone(start.providers), pick(d.dice, all)))
-		o, next := op{text: fmt.Sprintf("dcon(%s, %s)", l.user.ref(), p.ref()), rewires: l}, connection{}
+		o, next := op{text: fmt.Sprintf("dcon(%s, %s)", l.user.ref(), p.ref()), rewires: l}, connection{picks: start.picks}
 		if next.providers = slices.DeleteFunc(slices.Clone(was), func(other socket) bool { return other == p }); len(next.providers) == len(was) {
 			o.text, o.joins, next.providers = o.text[1:], &p, append(next.providers, p)
 		}

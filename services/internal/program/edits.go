@@ -63,7 +63,7 @@ func (d *drafter) pendingEdit(c *component, want *tuttiv1.EditGoal) *tuttiv1.Edi
 // mended reports whether the invariant holds at all of a component's ports in the end.
 func (d *drafter) mended(c *component) bool {
 	return !slices.ContainsFunc(c.ports, func(p *port) bool {
-		return slices.ContainsFunc(append(slices.Clip(d.users[p]), p.need), func(n *need) bool { return n != nil && !d.whole(n, nil) })
+		return slices.ContainsFunc(append(slices.Clip(d.users[p]), p.need), func(n *need) bool { return n != nil && !d.whole(n) })
 	})
 }
 

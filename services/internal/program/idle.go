@@ -28,7 +28,9 @@ func (m *marking) idle(n *need) bool {
 			state = strconv.AppendBool(state, m.done(r.node))
 		}
 		for _, p := range parties {
-			state = strconv.AppendBool(strconv.AppendBool(state, m.flagged(p.both)), m.flagged(p.spoilt))
+			for _, bit := range []int{p.both, p.spoilt, p.lapsed} {
+				state = strconv.AppendBool(state, m.flagged(bit))
+			}
 		}
 		if seen[string(state)] {
 			return true

@@ -12,6 +12,9 @@ type need struct {
 	former *wiring
 	// mainstays is set where it is unserved at the start: the port itself, and those that serve it then.
 	mainstays []*port
+	// suspects lists the providers that it may reject while it has enough others, and tolerated those
+	// that it rejects at the start.
+	suspects, tolerated []*port
 
 	// roles lists the nodes that bear on it.
 	roles []*role
@@ -44,7 +47,7 @@ func (n *need) joint() bool {
 	return n.mainstays != nil || slices.ContainsFunc(n.wirings, func(w wiring) bool { return w.least < len(w.providers) })
 }
 
-// role is how a node bears on a need. It can only make the invariant there harder to keep, or easier.
+// role is how a node bears on a need. It can make the invariant there harder to keep, or easier.
 type role struct {
 	node *node
 	need *need
@@ -54,9 +57,9 @@ type role struct {
 
 	// asks and frees are the user's, and acquires is the asking that takes the port up.
 	asks, acquires, frees bool
-	// withdraws and offers are of a provider's ports.
-	withdraws, offers bool
-	providers         []*port
+	// withdraws and offers are of a provider's ports, and intrudes is an offer that the user may reject.
+	withdraws, offers, intrudes bool
+	providers                   []*port
 	// cues says that a provider is leaving once this, among others, has happened.
 	cues bool
 	// rewires is a con or dcon, and joins a con's provider.
@@ -64,7 +67,8 @@ type role struct {
 	joins   *port
 }
 
-func (r *role) tightens() bool   { return r.asks || r.withdraws || r.rewires }
+func (r *role) strains() bool    { return r.asks || r.withdraws || r.rewires }
+func (r *role) tightens() bool   { return r.strains() || r.intrudes }
 func (r *role) loosens() bool    { return r.frees || r.offers || r.rewires }
 func (r *role) ofUser() bool     { return r.asks || r.frees }
 func (r *role) ofProvider() bool { return r.withdraws || r.offers }
@@ -93,6 +97,7 @@ func (p *Program) assignRoles() {
 	atStart := p.start()
 	for _, n := range p.needs {
 		atStart.findMainstays(n)
+		atStart.findSuspects(n)
 	}
 	var roles []*role
 	for _, n := range p.needs {
@@ -121,14 +126,29 @@ func (p *Program) sorted() []*node {
 }
 
 func (m *marking) findMainstays(n *need) {
-	if m.whole(n, nil) {
+	if m.enough(n, nil) {
 		return
 	}
 	n.mainstays = slices.DeleteFunc(n.parties(), func(party *port) bool { return party != n.user && !m.serves(party, n.user) })
 	for _, mainstay := range n.mainstays {
-		if mainstay.spoilt == 0 {
-			mainstay.spoilt = m.newBit()
+		m.reserve(&mainstay.spoilt)
+	}
+}
+
+// findSuspects finds none for a port that needs all its providers: it has to accept each to have enough.
+func (m *marking) findSuspects(n *need) {
+	if n.user.Use.GetVersion() == nil || !n.joint() {
+		return
+	}
+	for _, p := range n.parties()[1:] {
+		if slices.ContainsFunc(n.wirings, func(w wiring) bool { return w.exposes(p) }) && !acceptsAll(n.user, p) {
+			n.suspects = append(n.suspects, p)
 		}
+	}
+	n.tolerated = m.rejected(n)
+	for _, p := range n.tolerated {
+		m.reserve(&n.user.spoilt)
+		m.reserve(&p.lapsed)
 	}
 }
 
@@ -157,6 +177,9 @@ func (n *need) cast(possible bitset) {
 				continue
 			}
 			up(h.from).offers, up(h.until).withdraws = true, true
+			if slices.Contains(n.suspects, p) {
+				of(h.from).intrudes = true
+			}
 			if h.until != nil {
 				for _, cue := range h.until.after {
 					of(cue).cues = true

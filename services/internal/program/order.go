@@ -57,7 +57,10 @@ func (o *order) link(earlier, later *node) {
 func (o *order) justify(r *role) {
 	n, user := r.node, r.need.user
 	o.keepLapses(r)
-	if !r.tightens() {
+	if r.tightens() {
+		o.keepApart(r)
+	}
+	if !r.strains() {
 		return
 	}
 	// Which holds are firm has to be seen before it happens, and who serves after.
@@ -81,6 +84,56 @@ func (o *order) justify(r *role) {
 		o.linkVersion(r, user)
 	}
 	o.lean(r, serving, w.least)
+}
+
+// keepApart has a node that brings a user or a suspect to some version wait until the other is done
+// with those that don't go with it.
+func (o *order) keepApart(r *role) {
+	n, user := r.need, r.need.user
+	for _, p := range n.suspects {
+		if o.tolerates(n, p) {
+			o.keepActive(r.node, user)
+			o.keepActive(r.node, p)
+		}
+		before := len(o.trail)
+		o.fire(r.node)
+		w, own := o.wiring(n), slices.Contains(r.providers, p) && o.active(p)
+		if w.exposes(p) && (r.asks || r.rewires) && o.active(user) {
+			mine := o.versions(user)
+			o.linkEnds(p, r.node, func(theirs string) bool { return !user.Accepts(mine[0], theirs) || !user.Accepts(mine[1], theirs) })
+		}
+		if w.exposes(p) && own {
+			theirs := o.versions(p)
+			o.linkEnds(user, r.node, func(mine string) bool { return !user.Accepts(mine, theirs[0]) || !user.Accepts(mine, theirs[1]) })
+		} else if own {
+			o.link(leftBy(r, w), r.node)
+		}
+		o.rewind(before)
+	}
+}
+
+// keepActive has a node that takes up a port, which is active already, do so before that could lapse.
+func (o *order) keepActive(n *node, p *port) {
+	if slices.ContainsFunc(p.holds, func(h hold) bool { return h.from == n }) {
+		own := o.oldest(p, o.open)
+		o.link(own.from, n)
+		o.link(n, own.until)
+	}
+}
+
+// linkEnds has a node wait for the events by which a port has ceased to count as some versions.
+func (o *order) linkEnds(p *port, n *node, fits func(version string) bool) {
+	for _, release := range o.releases(p) {
+		s := release.step
+		if first := release == s.events[0]; (first || slices.Contains(p.swaps, s)) && fits(s.From) || !first && fits(s.To) {
+			o.link(release, n)
+		}
+	}
+	for _, s := range p.swaps {
+		if o.done(s.last()) && fits(s.From) {
+			o.link(s.last(), n)
+		}
+	}
 }
 
 // leftBy returns the wiring's dcon or con, if a node's providers are among those that the port had before it.
@@ -119,9 +172,7 @@ func (o *order) lean(r *role, serving []*port, least int) {
 	if !fresh {
 		// It passes as a user already, or as one that is excused.
 		if supports = all; r.acquires {
-			own := o.oldest(r.need.user, o.open)
-			o.link(own.from, r.node)
-			o.link(r.node, own.until)
+			o.keepActive(r.node, r.need.user)
 		}
 		if len(all) < least {
 			return

@@ -19,8 +19,9 @@ type port struct {
 	// swaps lists the steps that change the version while the port stays active.
 	swaps []*step
 	// both is the bit that is set while it counts as two versions. spoilt is set for good once it
-	// has lapsed or changed version, where that ends an excuse. Either is 0 where it isn't needed.
-	both, spoilt int
+	// has lapsed or changed version, and lapsed once it has lapsed, where that ends an excuse. Each
+	// is 0 where it isn't needed.
+	both, spoilt, lapsed int
 }
 
 // hold is a line of tokens that keep a port active, from one event until another.
@@ -48,6 +49,13 @@ func (l *loader) layHolds() {
 func (p *Program) newBit() int {
 	p.bits++
 	return p.bits - 1
+}
+
+// reserve gives a port's flag a bit, unless it has one.
+func (p *Program) reserve(bit *int) {
+	if *bit == 0 {
+		*bit = p.newBit()
+	}
 }
 
 // stint is a token that holds a port: it is put by one event, and taken by another.

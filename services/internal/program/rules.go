@@ -61,6 +61,9 @@ func (m *marking) fire(n *node) {
 	m.trail = append(m.trail, n.id)
 	for _, p := range n.ports {
 		lapses, swaps := !m.active(p), n == n.step.events[0] && slices.Contains(p.swaps, n.step)
+		if lapses {
+			m.flag(p.lapsed, true)
+		}
 		if lapses || swaps {
 			m.flag(p.spoilt, true)
 		}
@@ -145,7 +148,39 @@ func (m *marking) serving(n *need, but []*port) (providers []*port) {
 }
 
 // whole is the invariant at one use port.
-func (m *marking) whole(n *need, but []*port) bool {
+func (m *marking) whole(n *need) bool { return m.enough(n, nil) && len(m.rejected(n)) == 0 }
+
+// rejected lists the active providers that an active user doesn't accept, and doesn't pass over.
+func (m *marking) rejected(n *need) (providers []*port) {
+	if w := m.wiring(n); n.user.Use.GetVersion() != nil && !w.connection.GetPicks() && m.active(n.user) {
+		for _, p := range w.providers {
+			if m.active(p) && !m.serves(p, n.user) {
+				providers = append(providers, p)
+			}
+		}
+	}
+	return providers
+}
+
+// tolerates reports whether a provider that was rejected at the start still has that excuse.
+func (m *marking) tolerates(n *need, p *port) bool {
+	return slices.Contains(n.tolerated, p) && !m.flagged(n.user.spoilt) && !m.flagged(p.lapsed)
+}
+
+// intruder returns a provider that is rejected and has no excuse, or nil.
+func (m *marking) intruder(n *need) *port {
+	if len(n.suspects) > 0 {
+		for _, p := range m.rejected(n) {
+			if !m.tolerates(n, p) {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+// enough reports whether a use port has as many providers as it needs, without some.
+func (m *marking) enough(n *need, but []*port) bool {
 	return !m.active(n.user) || len(m.serving(n, but)) >= m.wiring(n).least
 }
 
@@ -179,7 +214,7 @@ func (m *marking) permits(r *role) bool {
 	refusing, before := m.refusing(r), len(m.trail)
 	m.fire(r.node)
 	defer m.rewind(before)
-	return m.whole(r.need, refusing) || m.excused(r.need)
+	return (m.enough(r.need, refusing) || m.excused(r.need)) && m.intruder(r.need) == nil
 }
 
 // obstacle returns the role in which a node that is ready is held back, or nil.

@@ -142,9 +142,19 @@ func (m *marking) objection(r *role) (awaits string, lacks *node) {
 	for i, p := range absent {
 		wants[i] = m.shortcoming(p, user, refusing)
 	}
+	intruder, mismatch := m.intruder(r.need), ""
+	if intruder != nil && (len(serving) >= w.least || m.excused(r.need)) {
+		mismatch = fmt.Sprintf("it doesn't accept %s at %s while it is at %s", intruder.ref, m.versionText(intruder), m.versionText(user))
+	}
 	m.rewind(before)
 
 	switch {
+	case mismatch != "" && !r.ofUser() && !r.rewires:
+		awaits = fmt.Sprintf("%s to let go or change version, since %s", user.ref, mismatch)
+		lacks = next(func(other *role) bool { return other.frees })
+	case mismatch != "":
+		awaits = fmt.Sprintf("a provider of %s to go down or change version, since %s", user.ref, mismatch)
+		lacks = next(func(other *role) bool { return !r.precedes(other) && slices.Contains(other.providers, intruder) })
 	case r.withdraws && !r.asks || r.rewires && r.joins == nil:
 		awaits, lacks = fmt.Sprintf("%s to let go of %s", user.ref, r.used(m.wiring(r.need), w)), next(func(other *role) bool { return other.frees })
 		if lacks == nil {
@@ -179,13 +189,16 @@ func (r *role) used(before, after *wiring) model.PortRef {
 	return before.providers[slices.IndexFunc(before.providers, func(p *port) bool { return !slices.Contains(after.providers, p) })].ref
 }
 
+func (m *marking) versionText(p *port) string {
+	return strings.Join(slices.Compact(new(m.versions(p))[:]), " and ")
+}
+
 func (m *marking) shortcoming(provider, user *port, refusing []*port) string {
 	switch {
 	case slices.Contains(refusing, provider):
 		return fmt.Sprintf("%s, which is about to go down and so takes no new users", provider.ref)
 	case m.active(provider):
-		at := func(p *port) string { return strings.Join(slices.Compact(new(m.versions(p))[:]), " and ") }
-		return fmt.Sprintf("%s to be at a version that %s accepts at %s, which it doesn't at %s", provider.ref, user.ref, at(user), at(provider))
+		return fmt.Sprintf("%s to be at a version that %s accepts at %s, which it doesn't at %s", provider.ref, user.ref, m.versionText(user), m.versionText(provider))
 	case slices.ContainsFunc(provider.holds, func(h hold) bool { return h.from != nil && m.pending(h.from) }):
 		return fmt.Sprintf("%s to come up", provider.ref)
 	}

@@ -38,7 +38,7 @@ func (r *role) mayAsk() bool {
 
 // delicate reports whether it matters now that a user stays active between two of its branches.
 func (m *marking) delicate(n *need) bool {
-	return n.mainstays != nil || m.flagged(n.user.both) || slices.ContainsFunc(m.wiring(n).providers, m.leaving)
+	return n.mainstays != nil || n.tolerated != nil || m.flagged(n.user.both) || slices.ContainsFunc(m.wiring(n).providers, m.leaving)
 }
 
 // rivals lists the nodes that could come before one that is ready, and affect it.
@@ -178,7 +178,8 @@ func (m *marking) remedies(r *role, ready bool) (remedies [][]*node, held bool) 
 	}
 	for _, other := range n.roles {
 		offersTheSame := other.offers && pinned && other.providers[0] == r.providers[0] && len(other.providers) == 1
-		helps := other.rewires || other.offers && !offersTheSame || other.frees && !pinned && !starved
+		makesWay := other.frees || other.withdraws && n.suspects != nil
+		helps := other.rewires || other.offers && !offersTheSame || makesWay && !pinned && !starved
 		if helps && other != r && m.pending(other.node) {
 			remedies = append(remedies, []*node{other.node})
 		}

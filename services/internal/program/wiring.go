@@ -22,6 +22,11 @@ type wiring struct {
 	joins *port
 }
 
+// exposes reports whether a provider may get the user's requests, whatever its version.
+func (w wiring) exposes(p *port) bool {
+	return !w.connection.GetPicks() && slices.Contains(w.providers, p)
+}
+
 func (l *loader) wiringOf(connection *tuttiv1.Connection) wiring {
 	w := wiring{connection: connection, least: max(1, int(connection.GetAtLeast()))}
 	for _, ref := range connection.GetProviders() {
@@ -131,12 +136,13 @@ func holdReturn(user *port, rewiring *node) {
 	}
 }
 
-// wiringFor asks as much of some providers as the store or the files do, or else keeps their quorum.
+// wiringFor asks as much of some providers as the store or the files do, or else keeps their quorum, and `picks`.
 func (l *loader) wiringFor(n *need, providers []*port, at syntax.Word) wiring {
 	if len(providers) == 0 {
 		return l.wiringOf(nil)
 	}
-	w := wiring{providers: providers, connection: &tuttiv1.Connection{Port: n.user.Name, Source: sourceOf(at)}}
+	picks := cmp.Or(n.wirings[0].connection, n.user.wanted()).GetPicks()
+	w := wiring{providers: providers, connection: &tuttiv1.Connection{Port: n.user.Name, Picks: picks, Source: sourceOf(at)}}
 	for _, known := range []*tuttiv1.Connection{n.wirings[0].connection, n.user.wanted()} {
 		unlisted := func(p *port) bool { return !model.Lists(known, p.ref) }
 		if len(known.GetProviders()) == len(providers) && !slices.ContainsFunc(providers, unlisted) {
