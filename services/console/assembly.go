@@ -72,6 +72,7 @@ type port struct {
 	// Ends are the ports that it is connected to, of which a use port needs AtLeast.
 	Ends    []end
 	AtLeast int
+	Picks   bool
 	Values  map[string]string
 }
 
@@ -114,9 +115,10 @@ func componentPage(ctx context.Context, p *page) (string, any, error) {
 
 func portOf(system *picture.System, c *picture.Component, name string, provides bool) port {
 	own := model.PortRef{Component: c.Name, Port: name}
+	connection := model.ConnectionOf(&tuttiv1.Setup{Connections: c.GetConnections()}, name)
 	p := port{
 		Name: name, Provides: provides, Active: c.Active(name), Values: model.PublicationOf(c.GetStatus().GetPublished(), own).GetValues(),
-		AtLeast: int(model.ConnectionOf(&tuttiv1.Setup{Connections: c.GetConnections()}, name).GetAtLeast()),
+		AtLeast: int(connection.GetAtLeast()), Picks: connection.GetPicks(),
 	}
 	for _, link := range system.Links {
 		near, far := link.User, link.Provider

@@ -51,6 +51,9 @@ func Check(sites []*model.Site, templated ...*model.Type) Findings {
 		if lacks := all.lacks(c); lacks != "" {
 			alike.add(c, lacks)
 		}
+		for _, clash := range all.clashes(c) {
+			alike.add(c, clash)
+		}
 	}
 	findings.Warnings = append(findings.Warnings, alike.warnings()...)
 	return findings
@@ -121,6 +124,23 @@ func (s *system) lacks(c *model.Component) string {
 		return ""
 	}
 	return "can never " + cmp.Or(strings.Join(effects, ", nor "), "use a port") + ": the " + strings.Join(causes, ", and the ")
+}
+
+// clashes names the providers that have to be down for a component to use the others.
+func (s *system) clashes(c *model.Component) (clashes []string) {
+	for _, connection := range c.Def.GetConnections() {
+		p := c.Type.Port(connection.GetPort())
+		if connection.GetPicks() || !s.scopes[c.Name].ports[p.Name] || s.hindrance(c, p) != "" {
+			continue
+		}
+		for _, ref := range connection.GetProviders() {
+			if name := ref.GetComponent(); s.scopes[name].ports[ref.GetPort()] && !acceptsAny(c, p, s.components[name]) {
+				clashes = append(clashes, fmt.Sprintf("can never use the port %s while %s is active: it accepts no version that %s has, and doesn't have `picks: true`",
+					p.Name, model.PortOf(ref), name))
+			}
+		}
+	}
+	return clashes
 }
 
 // groups gathers the components of which the same is to be said.

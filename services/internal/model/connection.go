@@ -30,7 +30,7 @@ func Disjoint(from, to *tuttiv1.Connection) bool {
 func Moves(d *tuttiv1.Dependency) bool { return Disjoint(d.GetFormer(), d.GetConnection()) }
 
 func sameConnection(a, b *tuttiv1.Connection) bool {
-	return a.GetAtLeast() == b.GetAtLeast() && sameProviders(a, b)
+	return a.GetAtLeast() == b.GetAtLeast() && a.GetPicks() == b.GetPicks() && sameProviders(a, b)
 }
 
 func sameProviders(a, b *tuttiv1.Connection) bool {

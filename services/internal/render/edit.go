@@ -76,6 +76,7 @@ type edit struct {
 type connection struct {
 	Providers []string `json:"providers"`
 	AtLeast   uint32   `json:"at_least"`
+	Picks     bool     `json:"picks,omitzero"`
 }
 
 // value has one of its fields. A secret is only ever its reference.
@@ -101,7 +102,7 @@ func newConnection(c *tuttiv1.Connection) *connection {
 	if c == nil {
 		return nil
 	}
-	return &connection{providersOf(c), c.GetAtLeast()}
+	return &connection{providersOf(c), c.GetAtLeast(), c.GetPicks()}
 }
 
 func newValue(v *tuttiv1.Value) *value {
@@ -173,6 +174,12 @@ func (t Text) rewiring(from, to *tuttiv1.Connection) (descriptions []string) {
 	}
 	if to != nil && from.GetAtLeast() != to.GetAtLeast() && (model.Spare(from) > 0 || model.Spare(to) > 0) {
 		descriptions = append(descriptions, fmt.Sprintf("con\tneeds at least %d of %s", to.GetAtLeast(), Count(len(to.GetProviders()), "provider")))
+	}
+	switch {
+	case to.GetPicks() && !from.GetPicks():
+		descriptions = append(descriptions, "con\tpicks the providers that it accepts")
+	case to != nil && from.GetPicks() && !to.GetPicks():
+		descriptions = append(descriptions, "con\tno longer picks among its providers")
 	}
 	return descriptions
 }

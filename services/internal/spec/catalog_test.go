@@ -79,6 +79,14 @@ func TestCatalog(t *testing.T) {
 		}`, ignoringPositions)
 }
 
+func TestATemplateTakesAShareOfTheSitesCopies(t *testing.T) {
+	edits := strings.NewReplacer("{type: host", "{count: 4, type: host", "disk: host.disk", "disk: {to: host.disk, at_least: majority, picks: true}")
+	template := load(t, edits.Replace(published), "").Assemblies[0].GetCatalog().GetServices()[0].GetTemplate()
+	if c := template.GetComponents()[0].GetConnections()[0]; len(c.GetProviders()) != 4 || c.GetAtLeast() != 3 || !c.GetPicks() {
+		t.Errorf("the connection is %v", c)
+	}
+}
+
 func TestSlipsInACatalog(t *testing.T) {
 	for _, c := range []struct{ old, slip, want string }{
 		{"Audit", "perhaps", `5:30: transfer_optimization cannot be "perhaps"`},

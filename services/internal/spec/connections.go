@@ -86,7 +86,7 @@ func (n node) quorum(providers int) (int, bool) {
 		return providers/2 + 1, true
 	}
 	digits, isShare := strings.CutSuffix(text, "%")
-	number, err := strconv.Atoi(digits)
+	number, err := strconv.Atoi(strings.TrimSpace(digits))
 	switch {
 	case isShare && (err != nil || number < 1 || number > 100):
 		n.report("%s must be a whole percentage from 1%% to 100%%, not %s", n.label, quote(text))
@@ -148,13 +148,13 @@ func (c *component) active(port string) bool {
 	return c.typ.compiled.Port(port).ActiveIn(c.state().GetPlace())
 }
 
-// checkServed reports a use port that is declared active, and lacks providers.
+// checkServed reports a use port that is declared active, and lacks providers or has one that it rejects.
 func (l *loader) checkServed(c *component, connection *tuttiv1.Connection) {
 	if !c.active(connection.GetPort()) {
 		return
 	}
 	use, mine := c.typ.compiled.Port(connection.GetPort()), c.def.GetState()
-	var failing []string
+	var failing, rejected []string
 	for _, ref := range connection.GetProviders() {
 		provider := l.components[ref.GetComponent()]
 		if provider == nil {
@@ -167,16 +167,22 @@ func (l *loader) checkServed(c *component, connection *tuttiv1.Connection) {
 		case !provider.active(ref.GetPort()):
 			failing = append(failing, fmt.Sprintf("%s is inactive in %s", model.PortOf(ref), theirs.GetPlace()))
 		case !use.Accepts(mine.GetVersion(), theirs.GetVersion()):
-			failing = append(failing, fmt.Sprintf("%s has %s, which it doesn't accept with %s",
-				ref.GetComponent(), versionName(theirs), versionName(mine)))
+			why := fmt.Sprintf("%s has %s, which it doesn't accept with %s", ref.GetComponent(), versionName(theirs), versionName(mine))
+			failing, rejected = append(failing, why), append(rejected, why)
 		}
 	}
 	serving := len(connection.GetProviders()) - len(failing)
-	if serving < int(connection.GetAtLeast()) {
+	switch {
+	case serving < int(connection.GetAtLeast()):
 		l.storeMayHelp = true
 		l.report(connection.GetSource(), "%s is in %s, where its port %s has %d of the %d providers that it needs: %s",
 			c.def.GetName(), mine.GetPlace(), connection.GetPort(), serving, connection.GetAtLeast(),
 			strings.Join(failing[:min(3, len(failing))], "; "))
+	case len(rejected) > 0 && !connection.GetPicks():
+		l.storeMayHelp = true
+		l.report(connection.GetSource(), "%s is in %s, where any active provider of its port %s may get its requests: %s; "+
+			"if it passes over such providers, add `picks: true` to the connection",
+			c.def.GetName(), mine.GetPlace(), connection.GetPort(), strings.Join(rejected[:min(3, len(rejected))], "; "))
 	}
 }
 

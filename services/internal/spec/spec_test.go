@@ -156,7 +156,7 @@ func TestQuorumAsAShareOfTheProviders(t *testing.T) {
 		providers, want uint32
 	}{
 		{"majority", 1, 1}, {"majority", 2, 2}, {"majority", 3, 2}, {"Majority", 4, 3},
-		{"1%", 3, 1}, {"60%", 5, 3}, {"61%", 5, 4}, {"100%", 7, 7},
+		{"1%", 3, 1}, {"60%", 5, 3}, {"61 %", 5, 4}, {"100%", 7, 7},
 	} {
 		system := load(t, types+fmt.Sprintf(`sites: {data: {components: {db: {type: database, count: %d},
   shop: {type: shop, connect: {sql: {to: db.sql, at_least: %s, picks: true}}}}}}`, c.providers, c.atLeast), "")
@@ -165,6 +165,14 @@ func TestQuorumAsAShareOfTheProviders(t *testing.T) {
 			t.Errorf("%s of %d is %v, want at least %d, and picks", c.atLeast, c.providers, got, c.want)
 		}
 	}
+}
+
+func TestDeclaredStatesHaveNoRejectedProviderUnlessTheUserPicks(t *testing.T) {
+	system := types + strings.Replace(sites, "version: 1.10", "version: 1.10, state: running", 1)
+	write(t, map[string]string{"s": system})
+	expectProblems(t, []string{"s"}, nil, "s:42:11: web/shop is in serving, where any active provider of its port sql may get its requests: "+
+		"data/db2 has version 1.10, which it doesn't accept with version v1; if it passes over such providers, add `picks: true` to the connection")
+	load(t, strings.Replace(system, "at_least: 1", "at_least: 1, picks: true", 1), "")
 }
 
 func TestGoalsKeepTheirPositions(t *testing.T) {

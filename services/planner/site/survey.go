@@ -30,8 +30,9 @@ func (s *Server) Survey(ctx context.Context, _ *tuttiv1.SurveyRequest) (*tuttiv1
 	for _, c := range site.Components {
 		surveyed := &tuttiv1.SurveyedComponent{Status: all[c.Name]}
 		for _, connection := range cmp.Or(c.Def.GetFormer(), model.SetupOf(c.Def)).GetConnections() {
-			surveyed.Connections = append(surveyed.Connections,
-				&tuttiv1.Connection{Port: connection.GetPort(), Providers: connection.GetProviders(), AtLeast: connection.GetAtLeast()})
+			surveyed.Connections = append(surveyed.Connections, &tuttiv1.Connection{
+				Port: connection.GetPort(), Providers: connection.GetProviders(), AtLeast: connection.GetAtLeast(), Picks: connection.GetPicks(),
+			})
 		}
 		// A component in service stays in its place, and has only some of its ports down.
 		switch place, service := surveyed.GetStatus().GetState().GetPlace(), surveyed.GetStatus().GetService(); {

@@ -20,7 +20,7 @@ const surveyed = `assembly {site: "data"
 			transitions {name: "format" from: "off" to: "ready" needs: "disk" gate {wait {file: "/private"}}}
 			transitions {name: "start" from: "ready" to: "on"}}}
 	components {name: "data/db" type: "db" state {place: "off"} params {name: "password" value {text: "private"}}
-		connections {port: "disk" providers {component: "san/disk" port: "block"} at_least: 1 source {file: "private.yaml"}}}}
+		connections {port: "disk" providers {component: "san/disk" port: "block"} at_least: 1 picks: true source {file: "private.yaml"}}}}
 	open_changes: "c"`
 
 func TestASurveyFollowsTokensAndPortsAndShowsNothingPrivate(t *testing.T) {
@@ -53,6 +53,9 @@ func TestASurveyFollowsTokensAndPortsAndShowsNothingPrivate(t *testing.T) {
 		}
 		if got += fmt.Sprint(survey.GetComponents()[0].GetActivePorts()); got != step[1] {
 			t.Errorf("after %s it has %s, want %s", step[0], got, step[1])
+		}
+		if c := survey.GetComponents()[0].GetConnections()[0]; c.GetAtLeast() != 1 || !c.GetPicks() {
+			t.Errorf("the connection is %v", c)
 		}
 		if text := prototext.Format(survey); strings.Contains(text, "private") {
 			t.Fatalf("the survey tells too much:\n%s", text)

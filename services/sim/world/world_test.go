@@ -46,11 +46,12 @@ func logger(t *testing.T) *slog.Logger {
 	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
 }
 
-// randomSystems are shared between seeds, since drawing one costs more than a run.
+// randomSystems are shared between seeds, since drawing one costs more than a run. Each goes
+// through the families until it has three sites, which some seldom have.
 var randomSystems = func() (systems [100]func() []*tuttiv1.Assembly) {
 	for i := range systems {
 		systems[i] = sync.OnceValue(func() (assemblies []*tuttiv1.Assembly) {
-			for seed := uint64(i); len(assemblies) < 3; seed += uint64(len(systems)) {
+			for seed := uint64(i); len(assemblies) < 3; seed += uint64(len(systems)) + 1 {
 				assemblies = random.System(seed).Assemblies
 			}
 			return assemblies
