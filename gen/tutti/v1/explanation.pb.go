@@ -38,8 +38,8 @@ type Conflict struct {
 	Allow []*Permission `protobuf:"bytes,6,rep,name=allow,proto3" json:"allow,omitempty"`
 	// The claims that led to it, in the order in which they were told, and then the refusal.
 	Gossip []*Remark `protobuf:"bytes,7,rep,name=gossip,proto3" json:"gossip,omitempty"`
-	// Further conflicts that have the same explanation, with other replicas in place of these.
-	Alike         []*Alike `protobuf:"bytes,8,rep,name=alike,proto3" json:"alike,omitempty"`
+	// The number, from 1, of an earlier conflict whose explanation is the same but for other replicas.
+	Like          uint32 `protobuf:"varint,8,opt,name=like,proto3" json:"like,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,57 +123,11 @@ func (x *Conflict) GetGossip() []*Remark {
 	return nil
 }
 
-func (x *Conflict) GetAlike() []*Alike {
+func (x *Conflict) GetLike() uint32 {
 	if x != nil {
-		return x.Alike
+		return x.Like
 	}
-	return nil
-}
-
-// Alike is a minimal conflict that is explained by another.
-type Alike struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// By id.
-	Goals         []*Goal `protobuf:"bytes,1,rep,name=goals,proto3" json:"goals,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Alike) Reset() {
-	*x = Alike{}
-	mi := &file_tutti_v1_explanation_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Alike) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Alike) ProtoMessage() {}
-
-func (x *Alike) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_explanation_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Alike.ProtoReflect.Descriptor instead.
-func (*Alike) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *Alike) GetGoals() []*Goal {
-	if x != nil {
-		return x.Goals
-	}
-	return nil
+	return 0
 }
 
 // Remark is what one component told another. Its own site hears it at once, and another in the next round.
@@ -193,7 +147,7 @@ type Remark struct {
 
 func (x *Remark) Reset() {
 	*x = Remark{}
-	mi := &file_tutti_v1_explanation_proto_msgTypes[2]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -205,7 +159,7 @@ func (x *Remark) String() string {
 func (*Remark) ProtoMessage() {}
 
 func (x *Remark) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_explanation_proto_msgTypes[2]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -218,7 +172,7 @@ func (x *Remark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remark.ProtoReflect.Descriptor instead.
 func (*Remark) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{2}
+	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Remark) GetRound() uint32 {
@@ -271,7 +225,7 @@ type Branch struct {
 
 func (x *Branch) Reset() {
 	*x = Branch{}
-	mi := &file_tutti_v1_explanation_proto_msgTypes[3]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +237,7 @@ func (x *Branch) String() string {
 func (*Branch) ProtoMessage() {}
 
 func (x *Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_explanation_proto_msgTypes[3]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +250,7 @@ func (x *Branch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Branch.ProtoReflect.Descriptor instead.
 func (*Branch) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Branch) GetSite() string {
@@ -332,7 +286,7 @@ type Consequence struct {
 
 func (x *Consequence) Reset() {
 	*x = Consequence{}
-	mi := &file_tutti_v1_explanation_proto_msgTypes[4]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +298,7 @@ func (x *Consequence) String() string {
 func (*Consequence) ProtoMessage() {}
 
 func (x *Consequence) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_explanation_proto_msgTypes[4]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +311,7 @@ func (x *Consequence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consequence.ProtoReflect.Descriptor instead.
 func (*Consequence) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Consequence) GetComponent() string {
@@ -385,7 +339,7 @@ type Citation struct {
 
 func (x *Citation) Reset() {
 	*x = Citation{}
-	mi := &file_tutti_v1_explanation_proto_msgTypes[5]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +351,7 @@ func (x *Citation) String() string {
 func (*Citation) ProtoMessage() {}
 
 func (x *Citation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_explanation_proto_msgTypes[5]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +364,7 @@ func (x *Citation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Citation.ProtoReflect.Descriptor instead.
 func (*Citation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Citation) GetText() string {
@@ -444,7 +398,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_tutti_v1_explanation_proto_msgTypes[6]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -456,7 +410,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_explanation_proto_msgTypes[6]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -469,7 +423,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Repair) GetDrop() []*Goal {
@@ -513,7 +467,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_tutti_v1_explanation_proto_msgTypes[7]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +479,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_explanation_proto_msgTypes[7]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +492,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Explanation) GetConflicts() []*Conflict {
@@ -569,7 +523,7 @@ type Reason struct {
 
 func (x *Reason) Reset() {
 	*x = Reason{}
-	mi := &file_tutti_v1_explanation_proto_msgTypes[8]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +535,7 @@ func (x *Reason) String() string {
 func (*Reason) ProtoMessage() {}
 
 func (x *Reason) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_explanation_proto_msgTypes[8]
+	mi := &file_tutti_v1_explanation_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +548,7 @@ func (x *Reason) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reason.ProtoReflect.Descriptor instead.
 func (*Reason) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_explanation_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Reason) GetComponent() string {
@@ -629,7 +583,7 @@ var File_tutti_v1_explanation_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_explanation_proto_rawDesc = "" +
 	"\n" +
-	"\x1atutti/v1/explanation.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\"\xbd\x02\n" +
+	"\x1atutti/v1/explanation.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\"\xaa\x02\n" +
 	"\bConflict\x12$\n" +
 	"\x05goals\x18\x01 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x18\n" +
@@ -637,10 +591,8 @@ const file_tutti_v1_explanation_proto_rawDesc = "" +
 	"\bbranches\x18\x04 \x03(\v2\x10.tutti.v1.BranchR\bbranches\x12(\n" +
 	"\x05rules\x18\x05 \x03(\v2\x12.tutti.v1.CitationR\x05rules\x12*\n" +
 	"\x05allow\x18\x06 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x12(\n" +
-	"\x06gossip\x18\a \x03(\v2\x10.tutti.v1.RemarkR\x06gossip\x12%\n" +
-	"\x05alike\x18\b \x03(\v2\x0f.tutti.v1.AlikeR\x05alike\"-\n" +
-	"\x05Alike\x12$\n" +
-	"\x05goals\x18\x01 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\"p\n" +
+	"\x06gossip\x18\a \x03(\v2\x10.tutti.v1.RemarkR\x06gossip\x12\x12\n" +
+	"\x04like\x18\b \x01(\rR\x04like\"p\n" +
 	"\x06Remark\x12\x14\n" +
 	"\x05round\x18\x01 \x01(\rR\x05round\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -684,42 +636,39 @@ func file_tutti_v1_explanation_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_explanation_proto_rawDescData
 }
 
-var file_tutti_v1_explanation_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_tutti_v1_explanation_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_tutti_v1_explanation_proto_goTypes = []any{
 	(*Conflict)(nil),    // 0: tutti.v1.Conflict
-	(*Alike)(nil),       // 1: tutti.v1.Alike
-	(*Remark)(nil),      // 2: tutti.v1.Remark
-	(*Branch)(nil),      // 3: tutti.v1.Branch
-	(*Consequence)(nil), // 4: tutti.v1.Consequence
-	(*Citation)(nil),    // 5: tutti.v1.Citation
-	(*Repair)(nil),      // 6: tutti.v1.Repair
-	(*Explanation)(nil), // 7: tutti.v1.Explanation
-	(*Reason)(nil),      // 8: tutti.v1.Reason
-	(*Goal)(nil),        // 9: tutti.v1.Goal
-	(*Permission)(nil),  // 10: tutti.v1.Permission
-	(*Source)(nil),      // 11: tutti.v1.Source
+	(*Remark)(nil),      // 1: tutti.v1.Remark
+	(*Branch)(nil),      // 2: tutti.v1.Branch
+	(*Consequence)(nil), // 3: tutti.v1.Consequence
+	(*Citation)(nil),    // 4: tutti.v1.Citation
+	(*Repair)(nil),      // 5: tutti.v1.Repair
+	(*Explanation)(nil), // 6: tutti.v1.Explanation
+	(*Reason)(nil),      // 7: tutti.v1.Reason
+	(*Goal)(nil),        // 8: tutti.v1.Goal
+	(*Permission)(nil),  // 9: tutti.v1.Permission
+	(*Source)(nil),      // 10: tutti.v1.Source
 }
 var file_tutti_v1_explanation_proto_depIdxs = []int32{
-	9,  // 0: tutti.v1.Conflict.goals:type_name -> tutti.v1.Goal
-	3,  // 1: tutti.v1.Conflict.branches:type_name -> tutti.v1.Branch
-	5,  // 2: tutti.v1.Conflict.rules:type_name -> tutti.v1.Citation
-	10, // 3: tutti.v1.Conflict.allow:type_name -> tutti.v1.Permission
-	2,  // 4: tutti.v1.Conflict.gossip:type_name -> tutti.v1.Remark
-	1,  // 5: tutti.v1.Conflict.alike:type_name -> tutti.v1.Alike
-	9,  // 6: tutti.v1.Alike.goals:type_name -> tutti.v1.Goal
-	4,  // 7: tutti.v1.Branch.steps:type_name -> tutti.v1.Consequence
-	11, // 8: tutti.v1.Citation.source:type_name -> tutti.v1.Source
-	9,  // 9: tutti.v1.Repair.drop:type_name -> tutti.v1.Goal
-	9,  // 10: tutti.v1.Repair.instead:type_name -> tutti.v1.Goal
-	0,  // 11: tutti.v1.Explanation.conflicts:type_name -> tutti.v1.Conflict
-	6,  // 12: tutti.v1.Explanation.repairs:type_name -> tutti.v1.Repair
-	9,  // 13: tutti.v1.Reason.goals:type_name -> tutti.v1.Goal
-	3,  // 14: tutti.v1.Reason.branches:type_name -> tutti.v1.Branch
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	8,  // 0: tutti.v1.Conflict.goals:type_name -> tutti.v1.Goal
+	2,  // 1: tutti.v1.Conflict.branches:type_name -> tutti.v1.Branch
+	4,  // 2: tutti.v1.Conflict.rules:type_name -> tutti.v1.Citation
+	9,  // 3: tutti.v1.Conflict.allow:type_name -> tutti.v1.Permission
+	1,  // 4: tutti.v1.Conflict.gossip:type_name -> tutti.v1.Remark
+	3,  // 5: tutti.v1.Branch.steps:type_name -> tutti.v1.Consequence
+	10, // 6: tutti.v1.Citation.source:type_name -> tutti.v1.Source
+	8,  // 7: tutti.v1.Repair.drop:type_name -> tutti.v1.Goal
+	8,  // 8: tutti.v1.Repair.instead:type_name -> tutti.v1.Goal
+	0,  // 9: tutti.v1.Explanation.conflicts:type_name -> tutti.v1.Conflict
+	5,  // 10: tutti.v1.Explanation.repairs:type_name -> tutti.v1.Repair
+	8,  // 11: tutti.v1.Reason.goals:type_name -> tutti.v1.Goal
+	2,  // 12: tutti.v1.Reason.branches:type_name -> tutti.v1.Branch
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_explanation_proto_init() }
@@ -734,7 +683,7 @@ func file_tutti_v1_explanation_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_explanation_proto_rawDesc), len(file_tutti_v1_explanation_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

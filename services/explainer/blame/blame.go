@@ -8,8 +8,12 @@ import (
 	"strings"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/explainer/wording"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
+
+// smallCore is the most goals that a core may have for repairs to be looked for before it is shrunk.
+const smallCore = 8
 
 // Probe returns the proof that a variation of the request has no plan, or nil where it has one.
 type Probe func(*tuttiv1.Variation) (*tuttiv1.Proof, error)
@@ -33,7 +37,11 @@ type inquiry struct {
 
 	cores []*core
 	byIDs map[string]*core
-	goals map[string]*tuttiv1.Goal
+	// ballots holds the proofs that have votes to spare, and so may hold without some of their goals.
+	ballots []model.Proof
+	// repaired lists sets of goals, each sorted, without which the request is possible.
+	repaired [][]string
+	goals    map[string]*tuttiv1.Goal
 	// versions holds, for each version goal, all the versions of its type.
 	versions map[string][]string
 }
@@ -41,29 +49,69 @@ type inquiry struct {
 // Explain takes the proof that the whole request is impossible.
 func Explain(proof *tuttiv1.Proof, probe Probe) (*tuttiv1.Explanation, error) {
 	q := &inquiry{probe: probe, byIDs: map[string]*core{}, goals: map[string]*tuttiv1.Goal{}, versions: map[string][]string{}}
-	q.learn(q.read(proof))
-	explanation := &tuttiv1.Explanation{Conflicts: q.conflicts(), Repairs: q.repairs()}
+	q.learn(proof)
+	explanation := &tuttiv1.Explanation{}
+	// Repairs are found quickly among small cores, and then answer most of what shrinking those would ask.
+	small := !slices.ContainsFunc(q.cores, func(c *core) bool { return len(c.ids) > smallCore })
+	if small {
+		explanation.Repairs = q.repairs()
+	}
+	if explanation.Conflicts = q.conflicts(); !small {
+		explanation.Repairs = q.repairs()
+	}
 	if q.err != nil {
 		return nil, q.err
 	}
+	wording.MarkAlike(explanation.GetConflicts())
 	return explanation, nil
 }
 
-// ask returns the cores that make a variation impossible, or none where it is possible.
-func (q *inquiry) ask(variation *tuttiv1.Variation) []*core {
-	if q.err != nil {
-		return nil
+// ask returns the proof that a variation is impossible, or nil where it is possible.
+func (q *inquiry) ask(variation *tuttiv1.Variation) (proof *tuttiv1.Proof) {
+	if q.err == nil {
+		proof, q.err = q.probe(variation)
 	}
-	var proof *tuttiv1.Proof
-	proof, q.err = q.probe(variation)
-	return q.read(proof)
+	return proof
 }
 
-// refuses asks about a subset of the request's own goals, and remembers why it is impossible.
+// refuses finds out whether a subset of the request's own goals is impossible, and remembers why.
+// It asks only if the answers so far don't tell.
 func (q *inquiry) refuses(variation *tuttiv1.Variation) bool {
-	cores := q.ask(variation)
-	q.learn(cores)
-	return len(cores) > 0
+	only, dropped := variation.GetOnly(), variation.GetWithout()
+	binds := func(id string) bool {
+		if only != nil {
+			return slices.Contains(only.GetIds(), id)
+		}
+		_, gone := slices.BinarySearch(dropped, id)
+		return !gone
+	}
+	if slices.ContainsFunc(q.repaired, func(repair []string) bool { return !slices.ContainsFunc(repair, binds) }) {
+		return false
+	}
+	if only == nil && q.recount(dropped) {
+		return true
+	}
+	proof := q.ask(variation)
+	q.learn(proof)
+	return proof != nil
+}
+
+// recount learns the refusals that known proofs still have without some goals, and reports whether there are any.
+func (q *inquiry) recount(dropped []string) (refused bool) {
+	for _, proof := range q.ballots {
+		cores := q.read(without(proof, dropped))
+		q.keep(cores)
+		refused = refused || len(cores) > 0
+	}
+	return refused
+}
+
+// coresOf returns a proof's cores, with no more of a quorum's members than it takes.
+func (q *inquiry) coresOf(proof *tuttiv1.Proof) []*core {
+	if hasSpareVotes(proof) {
+		proof = without(model.NewProof(proof), nil)
+	}
+	return q.read(proof)
 }
 
 // read returns a proof's cores, the simplest first.
@@ -94,7 +142,15 @@ func (q *inquiry) read(wire *tuttiv1.Proof) []*core {
 	return cores
 }
 
-func (q *inquiry) learn(cores []*core) {
+// learn takes a proof that rests on the request's own goals alone.
+func (q *inquiry) learn(proof *tuttiv1.Proof) {
+	if hasSpareVotes(proof) {
+		q.ballots = append(q.ballots, model.NewProof(proof))
+	}
+	q.keep(q.coresOf(proof))
+}
+
+func (q *inquiry) keep(cores []*core) {
 	for _, c := range cores {
 		if q.byIDs[key(c.ids)] == nil {
 			q.byIDs[key(c.ids)], q.cores = c, append(q.cores, c)

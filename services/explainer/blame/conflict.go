@@ -54,7 +54,7 @@ func (q *inquiry) permissions(c *core) (*core, []*tuttiv1.Permission) {
 	ask := func(allowed []model.Permission) []*core {
 		variation := only(c.ids)
 		variation.Allow = toProtos(allowed)
-		return q.ask(variation)
+		return q.coresOf(q.ask(variation))
 	}
 	var allowed []model.Permission
 	for obstacles := []*core{c}; len(obstacles) > 0; obstacles = ask(allowed) {

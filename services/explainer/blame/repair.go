@@ -14,6 +14,8 @@ const (
 	maxRepairs = 5
 	// The probes spent on proving the first repair smallest, and on finding all the others.
 	firstProbes, furtherProbes = 200, 24
+	// maxRecounts is how many sets of goals are ruled out by the proofs at hand, with no probe.
+	maxRecounts = 2000
 	// furtherGoals is how many more goals than the first repair another may drop.
 	furtherGoals = 2
 	// maxInstead is how many of a repair's version goals get another version looked for.
@@ -24,24 +26,34 @@ const (
 // smallest set that hits all known cores either is a repair, and then a smallest, or finds a new core.
 func (q *inquiry) repairs() []*tuttiv1.Repair {
 	var found [][]string
-	proven := true
-	for probes := firstProbes; probes > 0 && len(found) < maxRepairs && proven && q.err == nil; probes-- {
+	instead, proven := map[string][]*tuttiv1.Goal{}, true
+	for probes, recounts := firstProbes, maxRecounts; probes > 0 && recounts > 0 && len(found) < maxRepairs && proven && q.err == nil; {
 		drop, exact := q.hit(q.cores, found)
 		if drop == nil || len(found) > 0 && (!exact || len(drop) > len(found[0])+furtherGoals) {
 			break
 		}
-		if !q.refuses(&tuttiv1.Variation{Without: drop}) {
+		if q.recount(drop) {
+			recounts--
+			continue
+		}
+		var works bool
+		if instead[key(drop)], works = q.try(drop); works {
+			q.repaired = append(q.repaired, drop)
 			if found, proven = append(found, drop), exact; len(found) == 1 {
 				probes = furtherProbes
 			}
 		}
+		probes--
 	}
 	if len(found) == 0 {
 		found, proven = q.anyRepair(), false
+		for _, drop := range found {
+			instead[key(drop)] = q.instead(drop)
+		}
 	}
 	var repairs []*tuttiv1.Repair
 	for _, drop := range found {
-		repair := &tuttiv1.Repair{Smallest: proven && len(drop) == len(found[0]), Instead: q.instead(drop)}
+		repair := &tuttiv1.Repair{Smallest: proven && len(drop) == len(found[0]), Instead: instead[key(drop)]}
 		for _, id := range drop {
 			repair.Drop, repair.Sites = append(repair.Drop, q.goals[id]), append(repair.Sites, model.SiteOf(id))
 		}
@@ -54,7 +66,7 @@ func (q *inquiry) repairs() []*tuttiv1.Repair {
 // anyRepair drops goals, and never takes one back, until the rest are possible.
 func (q *inquiry) anyRepair() [][]string {
 	var drop []string
-	for cores := q.cores; len(cores) > 0; cores = q.ask(&tuttiv1.Variation{Without: drop}) {
+	for cores := q.cores; len(cores) > 0; cores = q.coresOf(q.ask(&tuttiv1.Variation{Without: drop})) {
 		more, _ := q.hit(cores, nil)
 		if more == nil {
 			return nil
@@ -65,16 +77,57 @@ func (q *inquiry) anyRepair() [][]string {
 	return [][]string{drop}
 }
 
-// instead finds, for the version goals that a repair drops, the nearest versions that work together.
-func (q *inquiry) instead(drop []string) (goals []*tuttiv1.Goal) {
-	wanting := slices.DeleteFunc(slices.Clone(drop), func(id string) bool { return q.goals[id].GetVersion() == "" })
-	for _, id := range wanting[:min(len(wanting), maxInstead)] {
+// try reports whether the request is possible without some goals, and which versions would then work
+// instead. It asks first with the nearest versions in their place: mostly that answers both at once.
+func (q *inquiry) try(drop []string) (instead []*tuttiv1.Goal, works bool) {
+	for _, others := range q.alternatives(drop) {
+		instead = append(instead, others[0])
+	}
+	if len(instead) > 0 {
+		proof := q.ask(&tuttiv1.Variation{Without: drop, With: instead})
+		if proof == nil {
+			return instead, true
+		}
+		var ids []string
+		for _, g := range instead {
+			ids = append(ids, g.GetId())
+		}
+		if own := without(model.NewProof(proof), model.Distinct(ids)); len(own.GetRefusals()) > 0 {
+			q.learn(own)
+			return nil, false
+		}
+	}
+	if q.refuses(&tuttiv1.Variation{Without: drop}) {
+		return nil, false
+	}
+	return q.instead(drop), true
+}
+
+// alternatives lists, for the first few version goals that a repair drops, the same goal with each
+// other version, the nearest first.
+func (q *inquiry) alternatives(drop []string) (all [][]*tuttiv1.Goal) {
+	for _, id := range drop {
+		if q.goals[id].GetVersion() == "" || len(all) == maxInstead {
+			continue
+		}
+		var others []*tuttiv1.Goal
 		for _, version := range nearest(q.versions[id], q.goals[id].GetVersion()) {
 			goal := proto.CloneOf(q.goals[id])
 			goal.Want, goal.Standing = &tuttiv1.Goal_Version{Version: version}, false
-			goal.Id = model.GoalID(goal)
-			with := append(slices.Clip(goals), goal)
-			if len(q.ask(&tuttiv1.Variation{Without: drop, With: with})) == 0 {
+			goal.Id, others = model.GoalID(goal), append(others, goal)
+		}
+		if len(others) > 0 {
+			all = append(all, others)
+		}
+	}
+	return all
+}
+
+// instead finds, for the version goals that a repair drops, the nearest versions that work together.
+func (q *inquiry) instead(drop []string) (goals []*tuttiv1.Goal) {
+	for _, others := range q.alternatives(drop) {
+		for _, goal := range others {
+			if with := append(slices.Clip(goals), goal); q.ask(&tuttiv1.Variation{Without: drop, With: with}) == nil {
 				goals = with
 				break
 			}

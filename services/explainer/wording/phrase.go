@@ -20,6 +20,10 @@ const (
 	gone       = tuttiv1.ClaimKind_CLAIM_KIND_GONE
 	renews     = tuttiv1.ClaimKind_CLAIM_KIND_RENEWS
 	renewed    = tuttiv1.ClaimKind_CLAIM_KIND_RENEWED
+
+	endsUp       = tuttiv1.ClaimKind_CLAIM_KIND_ENDS_UP
+	acceptsAtEnd = tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS_AT_END
+	accepts      = tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS
 )
 
 // maxListed is how many names a sentence lists.
@@ -94,6 +98,8 @@ func fate(claim *tuttiv1.Claim) string {
 		return "has new values"
 	case kind == goesOff:
 		return "has to go down"
+	case kind == endsUp:
+		return "ends up" + at(claim)
 	case kind == ends && none:
 		return "ends down"
 	case none:
@@ -114,6 +120,10 @@ func need(s *tuttiv1.Statement) string {
 	switch kind := claim.GetKind(); {
 	case acceptsNone(claim):
 		return "needs " + provider + ", but accepts no version of it"
+	case kind == accepts:
+		return "only ever accepts " + provider + at(claim)
+	case kind == acceptsAtEnd:
+		return "accepts " + provider + " only" + at(claim) + " in the end"
 	case kind == holds:
 		return "needs " + provider + at(claim) + " the whole time"
 	case kind == needsAtEnd:
@@ -129,6 +139,10 @@ func service(s *tuttiv1.Statement) string {
 	switch kind := claim.GetKind(); {
 	case acceptsNone(claim):
 		return "offer a version that " + user + " accepts"
+	case kind == accepts:
+		return "have " + port + " up only" + versions + " for " + user
+	case kind == acceptsAtEnd:
+		return "end with " + port + " down or" + versions + " for " + user
 	case kind == needsAtEnd:
 		return "end with " + port + " up" + versions + " for " + user
 	case kind == holds:
@@ -144,7 +158,7 @@ func dependence(d *tuttiv1.Dependency, s *tuttiv1.Statement) string {
 	switch {
 	case isNews(s.GetClaim()):
 		return reaction(d, s)
-	case isQuorum(d):
+	case isVote(d, s):
 		return fmt.Sprintf("needs %d of %s", d.GetConnection().GetAtLeast(), members(d))
 	case len(s.GetClaim().GetVersions()) == 0:
 		return "needs " + providerOf(s)
@@ -158,6 +172,11 @@ func dependence(d *tuttiv1.Dependency, s *tuttiv1.Statement) string {
 		return "never accepts " + list(theirs, "or")
 	}
 	return "accepts " + list(theirs, "or") + " only when it is at " + list(mine, "or") + " itself"
+}
+
+// isVote reports whether a statement counts only together with those of other members of a quorum.
+func isVote(d *tuttiv1.Dependency, s *tuttiv1.Statement) bool {
+	return isQuorum(d) && s.GetClaim().GetKind() != shows && s.GetClaim().GetKind() != endsUp && !isNews(s.GetClaim())
 }
 
 func members(d *tuttiv1.Dependency) string {
@@ -209,7 +228,7 @@ func step(p *tuttiv1.Premise, heard, said *tuttiv1.Statement) string {
 	var cause string
 	switch {
 	case p.GetMediated() != nil:
-		cause = p.GetComponent() + " is planned together with " + others(p.GetMediated(), p.GetComponent())
+		cause = p.GetComponent() + " " + choice(p.GetMediated(), p.GetComponent())
 	case heard != nil && model.FromProvider(heard.GetClaim()):
 		cause = p.GetComponent() + " " + dependence(p.GetHeard().GetDependency(), heard)
 	}
@@ -221,16 +240,27 @@ func step(p *tuttiv1.Premise, heard, said *tuttiv1.Statement) string {
 		return model.Sender(said) + " " + need(said)
 	case !model.FromProvider(claim):
 		return cause + ", so it " + need(said)
-	case claim.GetKind() == renewed, claim.GetKind() == ends && slices.Equal(named(claim), []string{p.GetGoal().GetVersion()}):
+	case claim.GetKind() == renewed, (claim.GetKind() == ends || claim.GetKind() == endsUp) && slices.Equal(named(claim), []string{p.GetGoal().GetVersion()}):
 		return "" // It would only repeat the goal.
 	case p == nil && claim.GetKind() != only:
 		return providerOf(said) + " " + fate(claim) + ", whatever " + model.Sender(said) + " does"
 	case cause == "":
 		return providerOf(said) + " " + fate(claim)
-	case claim.GetKind() == ends && at(claim) != "":
+	case (claim.GetKind() == ends || claim.GetKind() == endsUp) && at(claim) != "":
 		return cause + ", so it " + fate(claim)
 	}
 	return cause + ", so its port " + said.GetLink().GetProvider().GetPort() + " " + fate(claim)
+}
+
+// choice says what was chosen for a component, to follow its name.
+func choice(m *tuttiv1.Mediated, component string) string {
+	switch m.GetChoice() {
+	case tuttiv1.Choice_CHOICE_HOPS:
+		return "changes version in hops that its neighbours accept"
+	case tuttiv1.Choice_CHOICE_MEMBERS:
+		return "is short of members for its quorum"
+	}
+	return "is planned together with " + others(m, component)
 }
 
 func others(m *tuttiv1.Mediated, component string) string {

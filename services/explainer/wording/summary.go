@@ -60,7 +60,7 @@ func (b *bind) hear(heard *tuttiv1.Heard) {
 	if d != nil {
 		b.providers = append(b.providers, heard)
 	}
-	if isQuorum(d) && !isNews(first.GetClaim()) {
+	if isVote(d, first) {
 		b.circumstances = append(b.circumstances, shortfall(d))
 		return
 	}
@@ -72,7 +72,7 @@ func (b *bind) hear(heard *tuttiv1.Heard) {
 			b.duties, b.wanted = append(b.duties, service(s)), append(b.wanted, named(claim)...)
 			b.unacceptable = b.unacceptable || acceptsNone(claim)
 		}
-		if at(claim) != "" && (claim.GetKind() == needsAtEnd || claim.GetKind() == ends && d.GetPort().GetSameVersion()) {
+		if at(claim) != "" && (claim.GetKind() == needsAtEnd || claim.GetKind() == acceptsAtEnd || claim.GetKind() == ends && d.GetPort().GetSameVersion()) {
 			b.endings = append(b.endings, claim.GetVersions())
 		}
 	}
@@ -139,7 +139,7 @@ func (b *bind) dependent() string {
 		switch claim := s.GetClaim(); {
 		case claim.GetKind() == renews || claim.GetKind() == renewed:
 			return reaction(heard.GetDependency(), s) + ", and cannot"
-		case isQuorum(heard.GetDependency()):
+		case isVote(heard.GetDependency(), s):
 		case claim.GetKind() == goesOff:
 			return "cannot stop using " + providerOf(s) + ", even for a moment"
 		case len(claim.GetVersions()) == 0:
@@ -154,7 +154,7 @@ func (b *bind) dependent() string {
 // motive says why a component can't stay still, to follow "because".
 func motive(component string, premises []*tuttiv1.Premise) string {
 	for _, p := range premises {
-		if m := p.GetMediated(); m != nil {
+		if m := p.GetMediated(); len(m.GetKnot()) > 0 {
 			return "that is the cheapest way found to meet these goals, planning it together with " + others(m, component)
 		}
 	}

@@ -91,6 +91,7 @@ func (t *tree) branches() []*tuttiv1.Branch {
 			branches = append(branches, branch)
 		}
 	}
+	abridge(branches)
 	return branches
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -14,18 +16,33 @@ import (
 // Explanation shows every conflict of a request, then the ways out.
 func (t Text) Explanation(e *tuttiv1.Explanation) string {
 	var parts []string
-	conflicts := e.GetConflicts()
-	for i, conflict := range conflicts {
+	families := alike(e.GetConflicts())
+	for i, family := range families {
 		heading := ""
-		if len(conflicts) > 1 {
-			heading = fmt.Sprintf("Conflict %d of %d. ", i+1, len(conflicts))
+		if len(families) > 1 {
+			heading = fmt.Sprintf("Conflict %d of %d. ", i+1, len(families))
 		}
-		parts = append(parts, heading+t.conflict(conflict))
+		parts = append(parts, heading+t.conflict(family))
 	}
 	return paragraphs(append(parts, t.repairs(e.GetRepairs()))...)
 }
 
-func (t Text) conflict(c *tuttiv1.Conflict) string {
+// alike puts each conflict with those that have the same explanation, but for other replicas.
+func alike(conflicts []*tuttiv1.Conflict) (families [][]*tuttiv1.Conflict) {
+	familyOf := map[uint32]int{}
+	for i, c := range conflicts {
+		if at, known := familyOf[c.GetLike()]; known {
+			families[at] = append(families[at], c)
+		} else {
+			familyOf[uint32(i+1)], families = len(families), append(families, []*tuttiv1.Conflict{c})
+		}
+	}
+	return families
+}
+
+// conflict explains the first of some that are alike, and names the goals of the others.
+func (t Text) conflict(family []*tuttiv1.Conflict) string {
+	c := family[0]
 	var text string
 	switch n := len(c.GetGoals()); n {
 	case 0:
@@ -37,7 +54,21 @@ func (t Text) conflict(c *tuttiv1.Conflict) string {
 	default:
 		text = fmt.Sprintf("These %d goals cannot all hold:\n", n)
 	}
-	return text + t.goals(c.GetGoals()) + t.tree(c.GetSummary(), c.GetBranches()) + t.rules(c.GetRules()) + renameHint(c.GetGoals()) + t.permissions(c.GetAllow())
+	text += t.goals(c.GetGoals()) + t.tree(c.GetSummary(), c.GetBranches()) + t.rules(c.GetRules())
+	var others []*tuttiv1.Goal
+	allow := slices.Clone(c.GetAllow())
+	for _, other := range family[1:] {
+		others = append(others, other.GetGoals()...)
+		for _, p := range other.GetAllow() {
+			if !slices.ContainsFunc(allow, func(listed *tuttiv1.Permission) bool { return proto.Equal(listed, p) }) {
+				allow = append(allow, p)
+			}
+		}
+	}
+	if len(others) > 0 {
+		text += "The same goes for " + Count(len(family)-1, "more conflict") + ", with these goals:\n" + t.goals(others)
+	}
+	return text + renameHint(slices.Concat(c.GetGoals(), others)) + t.permissions(allow)
 }
 
 // Reason says why a plan moves a component, or that it doesn't.

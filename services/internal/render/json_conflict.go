@@ -24,6 +24,8 @@ type conflict struct {
 	Rules     []rule       `json:"rules"`
 	Allow     []permission `json:"allow"`
 	Gossip    []remark     `json:"gossip"`
+	// Like is the number, from 1, of an earlier conflict that is the same but for other replicas.
+	Like uint32 `json:"like,omitzero"`
 }
 
 type remark struct {
@@ -127,7 +129,7 @@ func (t Text) newConflictKeys(e *tuttiv1.Explanation) *conflictKeys {
 
 func (t Text) newConflict(c *tuttiv1.Conflict) conflict {
 	return conflict{
-		Goals: GoalIDs(c.GetGoals()), Component: c.GetComponent(), Summary: c.GetSummary(),
+		Goals: GoalIDs(c.GetGoals()), Component: c.GetComponent(), Summary: c.GetSummary(), Like: c.GetLike(),
 		Branches: convert(c.GetBranches(), t.newBranch),
 		Rules:    convert(c.GetRules(), func(r *tuttiv1.Citation) rule { return rule{r.GetText(), newSource(r.GetSource())} }),
 		Allow:    convert(c.GetAllow(), func(p *tuttiv1.Permission) permission { return permission{p.GetComponent(), p.GetBehavior()} }),

@@ -41,7 +41,7 @@ func (t Text) Plan(plan *tuttiv1.Plan) string {
 	}
 	headline := fmt.Sprintf("Plan: move %s at %s, in about %s.%s\n",
 		Count(components, "component"), Count(teams, "site"), Duration(plan.GetEstimate().AsDuration()), prediction(plan))
-	return paragraphs(headline, t.teams(sites), t.steps(plan), edited, sideEffects(plan.GetScore()), t.outages(outages), t.plannedGates(plan), t.criticalPath(plan))
+	return paragraphs(headline, t.teams(sites), t.steps(plan), edited, sideEffects(plan.GetScore())+t.quality(plan), t.outages(outages), t.plannedGates(plan), t.criticalPath(plan))
 }
 
 func prediction(plan *tuttiv1.Plan) string {
@@ -106,6 +106,17 @@ func sideEffects(score *tuttiv1.Score) string {
 		return ""
 	}
 	return "Beyond what the goals name, it " + strings.Join(effects, ", and ") + ". 'tutti why COMPONENT' says why.\n"
+}
+
+// quality says whether a better plan may exist. A program is run as it is written, so it has no better.
+func (t Text) quality(plan *tuttiv1.Plan) string {
+	switch {
+	case t.Script != nil:
+		return ""
+	case plan.GetProvenBest():
+		return "It is proven best: no plan has fewer side effects, or less work with as few.\n"
+	}
+	return "It is safe, but not proven best: another plan may have fewer side effects, or less work.\n"
 }
 
 func (t Text) criticalPath(plan *tuttiv1.Plan) string {

@@ -85,6 +85,7 @@ type port struct {
 // other to carry on as it is.
 type link struct {
 	model.Link
+	wire *tuttiv1.Link
 	// neighbour is the component at the other end.
 	neighbour string
 	open      bool
@@ -153,6 +154,14 @@ func (p *port) connect(user string, d *tuttiv1.Dependency, evicted []string) {
 			p.attach(l, l.Provider.Component).leaving = leaving
 		}
 	}
+}
+
+// Proto returns the link's wire form, which all its notes share.
+func (l *link) Proto() *tuttiv1.Link {
+	if l.wire == nil {
+		l.wire = l.Link.Proto()
+	}
+	return l.wire
 }
 
 func (p *port) attach(l model.Link, neighbour string) *link {

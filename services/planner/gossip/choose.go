@@ -148,6 +148,7 @@ func (r *round) serve(a *agent, p *port, connection *tuttiv1.Connection, stretch
 		}
 	}
 	use.AtLeast = len(use.Offers) - model.Spare(connection)
+	var edges []timeline.Edge
 	for _, use.Stretch = range stretches {
 		cover := a.timeline.Cover(use, matching)
 		r.report.Ambiguous = r.report.GetAmbiguous() || cover.Ambiguous
@@ -156,17 +157,20 @@ func (r *round) serve(a *agent, p *port, connection *tuttiv1.Connection, stretch
 			r.clashOver(a, p, model.Spare(connection) > 0, cover.Lacking)
 			return false
 		}
-		p.covering = cover.Edges
-		r.order(a, cover.Edges)
+		p.covering, edges = cover.Edges, append(edges, cover.Edges...)
 	}
+	// A quorum's turns are the same for each stretch.
+	slices.SortFunc(edges, timeline.Edge.Compare)
+	r.order(a, slices.Compact(edges))
 	return true
 }
 
 // order tells the components at both ends of some edges that protect a user.
 func (r *round) order(user *agent, edges []timeline.Edge) {
 	for _, edge := range edges {
+		wait := &tuttiv1.Note_Wait{Wait: &tuttiv1.Wait{Edge: edge.Proto(), User: user.Name}}
 		for _, component := range slices.Compact([]string{edge.Before.Component, edge.After.Component}) {
-			r.tell(component, &tuttiv1.Note{Body: &tuttiv1.Note_Wait{Wait: &tuttiv1.Wait{Edge: edge.Proto(), User: user.Name}}})
+			r.tell(component, &tuttiv1.Note{Body: wait})
 		}
 	}
 }

@@ -29,7 +29,8 @@ func (r *round) hold(p *port) {
 	}
 	p.held = true
 	for _, l := range p.links {
-		if l.open && !r.stage.GetSteady().GetAll() {
+		if l.open && !r.steadied[l.neighbour] && !r.stage.GetSteady().GetAll() {
+			r.steadied[l.neighbour] = true
 			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Steady{Steady: l.Proto()}})
 		}
 	}

@@ -23,6 +23,8 @@ type trial struct {
 
 	// agents holds the components that the trial has reached. The others stay as they are.
 	agents map[string]*agent
+	// steadied holds the providers that this site has told that they are steady.
+	steadied map[string]bool
 	// impasses holds the refusals of the knots that this site has mediated.
 	impasses []*tuttiv1.Refusal
 	// chosen is the round of the last Choose. Untimed counts the clocks that have yet to start in it,
@@ -41,7 +43,8 @@ func (s *Session) enter(t *tuttiv1.Trial, terms *tuttiv1.Terms) *trial {
 		v := t.GetVariation()
 		s.trial = &trial{
 			Session: s, number: t.GetNumber(), variation: v, restoring: terms.GetRestoring(), agents: map[string]*agent{}, parts: map[uint32]*part{},
-			only: s.own(v.GetOnly().GetIds()), without: s.own(v.GetWithout()), curious: s.own(t.GetCurious()), asking: s.own(t.GetAsking()),
+			steadied: map[string]bool{},
+			only:     s.own(v.GetOnly().GetIds()), without: s.own(v.GetWithout()), curious: s.own(t.GetCurious()), asking: s.own(t.GetAsking()),
 		}
 	}
 	return s.trial

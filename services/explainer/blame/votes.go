@@ -1,0 +1,88 @@
+package blame
+
+import (
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// A quorum's user is outvoted by any members that are more than it can spare. So where all its
+// members say the same, one refusal stands for many: one for each choice of members.
+
+// enoughVotes is how many of the statements that were heard it takes to have the same effect.
+func enoughVotes(heard *tuttiv1.Heard) int {
+	statements := heard.GetStatements()
+	differs := func(s *tuttiv1.Statement) bool {
+		return !slices.Equal(s.GetClaim().GetVersions(), statements[0].GetClaim().GetVersions())
+	}
+	if spare := model.Spare(heard.GetDependency().GetConnection()); spare > 0 && !slices.ContainsFunc(statements, differs) {
+		return min(len(statements), spare+1)
+	}
+	return len(statements)
+}
+
+// hasSpareVotes reports whether a proof could do without some of its statements.
+func hasSpareVotes(proof *tuttiv1.Proof) bool {
+	spare := func(p *tuttiv1.Premise) bool { return enoughVotes(p.GetHeard()) < len(p.GetHeard().GetStatements()) }
+	return slices.ContainsFunc(proof.GetRefusals(), func(r *tuttiv1.Refusal) bool { return slices.ContainsFunc(r.GetBecause(), spare) }) ||
+		slices.ContainsFunc(proof.GetFacts(), func(f *tuttiv1.Fact) bool { return slices.ContainsFunc(f.GetBecause(), spare) })
+}
+
+// recount is a proof as it stands without some goals, and with no more votes than it takes.
+type recount struct {
+	proof   model.Proof
+	dropped []string
+	// holds says whether each fact that has been looked at still follows.
+	holds map[*tuttiv1.Fact]bool
+	left  *tuttiv1.Proof
+}
+
+// without returns the refusals of a proof that hold without some goals, which are sorted.
+func without(proof model.Proof, dropped []string) *tuttiv1.Proof {
+	r := recount{proof: proof, dropped: dropped, holds: map[*tuttiv1.Fact]bool{}, left: &tuttiv1.Proof{}}
+	for _, refusal := range proof.GetRefusals() {
+		if because, holds := r.premises(refusal.GetBecause()); holds {
+			r.left.Refusals = append(r.left.Refusals, &tuttiv1.Refusal{
+				Component: refusal.GetComponent(), State: refusal.GetState(), Mediated: refusal.GetMediated(), Because: because,
+			})
+		}
+	}
+	return r.left
+}
+
+func (r *recount) premises(premises []*tuttiv1.Premise) (left []*tuttiv1.Premise, hold bool) {
+	for _, p := range premises {
+		if _, gone := slices.BinarySearch(r.dropped, p.GetGoal().GetId()); gone {
+			return nil, false
+		}
+		if heard := p.GetHeard(); heard != nil {
+			enough, counted := enoughVotes(heard), &tuttiv1.Heard{Port: heard.GetPort(), Dependency: heard.GetDependency()}
+			for _, s := range heard.GetStatements() {
+				if len(counted.GetStatements()) < enough && r.fact(r.proof.Fact(s)) {
+					counted.Statements = append(counted.Statements, s)
+				}
+			}
+			if len(counted.GetStatements()) < enough {
+				return nil, false
+			}
+			p = &tuttiv1.Premise{Component: p.GetComponent(), Kind: &tuttiv1.Premise_Heard{Heard: counted}}
+		}
+		left = append(left, p)
+	}
+	return left, true
+}
+
+func (r *recount) fact(f *tuttiv1.Fact) bool {
+	if holds, known := r.holds[f]; known {
+		return holds
+	}
+	r.holds[f] = true
+	because, holds := r.premises(f.GetBecause())
+	if r.holds[f] = holds; holds && f != nil {
+		r.left.Facts = append(r.left.Facts, &tuttiv1.Fact{
+			Component: f.GetComponent(), Number: f.GetNumber(), Port: f.GetPort(), Claim: f.GetClaim(), Dependency: f.GetDependency(), Because: because,
+		})
+	}
+	return holds
+}
