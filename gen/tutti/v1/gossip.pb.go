@@ -136,7 +136,7 @@ func (x Itinerary_Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Itinerary_Status.Descriptor instead.
 func (Itinerary_Status) EnumDescriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{3, 0}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // Gossip is what one planner tells another about a change. docs/protocol.md describes the exchange.
@@ -407,7 +407,7 @@ type Note struct {
 	//	*Note_OutlineLink
 	//	*Note_OutlineTerm
 	//	*Note_Ask
-	//	*Note_Steady
+	//	*Note_Reliance
 	//	*Note_Itinerary
 	Body isNote_Body `protobuf_oneof:"body"`
 	// The component that it is for.
@@ -579,10 +579,10 @@ func (x *Note) GetAsk() *Link {
 	return nil
 }
 
-func (x *Note) GetSteady() *Link {
+func (x *Note) GetReliance() *Reliance {
 	if x != nil {
-		if x, ok := x.Body.(*Note_Steady); ok {
-			return x.Steady
+		if x, ok := x.Body.(*Note_Reliance); ok {
+			return x.Reliance
 		}
 	}
 	return nil
@@ -670,9 +670,8 @@ type Note_Ask struct {
 	Ask *Link `protobuf:"bytes,14,opt,name=ask,proto3,oneof"`
 }
 
-type Note_Steady struct {
-	// The user counts on this link's provider all along, or on its quorum.
-	Steady *Link `protobuf:"bytes,16,opt,name=steady,proto3,oneof"`
+type Note_Reliance struct {
+	Reliance *Reliance `protobuf:"bytes,16,opt,name=reliance,proto3,oneof"`
 }
 
 type Note_Itinerary struct {
@@ -707,9 +706,63 @@ func (*Note_OutlineTerm) isNote_Body() {}
 
 func (*Note_Ask) isNote_Body() {}
 
-func (*Note_Steady) isNote_Body() {}
+func (*Note_Reliance) isNote_Body() {}
 
 func (*Note_Itinerary) isNote_Body() {}
+
+// Reliance says that a user counts on a link's provider all along, or on its quorum.
+type Reliance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Link  *Link                  `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`
+	// The provider is down, and no other member can take its turn until it is up.
+	Urgent        bool `protobuf:"varint,2,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reliance) Reset() {
+	*x = Reliance{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reliance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reliance) ProtoMessage() {}
+
+func (x *Reliance) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reliance.ProtoReflect.Descriptor instead.
+func (*Reliance) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Reliance) GetLink() *Link {
+	if x != nil {
+		return x.Link
+	}
+	return nil
+}
+
+func (x *Reliance) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
+	}
+	return false
+}
 
 // Itinerary is the versions that one end of a link goes through, in hops that each have a level.
 // Hops happen level by level, and those of one level in any order.
@@ -725,7 +778,7 @@ type Itinerary struct {
 
 func (x *Itinerary) Reset() {
 	*x = Itinerary{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -737,7 +790,7 @@ func (x *Itinerary) String() string {
 func (*Itinerary) ProtoMessage() {}
 
 func (x *Itinerary) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[3]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -750,7 +803,7 @@ func (x *Itinerary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Itinerary.ProtoReflect.Descriptor instead.
 func (*Itinerary) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Itinerary) GetLink() *Link {
@@ -794,7 +847,7 @@ type Stay struct {
 
 func (x *Stay) Reset() {
 	*x = Stay{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +859,7 @@ func (x *Stay) String() string {
 func (*Stay) ProtoMessage() {}
 
 func (x *Stay) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[4]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +872,7 @@ func (x *Stay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stay.ProtoReflect.Descriptor instead.
 func (*Stay) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Stay) GetFrom() uint32 {
@@ -859,7 +912,7 @@ type Moment struct {
 
 func (x *Moment) Reset() {
 	*x = Moment{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +924,7 @@ func (x *Moment) String() string {
 func (*Moment) ProtoMessage() {}
 
 func (x *Moment) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[5]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +937,7 @@ func (x *Moment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Moment.ProtoReflect.Descriptor instead.
 func (*Moment) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Moment) GetEvent() *EventRef {
@@ -933,7 +986,7 @@ type Interval struct {
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +998,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[6]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1011,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Interval) GetUp() *Moment {
@@ -1013,7 +1066,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1078,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[7]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1091,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Offer) GetLink() *Link {
@@ -1088,7 +1141,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1153,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[8]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1166,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Wait) GetEdge() *Edge {
@@ -1142,7 +1195,7 @@ type Covered struct {
 
 func (x *Covered) Reset() {
 	*x = Covered{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1207,7 @@ func (x *Covered) String() string {
 func (*Covered) ProtoMessage() {}
 
 func (x *Covered) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1220,7 @@ func (x *Covered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Covered.ProtoReflect.Descriptor instead.
 func (*Covered) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Covered) GetLink() *Link {
@@ -1197,7 +1250,7 @@ type Timing struct {
 
 func (x *Timing) Reset() {
 	*x = Timing{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1262,7 @@ func (x *Timing) String() string {
 func (*Timing) ProtoMessage() {}
 
 func (x *Timing) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1275,7 @@ func (x *Timing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timing.ProtoReflect.Descriptor instead.
 func (*Timing) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Timing) GetEdge() *Edge {
@@ -1261,7 +1314,7 @@ type LifeCycle struct {
 
 func (x *LifeCycle) Reset() {
 	*x = LifeCycle{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1326,7 @@ func (x *LifeCycle) String() string {
 func (*LifeCycle) ProtoMessage() {}
 
 func (x *LifeCycle) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1339,7 @@ func (x *LifeCycle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LifeCycle.ProtoReflect.Descriptor instead.
 func (*LifeCycle) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LifeCycle) GetComponent() string {
@@ -1339,7 +1392,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1404,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1417,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Verdict) GetSteps() []*Step {
@@ -1421,7 +1474,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1486,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1499,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Call) GetId() uint32 {
@@ -1548,7 +1601,7 @@ type Terms struct {
 
 func (x *Terms) Reset() {
 	*x = Terms{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1613,7 @@ func (x *Terms) String() string {
 func (*Terms) ProtoMessage() {}
 
 func (x *Terms) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1626,7 @@ func (x *Terms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terms.ProtoReflect.Descriptor instead.
 func (*Terms) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Terms) GetInvitations() []*Invitation {
@@ -1638,7 +1691,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1703,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1716,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Turn) GetSite() string {
@@ -1725,7 +1778,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1790,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1803,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Trial) GetNumber() uint32 {
@@ -1798,7 +1851,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +1863,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +1876,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Group) GetComponents() []string {
@@ -1857,7 +1910,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1869,7 +1922,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1882,7 +1935,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Stage) GetKind() isStage_Kind {
@@ -2087,7 +2140,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2099,7 +2152,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2112,7 +2165,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Ack) GetId() uint32 {
@@ -2186,7 +2239,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2198,7 +2251,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2211,7 +2264,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Report) GetNext() []*Turn {
@@ -2428,7 +2481,7 @@ type Life struct {
 
 func (x *Life) Reset() {
 	*x = Life{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2440,7 +2493,7 @@ func (x *Life) String() string {
 func (*Life) ProtoMessage() {}
 
 func (x *Life) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2453,7 +2506,7 @@ func (x *Life) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Life.ProtoReflect.Descriptor instead.
 func (*Life) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Life) GetSite() string {
@@ -2485,7 +2538,7 @@ type Mediation struct {
 
 func (x *Mediation) Reset() {
 	*x = Mediation{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2497,7 +2550,7 @@ func (x *Mediation) String() string {
 func (*Mediation) ProtoMessage() {}
 
 func (x *Mediation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2510,7 +2563,7 @@ func (x *Mediation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mediation.ProtoReflect.Descriptor instead.
 func (*Mediation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{22}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Mediation) GetKnot() []string {
@@ -2549,7 +2602,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2561,7 +2614,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2574,7 +2627,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{23}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Failure) GetSite() string {
@@ -2614,7 +2667,7 @@ type Stage_Propagate struct {
 
 func (x *Stage_Propagate) Reset() {
 	*x = Stage_Propagate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2626,7 +2679,7 @@ func (x *Stage_Propagate) String() string {
 func (*Stage_Propagate) ProtoMessage() {}
 
 func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2639,7 +2692,7 @@ func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Propagate.ProtoReflect.Descriptor instead.
 func (*Stage_Propagate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 0}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 0}
 }
 
 // Mediate has each knot solved by the site of its first component.
@@ -2654,7 +2707,7 @@ type Stage_Mediate struct {
 
 func (x *Stage_Mediate) Reset() {
 	*x = Stage_Mediate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2666,7 +2719,7 @@ func (x *Stage_Mediate) String() string {
 func (*Stage_Mediate) ProtoMessage() {}
 
 func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2679,7 +2732,7 @@ func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Mediate.ProtoReflect.Descriptor instead.
 func (*Stage_Mediate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 1}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 1}
 }
 
 func (x *Stage_Mediate) GetKnots() []*Group {
@@ -2702,14 +2755,16 @@ type Stage_Assume struct {
 	// The components that may stop.
 	Withdrawn []string `protobuf:"bytes,1,rep,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	// A quorum's user that is short of members picks some, and has them come up.
-	Enlist        bool `protobuf:"varint,2,opt,name=enlist,proto3" json:"enlist,omitempty"`
+	Enlist bool `protobuf:"varint,2,opt,name=enlist,proto3" json:"enlist,omitempty"`
+	// A user that picks enlists one more, so that those that it counts on can take turns in their hops.
+	Spare         bool `protobuf:"varint,3,opt,name=spare,proto3" json:"spare,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stage_Assume) Reset() {
 	*x = Stage_Assume{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2721,7 +2776,7 @@ func (x *Stage_Assume) String() string {
 func (*Stage_Assume) ProtoMessage() {}
 
 func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2734,7 +2789,7 @@ func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Assume.ProtoReflect.Descriptor instead.
 func (*Stage_Assume) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 2}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 2}
 }
 
 func (x *Stage_Assume) GetWithdrawn() []string {
@@ -2751,6 +2806,13 @@ func (x *Stage_Assume) GetEnlist() bool {
 	return false
 }
 
+func (x *Stage_Assume) GetSpare() bool {
+	if x != nil {
+		return x.Spare
+	}
+	return false
+}
+
 // Steady tells providers that a user counts on them all along. A steady component changes version
 // in hops that keep its neighbours served, and has its quorums' members take turns.
 type Stage_Steady struct {
@@ -2763,7 +2825,7 @@ type Stage_Steady struct {
 
 func (x *Stage_Steady) Reset() {
 	*x = Stage_Steady{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2775,7 +2837,7 @@ func (x *Stage_Steady) String() string {
 func (*Stage_Steady) ProtoMessage() {}
 
 func (x *Stage_Steady) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2788,7 +2850,7 @@ func (x *Stage_Steady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Steady.ProtoReflect.Descriptor instead.
 func (*Stage_Steady) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 3}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 3}
 }
 
 func (x *Stage_Steady) GetAll() bool {
@@ -2807,7 +2869,7 @@ type Stage_Hop struct {
 
 func (x *Stage_Hop) Reset() {
 	*x = Stage_Hop{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2819,7 +2881,7 @@ func (x *Stage_Hop) String() string {
 func (*Stage_Hop) ProtoMessage() {}
 
 func (x *Stage_Hop) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2832,7 +2894,7 @@ func (x *Stage_Hop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Hop.ProtoReflect.Descriptor instead.
 func (*Stage_Hop) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 4}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 4}
 }
 
 // Trace sends refusals back along their causes.
@@ -2848,7 +2910,7 @@ type Stage_Trace struct {
 
 func (x *Stage_Trace) Reset() {
 	*x = Stage_Trace{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2860,7 +2922,7 @@ func (x *Stage_Trace) String() string {
 func (*Stage_Trace) ProtoMessage() {}
 
 func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2873,7 +2935,7 @@ func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Trace.ProtoReflect.Descriptor instead.
 func (*Stage_Trace) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 5}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 5}
 }
 
 func (x *Stage_Trace) GetMover() string {
@@ -2907,7 +2969,7 @@ type Stage_Choose struct {
 
 func (x *Stage_Choose) Reset() {
 	*x = Stage_Choose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2919,7 +2981,7 @@ func (x *Stage_Choose) String() string {
 func (*Stage_Choose) ProtoMessage() {}
 
 func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2932,7 +2994,7 @@ func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Choose.ProtoReflect.Descriptor instead.
 func (*Stage_Choose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 6}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 6}
 }
 
 func (x *Stage_Choose) GetMatching() Matching {
@@ -2972,7 +3034,7 @@ type Stage_Diagnose struct {
 
 func (x *Stage_Diagnose) Reset() {
 	*x = Stage_Diagnose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2984,7 +3046,7 @@ func (x *Stage_Diagnose) String() string {
 func (*Stage_Diagnose) ProtoMessage() {}
 
 func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2997,7 +3059,7 @@ func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Diagnose.ProtoReflect.Descriptor instead.
 func (*Stage_Diagnose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 7}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 7}
 }
 
 // Confirm asks whether what the negotiation has read of each site still holds.
@@ -3009,7 +3071,7 @@ type Stage_Confirm struct {
 
 func (x *Stage_Confirm) Reset() {
 	*x = Stage_Confirm{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3021,7 +3083,7 @@ func (x *Stage_Confirm) String() string {
 func (*Stage_Confirm) ProtoMessage() {}
 
 func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3034,7 +3096,7 @@ func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Confirm.ProtoReflect.Descriptor instead.
 func (*Stage_Confirm) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 8}
 }
 
 // Outline has each site describe its part of a plan, so that the whole can be verified.
@@ -3054,7 +3116,7 @@ type Stage_Outline struct {
 
 func (x *Stage_Outline) Reset() {
 	*x = Stage_Outline{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3066,7 +3128,7 @@ func (x *Stage_Outline) String() string {
 func (*Stage_Outline) ProtoMessage() {}
 
 func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3079,7 +3141,7 @@ func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Outline.ProtoReflect.Descriptor instead.
 func (*Stage_Outline) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 9}
 }
 
 func (x *Stage_Outline) GetNumber() uint32 {
@@ -3125,7 +3187,7 @@ type Stage_Prepare struct {
 
 func (x *Stage_Prepare) Reset() {
 	*x = Stage_Prepare{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3137,7 +3199,7 @@ func (x *Stage_Prepare) String() string {
 func (*Stage_Prepare) ProtoMessage() {}
 
 func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3150,7 +3212,7 @@ func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
 func (*Stage_Prepare) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 10}
 }
 
 func (x *Stage_Prepare) GetDossier() *Dossier {
@@ -3185,7 +3247,7 @@ type Stage_Tell struct {
 
 func (x *Stage_Tell) Reset() {
 	*x = Stage_Tell{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3197,7 +3259,7 @@ func (x *Stage_Tell) String() string {
 func (*Stage_Tell) ProtoMessage() {}
 
 func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3210,7 +3272,7 @@ func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Tell.ProtoReflect.Descriptor instead.
 func (*Stage_Tell) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18, 11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 11}
 }
 
 func (x *Stage_Tell) GetDossier() *Dossier {
@@ -3242,7 +3304,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x12\n" +
 	"\x04hops\x18\x04 \x01(\rR\x04hops\x12$\n" +
 	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\x12(\n" +
-	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x8b\x06\n" +
+	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x93\x06\n" +
 	"\x04Note\x12$\n" +
 	"\x04open\x18\x01 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x04open\x123\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.tutti.v1.StatementH\x00R\tstatement\x12-\n" +
@@ -3259,11 +3321,14 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\aunknown\x18\v \x01(\v2\x0e.tutti.v1.LinkH\x00R\aunknown\x123\n" +
 	"\foutline_link\x18\f \x01(\v2\x0e.tutti.v1.LinkH\x00R\voutlineLink\x123\n" +
 	"\foutline_term\x18\r \x01(\v2\x0e.tutti.v1.TermH\x00R\voutlineTerm\x12\"\n" +
-	"\x03ask\x18\x0e \x01(\v2\x0e.tutti.v1.LinkH\x00R\x03ask\x12(\n" +
-	"\x06steady\x18\x10 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x06steady\x123\n" +
+	"\x03ask\x18\x0e \x01(\v2\x0e.tutti.v1.LinkH\x00R\x03ask\x120\n" +
+	"\breliance\x18\x10 \x01(\v2\x12.tutti.v1.RelianceH\x00R\breliance\x123\n" +
 	"\titinerary\x18\x11 \x01(\v2\x13.tutti.v1.ItineraryH\x00R\titinerary\x12\x0e\n" +
 	"\x02to\x18\x0f \x01(\tR\x02toB\x06\n" +
-	"\x04body\"\x97\x02\n" +
+	"\x04body\"F\n" +
+	"\bReliance\x12\"\n" +
+	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x12\x16\n" +
+	"\x06urgent\x18\x02 \x01(\bR\x06urgent\"\x97\x02\n" +
 	"\tItinerary\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x12\x1b\n" +
 	"\tfrom_user\x18\x02 \x01(\bR\bfromUser\x122\n" +
@@ -3357,8 +3422,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\xf4\n" +
-	"\n" +
+	"components\"\x8a\v\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -3376,10 +3440,11 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\tPropagate\x1aH\n" +
 	"\aMediate\x12%\n" +
 	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
-	"\x06polish\x18\x02 \x01(\bR\x06polish\x1a>\n" +
+	"\x06polish\x18\x02 \x01(\bR\x06polish\x1aT\n" +
 	"\x06Assume\x12\x1c\n" +
 	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x12\x16\n" +
-	"\x06enlist\x18\x02 \x01(\bR\x06enlist\x1a\x1a\n" +
+	"\x06enlist\x18\x02 \x01(\bR\x06enlist\x12\x14\n" +
+	"\x05spare\x18\x03 \x01(\bR\x05spare\x1a\x1a\n" +
 	"\x06Steady\x12\x10\n" +
 	"\x03all\x18\x01 \x01(\bR\x03all\x1a\x05\n" +
 	"\x03Hop\x1a5\n" +
@@ -3477,165 +3542,167 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_tutti_v1_gossip_proto_goTypes = []any{
 	(Matching)(0),                 // 0: tutti.v1.Matching
 	(Itinerary_Status)(0),         // 1: tutti.v1.Itinerary.Status
 	(*Gossip)(nil),                // 2: tutti.v1.Gossip
 	(*Mail)(nil),                  // 3: tutti.v1.Mail
 	(*Note)(nil),                  // 4: tutti.v1.Note
-	(*Itinerary)(nil),             // 5: tutti.v1.Itinerary
-	(*Stay)(nil),                  // 6: tutti.v1.Stay
-	(*Moment)(nil),                // 7: tutti.v1.Moment
-	(*Interval)(nil),              // 8: tutti.v1.Interval
-	(*Offer)(nil),                 // 9: tutti.v1.Offer
-	(*Wait)(nil),                  // 10: tutti.v1.Wait
-	(*Covered)(nil),               // 11: tutti.v1.Covered
-	(*Timing)(nil),                // 12: tutti.v1.Timing
-	(*LifeCycle)(nil),             // 13: tutti.v1.LifeCycle
-	(*Verdict)(nil),               // 14: tutti.v1.Verdict
-	(*Call)(nil),                  // 15: tutti.v1.Call
-	(*Terms)(nil),                 // 16: tutti.v1.Terms
-	(*Turn)(nil),                  // 17: tutti.v1.Turn
-	(*Trial)(nil),                 // 18: tutti.v1.Trial
-	(*Group)(nil),                 // 19: tutti.v1.Group
-	(*Stage)(nil),                 // 20: tutti.v1.Stage
-	(*Ack)(nil),                   // 21: tutti.v1.Ack
-	(*Report)(nil),                // 22: tutti.v1.Report
-	(*Life)(nil),                  // 23: tutti.v1.Life
-	(*Mediation)(nil),             // 24: tutti.v1.Mediation
-	(*Failure)(nil),               // 25: tutti.v1.Failure
-	(*Stage_Propagate)(nil),       // 26: tutti.v1.Stage.Propagate
-	(*Stage_Mediate)(nil),         // 27: tutti.v1.Stage.Mediate
-	(*Stage_Assume)(nil),          // 28: tutti.v1.Stage.Assume
-	(*Stage_Steady)(nil),          // 29: tutti.v1.Stage.Steady
-	(*Stage_Hop)(nil),             // 30: tutti.v1.Stage.Hop
-	(*Stage_Trace)(nil),           // 31: tutti.v1.Stage.Trace
-	(*Stage_Choose)(nil),          // 32: tutti.v1.Stage.Choose
-	(*Stage_Diagnose)(nil),        // 33: tutti.v1.Stage.Diagnose
-	(*Stage_Confirm)(nil),         // 34: tutti.v1.Stage.Confirm
-	(*Stage_Outline)(nil),         // 35: tutti.v1.Stage.Outline
-	(*Stage_Prepare)(nil),         // 36: tutti.v1.Stage.Prepare
-	(*Stage_Tell)(nil),            // 37: tutti.v1.Stage.Tell
-	nil,                           // 38: tutti.v1.Stage.Prepare.RevisionsEntry
-	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
-	(*Link)(nil),                  // 40: tutti.v1.Link
-	(*Statement)(nil),             // 41: tutti.v1.Statement
-	(*Publication)(nil),           // 42: tutti.v1.Publication
-	(*Term)(nil),                  // 43: tutti.v1.Term
-	(*EventRef)(nil),              // 44: tutti.v1.EventRef
-	(*Edge)(nil),                  // 45: tutti.v1.Edge
-	(*State)(nil),                 // 46: tutti.v1.State
-	(*Type)(nil),                  // 47: tutti.v1.Type
-	(*Premise)(nil),               // 48: tutti.v1.Premise
-	(*Step)(nil),                  // 49: tutti.v1.Step
-	(*Mediated)(nil),              // 50: tutti.v1.Mediated
-	(*Route)(nil),                 // 51: tutti.v1.Route
-	(*Invitation)(nil),            // 52: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 53: google.protobuf.Timestamp
-	(*SitePlan)(nil),              // 54: tutti.v1.SitePlan
-	(*Variation)(nil),             // 55: tutti.v1.Variation
-	(*Proof)(nil),                 // 56: tutti.v1.Proof
-	(*Score)(nil),                 // 57: tutti.v1.Score
-	(*Blocker)(nil),               // 58: tutti.v1.Blocker
-	(*SiteOutline)(nil),           // 59: tutti.v1.SiteOutline
-	(*Dossier)(nil),               // 60: tutti.v1.Dossier
+	(*Reliance)(nil),              // 5: tutti.v1.Reliance
+	(*Itinerary)(nil),             // 6: tutti.v1.Itinerary
+	(*Stay)(nil),                  // 7: tutti.v1.Stay
+	(*Moment)(nil),                // 8: tutti.v1.Moment
+	(*Interval)(nil),              // 9: tutti.v1.Interval
+	(*Offer)(nil),                 // 10: tutti.v1.Offer
+	(*Wait)(nil),                  // 11: tutti.v1.Wait
+	(*Covered)(nil),               // 12: tutti.v1.Covered
+	(*Timing)(nil),                // 13: tutti.v1.Timing
+	(*LifeCycle)(nil),             // 14: tutti.v1.LifeCycle
+	(*Verdict)(nil),               // 15: tutti.v1.Verdict
+	(*Call)(nil),                  // 16: tutti.v1.Call
+	(*Terms)(nil),                 // 17: tutti.v1.Terms
+	(*Turn)(nil),                  // 18: tutti.v1.Turn
+	(*Trial)(nil),                 // 19: tutti.v1.Trial
+	(*Group)(nil),                 // 20: tutti.v1.Group
+	(*Stage)(nil),                 // 21: tutti.v1.Stage
+	(*Ack)(nil),                   // 22: tutti.v1.Ack
+	(*Report)(nil),                // 23: tutti.v1.Report
+	(*Life)(nil),                  // 24: tutti.v1.Life
+	(*Mediation)(nil),             // 25: tutti.v1.Mediation
+	(*Failure)(nil),               // 26: tutti.v1.Failure
+	(*Stage_Propagate)(nil),       // 27: tutti.v1.Stage.Propagate
+	(*Stage_Mediate)(nil),         // 28: tutti.v1.Stage.Mediate
+	(*Stage_Assume)(nil),          // 29: tutti.v1.Stage.Assume
+	(*Stage_Steady)(nil),          // 30: tutti.v1.Stage.Steady
+	(*Stage_Hop)(nil),             // 31: tutti.v1.Stage.Hop
+	(*Stage_Trace)(nil),           // 32: tutti.v1.Stage.Trace
+	(*Stage_Choose)(nil),          // 33: tutti.v1.Stage.Choose
+	(*Stage_Diagnose)(nil),        // 34: tutti.v1.Stage.Diagnose
+	(*Stage_Confirm)(nil),         // 35: tutti.v1.Stage.Confirm
+	(*Stage_Outline)(nil),         // 36: tutti.v1.Stage.Outline
+	(*Stage_Prepare)(nil),         // 37: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 38: tutti.v1.Stage.Tell
+	nil,                           // 39: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
+	(*Link)(nil),                  // 41: tutti.v1.Link
+	(*Statement)(nil),             // 42: tutti.v1.Statement
+	(*Publication)(nil),           // 43: tutti.v1.Publication
+	(*Term)(nil),                  // 44: tutti.v1.Term
+	(*EventRef)(nil),              // 45: tutti.v1.EventRef
+	(*Edge)(nil),                  // 46: tutti.v1.Edge
+	(*State)(nil),                 // 47: tutti.v1.State
+	(*Type)(nil),                  // 48: tutti.v1.Type
+	(*Premise)(nil),               // 49: tutti.v1.Premise
+	(*Step)(nil),                  // 50: tutti.v1.Step
+	(*Mediated)(nil),              // 51: tutti.v1.Mediated
+	(*Route)(nil),                 // 52: tutti.v1.Route
+	(*Invitation)(nil),            // 53: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 54: google.protobuf.Timestamp
+	(*SitePlan)(nil),              // 55: tutti.v1.SitePlan
+	(*Variation)(nil),             // 56: tutti.v1.Variation
+	(*Proof)(nil),                 // 57: tutti.v1.Proof
+	(*Score)(nil),                 // 58: tutti.v1.Score
+	(*Blocker)(nil),               // 59: tutti.v1.Blocker
+	(*SiteOutline)(nil),           // 60: tutti.v1.SiteOutline
+	(*Dossier)(nil),               // 61: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	39, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	40, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
 	3,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
-	15, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
-	21, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
+	16, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
+	22, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
 	4,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
-	22, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
-	40, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	41, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	41, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
-	9,  // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
-	10, // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
-	12, // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
-	13, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
-	14, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	42, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
-	11, // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
-	40, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
-	40, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
-	43, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
-	40, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
-	40, // 20: tutti.v1.Note.steady:type_name -> tutti.v1.Link
-	5,  // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
-	40, // 22: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
-	1,  // 23: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
-	6,  // 24: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
-	44, // 25: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	39, // 26: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
-	7,  // 27: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
-	7,  // 28: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	44, // 29: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
-	44, // 30: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
-	40, // 31: tutti.v1.Offer.link:type_name -> tutti.v1.Link
-	8,  // 32: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	44, // 33: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
-	45, // 34: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	40, // 35: tutti.v1.Covered.link:type_name -> tutti.v1.Link
-	45, // 36: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	39, // 37: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	44, // 38: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	46, // 39: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	47, // 40: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	48, // 41: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	49, // 42: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	50, // 43: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	17, // 44: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	18, // 45: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	20, // 46: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	51, // 47: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	16, // 48: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	3,  // 49: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
-	52, // 50: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	53, // 51: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	40, // 52: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
-	54, // 53: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
-	43, // 54: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
-	55, // 55: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	26, // 56: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	27, // 57: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	28, // 58: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	31, // 59: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	32, // 60: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	33, // 61: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	36, // 62: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	37, // 63: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	34, // 64: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	35, // 65: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
-	29, // 66: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
-	30, // 67: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
-	22, // 68: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	17, // 69: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	25, // 70: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	56, // 71: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	19, // 72: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	39, // 73: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	19, // 74: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	54, // 75: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	57, // 76: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	19, // 77: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	24, // 78: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	51, // 79: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	23, // 80: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	58, // 81: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
-	59, // 82: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
-	58, // 83: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	19, // 84: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 85: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	60, // 86: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	38, // 87: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	60, // 88: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	89, // [89:89] is the sub-list for method output_type
-	89, // [89:89] is the sub-list for method input_type
-	89, // [89:89] is the sub-list for extension type_name
-	89, // [89:89] is the sub-list for extension extendee
-	0,  // [0:89] is the sub-list for field type_name
+	23, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
+	41, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	42, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	42, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	10, // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
+	11, // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
+	13, // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
+	14, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
+	15, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
+	43, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
+	12, // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
+	41, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
+	41, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
+	44, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
+	41, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
+	5,  // 20: tutti.v1.Note.reliance:type_name -> tutti.v1.Reliance
+	6,  // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
+	41, // 22: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
+	41, // 23: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
+	1,  // 24: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
+	7,  // 25: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
+	45, // 26: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	40, // 27: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	8,  // 28: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	8,  // 29: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	45, // 30: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
+	45, // 31: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
+	41, // 32: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	9,  // 33: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	45, // 34: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	46, // 35: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	41, // 36: tutti.v1.Covered.link:type_name -> tutti.v1.Link
+	46, // 37: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	40, // 38: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	45, // 39: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	47, // 40: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	48, // 41: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	49, // 42: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	50, // 43: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	51, // 44: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	18, // 45: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	19, // 46: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	21, // 47: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	52, // 48: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	17, // 49: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	3,  // 50: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
+	53, // 51: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	54, // 52: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	41, // 53: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
+	55, // 54: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
+	44, // 55: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
+	56, // 56: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	27, // 57: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	28, // 58: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	29, // 59: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	32, // 60: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	33, // 61: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	34, // 62: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	37, // 63: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	38, // 64: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	35, // 65: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	36, // 66: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
+	30, // 67: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
+	31, // 68: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
+	23, // 69: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	18, // 70: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	26, // 71: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	57, // 72: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	20, // 73: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	40, // 74: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	20, // 75: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	55, // 76: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	58, // 77: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	20, // 78: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	25, // 79: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	52, // 80: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	24, // 81: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	59, // 82: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
+	60, // 83: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
+	59, // 84: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	20, // 85: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 86: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	61, // 87: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	39, // 88: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	61, // 89: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	90, // [90:90] is the sub-list for method output_type
+	90, // [90:90] is the sub-list for method input_type
+	90, // [90:90] is the sub-list for extension type_name
+	90, // [90:90] is the sub-list for extension extendee
+	0,  // [0:90] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -3670,10 +3737,10 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Note_OutlineLink)(nil),
 		(*Note_OutlineTerm)(nil),
 		(*Note_Ask)(nil),
-		(*Note_Steady)(nil),
+		(*Note_Reliance)(nil),
 		(*Note_Itinerary)(nil),
 	}
-	file_tutti_v1_gossip_proto_msgTypes[18].OneofWrappers = []any{
+	file_tutti_v1_gossip_proto_msgTypes[19].OneofWrappers = []any{
 		(*Stage_Propagate_)(nil),
 		(*Stage_Mediate_)(nil),
 		(*Stage_Assume_)(nil),
@@ -3693,7 +3760,7 @@ func file_tutti_v1_gossip_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -29,6 +29,7 @@ func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 	d.knot = nil
 	for s := (strategy{asking: d.asking}); ; {
 		t, err := d.try(ctx, q, s)
+		t.dbg() //TMP
 		if q.best {
 			d.asking = s.asking
 		}

@@ -108,7 +108,7 @@ func (t *trial) mediate(ctx context.Context) (*tuttiv1.Proof, error) {
 }
 
 func (t *trial) assume(ctx context.Context) (refuted *tuttiv1.Proof, err error) {
-	assume := &tuttiv1.Stage_Assume{Withdrawn: t.strategy.withdrawn, Enlist: t.strategy.enlist}
+	assume := &tuttiv1.Stage_Assume{Withdrawn: t.strategy.withdrawn, Enlist: t.strategy.enlist, Spare: t.strategy.hops != direct}
 	return t.runAndTrace(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Assume_{Assume: assume}}, t.reached)
 }
 

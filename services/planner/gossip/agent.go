@@ -34,8 +34,8 @@ type agent struct {
 	late, assumed bool
 	// asked says that a user wants to know what its own providers leave it.
 	asked bool
-	// steady says that a user counts on it, or on its quorum, all along.
-	steady bool
+	// steady says that a user counts on it, or on its quorum, all along, and urgent that others wait for it to come up.
+	steady, urgent bool
 	// traveller is set while it looks for hops, and levels once it has arrived.
 	traveller *hops.Traveller
 	levels    []uint32

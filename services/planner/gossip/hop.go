@@ -7,6 +7,7 @@ import (
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/hops"
+	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
 // runHop is a site's turn while itineraries are found. A proposal has to reach all neighbours at
@@ -40,6 +41,7 @@ func (r *round) beginHop(ctx context.Context) {
 		if a.travels() {
 			options := a.graph.Options(ctx, a.start, a.constraints)
 			a.traveller = hops.New(ctx, a.Name, a.graph, a.tariff, options, a.graph.End(a.start, a.word))
+			a.traveller.Urgent = a.urgent
 			r.announce(a, hops.First)
 		}
 	}
@@ -53,9 +55,8 @@ func (r *round) announce(a *agent, status tuttiv1.Itinerary_Status) {
 		if describes && p.opened > 0 {
 			stays = a.traveller.Stays(p.Port)
 		}
-		ruled := p.HasVersionRule() || p.Use == nil && a.State.Version != ""
 		for _, l := range p.links {
-			if l.fellow != nil || status == hops.First && ruled && l.open && !l.leaving && l.neighbour != a.Name {
+			if l.fellow != nil || status == hops.First && a.minds(p, l) {
 				itinerary := &tuttiv1.Itinerary{Link: l.Proto(), FromUser: p.Use != nil, Status: status, Stays: stays}
 				r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Itinerary{Itinerary: itinerary}})
 			}
@@ -67,10 +68,26 @@ func (r *round) announce(a *agent, status tuttiv1.Itinerary_Status) {
 	}
 }
 
+// minds reports whether a component's hops have to fit those at the other end of a link. A user that
+// picks minds only the members that it counts on in the end.
+func (a *agent) minds(p *port, l *link) bool {
+	switch {
+	case !l.open || l.leaving || l.neighbour == a.Name:
+		return false
+	case p.Use == nil:
+		return a.State.Version != ""
+	case p.quorum() && p.picks() && p.HasVersionRule():
+		last := a.graph.States[a.graph.End(a.start, a.word)].Version
+		suits := func(version string) bool { return p.Accepts(last, version) }
+		return slices.ContainsFunc(l.said[local.Ends].GetClaim().GetVersions(), suits) && l.assured(suits)
+	}
+	return p.HasVersionRule()
+}
+
 // hearItinerary passes over a link that only the provider has, as one that an edit has yet to make.
 func (a *agent) hearItinerary(itinerary *tuttiv1.Itinerary) {
 	p, l, err := a.end(model.LinkOf(itinerary.GetLink()), !itinerary.GetFromUser())
-	if err != nil || p.Use != nil && (!p.HasVersionRule() || l.leaving) {
+	if err != nil || l.fellow == nil && !a.minds(p, l) {
 		return
 	}
 	if l.fellow == nil {

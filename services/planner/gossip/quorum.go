@@ -77,9 +77,18 @@ type shortage struct {
 	reasons []*tuttiv1.Statement
 }
 
+// assured reports whether a member that can serve a user will do so with no more asking.
+func (l *link) assured(suits func(version string) bool) bool {
+	ends, endsUp := l.said[local.Ends].GetClaim(), l.said[local.EndsUp].GetClaim()
+	if endsUp != nil {
+		return l.enlisted || !slices.ContainsFunc(endsUp.GetVersions(), func(version string) bool { return !suits(version) })
+	}
+	return l.enlisted || ends != nil && ends.StartsAt != nil && suits(ends.GetStartsAt())
+}
+
 // shortageOf counts the members that will serve a user whatever it does. A user that never lets go
 // needs one more than its quorum, if any of them has to go down on the way.
-func (a *agent) shortageOf(p *port, findings []local.Finding) (s shortage) {
+func (a *agent) shortageOf(p *port, findings []local.Finding, withSpare bool) (s shortage) {
 	of := func(kind tuttiv1.ClaimKind) int {
 		return slices.IndexFunc(findings, func(f local.Finding) bool { return f.Claim.GetKind() == kind })
 	}
@@ -108,9 +117,9 @@ func (a *agent) shortageOf(p *port, findings []local.Finding) (s shortage) {
 		case said != nil && !slices.ContainsFunc(said.GetClaim().GetVersions(), suits):
 			s.reasons = append(s.reasons, said)
 			continue
-		case l.enlisted || l.said[local.EndsUp] != nil || ends.StartsAt != nil && suits(ends.GetStartsAt()):
+		case l.assured(suits):
 			missing--
-		case ends.StartsAt != nil:
+		case ends.StartsAt != nil || l.said[local.EndsUp] != nil:
 			up = append(up, l)
 		default:
 			down = append(down, l)
@@ -119,6 +128,9 @@ func (a *agent) shortageOf(p *port, findings []local.Finding) (s shortage) {
 			spare, s.reasons = 1, append(s.reasons, off)
 		}
 	}
+	if withSpare && p.picks() && p.HasVersionRule() && len(up) > 0 {
+		spare = 1
+	}
 	willing := append(up, down...)
 	s.recruits = willing[:max(0, min(len(willing), missing+spare))]
 	return s
@@ -126,7 +138,7 @@ func (a *agent) shortageOf(p *port, findings []local.Finding) (s shortage) {
 
 // enlist tells as many members as a quorum is short of that their user needs them. Which ones is a guess.
 func (r *round) enlist(ctx context.Context, a *agent, p *port, findings []local.Finding) {
-	s := a.shortageOf(p, findings)
+	s := a.shortageOf(p, findings, r.stage.GetAssume().GetSpare())
 	if len(s.recruits) == 0 {
 		return
 	}

@@ -129,8 +129,8 @@ func speaker(note *tuttiv1.Note) string {
 		return model.Sender(body.Statement)
 	case *tuttiv1.Note_Ask:
 		return body.Ask.GetUser().GetComponent()
-	case *tuttiv1.Note_Steady:
-		return body.Steady.GetUser().GetComponent()
+	case *tuttiv1.Note_Reliance:
+		return body.Reliance.GetLink().GetUser().GetComponent()
 	case *tuttiv1.Note_Itinerary:
 		if body.Itinerary.GetFromUser() {
 			return body.Itinerary.GetLink().GetUser().GetComponent()
@@ -225,8 +225,8 @@ func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
 	case *tuttiv1.Note_Ask:
 		a.asked, r.unsettled[a.Name] = true, a
 		return nil
-	case *tuttiv1.Note_Steady:
-		return r.hearSteady(a, model.LinkOf(body.Steady))
+	case *tuttiv1.Note_Reliance:
+		return r.hearReliance(a, body.Reliance)
 	case *tuttiv1.Note_Refuse:
 		return r.hearRefuse(ctx, a, body.Refuse)
 	case *tuttiv1.Note_Offer:

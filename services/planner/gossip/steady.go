@@ -6,6 +6,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
 // beginSteady starts from the use ports that never let go. Their providers can't all be down at
@@ -28,18 +29,38 @@ func (r *round) hold(p *port) {
 		return
 	}
 	p.held = true
+	urgent := p.awaited()
 	for _, l := range p.links {
-		if l.open && !r.steadied[l.neighbour] && !r.stage.GetSteady().GetAll() {
+		reliance := &tuttiv1.Reliance{Link: l.Proto(), Urgent: slices.Contains(urgent, l)}
+		if l.open && (reliance.GetUrgent() || !r.steadied[l.neighbour] && !r.stage.GetSteady().GetAll()) {
 			r.steadied[l.neighbour] = true
-			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Steady{Steady: l.Proto()}})
+			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Reliance{Reliance: reliance}})
 		}
 	}
 }
 
-func (r *round) hearSteady(a *agent, l model.Link) error {
-	if _, _, err := a.end(l, false); err != nil || a.steady {
+// awaited lists the members that are down, and have to come up before a quorum can spare any other.
+func (p *port) awaited() (links []*link) {
+	missing, turns := int(p.dependency.GetConnection().GetAtLeast())+1, false
+	for _, l := range p.links {
+		if ends := l.said[local.Ends].GetClaim(); ends != nil && ends.StartsAt != nil {
+			missing--
+		} else if l.said[local.EndsUp] != nil {
+			links = append(links, l)
+		}
+		turns = turns || l.said[local.GoesOff] != nil
+	}
+	if !turns {
+		return nil
+	}
+	return links[:max(0, min(len(links), missing))]
+}
+
+func (r *round) hearReliance(a *agent, reliance *tuttiv1.Reliance) error {
+	if _, _, err := a.end(model.LinkOf(reliance.GetLink()), false); err != nil {
 		return err
 	}
+	a.urgent = a.urgent || reliance.GetUrgent()
 	a.steady = true
 	for _, p := range a.ports {
 		if p.Use != nil {

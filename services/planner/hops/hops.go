@@ -27,6 +27,8 @@ const (
 
 // Traveller is one component on its way.
 type Traveller struct {
+	// Urgent says that it is to come up as soon as it can, at whichever version fits then.
+	Urgent bool
 	// Blocker is the neighbour that last stood in its way.
 	Blocker string
 
@@ -154,10 +156,13 @@ func (t *Traveller) extend(ctx context.Context, level uint32) route {
 		offset := g.VersionOf(g.End(start, word)) - g.VersionOf(t.target)
 		return max(offset, -offset)
 	}
-	nearer := slices.DeleteFunc(slices.Clone(here.rest.Hops(ctx)), func(w local.Word) bool { return distance(w) >= distance(nil) })
+	like := t.like(start)
+	nearer := slices.DeleteFunc(slices.Clone(here.rest.Hops(ctx, like)), func(w local.Word) bool {
+		return distance(w) >= distance(nil) && !t.hurries(start)
+	})
 	slices.SortStableFunc(nearer, func(a, b local.Word) int { return cmp.Compare(distance(a), distance(b)) })
 	cheapest, _ := here.rest.Best(ctx, t.tariff, true)
-	for _, word := range slices.Insert(nearer, 0, g.FirstHop(start, cheapest)) {
+	for _, word := range slices.Insert(nearer, 0, g.FirstHop(cheapest, like)) {
 		next := hop{level: level, word: word}
 		if n := t.objector(route{here, next}, (*Neighbour).all); n != nil {
 			t.Blocker = n.name
@@ -170,6 +175,16 @@ func (t *Traveller) extend(ctx context.Context, level uint32) route {
 	return nil
 }
 
+// like returns the state whose ports a hop has to end with: those that it starts with or, if it is down, its last.
+func (t *Traveller) like(start int) int {
+	if t.graph.Serves(start, t.target) {
+		return start
+	}
+	return t.target
+}
+
+func (t *Traveller) hurries(state int) bool { return t.Urgent && !t.graph.Serves(state, t.target) }
+
 // shorten puts one hop in the place of two. A hop is taken as soon as it fits, so it may turn out
 // that waiting would have spared it.
 func (t *Traveller) shorten(ctx context.Context) route {
@@ -177,11 +192,15 @@ func (t *Traveller) shorten(ctx context.Context) route {
 	for i := 1; i+1 < len(r); i++ {
 		from, first, second := r[i-1].rest, r[i], r[i+1]
 		both := slices.Concat(first.word, second.word)
-		for _, word := range slices.Concat([]local.Word{nil}, from.Hops(ctx)) {
+		levels := slices.Compact([]uint32{second.level, second.level - 1, first.level + 1, first.level})
+		if t.hurries(from.Start()) {
+			levels = []uint32{first.level}
+		}
+		for _, word := range slices.Concat([]local.Word{nil}, from.Hops(ctx, t.like(from.Start()))) {
 			if g.End(from.Start(), word) != second.rest.Start() || g.Work(word) > g.Work(both) || len(word) >= len(both) {
 				continue
 			}
-			for _, level := range slices.Compact([]uint32{second.level, second.level - 1, first.level + 1, first.level}) {
+			for _, level := range levels {
 				joined := slices.Concat(r[:i], route{{level: level, word: word}}, r[i+2:])
 				if t.objector(joined[i-1:], (*Neighbour).all) == nil && joined.replay(ctx, i) {
 					return joined

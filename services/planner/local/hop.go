@@ -21,36 +21,36 @@ func (o *Options) AfterWord(ctx context.Context, word Word) *Options {
 	return o
 }
 
-// whole reports whether a component that began a hop in one state has all its ports back in another.
-func (g *Graph) whole(from, to int) bool {
-	before, after := g.States[from].Place, g.States[to].Place
-	return before == after || !slices.ContainsFunc(g.Type.Ports, func(p *model.Port) bool { return p.ActiveIn(before) && !p.ActiveIn(after) })
+// Serves reports whether all the ports that are active in one state are so in another.
+func (g *Graph) Serves(state, like int) bool {
+	place, other := g.States[state].Place, g.States[like].Place
+	return place == other || !slices.ContainsFunc(g.Type.Ports, func(p *model.Port) bool { return p.ActiveIn(other) && !p.ActiveIn(place) })
 }
 
-// FirstHop cuts a word off where the ports that it starts with are all active again.
-func (g *Graph) FirstHop(start int, word Word) Word {
+// FirstHop cuts a word off where it first serves like some state.
+func (g *Graph) FirstHop(word Word, like int) Word {
 	for i, m := range word {
-		if g.whole(start, g.Moves[m].Target) {
+		if g.Serves(g.Moves[m].Target, like) {
 			return word[: i+1 : i+1]
 		}
 	}
 	return word
 }
 
-// Hops lists short words after which the ports that are active at the start are so again, such as a
-// restart, or a stop and a start. It has the cheapest for each state and last behavior, the cheapest first.
-func (o *Options) Hops(ctx context.Context) []Word {
-	return o.hops.get(ctx, struct{}{}, func() []Word {
+// Hops lists the words that end as soon as they serve like some state: a restart, say, or a stop and
+// a start. It has the cheapest for each state and last behavior, the cheapest first.
+func (o *Options) Hops(ctx context.Context, like int) []Word {
+	return o.hops.get(ctx, like, func() []Word {
 		type ending struct {
 			state int
 			run   *model.Run
 		}
 		g, usable, seen := o.graph, o.usableMoves(ctx), map[ending]bool{}
 		var hops []Word
-		midway := o.walks(nil, func(m int) bool { return usable.Has(m) && !g.whole(o.start, g.Moves[m].Target) })
+		midway := o.walks(nil, func(m int) bool { return usable.Has(m) && !g.Serves(g.Moves[m].Target, like) })
 		for _, way := range midway {
 			for _, m := range g.out[g.End(o.start, way.word)] {
-				if e := (ending{g.Moves[m].Target, g.Moves[m].Run}); usable.Has(m) && !seen[e] && g.whole(o.start, e.state) {
+				if e := (ending{g.Moves[m].Target, g.Moves[m].Run}); usable.Has(m) && !seen[e] && g.Serves(e.state, like) {
 					seen[e], hops = true, append(hops, way.then(g, m).word)
 				}
 			}

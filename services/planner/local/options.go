@@ -17,7 +17,7 @@ type Options struct {
 
 	possible memo[struct{}, bool]
 	words    memo[struct{}, []priced]
-	hops     memo[struct{}, []Word]
+	hops     memo[int, []Word]
 	usable   memo[struct{}, Set]
 	findings memo[int, []Finding]
 }
