@@ -408,45 +408,48 @@ func rollFleet(system oracle.System) *tuttiv1.Plan {
 			}
 		}
 	}
-	linked := map[[2]*turn]bool{}
-	link := func(before, after *turn) {
-		if pair := [2]*turn{before, after}; !linked[pair] {
-			linked[pair] = true
-			r.link(before, after)
-		}
-	}
 	for _, assembly := range system.Assemblies {
 		for _, c := range assembly.GetComponents() {
 			for i, connection := range c.GetConnections() {
-				var queue []*turn
-				for hop := range 2 {
-					for _, provider := range connection.GetProviders() {
-						queue = append(queue, turns[provider.GetComponent()][hop+1])
-					}
-				}
-				for k, next := range queue[model.Spare(connection):] {
-					link(queue[k], next)
-				}
-				own := turns[c.GetName()]
-				for _, provider := range connection.GetProviders() {
-					theirs := turns[provider.GetComponent()]
-					for _, next := range queue[:model.Spare(connection)] {
-						link(theirs[0], next)
-					}
-					if typeIn(assembly, c).GetUses()[i].GetVersion() == nil {
-						continue
-					}
-					link(own[1], theirs[2])
-					link(theirs[1], own[2])
-					if serviceOf(provider.GetComponent()) != serviceOf(c.GetName()) {
-						link(theirs[1], own[1])
-						link(theirs[2], own[2])
-					}
+				r.lineUp(connection, turns)
+				if typeIn(assembly, c).GetUses()[i].GetVersion() != nil {
+					r.keepSkew(c.GetName(), connection, turns)
 				}
 			}
 		}
 	}
 	return r.plan()
+}
+
+// lineUp puts a quorum's updates in as many queues as it has spares, behind the starts.
+func (r rollout) lineUp(connection *tuttiv1.Connection, turns map[string][3]*turn) {
+	var queue []*turn
+	for hop := range 2 {
+		for _, provider := range connection.GetProviders() {
+			queue = append(queue, turns[provider.GetComponent()][hop+1])
+		}
+	}
+	for i, next := range queue[model.Spare(connection):] {
+		r.link(queue[i], next)
+	}
+	for _, provider := range connection.GetProviders() {
+		for _, next := range queue[:model.Spare(connection)] {
+			r.link(turns[provider.GetComponent()][0], next)
+		}
+	}
+}
+
+// keepSkew keeps a user within a version of its providers, and never ahead of another service's.
+func (r rollout) keepSkew(user string, connection *tuttiv1.Connection, turns map[string][3]*turn) {
+	for _, provider := range connection.GetProviders() {
+		own, theirs := turns[user], turns[provider.GetComponent()]
+		r.link(own[1], theirs[2])
+		r.link(theirs[1], own[2])
+		if serviceOf(provider.GetComponent()) != serviceOf(user) {
+			r.link(theirs[1], own[1])
+			r.link(theirs[2], own[2])
+		}
+	}
 }
 
 func typeIn(assembly *tuttiv1.Assembly, c *tuttiv1.Component) *tuttiv1.Type {

@@ -19,22 +19,24 @@ func skewed(tb testing.TB, db1, db2, app string, picks bool) program.World {
 	world := parseWorld(tb, fmt.Sprintf(`
 types:
   db: &node
-    places: [down, up, old, gap, new]
+    places: [down, up, old, gap, held, new]
     initial: down
     running: up
     versions: [v1, v2, v3]
     upgrade: {by: [swap, restart, relay], paths: {v1: [v2, v3], v2: [v1, v3], v3: [v1, v2]}}
-    provides: {sql: [up, new]}
+    provides: {sql: [up, held, new]}
     behaviors:
       deploy: {start: {from: down, to: up}}
       stop: {stop: {from: up, to: down}}
       swap: {swap: {from: up, to: up}}
       restart: {halt: {from: up, to: gap}, resume: {from: gap, to: up}}
       relay: {keep: {from: up, to: old}, drop: {from: old, to: up}, open: {from: up, to: gap}, serve: {from: gap, to: new}, settle: {from: new, to: up}}
+      handover: {keep: {from: up, to: held}, drop: {from: held, to: old}, forget: {from: old, to: up},
+        open: {from: up, to: gap}, serve: {from: gap, to: new}, settle: {from: new, to: up}}
   app:
     <<: *node
     provides: {}
-    uses: {sql: {places: [up, new], version: {v1: [v1, v2], v2: [v2, v3], v3: [v3]}}}
+    uses: {sql: {places: [up, held, new], version: {v1: [v1, v2], v2: [v2, v3], v3: [v3]}}}
 sites:
   s:
     components:
@@ -76,6 +78,17 @@ func TestAUserAcceptsEveryActiveProviderUnlessItPicks(t *testing.T) {
 	}
 }
 
+func TestAnExcusedPortIsHandedOverBeforeItCouldLapse(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"app", "db2"} {
+		text := fmt.Sprintf("site s\npushB(%s, handover); wait(%[1]s); pushB(db2, stop)", name)
+		order := spelt(orderOf(changed(t, compile(t, text, skewed(t, atV1, atV3, atV1, false))).Plan))
+		if want := fmt.Sprintf("s/%s#0:enter:new < s/%[1]s#0:leave:held", name); !strings.Contains(order, want) {
+			t.Errorf("the order is %s, want %s", order, want)
+		}
+	}
+}
+
 func TestAConnectionThatAProgramMakesKeepsPicks(t *testing.T) {
 	t.Parallel()
 	plan := changed(t, compile(t, "site s\ndcon(app.sql, db2.sql)", skewed(t, atV1, atV1, atV1, true))).Plan
@@ -88,7 +101,12 @@ func TestAConnectionThatAProgramMakesKeepsPicks(t *testing.T) {
 func TestSkewAgreesWithBruteForce(t *testing.T) {
 	t.Parallel()
 	seen := tally{}
-	for seed := *firstSeed; seed < *firstSeed+4**systems; seed++ {
+	// In that one a search must see that a provider going down lets its user go on.
+	seeds := []uint64{921}
+	for i := range 4 * *systems {
+		seeds = append(seeds, *firstSeed+i)
+	}
+	for _, seed := range seeds {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		states := pick(dice, [][3]string{
 			{atV1, atV1, atV1}, {atV2, down, atV1}, {atV2, atV3, atV2}, {atV1, atV3, down}, {atV2, atV3, atV1}, {atV2, atV1, atV2},
