@@ -158,6 +158,7 @@ func (r rig) wantNoSecret(secret string, texts ...string) {
 const rigArguments = `p=$$; while [ "$p" -gt 1 ]; do cat /proc/$p/cmdline; p=$(sed -n 's/^PPid:.//p' /proc/$p/status); done >arguments`
 
 func TestAnActionGetsItsParamsAsTextAndPublishesToItsUsers(t *testing.T) {
+	t.Parallel()
 	r := scripted(t, `printf %s "$TUTTI_PARAM_GREETING|$TUTTI_PARAM_MAX_SIZE|$TUTTI_PARAM_STRAY" >got
 printf 'host=old\r\n\r\nhost=a b=$(c)\r\nsql.tcp-port=5432' >>"$TUTTI_OUTPUT"`, "", "")
 	r.env = []string{"TUTTI_PARAM_STRAY=inherited"}
@@ -167,6 +168,7 @@ printf 'host=old\r\n\r\nhost=a b=$(c)\r\nsql.tcp-port=5432' >>"$TUTTI_OUTPUT"`, 
 }
 
 func TestAnActionGetsTheOldValueOfAParamThatChanges(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plainTCP)
 	r.write("data.yaml", `
 types:
@@ -192,6 +194,7 @@ sites: {data: {components: {db: {type: database}}}}`)
 }
 
 func TestABadLineOfOutputFailsTheAction(t *testing.T) {
+	t.Parallel()
 	for script, want := range map[string]string{
 		`printf 'a=b\n\nready\n'`: "line 3 of $TUTTI_OUTPUT: write PORT.KEY=VALUE",
 		`echo http.host=a`:        `doesn't list the port "http"`,
@@ -206,6 +209,7 @@ func TestABadLineOfOutputFailsTheAction(t *testing.T) {
 }
 
 func TestAnOrphanPublishesToo(t *testing.T) {
+	t.Parallel()
 	r := scripted(t, "echo before; touch begun; "+rigHold+`; echo after; echo host=late >"$TUTTI_OUTPUT"`, "", "")
 	r.orphanAt("begun")
 	expectText(t, r.do(0, "logs"), "any later output is lost")
@@ -216,6 +220,7 @@ func TestAnOrphanPublishesToo(t *testing.T) {
 }
 
 func TestACheckThatFindsTheWorkDonePublishes(t *testing.T) {
+	t.Parallel()
 	r := scripted(t, "touch begun; "+rigHold, `check: 'echo host=found >"$TUTTI_OUTPUT"'`, "")
 	apply := r.begin(r.here(rigApply...))
 	r.awaitFile("begun")
@@ -226,6 +231,7 @@ func TestACheckThatFindsTheWorkDonePublishes(t *testing.T) {
 }
 
 func TestASecretReachesItsActionAndNothingElse(t *testing.T) {
+	t.Parallel()
 	const secret = "correct-horse-battery"
 	for reference, want := range map[string]string{"{env: DB_PASSWORD}": secret, "{file: db.pass}": secret + "\nsecond line"} {
 		r := scripted(t, `printf %s "$TUTTI_PARAM_PASSWORD" >got; `+rigArguments+`
@@ -295,6 +301,7 @@ func TestATimeoutBindsAnOrphanAndACheck(t *testing.T) {
 const rigDaemon = "(" + rigHold + "; yes | head -c 3000000 && touch survived) & echo started"
 
 func TestADaemonOutlivesTuttiAndGoesOnPrinting(t *testing.T) {
+	t.Parallel()
 	r := scripted(t, rigDaemon, "", "")
 	r.do(0, rigApply...)
 	r.release()

@@ -77,6 +77,7 @@ func TestAnsibleInventoryIsLimitedToTheComponentsHost(t *testing.T) {
 }
 
 func TestAnsibleFailuresSayWhy(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ playbook, want string }{
 		"task":     {"- hosts: all\n  tasks: [{fail: {msg: no room}}]", "no room"},
 		"no hosts": {"- hosts: databases\n  tasks: [{ping: }]", "start failed: no task ran"},

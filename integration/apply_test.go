@@ -17,6 +17,7 @@ var shopFiles = os.DirFS("testdata/shop")
 
 // TestApplyScripts runs the scenarios of testdata/apply, each beside a copy of testdata/shop.
 func TestApplyScripts(t *testing.T) {
+	t.Parallel()
 	dependOnSources()
 	testscript.Run(t, testscript.Params{
 		Dir:           "testdata/apply",
@@ -92,6 +93,7 @@ func (h *heldApply) resumeCutOff(t *testing.T) {
 }
 
 func TestASignalEndsTheActionsAndRecordsThemAsCutOff(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
 			h := holdApply(t, nil)
@@ -108,6 +110,7 @@ func TestASignalEndsTheActionsAndRecordsThemAsCutOff(t *testing.T) {
 }
 
 func TestOthersMayReadAStoreInUseButNotWrite(t *testing.T) {
+	t.Parallel()
 	h := holdApply(t, nil)
 	second := run(t, command(t, h.dir, "apply", "system.yaml", "--goals", "deploy.yaml", "--yes"), 1)
 	if !strings.Contains(second.stderr, "another tutti process is changing it") {
@@ -123,6 +126,7 @@ func TestOthersMayReadAStoreInUseButNotWrite(t *testing.T) {
 }
 
 func TestAChangeOutlivesTheReaderOfItsProgress(t *testing.T) {
+	t.Parallel()
 	read, write, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)

@@ -34,6 +34,7 @@ type planAnswer struct {
 }
 
 func TestKnownCases(t *testing.T) {
+	t.Parallel()
 	folders, _ := filepath.Glob(filepath.Join(root, "testdata", "cases", "*", "*"))
 	if len(folders) == 0 {
 		t.Fatal("found no cases")

@@ -27,7 +27,7 @@ func plannerRounds(t *testing.T, address string) string {
 
 func TestCatalogFlapsAreTheSameWithTheOptimizationOnAndOff(t *testing.T) {
 	t.Parallel()
-	const flaps = 100
+	flaps := shortOrSoak(10, 100)
 	histories := map[string][]instanceTransfer{}
 	for setting, costPerTurn := range map[string]int{"on": 0, "off": 1} {
 		m, metrics := marketIn(t, plainTCP), reserveAddress(t)

@@ -20,6 +20,7 @@ func (m *servedMesh) certs(wantCode int, verb string, args ...string) result {
 }
 
 func TestKeysArePrivateAndNeverOverwrittenSilently(t *testing.T) {
+	t.Parallel()
 	m := newServedMesh(t, t.TempDir(), plainTCP)
 	expectText(t, m.certs(2, "issue", "data").stderr, "there is no authority in certs")
 	for _, bad := range []string{"alice@data", "alice@data:site", "@data:site", "alice@data:root", "../data", "../x@data:admin", "data:admin"} {
@@ -45,6 +46,7 @@ func TestKeysArePrivateAndNeverOverwrittenSilently(t *testing.T) {
 }
 
 func TestWhoeverDialsASiteChecksThatItIsThatSite(t *testing.T) {
+	t.Parallel()
 	m, data, web := servedExample(t, mutualTLS)
 	data.start()
 	expectText(t, run(t, data.commandBy("admin@web", "status"), 1).stderr, "valid for data.tutti, not web.tutti")
@@ -69,6 +71,7 @@ func (s *servedSite) shownCertificate(holder string) *x509.Certificate {
 }
 
 func TestACertificateIsReplacedWithoutARestart(t *testing.T) {
+	t.Parallel()
 	m, data, _ := servedExample(t, mutualTLS)
 	data.start()
 	first := data.shownCertificate("viewer@data")
@@ -88,6 +91,7 @@ func TestACertificateIsReplacedWithoutARestart(t *testing.T) {
 }
 
 func TestTheAuthorityIsReplacedWithoutARestart(t *testing.T) {
+	t.Parallel()
 	m, data, web := servedExample(t, mutualTLS)
 	m.start()
 	m.certs(0, "rotate")

@@ -19,6 +19,7 @@ import (
 )
 
 func TestComposeDemo(t *testing.T) {
+	t.Parallel()
 	dependOnSources()
 	// The binary under test may have the race detector, and so need a C library.
 	static := filepath.Join(t.TempDir(), "tutti")
@@ -90,6 +91,7 @@ func asText(t *testing.T, value yaml.Node) string {
 }
 
 func TestComposePublishesOnLoopbackAndMountsFilesThatExist(t *testing.T) {
+	t.Parallel()
 	var published []string
 	for name, service := range composeServices(t) {
 		for _, port := range service.Ports {
@@ -112,6 +114,7 @@ func TestComposePublishesOnLoopbackAndMountsFilesThatExist(t *testing.T) {
 }
 
 func TestPrometheusScrapesEveryServiceAndGrafanaReadsIt(t *testing.T) {
+	t.Parallel()
 	services := composeServices(t)
 	prometheus := readYAML[struct {
 		Jobs []struct {

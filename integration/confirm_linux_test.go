@@ -42,6 +42,7 @@ func TestAPersonIsAskedAgainWhenTheStateMovesBeforeTheyAnswer(t *testing.T) {
 }
 
 func TestATerminalGetsColorUnlessNoColorIsSet(t *testing.T) {
+	t.Parallel()
 	for noColor, want := range map[string]bool{"": true, "1": false} {
 		t.Run("NO_COLOR="+noColor, func(t *testing.T) {
 			c := newChain(t, plainTCP)

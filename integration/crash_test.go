@@ -206,13 +206,12 @@ func killApply(t *testing.T, s stage, kill int, dice *rand.Rand) *crashSite {
 	return nil
 }
 
-func TestApplyIsKilledAt200SeededMoments(t *testing.T) {
+func TestApplyIsKilledAtSeededMoments(t *testing.T) {
+	t.Parallel()
+	// The short form takes every seventh of the 200, which still spreads them over the lines of the log.
+	stride := shortOrSoak(7, 1)
 	for i, s := range stagesOfAnUpdate(t) {
-		for kill := range s.kills {
-			// The race detector makes each run ten times dearer, and finds the same in a few.
-			if raceEnabled() && kill%10 != 0 {
-				continue
-			}
+		for kill := 0; kill < s.kills; kill += stride {
 			t.Run(fmt.Sprint(s.name, "-", kill), func(t *testing.T) {
 				t.Parallel()
 				dice := rand.New(rand.NewPCG(uint64(i), uint64(kill)))
@@ -268,8 +267,9 @@ func (s *background) hasExited() bool {
 }
 
 func TestAnyProcessOfAServedSiteIsKilledAtSeededMoments(t *testing.T) {
-	const meshes, rounds = 3, 6
-	for seed := range meshes {
+	t.Parallel()
+	const rounds = 6 // One for each process.
+	for seed := range shortOrSoak(1, 3) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			c, dice := newCrashSite(t), rand.New(rand.NewPCG(uint64(seed), 0))
 			c.serve()

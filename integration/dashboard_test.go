@@ -42,6 +42,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 }
 
 func TestASiteExportsAllThatTheDashboardQueries(t *testing.T) {
+	t.Parallel()
 	m, data, web := servedExample(t, plainTCP)
 	address := reserveAddress(t)
 	web.flags = []string{"--metrics", address}

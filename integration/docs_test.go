@@ -47,6 +47,7 @@ func TestPagesDoWhatTheyShow(t *testing.T) {
 }
 
 func TestReferencesShowValidFiles(t *testing.T) {
+	t.Parallel()
 	pages, m := manual(t), newServedMesh(t, t.TempDir(), plainTCP)
 	blocks := func(page string) (yaml []string) {
 		for _, block := range codeBlock.FindAllStringSubmatch(pages[page], -1) {
@@ -124,6 +125,7 @@ func TestEveryCommandHasAnExampleAndEveryMentionFitsOne(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
+	t.Parallel()
 	link, heading, punctuation := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
 	pages, linked := manual(t), map[string]bool{}
 	for path, page := range pages {

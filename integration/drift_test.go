@@ -296,6 +296,13 @@ func TestTheExampleOfDriftBringsItsProcessBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	m := newServedMesh(t, dir, plainTCP)
+	if !*soak {
+		// The example's timers are slow enough for a person to watch.
+		m.edit("data.yaml", "interval: 1s", "interval: 200ms")
+		m.edit("data.yaml", "backoff: 3s", "backoff: 600ms")
+		m.edit("web.yaml", "interval: 1s", "interval: 200ms")
+		m.edit("web.yaml", "reconcile: on", "reconcile: {backoff: 1s}")
+	}
 	data, web := m.add("data", "web"), m.add("web", "data")
 	m.start()
 	defer data.run(0, "apply", "--goals", "goals/down.yaml", "--yes")

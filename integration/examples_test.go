@@ -26,6 +26,7 @@ var exampleOutcomes = map[string]int{
 }
 
 func TestExamples(t *testing.T) {
+	t.Parallel()
 	examples := os.DirFS(filepath.Join(root, "deploy", "examples"))
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, examples); err != nil {

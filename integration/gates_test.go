@@ -274,6 +274,7 @@ func TestAPauseLastsItsTimeThoughItsProcessIsKilled(t *testing.T) {
 }
 
 func TestAWaitThatNeverComesTrueTimesOut(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ wait, says string }{
 		"command":  {"{command: echo not yet; exit 3, every: 50ms}", "its command to succeed; at the last look:"},
 		"hanging":  {"{command: sleep 600}", "its command to succeed; at the last look: it had not ended"},

@@ -5,11 +5,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -24,6 +26,19 @@ var (
 	binary string
 )
 
+var soak = flag.Bool("soak", false, "run the loops of kills and flaps at full length, and the examples on their own timers")
+
+// shortOrSoak chooses between the two forms of a long loop.
+func shortOrSoak(short, long int) int {
+	if *soak {
+		return long
+	}
+	return short
+}
+
+// testsPerCore keeps the cores busy, though a test mostly waits for its processes. -parallel overrides it.
+const testsPerCore = 3
+
 func TestMain(m *testing.M) {
 	if err := buildAndRun(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -32,6 +47,9 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) (err error) {
+	if err := flag.Set("test.parallel", fmt.Sprint(testsPerCore*runtime.GOMAXPROCS(0))); err != nil {
+		return err
+	}
 	if root, err = filepath.Abs(".."); err != nil {
 		return err
 	}
@@ -41,7 +59,7 @@ func buildAndRun(m *testing.M) (err error) {
 	}
 	defer os.RemoveAll(folder)
 	binary = filepath.Join(folder, "tutti")
-	build := exec.Command("go", "build", "-o", binary, fmt.Sprint("-race=", raceEnabled()), "./services/cmd/tutti")
+	build := exec.Command("go", slices.Concat([]string{"build", "-o", binary}, raceFlags(), []string{"./services/cmd/tutti"})...)
 	build.Dir = root
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build tutti: %w\n%s", err, output)
@@ -60,9 +78,12 @@ func buildAndRun(m *testing.M) (err error) {
 	return nil
 }
 
-func raceEnabled() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+// raceFlags gives tutti the race detector if the tests have it. They are the Makefile's RACE, which says why.
+func raceFlags() []string {
+	if info, ok := debug.ReadBuildInfo(); !ok || !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return nil
+	}
+	return []string{"-race", "-gcflags=modernc.org/...=-d=checkptr=0", "-gcflags=modernc.org/sqlite/lib=-race=false"}
 }
 
 // dependOnSources keeps `go test` from reusing a result after the product has changed. Its cache

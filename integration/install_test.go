@@ -30,6 +30,7 @@ func doesTheMainJob(t *testing.T, tutti, wantVersion string) {
 	}
 }
 
+// It runs alone, since its builds take every core.
 func TestInstallingFromAGitURLAndFromAnArchive(t *testing.T) {
 	dir, here := t.TempDir(), runtime.GOOS+"-"+runtime.GOARCH
 	shell(t, dir, `git clone -q "file://$1" clone; cd clone; git tag v0.0.1-test
@@ -60,6 +61,7 @@ func TestInstallingFromAGitURLAndFromAnArchive(t *testing.T) {
 }
 
 func TestSystemdTakesTheUnit(t *testing.T) {
+	t.Parallel()
 	checked := shell(t, t.TempDir(), `sed "s|/usr/local/bin/tutti|$1|" "$2/deploy/systemd/tutti@.service" >tutti@data.service
 		systemd-analyze verify ./tutti@data.service`, binary, root)
 	if strings.Contains(checked.stderr, "tutti@data") {

@@ -19,6 +19,7 @@ func (r rig) logged(args ...string) []loggedAttempt {
 }
 
 func TestLogsShowEachAttemptOfAComponentOrAChange(t *testing.T) {
+	t.Parallel()
 	r := scripted(t, `printf 'plain\r\n\033[2Jsly\r\377é' >&2; [ ! -e hold ]`, "", "")
 	expectText(t, r.do(1, "logs"), "nothing has run with this state folder")
 	r.do(1, rigApply...)
@@ -40,6 +41,7 @@ func TestLogsShowEachAttemptOfAComponentOrAChange(t *testing.T) {
 }
 
 func TestALongLogKeepsBothEnds(t *testing.T) {
+	t.Parallel()
 	const printed = 20_000_000
 	r := scripted(t, "echo first; yes | head -c 19999989; echo last", "", "")
 	r.do(0, rigApply...)
@@ -52,6 +54,7 @@ func TestALongLogKeepsBothEnds(t *testing.T) {
 }
 
 func TestAnActionNeedsNoLog(t *testing.T) {
+	t.Parallel()
 	r := scripted(t, "yes | head -c 3000000; echo why; [ ! -e hold ]", "", "")
 	r.check(os.Mkdir(r.dir+"/.tutti", 0o700))
 	r.write(".tutti/logs", "not a folder")
@@ -63,6 +66,7 @@ func TestAnActionNeedsNoLog(t *testing.T) {
 const rigTalker = "echo early; " + rigHold + "; echo late"
 
 func TestLogsFollowAnotherProcess(t *testing.T) {
+	t.Parallel()
 	r := scripted(t, rigTalker, "", "")
 	text, lines := r.begin(r.here("logs", "db", "--follow")), r.begin(r.here("logs", "db", "--follow", "--output", "json"))
 	apply := r.begin(r.here(rigApply...))
@@ -86,6 +90,7 @@ func TestLogsFollowAnotherProcess(t *testing.T) {
 }
 
 func TestAServedSiteShowsItsLogsToItsOwnPeopleOnly(t *testing.T) {
+	t.Parallel()
 	const secret = "correct-horse-battery"
 	r := newRig(t, mutualTLS)
 	r.env = []string{"DB_PASSWORD=" + secret}

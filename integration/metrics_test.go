@@ -38,6 +38,7 @@ func awaitMetric(t *testing.T, address, series string, wanted func(float64) bool
 }
 
 func TestMetricsCoverAChangeAndAnOutage(t *testing.T) {
+	t.Parallel()
 	m, data, web := servedExample(t, plainTCP)
 	address := reserveAddress(t)
 	web.flags = []string{"--metrics", address}
@@ -88,6 +89,7 @@ func sendToDownSite(from *servedSite, to string) {
 }
 
 func TestUnderTLSMetricsAreForTheSitesOwnPeople(t *testing.T) {
+	t.Parallel()
 	m, data, _ := servedExample(t, mutualTLS)
 	address := reserveAddress(t)
 	data.flags = []string{"--metrics", address}

@@ -165,6 +165,7 @@ func (h *heldApply) ranSince() string {
 }
 
 func TestAPersonsWordComesBeforeAnythingRuns(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name   string
 		signal syscall.Signal

@@ -10,6 +10,7 @@ import (
 )
 
 func TestEveryReleasesBackupsOpenInPostgreSQL(t *testing.T) {
+	t.Parallel()
 	for _, folder := range releases(t) {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			servers := []string{pgtest.Start(t).URL, pgtest.Start(t).URL}

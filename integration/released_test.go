@@ -177,6 +177,7 @@ func (laterPeer) Greet(_ context.Context, greeting *tuttiv1.GreetRequest) (*tutt
 }
 
 func TestASiteGetsOnWithAPeerOfALaterRelease(t *testing.T) {
+	t.Parallel()
 	_, data, web := servedExample(t, plainTCP)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", web.address())
 	if err != nil {

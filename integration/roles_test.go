@@ -152,6 +152,7 @@ var mayCall = map[string][]string{
 }
 
 func TestEveryRPCAgainstEveryRole(t *testing.T) {
+	t.Parallel()
 	m, data, _ := servedExample(t, mutualTLS)
 	data.flags = append(data.flags, "--services", strings.Join(serviceNames, ",")+",catalog,placer")
 	run(t, command(t, m.dir, "certs", "issue", "certs", "agent@data:agent", "agent@web:agent", "servicer@data:viewer+service", "servicer@web:viewer+service"), 0)
@@ -237,6 +238,7 @@ func callBlank(t *testing.T, conn *grpc.ClientConn, method protoreflect.MethodDe
 }
 
 func TestAPeerSpeaksOnlyForItsOwnSite(t *testing.T) {
+	t.Parallel()
 	m, data, _ := servedExample(t, mutualTLS)
 	m.add("mail")
 	data.peers = append(data.peers, "mail")
@@ -265,6 +267,7 @@ func TestAPeerSpeaksOnlyForItsOwnSite(t *testing.T) {
 }
 
 func TestTheCertificateNamesWhoActs(t *testing.T) {
+	t.Parallel()
 	_, data, _ := servedExample(t, mutualTLS)
 	data.start()
 	expectText(t, run(t, data.commandBy("viewer@data", "halt"), 1).stderr, "takes the role operator at site data")

@@ -18,6 +18,7 @@ var update = flag.Bool("update", false, "rewrite the files that the scripts comp
 // TestScripts runs the scenarios of testdata/script, in which $CASES and $EXAMPLES are the folders
 // of the known cases and of the examples.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	dependOnSources()
 	testscript.Run(t, testscript.Params{
 		Dir:           "testdata/script",

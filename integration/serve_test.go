@@ -78,6 +78,7 @@ func expectText(t *testing.T, text, want string) {
 func isDown(peer *tuttiv1.Peer) bool { return !peer.GetUp() && peer.GetError() != "" }
 
 func TestSitesStartInAnyOrderAndLearnTheirBorders(t *testing.T) {
+	t.Parallel()
 	for first, second := range map[string]string{"data": "web", "web": "data"} {
 		t.Run(first+" first", func(t *testing.T) {
 			m, data, web := servedExample(t, plainTCP)
@@ -98,6 +99,7 @@ func TestSitesStartInAnyOrderAndLearnTheirBorders(t *testing.T) {
 }
 
 func TestAProviderStaysStillUntilItHasHeardFromEveryPeer(t *testing.T) {
+	t.Parallel()
 	m, data, _ := servedExample(t, plainTCP)
 	m.edit("data.yaml", "{type: database}", "{type: database, state: running}")
 	data.start()
@@ -107,6 +109,7 @@ func TestAProviderStaysStillUntilItHasHeardFromEveryPeer(t *testing.T) {
 }
 
 func TestASilentSiteIsNamedAndNoticedWhenItIsBack(t *testing.T) {
+	t.Parallel()
 	m, data, web := servedExample(t, plainTCP)
 	m.start()
 	data.process("peer").signal(syscall.SIGSTOP)
@@ -118,6 +121,7 @@ func TestASilentSiteIsNamedAndNoticedWhenItIsBack(t *testing.T) {
 }
 
 func TestAMissingOrClosedPortIsNamedAtBothEnds(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ file, sound, faulty, problem string }{
 		{"web.yaml", "data/db.sql", "data/db.nosql", "web/shop.sql is connected to data/db.nosql, but data/db has no provide port nosql"},
 		{"data.yaml", "{type: database}", "{type: database, open_to: {sql: [mail]}}", "web/shop.sql is connected to data/db.sql, but that port is not open to site web"},
@@ -142,6 +146,7 @@ func TestAMissingOrClosedPortIsNamedAtBothEnds(t *testing.T) {
 }
 
 func TestEachServiceCanRunInAProcessOfItsOwn(t *testing.T) {
+	t.Parallel()
 	m, data, web := servedExample(t, mutualTLS)
 	data.split()
 	web.split()
@@ -199,6 +204,7 @@ func listServices(t *testing.T, conn *grpc.ClientConn) (names []string) {
 }
 
 func TestACallWaitsForAServiceThatIsStartingUntilItsDeadline(t *testing.T) {
+	t.Parallel()
 	_, data, _ := servedExample(t, plainTCP)
 	data.split().process("planner").start()
 	list := func(ctx context.Context) error {
@@ -219,6 +225,7 @@ func TestACallWaitsForAServiceThatIsStartingUntilItsDeadline(t *testing.T) {
 }
 
 func TestAFlagOverridesTheEnvironmentWhichOverridesTheFile(t *testing.T) {
+	t.Parallel()
 	m, data, web := servedExample(t, mutualTLS)
 	m.write("etc/site.yaml", `
 site: data
@@ -243,6 +250,7 @@ peer: {mail: `+reserveAddress(t)+`}`)
 }
 
 func TestBadSettingsAreRefusedByName(t *testing.T) {
+	t.Parallel()
 	m, data, _ := servedExample(t, mutualTLS)
 	m.write("typo.yaml", "site: data\npeers: []")
 	m.write("twice.yaml", "site: data\nsite: web")
@@ -276,6 +284,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 }
 
 func TestAPlannerThatLacksAPeerStops(t *testing.T) {
+	t.Parallel()
 	m, data, _ := servedExample(t, plainTCP)
 	data.split().process("peer").start()
 	data.peers = nil
@@ -283,6 +292,7 @@ func TestAPlannerThatLacksAPeerStops(t *testing.T) {
 }
 
 func TestSIGTERMEndsAnActionAndTheChangeGoesOnAfterARestart(t *testing.T) {
+	t.Parallel()
 	for _, layout := range []string{"one process", "five processes"} {
 		t.Run(layout, func(t *testing.T) {
 			m, data, web := servedExample(t, plainTCP)
@@ -314,6 +324,7 @@ func TestSIGTERMEndsAnActionAndTheChangeGoesOnAfterARestart(t *testing.T) {
 }
 
 func TestAStoreHasOneServer(t *testing.T) {
+	t.Parallel()
 	m, data, _ := servedExample(t, plainTCP)
 	data.start()
 	second := command(t, m.dir, "serve", "data.yaml", "--site", "data", "--state", "data.state", "--listen", reserveAddress(t))
@@ -321,6 +332,7 @@ func TestAStoreHasOneServer(t *testing.T) {
 }
 
 func TestListeningBeyondLoopbackTakesTLSOrInsecure(t *testing.T) {
+	t.Parallel()
 	for transport, flag := range map[transport]string{plainTCP: "--insecure", mutualTLS: "--tls=certs/data"} {
 		m, data, _ := servedExample(t, transport)
 		// The explainer has nothing to give away.

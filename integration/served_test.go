@@ -375,14 +375,15 @@ func reserveAddress(t *testing.T) string {
 	return fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
 }
 
-// eventually waits until a condition holds.
+// eventually waits until a condition holds. It looks less often as it waits, since a look may cost a process.
 func eventually(t *testing.T, what string, holds func(context.Context) bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
 	defer cancel()
-	for again := time.Tick(20 * time.Millisecond); !holds(ctx); <-again {
+	for pause := 10 * time.Millisecond; !holds(ctx); pause = min(pause+pause/4, 200*time.Millisecond) {
 		if ctx.Err() != nil {
 			t.Fatalf("it never happens that %s", what)
 		}
+		<-time.After(pause)
 	}
 }

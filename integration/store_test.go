@@ -114,6 +114,7 @@ func (c *chain) finishUpgrade(apply []string) {
 
 // The log of a SQLite store grows with each write, so each limit fails another write of the change.
 func TestAFullDiskLosesNothing(t *testing.T) {
+	t.Parallel()
 	const blocksOfAStep, steps = 60, 24
 	midway := make(chan bool, steps)
 	t.Cleanup(func() {

@@ -102,6 +102,7 @@ func attributeValues(spans []*tracepb.Span, key string) []string {
 }
 
 func TestAConflictIsOneTraceAcrossItsSites(t *testing.T) {
+	t.Parallel()
 	spans := traced(t, copyShop(t), 3, "plan", "system.yaml", "--goals", "pin.yaml", "--goals", "upgrade.yaml")
 	byName := oneTree(t, spans, "tutti plan")
 	rounds := byName["propagation round"]
@@ -120,6 +121,7 @@ func TestAConflictIsOneTraceAcrossItsSites(t *testing.T) {
 }
 
 func TestAChangeIsOneTraceFromPlanningToItsResumption(t *testing.T) {
+	t.Parallel()
 	dir := copyShop(t)
 	if err := os.WriteFile(filepath.Join(dir, "db-start.sh"), []byte("rm db-start.sh; exit 1"), 0o600); err != nil {
 		t.Fatal(err)
@@ -141,6 +143,7 @@ func TestAChangeIsOneTraceFromPlanningToItsResumption(t *testing.T) {
 }
 
 func TestAChangeIsOneTraceAcrossProcesses(t *testing.T) {
+	t.Parallel()
 	receiver, variable := newOTLPReceiver(t)
 	m, data, web := servedExample(t, plainTCP)
 	m.env = []string{variable}

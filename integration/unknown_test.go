@@ -58,6 +58,7 @@ func (c *crashSite) awaitFile(name string) {
 }
 
 func TestAnOrphanIsWaitedForAndNeitherCheckedNorRunAgain(t *testing.T) {
+	t.Parallel()
 	for _, action := range []string{"db-stop", "db-migrate", "db-start"} {
 		t.Run(action, func(t *testing.T) {
 			c := newCrashSite(t)

@@ -45,6 +45,7 @@ func forget(plan *tuttiv1.Plan, site string) {
 }
 
 func TestAPlanEditedByHandIsVerifiedAsItIsWritten(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []string{"in one process", "served"} {
 		t.Run(mode, func(t *testing.T) {
 			c := newChain(t, plainTCP)
