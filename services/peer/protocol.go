@@ -10,9 +10,9 @@ import (
 // docs/compatibility.md says when each of these may rise.
 const (
 	// Protocol is the version of all that sites say to each other.
-	Protocol = 1
+	Protocol = 2
 	// OldestProtocol is the oldest that this release still speaks.
-	OldestProtocol = 1
+	OldestProtocol = 2
 )
 
 // agree returns the newest version that this site and another both speak.

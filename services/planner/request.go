@@ -141,7 +141,7 @@ func (s *Server) plan(ctx context.Context, r *request, question *tuttiv1.PlanReq
 	}
 	return response, r.drive(func(d *driver.Driver) error {
 		if err != nil {
-			response.Outcome = &tuttiv1.PlanResponse_Undecided{Undecided: undecided(err, budget, d.Knot())}
+			response.Outcome = &tuttiv1.PlanResponse_Undecided{Undecided: undecided(err, budget, d.Knot(), d.Proof())}
 		}
 		response.Stats = d.Stats()
 		response.Stats.Rounds, response.Stats.Planning = n.depth.Load(), durationpb.New(s.config.Now().Sub(began))

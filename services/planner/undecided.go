@@ -9,10 +9,12 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 // undecided says which budget ran out, on which knot, and what would make the request easier.
-func undecided(err error, budget time.Duration, knot []string) *tuttiv1.Undecided {
+// There is a proof where it ran out only while a conflict was being narrowed down.
+func undecided(err error, budget time.Duration, knot []string, proof *tuttiv1.Proof) *tuttiv1.Undecided {
 	reason, timedOut := status.Convert(err).Message(), status.Code(err) == codes.DeadlineExceeded
 	if timedOut {
 		reason = "the time budget of " + budget.String() + " ran out"
@@ -27,7 +29,22 @@ func undecided(err error, budget time.Duration, knot []string) *tuttiv1.Undecide
 	if timedOut {
 		advice = append(advice, "allow more time with --timeout")
 	}
+	if refusals := proof.GetRefusals(); len(refusals) > 0 {
+		reason = "there is no plan: " + abridge(goalsOf(proof, refusals[0])) + " cannot all hold. But fewer goals may be to blame, and " + reason
+	} else {
+		reason += ". This is not a conflict: there may be a plan"
+	}
 	return &tuttiv1.Undecided{Reason: reason + ". To make it easier, " + strings.Join(advice, "; or "), Components: knot}
+}
+
+func goalsOf(proof *tuttiv1.Proof, refusal *tuttiv1.Refusal) (ids []string) {
+	premises, _ := model.NewProof(proof).Grounds(refusal)
+	for _, p := range premises {
+		if g := p.GetGoal(); g != nil {
+			ids = append(ids, g.GetId())
+		}
+	}
+	return model.Distinct(ids)
 }
 
 func abridge(names []string) string {

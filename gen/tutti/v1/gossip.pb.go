@@ -2232,7 +2232,9 @@ type Report struct {
 	// Whether a quorum's user has members to enlist.
 	Short bool `protobuf:"varint,34,opt,name=short,proto3" json:"short,omitempty"`
 	// Whether a quorum's user steps aside while its members are down, instead of having them take turns.
-	Aside         bool `protobuf:"varint,35,opt,name=aside,proto3" json:"aside,omitempty"`
+	Aside bool `protobuf:"varint,35,opt,name=aside,proto3" json:"aside,omitempty"`
+	// For each pool that the change reaches: its user, and then its members.
+	Pools         []*Group `protobuf:"bytes,36,rep,name=pools,proto3" json:"pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2468,6 +2470,13 @@ func (x *Report) GetAside() bool {
 		return x.Aside
 	}
 	return false
+}
+
+func (x *Report) GetPools() []*Group {
+	if x != nil {
+		return x.Pools
+	}
+	return nil
 }
 
 // Life tells a site that has lost its memory of a negotiation from one that hasn't.
@@ -3476,7 +3485,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04kind\"?\n" +
 	"\x03Ack\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
-	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xec\a\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x93\b\n" +
 	"\x06Report\x12\"\n" +
 	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
 	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
@@ -3509,7 +3518,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\aquorums\x18  \x01(\bR\aquorums\x12#\n" +
 	"\rversion_rules\x18! \x01(\bR\fversionRules\x12\x14\n" +
 	"\x05short\x18\" \x01(\bR\x05short\x12\x14\n" +
-	"\x05aside\x18# \x01(\bR\x05aside\"*\n" +
+	"\x05aside\x18# \x01(\bR\x05aside\x12%\n" +
+	"\x05pools\x18$ \x03(\v2\x0f.tutti.v1.GroupR\x05pools\"*\n" +
 	"\x04Life\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\"T\n" +
@@ -3692,17 +3702,18 @@ var file_tutti_v1_gossip_proto_depIdxs = []int32{
 	24, // 81: tutti.v1.Report.lives:type_name -> tutti.v1.Life
 	59, // 82: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
 	60, // 83: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
-	59, // 84: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	20, // 85: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 86: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	61, // 87: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	39, // 88: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	61, // 89: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	90, // [90:90] is the sub-list for method output_type
-	90, // [90:90] is the sub-list for method input_type
-	90, // [90:90] is the sub-list for extension type_name
-	90, // [90:90] is the sub-list for extension extendee
-	0,  // [0:90] is the sub-list for field type_name
+	20, // 84: tutti.v1.Report.pools:type_name -> tutti.v1.Group
+	59, // 85: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	20, // 86: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	0,  // 87: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	61, // 88: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	39, // 89: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	61, // 90: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	91, // [91:91] is the sub-list for method output_type
+	91, // [91:91] is the sub-list for method input_type
+	91, // [91:91] is the sub-list for extension type_name
+	91, // [91:91] is the sub-list for extension extendee
+	0,  // [0:91] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }

@@ -52,6 +52,12 @@ const (
 	ClaimKind_CLAIM_KIND_ACCEPTS_AT_END ClaimKind = 12
 	// From a quorum's user: I never let go, so yours may never be active at another version.
 	ClaimKind_CLAIM_KIND_ACCEPTS ClaimKind = 13
+	// From a quorum's user: I never let go, so its members are a pool.
+	ClaimKind_CLAIM_KIND_POOLS ClaimKind = 14
+	// From a member of a pool: while I serve that, I need yours, at one of these versions.
+	ClaimKind_CLAIM_KIND_POOL_HOLDS ClaimKind = 15
+	// From a member of a pool: while I serve that, yours may be active only at these versions.
+	ClaimKind_CLAIM_KIND_POOL_ACCEPTS ClaimKind = 16
 )
 
 // Enum value maps for ClaimKind.
@@ -71,6 +77,9 @@ var (
 		11: "CLAIM_KIND_ENDS_UP",
 		12: "CLAIM_KIND_ACCEPTS_AT_END",
 		13: "CLAIM_KIND_ACCEPTS",
+		14: "CLAIM_KIND_POOLS",
+		15: "CLAIM_KIND_POOL_HOLDS",
+		16: "CLAIM_KIND_POOL_ACCEPTS",
 	}
 	ClaimKind_value = map[string]int32{
 		"CLAIM_KIND_UNSPECIFIED":    0,
@@ -87,6 +96,9 @@ var (
 		"CLAIM_KIND_ENDS_UP":        11,
 		"CLAIM_KIND_ACCEPTS_AT_END": 12,
 		"CLAIM_KIND_ACCEPTS":        13,
+		"CLAIM_KIND_POOLS":          14,
+		"CLAIM_KIND_POOL_HOLDS":     15,
+		"CLAIM_KIND_POOL_ACCEPTS":   16,
 	}
 )
 
@@ -182,7 +194,9 @@ type Claim struct {
 	// From a user: any version will do.
 	AnyVersion bool `protobuf:"varint,3,opt,name=any_version,json=anyVersion,proto3" json:"any_version,omitempty"`
 	// With CLAIM_KIND_ENDS: the version at which the port is active at the start, if it is.
-	StartsAt      *string `protobuf:"bytes,4,opt,name=starts_at,json=startsAt,proto3,oneof" json:"starts_at,omitempty"`
+	StartsAt *string `protobuf:"bytes,4,opt,name=starts_at,json=startsAt,proto3,oneof" json:"starts_at,omitempty"`
+	// With the kinds that are about one.
+	Pool          *Pool `protobuf:"bytes,5,opt,name=pool,proto3" json:"pool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +259,66 @@ func (x *Claim) GetStartsAt() string {
 	return ""
 }
 
+func (x *Claim) GetPool() *Pool {
+	if x != nil {
+		return x.Pool
+	}
+	return nil
+}
+
+// Pool is a quorum whose user never lets go, so that only some of its members can be down at once.
+type Pool struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          *PortRef               `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Spare         uint32                 `protobuf:"varint,2,opt,name=spare,proto3" json:"spare,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pool) Reset() {
+	*x = Pool{}
+	mi := &file_tutti_v1_proof_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pool) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pool) ProtoMessage() {}
+
+func (x *Pool) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_proof_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pool.ProtoReflect.Descriptor instead.
+func (*Pool) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Pool) GetUser() *PortRef {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *Pool) GetSpare() uint32 {
+	if x != nil {
+		return x.Spare
+	}
+	return 0
+}
+
 // Statement is a claim as one component told it to a neighbour.
 type Statement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -260,7 +334,7 @@ type Statement struct {
 
 func (x *Statement) Reset() {
 	*x = Statement{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[1]
+	mi := &file_tutti_v1_proof_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +346,7 @@ func (x *Statement) String() string {
 func (*Statement) ProtoMessage() {}
 
 func (x *Statement) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[1]
+	mi := &file_tutti_v1_proof_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +359,7 @@ func (x *Statement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statement.ProtoReflect.Descriptor instead.
 func (*Statement) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{1}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Statement) GetLink() *Link {
@@ -339,7 +413,7 @@ type Premise struct {
 
 func (x *Premise) Reset() {
 	*x = Premise{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[2]
+	mi := &file_tutti_v1_proof_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +425,7 @@ func (x *Premise) String() string {
 func (*Premise) ProtoMessage() {}
 
 func (x *Premise) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[2]
+	mi := &file_tutti_v1_proof_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +438,7 @@ func (x *Premise) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Premise.ProtoReflect.Descriptor instead.
 func (*Premise) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{2}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Premise) GetComponent() string {
@@ -530,7 +604,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[3]
+	mi := &file_tutti_v1_proof_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +616,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[3]
+	mi := &file_tutti_v1_proof_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +629,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Rule) GetName() string {
@@ -594,7 +668,7 @@ type Dependency struct {
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[4]
+	mi := &file_tutti_v1_proof_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +680,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[4]
+	mi := &file_tutti_v1_proof_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +693,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Dependency) GetPort() *UsePort {
@@ -664,7 +738,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[5]
+	mi := &file_tutti_v1_proof_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +750,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[5]
+	mi := &file_tutti_v1_proof_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +763,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Heard) GetPort() string {
@@ -726,7 +800,7 @@ type Mediated struct {
 
 func (x *Mediated) Reset() {
 	*x = Mediated{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[6]
+	mi := &file_tutti_v1_proof_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +812,7 @@ func (x *Mediated) String() string {
 func (*Mediated) ProtoMessage() {}
 
 func (x *Mediated) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[6]
+	mi := &file_tutti_v1_proof_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +825,7 @@ func (x *Mediated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mediated.ProtoReflect.Descriptor instead.
 func (*Mediated) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Mediated) GetKnot() []string {
@@ -791,7 +865,7 @@ type Fact struct {
 
 func (x *Fact) Reset() {
 	*x = Fact{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[7]
+	mi := &file_tutti_v1_proof_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +877,7 @@ func (x *Fact) String() string {
 func (*Fact) ProtoMessage() {}
 
 func (x *Fact) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[7]
+	mi := &file_tutti_v1_proof_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +890,7 @@ func (x *Fact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fact.ProtoReflect.Descriptor instead.
 func (*Fact) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Fact) GetComponent() string {
@@ -876,7 +950,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[8]
+	mi := &file_tutti_v1_proof_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +962,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[8]
+	mi := &file_tutti_v1_proof_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +975,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Refusal) GetComponent() string {
@@ -945,7 +1019,7 @@ type Proof struct {
 
 func (x *Proof) Reset() {
 	*x = Proof{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[9]
+	mi := &file_tutti_v1_proof_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1031,7 @@ func (x *Proof) String() string {
 func (*Proof) ProtoMessage() {}
 
 func (x *Proof) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[9]
+	mi := &file_tutti_v1_proof_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1044,7 @@ func (x *Proof) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proof.ProtoReflect.Descriptor instead.
 func (*Proof) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Proof) GetRefusals() []*Refusal {
@@ -997,14 +1071,16 @@ type Variation struct {
 	// Further goals, with full names and ids.
 	With []*Goal `protobuf:"bytes,3,rep,name=with,proto3" json:"with,omitempty"`
 	// Further permissions, with full names.
-	Allow         []*Permission `protobuf:"bytes,4,rep,name=allow,proto3" json:"allow,omitempty"`
+	Allow []*Permission `protobuf:"bytes,4,rep,name=allow,proto3" json:"allow,omitempty"`
+	// The asker can do without an answer, so it is worth only a few trials and short searches.
+	Quick         bool `protobuf:"varint,5,opt,name=quick,proto3" json:"quick,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Variation) Reset() {
 	*x = Variation{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[10]
+	mi := &file_tutti_v1_proof_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1092,7 @@ func (x *Variation) String() string {
 func (*Variation) ProtoMessage() {}
 
 func (x *Variation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[10]
+	mi := &file_tutti_v1_proof_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1105,7 @@ func (x *Variation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Variation.ProtoReflect.Descriptor instead.
 func (*Variation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Variation) GetOnly() *Variation_Ids {
@@ -1060,6 +1136,13 @@ func (x *Variation) GetAllow() []*Permission {
 	return nil
 }
 
+func (x *Variation) GetQuick() bool {
+	if x != nil {
+		return x.Quick
+	}
+	return false
+}
+
 // Ids lists goals by id.
 type Variation_Ids struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1070,7 +1153,7 @@ type Variation_Ids struct {
 
 func (x *Variation_Ids) Reset() {
 	*x = Variation_Ids{}
-	mi := &file_tutti_v1_proof_proto_msgTypes[11]
+	mi := &file_tutti_v1_proof_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1165,7 @@ func (x *Variation_Ids) String() string {
 func (*Variation_Ids) ProtoMessage() {}
 
 func (x *Variation_Ids) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_proof_proto_msgTypes[11]
+	mi := &file_tutti_v1_proof_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1178,7 @@ func (x *Variation_Ids) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Variation_Ids.ProtoReflect.Descriptor instead.
 func (*Variation_Ids) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{10, 0}
+	return file_tutti_v1_proof_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *Variation_Ids) GetIds() []string {
@@ -1109,15 +1192,19 @@ var File_tutti_v1_proof_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\n" +
-	"\x14tutti/v1/proof.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\"\x9d\x01\n" +
+	"\x14tutti/v1/proof.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\"\xc1\x01\n" +
 	"\x05Claim\x12'\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.tutti.v1.ClaimKindR\x04kind\x12\x1a\n" +
 	"\bversions\x18\x02 \x03(\tR\bversions\x12\x1f\n" +
 	"\vany_version\x18\x03 \x01(\bR\n" +
 	"anyVersion\x12 \n" +
-	"\tstarts_at\x18\x04 \x01(\tH\x00R\bstartsAt\x88\x01\x01B\f\n" +
+	"\tstarts_at\x18\x04 \x01(\tH\x00R\bstartsAt\x88\x01\x01\x12\"\n" +
+	"\x04pool\x18\x05 \x01(\v2\x0e.tutti.v1.PoolR\x04poolB\f\n" +
 	"\n" +
-	"_starts_at\"\x80\x01\n" +
+	"_starts_at\"C\n" +
+	"\x04Pool\x12%\n" +
+	"\x04user\x18\x01 \x01(\v2\x11.tutti.v1.PortRefR\x04user\x12\x14\n" +
+	"\x05spare\x18\x02 \x01(\rR\x05spare\"\x80\x01\n" +
 	"\tStatement\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x12\x12\n" +
 	"\x04fact\x18\x02 \x01(\rR\x04fact\x12%\n" +
@@ -1178,14 +1265,15 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\bmediated\x18\x04 \x01(\bR\bmediated\"\\\n" +
 	"\x05Proof\x12-\n" +
 	"\brefusals\x18\x01 \x03(\v2\x11.tutti.v1.RefusalR\brefusals\x12$\n" +
-	"\x05facts\x18\x02 \x03(\v2\x0e.tutti.v1.FactR\x05facts\"\xbb\x01\n" +
+	"\x05facts\x18\x02 \x03(\v2\x0e.tutti.v1.FactR\x05facts\"\xd1\x01\n" +
 	"\tVariation\x12+\n" +
 	"\x04only\x18\x01 \x01(\v2\x17.tutti.v1.Variation.IdsR\x04only\x12\x18\n" +
 	"\awithout\x18\x02 \x03(\tR\awithout\x12\"\n" +
 	"\x04with\x18\x03 \x03(\v2\x0e.tutti.v1.GoalR\x04with\x12*\n" +
-	"\x05allow\x18\x04 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x1a\x17\n" +
+	"\x05allow\x18\x04 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x12\x14\n" +
+	"\x05quick\x18\x05 \x01(\bR\x05quick\x1a\x17\n" +
 	"\x03Ids\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids*\xe1\x02\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids*\xaf\x03\n" +
 	"\tClaimKind\x12\x1a\n" +
 	"\x16CLAIM_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fCLAIM_KIND_ENDS\x10\x01\x12\x17\n" +
@@ -1201,7 +1289,10 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\x12\x16\n" +
 	"\x12CLAIM_KIND_ENDS_UP\x10\v\x12\x1d\n" +
 	"\x19CLAIM_KIND_ACCEPTS_AT_END\x10\f\x12\x16\n" +
-	"\x12CLAIM_KIND_ACCEPTS\x10\r*V\n" +
+	"\x12CLAIM_KIND_ACCEPTS\x10\r\x12\x14\n" +
+	"\x10CLAIM_KIND_POOLS\x10\x0e\x12\x19\n" +
+	"\x15CLAIM_KIND_POOL_HOLDS\x10\x0f\x12\x1b\n" +
+	"\x17CLAIM_KIND_POOL_ACCEPTS\x10\x10*V\n" +
 	"\x06Choice\x12\x16\n" +
 	"\x12CHOICE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCHOICE_KNOT\x10\x01\x12\x0f\n" +
@@ -1223,65 +1314,69 @@ func file_tutti_v1_proof_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_proof_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tutti_v1_proof_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tutti_v1_proof_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_tutti_v1_proof_proto_goTypes = []any{
 	(ClaimKind)(0),        // 0: tutti.v1.ClaimKind
 	(Choice)(0),           // 1: tutti.v1.Choice
 	(*Claim)(nil),         // 2: tutti.v1.Claim
-	(*Statement)(nil),     // 3: tutti.v1.Statement
-	(*Premise)(nil),       // 4: tutti.v1.Premise
-	(*Rule)(nil),          // 5: tutti.v1.Rule
-	(*Dependency)(nil),    // 6: tutti.v1.Dependency
-	(*Heard)(nil),         // 7: tutti.v1.Heard
-	(*Mediated)(nil),      // 8: tutti.v1.Mediated
-	(*Fact)(nil),          // 9: tutti.v1.Fact
-	(*Refusal)(nil),       // 10: tutti.v1.Refusal
-	(*Proof)(nil),         // 11: tutti.v1.Proof
-	(*Variation)(nil),     // 12: tutti.v1.Variation
-	(*Variation_Ids)(nil), // 13: tutti.v1.Variation.Ids
-	(*Link)(nil),          // 14: tutti.v1.Link
-	(*Goal)(nil),          // 15: tutti.v1.Goal
-	(*Upgrade)(nil),       // 16: tutti.v1.Upgrade
-	(*Source)(nil),        // 17: tutti.v1.Source
-	(*UsePort)(nil),       // 18: tutti.v1.UsePort
-	(*Connection)(nil),    // 19: tutti.v1.Connection
-	(*State)(nil),         // 20: tutti.v1.State
-	(*Permission)(nil),    // 21: tutti.v1.Permission
+	(*Pool)(nil),          // 3: tutti.v1.Pool
+	(*Statement)(nil),     // 4: tutti.v1.Statement
+	(*Premise)(nil),       // 5: tutti.v1.Premise
+	(*Rule)(nil),          // 6: tutti.v1.Rule
+	(*Dependency)(nil),    // 7: tutti.v1.Dependency
+	(*Heard)(nil),         // 8: tutti.v1.Heard
+	(*Mediated)(nil),      // 9: tutti.v1.Mediated
+	(*Fact)(nil),          // 10: tutti.v1.Fact
+	(*Refusal)(nil),       // 11: tutti.v1.Refusal
+	(*Proof)(nil),         // 12: tutti.v1.Proof
+	(*Variation)(nil),     // 13: tutti.v1.Variation
+	(*Variation_Ids)(nil), // 14: tutti.v1.Variation.Ids
+	(*PortRef)(nil),       // 15: tutti.v1.PortRef
+	(*Link)(nil),          // 16: tutti.v1.Link
+	(*Goal)(nil),          // 17: tutti.v1.Goal
+	(*Upgrade)(nil),       // 18: tutti.v1.Upgrade
+	(*Source)(nil),        // 19: tutti.v1.Source
+	(*UsePort)(nil),       // 20: tutti.v1.UsePort
+	(*Connection)(nil),    // 21: tutti.v1.Connection
+	(*State)(nil),         // 22: tutti.v1.State
+	(*Permission)(nil),    // 23: tutti.v1.Permission
 }
 var file_tutti_v1_proof_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.Claim.kind:type_name -> tutti.v1.ClaimKind
-	14, // 1: tutti.v1.Statement.link:type_name -> tutti.v1.Link
-	2,  // 2: tutti.v1.Statement.claim:type_name -> tutti.v1.Claim
-	15, // 3: tutti.v1.Premise.goal:type_name -> tutti.v1.Goal
-	5,  // 4: tutti.v1.Premise.protected_behavior:type_name -> tutti.v1.Rule
-	5,  // 5: tutti.v1.Premise.unconnected_port:type_name -> tutti.v1.Rule
-	16, // 6: tutti.v1.Premise.upgrade:type_name -> tutti.v1.Upgrade
-	6,  // 7: tutti.v1.Premise.dependency:type_name -> tutti.v1.Dependency
-	7,  // 8: tutti.v1.Premise.heard:type_name -> tutti.v1.Heard
-	8,  // 9: tutti.v1.Premise.mediated:type_name -> tutti.v1.Mediated
-	17, // 10: tutti.v1.Rule.source:type_name -> tutti.v1.Source
-	18, // 11: tutti.v1.Dependency.port:type_name -> tutti.v1.UsePort
-	19, // 12: tutti.v1.Dependency.connection:type_name -> tutti.v1.Connection
-	19, // 13: tutti.v1.Dependency.former:type_name -> tutti.v1.Connection
-	3,  // 14: tutti.v1.Heard.statements:type_name -> tutti.v1.Statement
-	6,  // 15: tutti.v1.Heard.dependency:type_name -> tutti.v1.Dependency
-	4,  // 16: tutti.v1.Mediated.because:type_name -> tutti.v1.Premise
-	1,  // 17: tutti.v1.Mediated.choice:type_name -> tutti.v1.Choice
-	2,  // 18: tutti.v1.Fact.claim:type_name -> tutti.v1.Claim
-	4,  // 19: tutti.v1.Fact.because:type_name -> tutti.v1.Premise
-	6,  // 20: tutti.v1.Fact.dependency:type_name -> tutti.v1.Dependency
-	20, // 21: tutti.v1.Refusal.state:type_name -> tutti.v1.State
-	4,  // 22: tutti.v1.Refusal.because:type_name -> tutti.v1.Premise
-	10, // 23: tutti.v1.Proof.refusals:type_name -> tutti.v1.Refusal
-	9,  // 24: tutti.v1.Proof.facts:type_name -> tutti.v1.Fact
-	13, // 25: tutti.v1.Variation.only:type_name -> tutti.v1.Variation.Ids
-	15, // 26: tutti.v1.Variation.with:type_name -> tutti.v1.Goal
-	21, // 27: tutti.v1.Variation.allow:type_name -> tutti.v1.Permission
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	3,  // 1: tutti.v1.Claim.pool:type_name -> tutti.v1.Pool
+	15, // 2: tutti.v1.Pool.user:type_name -> tutti.v1.PortRef
+	16, // 3: tutti.v1.Statement.link:type_name -> tutti.v1.Link
+	2,  // 4: tutti.v1.Statement.claim:type_name -> tutti.v1.Claim
+	17, // 5: tutti.v1.Premise.goal:type_name -> tutti.v1.Goal
+	6,  // 6: tutti.v1.Premise.protected_behavior:type_name -> tutti.v1.Rule
+	6,  // 7: tutti.v1.Premise.unconnected_port:type_name -> tutti.v1.Rule
+	18, // 8: tutti.v1.Premise.upgrade:type_name -> tutti.v1.Upgrade
+	7,  // 9: tutti.v1.Premise.dependency:type_name -> tutti.v1.Dependency
+	8,  // 10: tutti.v1.Premise.heard:type_name -> tutti.v1.Heard
+	9,  // 11: tutti.v1.Premise.mediated:type_name -> tutti.v1.Mediated
+	19, // 12: tutti.v1.Rule.source:type_name -> tutti.v1.Source
+	20, // 13: tutti.v1.Dependency.port:type_name -> tutti.v1.UsePort
+	21, // 14: tutti.v1.Dependency.connection:type_name -> tutti.v1.Connection
+	21, // 15: tutti.v1.Dependency.former:type_name -> tutti.v1.Connection
+	4,  // 16: tutti.v1.Heard.statements:type_name -> tutti.v1.Statement
+	7,  // 17: tutti.v1.Heard.dependency:type_name -> tutti.v1.Dependency
+	5,  // 18: tutti.v1.Mediated.because:type_name -> tutti.v1.Premise
+	1,  // 19: tutti.v1.Mediated.choice:type_name -> tutti.v1.Choice
+	2,  // 20: tutti.v1.Fact.claim:type_name -> tutti.v1.Claim
+	5,  // 21: tutti.v1.Fact.because:type_name -> tutti.v1.Premise
+	7,  // 22: tutti.v1.Fact.dependency:type_name -> tutti.v1.Dependency
+	22, // 23: tutti.v1.Refusal.state:type_name -> tutti.v1.State
+	5,  // 24: tutti.v1.Refusal.because:type_name -> tutti.v1.Premise
+	11, // 25: tutti.v1.Proof.refusals:type_name -> tutti.v1.Refusal
+	10, // 26: tutti.v1.Proof.facts:type_name -> tutti.v1.Fact
+	14, // 27: tutti.v1.Variation.only:type_name -> tutti.v1.Variation.Ids
+	17, // 28: tutti.v1.Variation.with:type_name -> tutti.v1.Goal
+	23, // 29: tutti.v1.Variation.allow:type_name -> tutti.v1.Permission
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_proof_proto_init() }
@@ -1291,7 +1386,7 @@ func file_tutti_v1_proof_proto_init() {
 	}
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_proof_proto_msgTypes[0].OneofWrappers = []any{}
-	file_tutti_v1_proof_proto_msgTypes[2].OneofWrappers = []any{
+	file_tutti_v1_proof_proto_msgTypes[3].OneofWrappers = []any{
 		(*Premise_Goal)(nil),
 		(*Premise_ProtectedBehavior)(nil),
 		(*Premise_UnconnectedPort)(nil),
@@ -1307,7 +1402,7 @@ func file_tutti_v1_proof_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_proof_proto_rawDesc), len(file_tutti_v1_proof_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/explainer/wording"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -66,17 +69,41 @@ func Explain(proof *tuttiv1.Proof, probe Probe) (*tuttiv1.Explanation, error) {
 	return explanation, nil
 }
 
-// ask returns the proof that a variation is impossible, or nil where it is possible.
-func (q *inquiry) ask(variation *tuttiv1.Variation) (proof *tuttiv1.Proof) {
-	if q.err == nil {
-		proof, q.err = q.probe(variation)
+// verdict is what is known of a variation.
+type verdict int
+
+const (
+	possible verdict = iota
+	refused
+	// unknown is the answer to a quick question that is too hard.
+	unknown
+)
+
+// ask puts a question to the planner. A refusal comes with its proof.
+func (q *inquiry) ask(variation *tuttiv1.Variation) (*tuttiv1.Proof, verdict) {
+	if q.err != nil {
+		return nil, possible
 	}
-	return proof
+	proof, err := q.probe(variation)
+	switch {
+	case variation.GetQuick() && status.Code(err) == codes.ResourceExhausted:
+		return nil, unknown
+	case proof == nil:
+		q.err = err
+		return nil, possible
+	}
+	return proof, refused
 }
 
-// refuses finds out whether a subset of the request's own goals is impossible, and remembers why.
+// obstacles returns the cores that make a variation impossible, or none where it is possible.
+func (q *inquiry) obstacles(variation *tuttiv1.Variation) []*core {
+	proof, _ := q.ask(variation)
+	return q.coresOf(proof)
+}
+
+// judge finds out whether a subset of the request's own goals is impossible, and remembers why.
 // It asks only if the answers so far don't tell.
-func (q *inquiry) refuses(variation *tuttiv1.Variation) bool {
+func (q *inquiry) judge(variation *tuttiv1.Variation) verdict {
 	only, dropped := variation.GetOnly(), variation.GetWithout()
 	binds := func(id string) bool {
 		if only != nil {
@@ -86,24 +113,24 @@ func (q *inquiry) refuses(variation *tuttiv1.Variation) bool {
 		return !gone
 	}
 	if slices.ContainsFunc(q.repaired, func(repair []string) bool { return !slices.ContainsFunc(repair, binds) }) {
-		return false
+		return possible
 	}
 	if only == nil && q.recount(dropped) {
-		return true
+		return refused
 	}
-	proof := q.ask(variation)
+	proof, v := q.ask(variation)
 	q.learn(proof)
-	return proof != nil
+	return v
 }
 
 // recount learns the refusals that known proofs still have without some goals, and reports whether there are any.
-func (q *inquiry) recount(dropped []string) (refused bool) {
+func (q *inquiry) recount(dropped []string) (found bool) {
 	for _, proof := range q.ballots {
 		cores := q.read(without(proof, dropped))
 		q.keep(cores)
-		refused = refused || len(cores) > 0
+		found = found || len(cores) > 0
 	}
-	return refused
+	return found
 }
 
 // coresOf returns a proof's cores, with no more of a quorum's members than it takes.

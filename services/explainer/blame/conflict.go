@@ -10,12 +10,13 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// conflicts finds minimal conflicts that share no goal, until the goals that are left are possible.
+// conflicts finds minimal conflicts that share no goal, until the goals that are left are
+// possible, or too hard to judge quickly.
 func (q *inquiry) conflicts() (conflicts []*tuttiv1.Conflict) {
 	taken := map[string]bool{}
 	for i := 0; q.err == nil; i++ {
 		if i == len(q.cores) {
-			q.refuses(&tuttiv1.Variation{Without: slices.Sorted(maps.Keys(taken))})
+			q.judge(&tuttiv1.Variation{Without: slices.Sorted(maps.Keys(taken)), Quick: true})
 		}
 		if i == len(q.cores) {
 			break
@@ -39,7 +40,7 @@ func (q *inquiry) conflicts() (conflicts []*tuttiv1.Conflict) {
 // minimal set of goals, so each subset has to be negotiated.
 func (q *inquiry) shrink(c *core) *core {
 	impossible := func(ids []string) bool {
-		return len(ids) > 0 && (q.byIDs[key(slices.Sorted(slices.Values(ids)))] != nil || q.refuses(only(ids)))
+		return len(ids) > 0 && (q.byIDs[key(slices.Sorted(slices.Values(ids)))] != nil || q.judge(only(ids)) == refused)
 	}
 	ids := minimal.Subset(c.ids, impossible)
 	if impossible(ids) && q.byIDs[key(ids)] != nil {
@@ -54,7 +55,7 @@ func (q *inquiry) permissions(c *core) (*core, []*tuttiv1.Permission) {
 	ask := func(allowed []model.Permission) []*core {
 		variation := only(c.ids)
 		variation.Allow = toProtos(allowed)
-		return q.coresOf(q.ask(variation))
+		return q.obstacles(variation)
 	}
 	var allowed []model.Permission
 	for obstacles := []*core{c}; len(obstacles) > 0; obstacles = ask(allowed) {

@@ -22,29 +22,9 @@ const (
 	maxInstead = 5
 )
 
-// repairs lists repairs from the smallest up. Every repair drops a goal of every core, so the
-// smallest set that hits all known cores either is a repair, and then a smallest, or finds a new core.
+// repairs lists repairs from the smallest up.
 func (q *inquiry) repairs() []*tuttiv1.Repair {
-	var found [][]string
-	instead, proven := map[string][]*tuttiv1.Goal{}, true
-	for probes, recounts := firstProbes, maxRecounts; probes > 0 && recounts > 0 && len(found) < maxRepairs && proven && q.err == nil; {
-		drop, exact := q.hit(q.cores, found)
-		if drop == nil || len(found) > 0 && (!exact || len(drop) > len(found[0])+furtherGoals) {
-			break
-		}
-		if q.recount(drop) {
-			recounts--
-			continue
-		}
-		var works bool
-		if instead[key(drop)], works = q.try(drop); works {
-			q.repaired = append(q.repaired, drop)
-			if found, proven = append(found, drop), exact; len(found) == 1 {
-				probes = furtherProbes
-			}
-		}
-		probes--
-	}
+	found, instead, proven := q.smallestRepairs()
 	if len(found) == 0 {
 		found, proven = q.anyRepair(), false
 		for _, drop := range found {
@@ -63,10 +43,39 @@ func (q *inquiry) repairs() []*tuttiv1.Repair {
 	return repairs
 }
 
+// smallestRepairs also returns the versions that would work instead, by the key of each repair. Every
+// repair drops a goal of every core, so the smallest set that hits all known cores either is a
+// repair, and then a smallest, or finds a new core.
+func (q *inquiry) smallestRepairs() (found [][]string, instead map[string][]*tuttiv1.Goal, proven bool) {
+	instead, proven = map[string][]*tuttiv1.Goal{}, true
+	for probes, recounts := firstProbes, maxRecounts; probes > 0 && recounts > 0 && len(found) < maxRepairs && proven && q.err == nil; {
+		drop, exact := q.hit(q.cores, found)
+		if drop == nil || len(found) > 0 && (!exact || len(drop) > len(found[0])+furtherGoals) {
+			break
+		}
+		if q.recount(drop) {
+			recounts--
+			continue
+		}
+		others, v := q.try(drop, len(found) > 0)
+		if v == unknown {
+			break
+		}
+		if v == possible {
+			q.repaired, instead[key(drop)] = append(q.repaired, drop), others
+			if found, proven = append(found, drop), exact; len(found) == 1 {
+				probes = furtherProbes
+			}
+		}
+		probes--
+	}
+	return found, instead, proven
+}
+
 // anyRepair drops goals, and never takes one back, until the rest are possible.
 func (q *inquiry) anyRepair() [][]string {
 	var drop []string
-	for cores := q.cores; len(cores) > 0; cores = q.coresOf(q.ask(&tuttiv1.Variation{Without: drop})) {
+	for cores := q.cores; len(cores) > 0; cores = q.obstacles(&tuttiv1.Variation{Without: drop}) {
 		more, _ := q.hit(cores, nil)
 		if more == nil {
 			return nil
@@ -77,16 +86,16 @@ func (q *inquiry) anyRepair() [][]string {
 	return [][]string{drop}
 }
 
-// try reports whether the request is possible without some goals, and which versions would then work
+// try finds out whether the request is possible without some goals, and which versions would then work
 // instead. It asks first with the nearest versions in their place: mostly that answers both at once.
-func (q *inquiry) try(drop []string) (instead []*tuttiv1.Goal, works bool) {
+func (q *inquiry) try(drop []string, quick bool) (instead []*tuttiv1.Goal, _ verdict) {
 	for _, others := range q.alternatives(drop) {
 		instead = append(instead, others[0])
 	}
 	if len(instead) > 0 {
-		proof := q.ask(&tuttiv1.Variation{Without: drop, With: instead})
-		if proof == nil {
-			return instead, true
+		proof, v := q.ask(&tuttiv1.Variation{Without: drop, With: instead, Quick: true})
+		if v == possible {
+			return instead, possible
 		}
 		var ids []string
 		for _, g := range instead {
@@ -94,13 +103,13 @@ func (q *inquiry) try(drop []string) (instead []*tuttiv1.Goal, works bool) {
 		}
 		if own := without(model.NewProof(proof), model.Distinct(ids)); len(own.GetRefusals()) > 0 {
 			q.learn(own)
-			return nil, false
+			return nil, refused
 		}
 	}
-	if q.refuses(&tuttiv1.Variation{Without: drop}) {
-		return nil, false
+	if v := q.judge(&tuttiv1.Variation{Without: drop, Quick: quick}); v != possible {
+		return nil, v
 	}
-	return q.instead(drop), true
+	return q.instead(drop), possible
 }
 
 // alternatives lists, for the first few version goals that a repair drops, the same goal with each
@@ -127,8 +136,12 @@ func (q *inquiry) alternatives(drop []string) (all [][]*tuttiv1.Goal) {
 func (q *inquiry) instead(drop []string) (goals []*tuttiv1.Goal) {
 	for _, others := range q.alternatives(drop) {
 		for _, goal := range others {
-			if with := append(slices.Clip(goals), goal); q.ask(&tuttiv1.Variation{Without: drop, With: with}) == nil {
+			with := append(slices.Clip(goals), goal)
+			_, v := q.ask(&tuttiv1.Variation{Without: drop, With: with, Quick: true})
+			if v == possible {
 				goals = with
+			}
+			if v != refused {
 				break
 			}
 		}

@@ -14,9 +14,11 @@ import (
 func enoughVotes(heard *tuttiv1.Heard) int {
 	statements := heard.GetStatements()
 	differs := func(s *tuttiv1.Statement) bool {
-		return !slices.Equal(s.GetClaim().GetVersions(), statements[0].GetClaim().GetVersions())
+		first := statements[0].GetClaim()
+		return s.GetClaim().GetKind() != first.GetKind() || s.GetClaim().GetAnyVersion() != first.GetAnyVersion() ||
+			!slices.Equal(s.GetClaim().GetVersions(), first.GetVersions())
 	}
-	if spare := model.Spare(heard.GetDependency().GetConnection()); spare > 0 && !slices.ContainsFunc(statements, differs) {
+	if spare := model.SpareVotes(heard); spare > 0 && !slices.ContainsFunc(statements, differs) {
 		return min(len(statements), spare+1)
 	}
 	return len(statements)

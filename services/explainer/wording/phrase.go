@@ -24,6 +24,9 @@ const (
 	endsUp       = tuttiv1.ClaimKind_CLAIM_KIND_ENDS_UP
 	acceptsAtEnd = tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS_AT_END
 	accepts      = tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS
+	pools        = tuttiv1.ClaimKind_CLAIM_KIND_POOLS
+	poolHolds    = tuttiv1.ClaimKind_CLAIM_KIND_POOL_HOLDS
+	poolAccepts  = tuttiv1.ClaimKind_CLAIM_KIND_POOL_ACCEPTS
 )
 
 // maxListed is how many names a sentence lists.
@@ -118,9 +121,13 @@ func fate(claim *tuttiv1.Claim) string {
 func need(s *tuttiv1.Statement) string {
 	provider, claim := providerOf(s), s.GetClaim()
 	switch kind := claim.GetKind(); {
+	case kind == pools:
+		return fmt.Sprintf("never lets go of its port %s, which can spare only %d of its providers", claim.GetPool().GetUser().GetPort(), claim.GetPool().GetSpare())
 	case acceptsNone(claim):
 		return "needs " + provider + ", but accepts no version of it"
-	case kind == accepts:
+	case kind == poolHolds:
+		return "needs " + provider + at(claim) + " whenever it serves"
+	case kind == accepts || kind == poolAccepts:
 		return "only ever accepts " + provider + at(claim)
 	case kind == acceptsAtEnd:
 		return "accepts " + provider + " only" + at(claim) + " in the end"
@@ -136,16 +143,19 @@ func need(s *tuttiv1.Statement) string {
 func service(s *tuttiv1.Statement) string {
 	port, claim := "its port "+s.GetLink().GetProvider().GetPort(), s.GetClaim()
 	versions, user := at(claim), s.GetLink().GetUser().GetComponent()
+	if pool := claim.GetPool(); pool != nil {
+		user = "more providers of " + model.PortOf(pool.GetUser()).String() + " than that can spare"
+	}
 	switch kind := claim.GetKind(); {
 	case acceptsNone(claim):
 		return "offer a version that " + user + " accepts"
-	case kind == accepts:
+	case kind == accepts || kind == poolAccepts:
 		return "have " + port + " up only" + versions + " for " + user
 	case kind == acceptsAtEnd:
 		return "end with " + port + " down or" + versions + " for " + user
 	case kind == needsAtEnd:
 		return "end with " + port + " up" + versions + " for " + user
-	case kind == holds:
+	case kind == holds || kind == poolHolds:
 		return "keep " + port + " up" + versions + " for " + user
 	}
 	return "bring " + port + " up" + versions + " for " + user

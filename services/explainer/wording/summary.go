@@ -51,6 +51,8 @@ func bindOf(premises []*tuttiv1.Premise) (b bind) {
 	}
 	// One provider may be heard on two ports.
 	b.circumstances = slices.Compact(b.circumstances)
+	// The members of a pool all ask the same.
+	b.duties = slices.Compact(b.duties)
 	return b
 }
 

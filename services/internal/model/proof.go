@@ -9,7 +9,22 @@ func FromProvider(claim *tuttiv1.Claim) bool {
 		tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS_AT_END, tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS:
 		return false
 	}
-	return true
+	return claim.GetPool() == nil
+}
+
+// SpareVotes is how many of the statements that were heard can be passed over: they bind only where
+// more of them agree. That is so for the members of a quorum, or of a pool.
+func SpareVotes(heard *tuttiv1.Heard) int {
+	if len(heard.GetStatements()) == 0 {
+		return 0
+	}
+	switch claim := heard.GetStatements()[0].GetClaim(); claim.GetKind() {
+	case tuttiv1.ClaimKind_CLAIM_KIND_ENDS, tuttiv1.ClaimKind_CLAIM_KIND_ONLY:
+		return Spare(heard.GetDependency().GetConnection())
+	case tuttiv1.ClaimKind_CLAIM_KIND_POOL_HOLDS, tuttiv1.ClaimKind_CLAIM_KIND_POOL_ACCEPTS:
+		return int(claim.GetPool().GetSpare())
+	}
+	return 0
 }
 
 // Sender returns the component that made a statement.

@@ -33,6 +33,8 @@ type Port struct {
 	Use *tuttiv1.UsePort
 
 	places []string
+	// rows indexes the map of a compiled type's use port by the user's version.
+	rows map[string][]string
 }
 
 // State is where a component rests.
@@ -64,7 +66,11 @@ func Compile(def *tuttiv1.Type) (*Type, error) {
 		t.addPort(&Port{Name: p.GetName(), places: p.GetPlaces()})
 	}
 	for _, p := range def.GetUses() {
-		t.addPort(&Port{Name: p.GetName(), places: p.GetPlaces(), Use: p})
+		rows := map[string][]string{}
+		for _, entry := range p.GetAccepts().GetEntries() {
+			rows[entry.GetVersion()] = entry.GetTo()
+		}
+		t.addPort(&Port{Name: p.GetName(), places: p.GetPlaces(), Use: p, rows: rows})
 	}
 	for _, place := range def.GetStops() {
 		if slices.Contains(def.GetPlaces(), place) && !slices.Contains(t.Resting, place) {
@@ -206,6 +212,8 @@ func (p *Port) Accepted(mine string) (versions []string, all bool) {
 	switch {
 	case p.Use.GetSameVersion():
 		return []string{mine}, false
+	case p.rows[mine] != nil:
+		return p.rows[mine], false
 	case p.Use.GetAccepts() != nil:
 		return Row(p.Use.GetAccepts(), mine), false
 	}

@@ -48,8 +48,7 @@ func (t Text) Answer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) st
 	case *tuttiv1.PlanResponse_Conflict:
 		answer = t.Explanation(outcome.Conflict)
 	case *tuttiv1.PlanResponse_Undecided:
-		answer = "Undecided: " + sentence(outcome.Undecided.GetReason(), ".") +
-			"This is not a conflict: there may be a plan.\n"
+		answer = "Undecided: " + sentence(outcome.Undecided.GetReason(), ".")
 	}
 	return paragraphs(given, answer)
 }

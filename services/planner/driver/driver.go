@@ -42,6 +42,8 @@ type Driver struct {
 	asking []string
 	// knot is the one that the last question was held up by, if it came to any.
 	knot []string
+	// proof is set once the request itself is known to have no plan.
+	proof *tuttiv1.Proof
 }
 
 // Answer holds a plan, or the proof that there is none.
@@ -60,6 +62,9 @@ func New(origin string, leader Leader) *Driver {
 // Knot lists the components that were being solved together when a budget ran out, if any were.
 func (d *Driver) Knot() []string { return d.knot }
 
+// Proof returns Plan's proof that there is no plan, if it has found one.
+func (d *Driver) Proof() *tuttiv1.Proof { return d.proof }
+
 // Undecided reports whether an error means that a budget ran out.
 func Undecided(err error) bool {
 	return status.Code(err) == codes.DeadlineExceeded || status.Code(err) == codes.ResourceExhausted
@@ -68,7 +73,7 @@ func Undecided(err error) bool {
 // Plan finds the best plan that it can for the goals of the origin and of the sites that joined it.
 func (d *Driver) Plan(ctx context.Context, joined, drop []string) (Answer, error) {
 	d.teams, d.dropped, d.stats, d.accepted = model.Distinct(joined, []string{d.origin}), drop, &tuttiv1.Stats{}, nil
-	d.asking = nil
+	d.asking, d.proof = nil, nil
 	for _, id := range drop {
 		if !slices.Contains(d.teams, model.SiteOf(id)) {
 			return Answer{}, status.Errorf(codes.PermissionDenied, "only team %s can drop the goal %s", model.SiteOf(id), id)
@@ -82,6 +87,7 @@ func (d *Driver) Plan(ctx context.Context, joined, drop []string) (Answer, error
 		return Answer{}, err
 	}
 	answer := Answer{Plan: t.plan, Proof: t.proof}
+	d.proof = t.proof
 	if t.bound {
 		if answer.Verification, err = d.verifyKept(ctx, t); err != nil {
 			return Answer{}, err

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -11,8 +12,14 @@ import (
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
-// polishLimit is the largest knot that is mediated only to better a plan that works.
-const polishLimit = 8
+const (
+	// polishLimit is the largest knot that is mediated only to better a plan that works, or for a quick question.
+	polishLimit = 8
+	// quickTrials is how many a quick question gets.
+	quickTrials = 16
+)
+
+func large(knot []string) bool { return len(knot) > polishLimit }
 
 // question is a request to negotiate.
 type question struct {
@@ -27,7 +34,10 @@ type question struct {
 // none of these is ever undone. A knot with no neighbours left is solved exactly, so this ends.
 func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 	d.knot = nil
-	for s := (strategy{asking: d.asking}); ; {
+	for s, trials := (strategy{asking: d.asking}), 0; ; trials++ {
+		if q.variation.GetQuick() && (trials == quickTrials || slices.ContainsFunc(s.knots, large)) {
+			return nil, status.Error(codes.ResourceExhausted, "the question is not a quick one")
+		}
 		t, err := d.try(ctx, q, s)
 		t.dbg() //TMP
 		if q.best {

@@ -3,7 +3,6 @@ package driver
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -68,7 +67,7 @@ func (t *trial) match(ctx context.Context, impatient bool) error {
 func (t *trial) judge(ctx context.Context, rehearsal *tuttiv1.Report) ([][]string, error) {
 	if rehearsal.GetUntimed() != 0 {
 		diagnosis, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Diagnose_{Diagnose: &tuttiv1.Stage_Diagnose{}}}, t.reached)
-		return culprits(diagnosis.GetStuck()), err
+		return culprits(diagnosis.GetStuck(), t.pools), err
 	}
 	finish := rehearsal.GetFinish().AsDuration()
 	if t.works && finish >= t.plan.GetEstimate().AsDuration() {
@@ -96,35 +95,6 @@ func groups(reported []*tuttiv1.Group) [][]string {
 	}
 	slices.SortFunc(all, slices.Compare)
 	return all
-}
-
-// culprits finds the components that wait for each other, or for one that will never move. It leaves
-// out those that are stuck only because they wait for these.
-func culprits(stuck []*tuttiv1.Group) [][]string {
-	waits := map[string][]string{}
-	for _, g := range stuck {
-		waits[g.GetComponents()[0]] = g.GetComponents()
-	}
-	var found [][]string
-	visited := map[string]bool{}
-	for _, at := range slices.Sorted(maps.Keys(waits)) {
-		var path []string
-		for ; waits[at] != nil && !visited[at]; at = waits[at][1] {
-			visited[at], path = true, append(path, at)
-		}
-		start := slices.Index(path, at)
-		if waits[at] == nil {
-			start = len(path) - 1
-		}
-		if start >= 0 {
-			var members []string
-			for _, component := range path[start:] {
-				members = append(members, waits[component]...)
-			}
-			found = append(found, model.Distinct(members))
-		}
-	}
-	return found
 }
 
 // criticalPath follows the activity that ends last back to the start of the change.

@@ -16,7 +16,7 @@ func checkShape(report *tuttiv1.Report) error {
 	}
 	proof := report.GetProof()
 	if slices.ContainsFunc(report.GetClashes(), shorterThan(1)) || slices.ContainsFunc(report.GetDoubts(), shorterThan(1)) ||
-		slices.ContainsFunc(report.GetStuck(), shorterThan(2)) ||
+		slices.ContainsFunc(report.GetStuck(), shorterThan(2)) || slices.ContainsFunc(report.GetPools(), shorterThan(2)) ||
 		slices.ContainsFunc(report.GetMediations(), func(m *tuttiv1.Mediation) bool { return len(m.GetKnot()) == 0 }) ||
 		slices.ContainsFunc(proof.GetRefusals(), func(r *tuttiv1.Refusal) bool { return hollow(r.GetBecause()) }) ||
 		slices.ContainsFunc(proof.GetFacts(), func(f *tuttiv1.Fact) bool { return hollow(f.GetBecause()) }) {

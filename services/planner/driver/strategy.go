@@ -64,34 +64,10 @@ func (t *trial) next(limit int) (s strategy, changed bool) {
 		s.hops++
 		return s, true
 	}
-	s.knots, changed = grow(s.knots, troubles, t.borders, limit)
+	s.knots, changed = grow(s.knots, t.pools.complete(troubles, limit), t.borders, limit)
 	s.curious = model.Distinct(s.curious, slices.Concat(s.knots...))
 	// Where the invariant is broken, a link that was opened late may be all that a refusal rests on.
 	return s, changed || len(s.curious) > len(t.strategy.curious)
-}
-
-// isolated keeps the groups that, together with all that they overlap, have at most so many members.
-// A fleet's hops depend on each other, so a knot that has only some of them does no better.
-func isolated(groups [][]string, limit int) [][]string {
-	root := map[string]string{}
-	var find func(string) string
-	find = func(c string) string {
-		if parent := root[c]; parent != "" && parent != c {
-			root[c] = find(parent)
-			return root[c]
-		}
-		return c
-	}
-	for _, group := range groups {
-		for _, c := range group {
-			root[find(c)] = find(group[0])
-		}
-	}
-	size := map[string]int{}
-	for c := range root {
-		size[find(c)]++
-	}
-	return slices.DeleteFunc(slices.Clone(groups), func(group []string) bool { return size[find(group[0])] > limit })
 }
 
 // throughQuorum reports whether a statement is a user's to a member of its quorum.

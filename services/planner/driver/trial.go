@@ -26,6 +26,7 @@ type trial struct {
 	guessed, patient, assumes, astir, quorums, versionRules, short, aside bool
 	// stalled lists the components that stand in each other's way to their versions.
 	stalled [][]string
+	pools   pools
 	// choices counts the orders that the sites have kept, and choice is the plan's.
 	choices, choice uint32
 
@@ -113,7 +114,10 @@ func (t *trial) assume(ctx context.Context) (refuted *tuttiv1.Proof, err error) 
 }
 
 func (t *trial) steady(ctx context.Context, all bool) error {
-	_, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Steady_{Steady: &tuttiv1.Stage_Steady{All: all}}}, t.reached)
+	report, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Steady_{Steady: &tuttiv1.Stage_Steady{All: all}}}, t.reached)
+	if t.pools == nil {
+		t.pools = poolsOf(report.GetPools())
+	}
 	return err
 }
 
@@ -139,7 +143,7 @@ func (t *trial) run(ctx context.Context, stage *tuttiv1.Stage, sites []string) (
 	t.quorums, t.versionRules = t.quorums || report.GetQuorums(), t.versionRules || report.GetVersionRules()
 	t.patient, t.short, t.aside = t.patient || report.GetPatient(), t.short || report.GetShort(), t.aside || report.GetAside()
 	if stage.GetAssume() != nil {
-		t.stalled = culprits(report.GetStuck())
+		t.stalled = culprits(report.GetStuck(), t.pools)
 	}
 	return report, nil
 }

@@ -36,6 +36,7 @@ type agent struct {
 	asked bool
 	// steady says that a user counts on it, or on its quorum, all along, and urgent that others wait for it to come up.
 	steady, urgent bool
+	pools          []membership
 	// traveller is set while it looks for hops, and levels once it has arrived.
 	traveller *hops.Traveller
 	levels    []uint32
@@ -58,9 +59,11 @@ type port struct {
 	byLink     map[model.Link]*link
 	opened     int
 	// facts holds those that it has found, by claim.
-	facts map[string]*fact
-	// voted says that a member of its quorum has said something new, and asked that it has asked them.
+	facts map[claimKey]*fact
+	// voted says that a member of its quorum, or of a pool, has said something new, and asked that it has asked them.
 	voted, asked bool
+	// pooled holds what the members of each pool have last said of a provide port, by member.
+	pooled map[model.PortRef]map[string]*tuttiv1.Statement
 	// held says that it has told its providers that it counts on them all along.
 	held bool
 	// offers counts the providers that have made theirs.
@@ -106,6 +109,8 @@ type link struct {
 type finding struct {
 	local.Finding
 	cause *tuttiv1.Premise
+	// also is a further premise that it rests on.
+	also *tuttiv1.Premise
 }
 
 // fact is a finding about a port, numbered among its agent's.
@@ -124,7 +129,7 @@ func (t *trial) newAgent(c *model.Component, g *local.Graph) *agent {
 	a.tariff, a.uninterrupted = g.Tariff(a.start, a.goals), g.Uninterrupted(a.goals)
 	premises := slices.Concat(a.goals, t.protectionsOf(c))
 	for i, bare := range g.Type.Ports {
-		p := &port{Port: bare, byLink: map[model.Link]*link{}, facts: map[string]*fact{}}
+		p := &port{Port: bare, byLink: map[model.Link]*link{}, facts: map[claimKey]*fact{}}
 		if own := c.Type.Ports[i]; own.Use != nil {
 			p.connect(c.Name, t.dependency(c, own, a.goals), t.snapshot.Evicted)
 			if len(p.dependency.GetConnection().GetProviders()) == 0 {

@@ -53,7 +53,7 @@ func (a *agent) heed(p *port) {
 // declare has a port make a claim that follows from a goal alone.
 func (p *port) declare(kind tuttiv1.ClaimKind, goal *tuttiv1.Premise) {
 	if goal != nil {
-		p.declared = append(p.declared, finding{local.Finding{Claim: &tuttiv1.Claim{Kind: kind}}, goal})
+		p.declared = append(p.declared, finding{Finding: local.Finding{Claim: &tuttiv1.Claim{Kind: kind}}, cause: goal})
 	}
 }
 

@@ -79,7 +79,13 @@ func (r *round) mediate(ctx context.Context, first *agent) error {
 	defer span.End()
 
 	r.report.Mediations = append(r.report.Mediations, record)
-	choices, best, err := k.Solve(ctx, r.stage.GetMediate().GetPolish())
+	effort := knot.Full
+	if r.stage.GetMediate().GetPolish() {
+		effort = knot.OnlyBest
+	} else if r.variation.GetQuick() {
+		effort = knot.Quick
+	}
+	choices, best, err := k.Solve(ctx, effort)
 	switch {
 	case errors.Is(err, knot.ErrImpossible):
 		span.AddEvent("refuse")
@@ -127,12 +133,5 @@ func (a *agent) hearVerdict(v *tuttiv1.Verdict) error {
 		return invalid(a.Name + " got a verdict that doesn't fit its type")
 	}
 	a.verdict = &verdict{a.graph.WordOf(a.start, moves), v.GetRanks(), v.GetReason(), v.GetBest()}
-	// Its outages take their turns in the mediator's order, also for users outside the knot.
-	events := 0
-	for _, move := range moves {
-		if events += len(move.Run.Events); events <= len(v.GetRanks()) {
-			a.levels = append(a.levels, v.GetRanks()[events-1])
-		}
-	}
 	return nil
 }

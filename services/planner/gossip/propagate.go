@@ -95,6 +95,9 @@ func (r *round) hearStatement(a *agent, s *tuttiv1.Statement) error {
 	case !p.carries(l, s.GetClaim()):
 	case local.AboutEdits(s.GetClaim()):
 		fresh = a.hearEdit(p, l, s)
+	case s.GetClaim().GetPool() != nil:
+		a.hearPool(p, s)
+		fresh = true
 	case p.quorum():
 		fresh = r.hearMember(a, p, l, s)
 	default:
@@ -171,20 +174,22 @@ func (r *round) speak(ctx context.Context, a *agent, p *port, options *local.Opt
 		return
 	}
 	r.report.VersionRules = r.report.GetVersionRules() || p.HasVersionRule()
-	findings := options.Findings(ctx, p.Port)
+	found := options.Findings(ctx, p.Port)
 	if !p.quorum() {
-		r.share(a, p, append(r.renewal(ctx, a, p, options), findings...))
+		r.share(a, p, slices.Concat(r.renewal(ctx, a, p, options), found), a.poolFindings(ctx, p, options))
 		return
 	}
 	r.report.Quorums = true
 	if asks {
 		r.ask(p)
 	}
+	var versions []local.Finding
 	if !p.picks() {
-		r.share(a, p, local.ThroughQuorum(findings))
+		versions = local.ThroughQuorum(found)
 	}
+	r.share(a, p, versions, slices.Concat(a.pool(p, found), a.poolFindings(ctx, p, options)))
 	if r.stage.GetAssume().GetEnlist() {
-		r.enlist(ctx, a, p, findings)
+		r.enlist(ctx, a, p, found)
 	}
 }
 
@@ -221,15 +226,24 @@ func (r *round) openAll(a *agent, p *port) {
 	}
 }
 
+// claimKey tells a port's claims apart.
+type claimKey struct {
+	kind     tuttiv1.ClaimKind
+	pool     model.PortRef
+	count    int
+	versions string
+}
+
 // share tells each open link of a port the findings that it hasn't been told.
-func (r *round) share(a *agent, p *port, found []local.Finding) {
+func (r *round) share(a *agent, p *port, found []local.Finding, pooled []finding) {
 	findings := slices.Clone(p.declared)
 	for _, f := range found {
 		findings = append(findings, finding{Finding: f})
 	}
+	findings = append(findings, pooled...)
 	facts := make([]*fact, len(findings))
 	for i, f := range findings {
-		key := strings.Join(append([]string{f.Claim.GetKind().String()}, f.Claim.GetVersions()...), "\x00")
+		key := claimKey{f.Claim.GetKind(), model.PortOf(f.Claim.GetPool().GetUser()), len(f.Claim.GetVersions()), strings.Join(f.Claim.GetVersions(), "\x00")}
 		if p.facts[key] == nil {
 			p.facts[key] = a.newFact(p, f)
 		}

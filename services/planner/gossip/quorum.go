@@ -24,9 +24,9 @@ func (r *round) hearMember(a *agent, p *port, l *link, s *tuttiv1.Statement) (fr
 	l.said[kind] = s
 	switch {
 	// What one member can't do settles nothing. It is counted with what the others can't.
-	case local.IsVote(s.GetClaim()):
-		fresh = a.restricts(p, s)
-		p.voted = p.voted || fresh
+	case kind == local.Ends || kind == local.Only:
+		restricts := a.restricts(p, s)
+		p.voted, fresh = p.voted || restricts, restricts || kind == local.Only && len(a.pools) > 0
 	// A version at which one member is up binds a user that has to accept them all.
 	case (kind == local.Shows || kind == local.EndsUp) && !p.picks():
 		fresh = a.hear(p, s)
@@ -45,6 +45,7 @@ func (a *agent) countVotes() {
 			continue
 		}
 		p.voted = false
+		a.countPools(p)
 		for _, kind := range []tuttiv1.ClaimKind{local.Ends, local.Only} {
 			var votes []*tuttiv1.Statement
 			for _, l := range p.links {
@@ -149,7 +150,7 @@ func (r *round) enlist(ctx context.Context, a *agent, p *port, findings []local.
 		premise.Component, reason.Because = a.Name, append(reason.Because, premise)
 	}
 	choice := &tuttiv1.Premise{Component: a.Name, Kind: &tuttiv1.Premise_Mediated{Mediated: reason}}
-	f := a.newFact(p, finding{s.need, choice})
+	f := a.newFact(p, finding{Finding: s.need, cause: choice})
 	for _, l := range s.recruits {
 		l.enlisted = true
 		r.state(l, f)

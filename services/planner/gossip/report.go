@@ -36,6 +36,7 @@ func merge(total, r *tuttiv1.Report) {
 	total.VersionRules = total.GetVersionRules() || r.GetVersionRules()
 	total.Short = total.GetShort() || r.GetShort()
 	total.Aside = total.GetAside() || r.GetAside()
+	total.Pools = append(total.Pools, r.GetPools()...)
 	total.Untimed += r.GetUntimed()
 	if r.GetFinish().AsDuration() > total.GetFinish().AsDuration() {
 		total.Finish = r.GetFinish()

@@ -18,6 +18,9 @@ func (r *round) beginSteady(context.Context) error {
 			if p.Use != nil && (a.steady || a.graph.Keeps(a.start, a.word, p.Port)) {
 				r.hold(p)
 			}
+			if p.facts[claimKey{kind: local.Pools, pool: model.PortRef{Component: a.Name, Port: p.Name}}] != nil {
+				r.report.Pools = append(r.report.Pools, &tuttiv1.Group{Components: append([]string{a.Name}, p.neighbours()...)})
+			}
 		}
 	}
 	return nil

@@ -66,6 +66,9 @@ func (r *round) hearRefuse(ctx context.Context, a *agent, s *tuttiv1.Statement) 
 	if f.cause == nil {
 		because = a.withMotives(a.causes(ctx, a.inputs[:f.inputs], f.Denial), f.port)
 	}
+	if f.also != nil {
+		because = append(because, f.also)
+	}
 	if f.Claim.GetKind() == local.Renews && a.reconfigured != nil && !slices.Contains(because, a.reconfigured) {
 		because = append(because, a.reconfigured)
 	}

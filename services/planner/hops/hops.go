@@ -111,9 +111,9 @@ func (t *Traveller) Word() (word local.Word, levels []uint32) {
 // Stays describes a port under the traveller's proposal or, with none, under its itinerary.
 func (t *Traveller) Stays(p *model.Port) []*tuttiv1.Stay {
 	if t.proposal != nil {
-		return t.stays(t.proposal, p)
+		return t.stays(t.proposal, forever, p)
 	}
-	return t.stays(t.route, p)
+	return t.stays(t.route, forever, p)
 }
 
 // Decide takes or withdraws the proposal of the round before, if there was one. Two neighbours that
@@ -130,7 +130,7 @@ func (t *Traveller) Decide() (status tuttiv1.Itinerary_Status, decided bool) {
 		}
 		return nil
 	}
-	if t.objector(proposal, earlier) != nil {
+	if t.objector(proposal, forever, earlier) != nil {
 		return Withdrawn, true
 	}
 	t.route, t.visited[proposal.last().progress()] = proposal, true
@@ -164,7 +164,7 @@ func (t *Traveller) extend(ctx context.Context, level uint32) route {
 	cheapest, _ := here.rest.Best(ctx, t.tariff, true)
 	for _, word := range slices.Insert(nearer, 0, g.FirstHop(cheapest, like)) {
 		next := hop{level: level, word: word}
-		if n := t.objector(route{here, next}, (*Neighbour).all); n != nil {
+		if n := t.objector(route{here, next}, forever, (*Neighbour).all); n != nil {
 			t.Blocker = n.name
 			continue
 		}
@@ -191,18 +191,21 @@ func (t *Traveller) shorten(ctx context.Context) route {
 	g, r := t.graph, t.route
 	for i := 1; i+1 < len(r); i++ {
 		from, first, second := r[i-1].rest, r[i], r[i+1]
-		both := slices.Concat(first.word, second.word)
+		apart := slices.Concat(first.word, second.word)
 		levels := slices.Compact([]uint32{second.level, second.level - 1, first.level + 1, first.level})
 		if t.hurries(from.Start()) {
 			levels = []uint32{first.level}
 		}
 		for _, word := range slices.Concat([]local.Word{nil}, from.Hops(ctx, t.like(from.Start()))) {
-			if g.End(from.Start(), word) != second.rest.Start() || g.Work(word) > g.Work(both) || len(word) >= len(both) {
+			if g.End(from.Start(), word) != second.rest.Start() || g.Work(word) > g.Work(apart) || len(word) >= len(apart) {
 				continue
 			}
 			for _, level := range levels {
-				joined := slices.Concat(r[:i], route{{level: level, word: word}}, r[i+2:])
-				if t.objector(joined[i-1:], (*Neighbour).all) == nil && joined.replay(ctx, i) {
+				both := hop{level: level, word: word}
+				if t.objector(route{r[i-1], both}, second.level, (*Neighbour).all) != nil {
+					continue
+				}
+				if joined := slices.Concat(r[:i], route{both}, r[i+2:]); joined.replay(ctx, i) {
 					return joined
 				}
 			}

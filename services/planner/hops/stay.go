@@ -8,9 +8,12 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// stays lists when a port is active on a route, from the end of its first hop on. A hop's level
-// belongs to the stays on both sides of it, so two hops of one level fit only if they do in any order.
-func (t *Traveller) stays(r route, p *model.Port) (stays []*tuttiv1.Stay) {
+// forever is a level after all hops.
+const forever = math.MaxUint32
+
+// stays lists when a port is active on a route, from the end of its first hop until some level. A hop's
+// level belongs to the stays on both sides of it, so two hops of one level fit only if they do in any order.
+func (t *Traveller) stays(r route, until uint32, p *model.Port) (stays []*tuttiv1.Stay) {
 	g, state := t.graph, r[0].rest.Start()
 	add := func(from, to uint32, version string) {
 		versions := []string{version}
@@ -37,7 +40,7 @@ func (t *Traveller) stays(r route, p *model.Port) (stays []*tuttiv1.Stay) {
 		}
 		state = g.End(state, h.word)
 	}
-	rest(r.last().level, math.MaxUint32)
+	rest(r.last().level, until)
 	return stays
 }
 
@@ -45,12 +48,12 @@ func (t *Traveller) stays(r route, p *model.Port) (stays []*tuttiv1.Stay) {
 func (n *Neighbour) all() [][]*tuttiv1.Stay { return [][]*tuttiv1.Stay{n.taken, n.proposed} }
 
 // objector returns a neighbour that a route doesn't fit, if there is one.
-func (t *Traveller) objector(r route, itineraries func(*Neighbour) [][]*tuttiv1.Stay) *Neighbour {
+func (t *Traveller) objector(r route, until uint32, itineraries func(*Neighbour) [][]*tuttiv1.Stay) *Neighbour {
 	own := map[*model.Port][]*tuttiv1.Stay{}
 	for _, n := range t.neighbours {
 		mine, known := own[n.port]
 		if !known {
-			mine = t.stays(r, n.port)
+			mine = t.stays(r, until, n.port)
 			own[n.port] = mine
 		}
 		for _, theirs := range itineraries(n) {

@@ -27,8 +27,16 @@ const (
 	nodeOverhead = 120
 	// quickBudget is spent on proving a plan the best, and on each try at a smaller refusal.
 	quickBudget = 32 << 20
-	// fullBudget is spent on finding any plan, or proving that there is none.
-	fullBudget = 768 << 20
+)
+
+// Effort is the budget for finding any plan, once the best has proved too hard to find.
+type Effort int
+
+// The efforts.
+const (
+	OnlyBest Effort = 0
+	Quick    Effort = quickBudget
+	Full     Effort = 768 << 20
 )
 
 // Member is one component of a knot.
@@ -52,16 +60,16 @@ type Choice struct {
 }
 
 // Solve returns a choice for each member: the best if the search can prove that within its budget.
-// Otherwise it looks longer for any, unless only the best will do.
-func (k Knot) Solve(ctx context.Context, onlyBest bool) (choices []Choice, best bool, err error) {
+// Otherwise it looks for any, as far as the effort goes.
+func (k Knot) Solve(ctx context.Context, effort Effort) (choices []Choice, best bool, err error) {
 	s, starts := k.prepare(ctx, k.Premises)
 	if s == nil {
 		return nil, false, ErrImpossible
 	}
 	end, err := s.run(ctx, starts, s.limit(quickBudget))
-	if errors.Is(err, ErrTooLarge) && !onlyBest {
+	if errors.Is(err, ErrTooLarge) && effort != OnlyBest {
 		s.greedy = true
-		end, err = s.run(ctx, starts, s.limit(fullBudget))
+		end, err = s.run(ctx, starts, s.limit(int(effort)))
 	}
 	if err != nil {
 		return nil, false, err

@@ -24,6 +24,9 @@ const (
 	EndsUp       = tuttiv1.ClaimKind_CLAIM_KIND_ENDS_UP
 	AcceptsAtEnd = tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS_AT_END
 	Accepts      = tuttiv1.ClaimKind_CLAIM_KIND_ACCEPTS
+	Pools        = tuttiv1.ClaimKind_CLAIM_KIND_POOLS
+	PoolHolds    = tuttiv1.ClaimKind_CLAIM_KIND_POOL_HOLDS
+	PoolAccepts  = tuttiv1.ClaimKind_CLAIM_KIND_POOL_ACCEPTS
 )
 
 // Finding is a claim that holds in every word that is left.
@@ -43,6 +46,16 @@ func (o *Options) Findings(ctx context.Context, p *model.Port) []Finding {
 			return s.asProvider(ctx)
 		}
 		return s.asUser(ctx)
+	})
+}
+
+// Bears finds all that a use port accepts at any version at which it can be active.
+func (o *Options) Bears(ctx context.Context, p *model.Port) Finding {
+	return o.bears.get(ctx, p.Index, func() Finding {
+		s := survey{Options: o, port: p, start: o.graph.States[o.start]}
+		s.look(ctx)
+		claim, content := s.need(PoolHolds, s.canShow)
+		return Finding{claim, o.graph.moves(Take, func(m *Move) bool { return m.Hold(p).Held && !content.Has(m.to) })}
 	})
 }
 
@@ -106,6 +119,11 @@ func (s *survey) mustHold(ctx context.Context, versions Set) (never Constraint, 
 		}
 	}
 	never = s.graph.moves(Avoid, holds)
+	if !s.Exact() {
+		// With that many takes each question is dear, and without them it errs only by saying less.
+		loose := []Constraint{{Shun, s.shunned}, {Avoid, s.avoided}, never}
+		return never, !s.graph.Options(ctx, s.Options.start, loose).Possible(ctx)
+	}
 	return never, !s.Allows(ctx, never)
 }
 

@@ -18,7 +18,7 @@ func (g *Graph) edit(e *tuttiv1.EditGoal) Constraint {
 		return g.moves(Take, func(m *Move) bool { return m.Run.Behavior.GetName() == e.GetBehavior() || m.Run.End == initial })
 	case e.GetKind() != model.Connect || p == nil:
 	case e.GetReleases():
-		return g.letGo(p)
+		return g.LetGo(p)
 	case e.GetBehavior() != "":
 		return g.refresh(p)
 	}
@@ -36,8 +36,8 @@ func (g *Graph) LastStepFor(e *tuttiv1.EditGoal, word Word) int {
 	return -1
 }
 
-// letGo is necessary for a port to lapse. Whether it does may depend on the order of parallel branches.
-func (g *Graph) letGo(p *model.Port) Constraint {
+// LetGo is necessary for a port to lapse. Whether it does may depend on the order of parallel branches.
+func (g *Graph) LetGo(p *model.Port) Constraint {
 	return g.moves(Take, func(m *Move) bool { return m.Hold(p).MayLapse })
 }
 
@@ -80,7 +80,7 @@ func (g *Graph) hearEdit(start model.State, p *model.Port, s *tuttiv1.Statement,
 	case gone && stays:
 		return g.endIn(func(s model.State) bool { return d.GetDeparted() && s.Place == g.Type.Def.GetInitial() })
 	case gone && model.Moves(d):
-		return g.letGo(p)
+		return g.LetGo(p)
 	case !gone && stays && !model.Moves(d) && p.ActiveIn(start.Place) && p.Use.GetOnChange() != "":
 		return g.refresh(p)
 	}

@@ -150,6 +150,21 @@ func (g *Graph) Disturbs(start int, word Word, p *model.Port) bool {
 	return false
 }
 
+// Needs reports whether a use port is active whenever a provide port is.
+func (g *Graph) Needs(provide, use *model.Port) bool {
+	for _, place := range g.Type.Resting {
+		if provide.ActiveIn(place) && !use.ActiveIn(place) {
+			return false
+		}
+		for _, run := range g.Type.RunsFrom(place) {
+			if slices.ContainsFunc(run.Tokens, func(t model.Token) bool { return slices.Contains(t.Ports, provide) && !slices.Contains(t.Ports, use) }) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // Keeps reports whether a port is active from a word's start to its end.
 func (g *Graph) Keeps(start int, word Word, p *model.Port) bool {
 	return p.ActiveIn(g.States[start].Place) && !slices.ContainsFunc(word, func(m int) bool { return g.Moves[m].Hold(p).MustLapse })

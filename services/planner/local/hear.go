@@ -22,14 +22,11 @@ func (g *Graph) heard(start model.State, heard *tuttiv1.Heard) []Constraint {
 	for _, statement := range statements {
 		constraints = append(constraints, g.hear(start, p, statement.GetClaim()))
 	}
-	if spare := model.Spare(heard.GetDependency().GetConnection()); spare > 0 && IsVote(statements[0].GetClaim()) {
+	if spare := model.SpareVotes(heard); spare > 0 {
 		return []Constraint{outvote(constraints, spare)}
 	}
 	return constraints
 }
-
-// IsVote reports whether a claim binds a quorum's user only once more members make it than it can spare.
-func IsVote(claim *tuttiv1.Claim) bool { return claim.GetKind() == Ends || claim.GetKind() == Only }
 
 // outvote forbids what more members of a quorum rule out than it can spare. The votes are of one kind.
 func outvote(votes []Constraint, spare int) Constraint {
@@ -110,9 +107,9 @@ func (g *Graph) hearUser(start model.State, p *model.Port, claim *tuttiv1.Claim)
 		if !serves(start) {
 			return g.moves(Take, func(m *Move) bool { return m.Hold(p).Held && suits.Has(m.to) })
 		}
-	case Holds:
+	case Holds, PoolHolds:
 		return g.moves(Avoid, func(m *Move) bool { return m.Hold(p).MustLapse || !suits.Has(m.to) })
-	case Accepts:
+	case Accepts, PoolAccepts:
 		return g.moves(Avoid, func(m *Move) bool { return m.Hold(p).Held && !suits.Has(m.to) })
 	}
 	return Constraint{}

@@ -19,6 +19,7 @@ type Options struct {
 	words    memo[struct{}, []priced]
 	hops     memo[int, []Word]
 	usable   memo[struct{}, Set]
+	bears    memo[int, Finding]
 	findings memo[int, []Finding]
 }
 

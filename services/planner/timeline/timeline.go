@@ -67,8 +67,7 @@ func (e Edge) Compare(other Edge) int {
 }
 
 // New lays out a word. Where the order of parallel branches matters it follows ranks, which has one
-// for each event. Without them it takes every event as early as can be. Levels has one for each
-// step. Without them the level is the newest version so far, so that a quorum rolls version by version.
+// for each event. Without them it takes every event as early as can be. Levels, if given, has one for each step.
 func New(component string, g *local.Graph, start int, word local.Word, ranks, levels []uint32) *Timeline {
 	t := &Timeline{component: component, start: g.States[start]}
 	var events, arcs int
@@ -77,13 +76,10 @@ func New(component string, g *local.Graph, start int, word local.Word, ranks, le
 	}
 	t.Events = make([]Event, 0, events)
 	next := make([]int, 0, arcs)
-	var level uint32
-	for i, m := range word {
-		if level = max(level, uint32(g.VersionOf(g.Moves[m].Target))); len(levels) == len(word) {
-			level = levels[i]
-		}
-		next = t.append(&g.Moves[m], level, next)
+	for _, m := range word {
+		next = t.append(&g.Moves[m], next)
 	}
+	t.setLevels(g, ranks, levels)
 	order := make([]int, len(t.Events))
 	for i, e := range t.Events {
 		order[i] = i
@@ -101,10 +97,27 @@ func New(component string, g *local.Graph, start int, word local.Word, ranks, le
 	return t
 }
 
+// setLevels follows the given levels, or else the mediator's order. With neither, a quorum rolls version
+// by version, and the members that are furthest behind go first.
+func (t *Timeline) setLevels(g *local.Graph, ranks, levels []uint32) {
+	var level uint32
+	for i, s := range t.steps {
+		switch {
+		case len(levels) == len(t.steps):
+			level = levels[i]
+		case len(ranks) == len(t.Events):
+			level = ranks[s.base+len(s.Run.Events)-1]
+		case s.From != s.To || i == 0:
+			level = max(level, uint32(g.VersionOf(s.Target)*len(g.Type.Versions)+g.VersionOf(s.Source)))
+		}
+		t.steps[i].level = level
+	}
+}
+
 // append adds a move's events. Their successors share one array, whose rest it returns.
-func (t *Timeline) append(move *local.Move, level uint32, next []int) []int {
+func (t *Timeline) append(move *local.Move, next []int) []int {
 	base, number := len(t.Events), len(t.steps)
-	t.steps = append(t.steps, step{move, base, level})
+	t.steps = append(t.steps, step{Move: move, base: base})
 	if base > 0 {
 		next = append(next, base)
 		t.Events[base-1].Next, next = next, next[len(next):]
