@@ -24,6 +24,11 @@ var chainUpgrade = []string{"shop-stop v1", "api-stop v1", "db-migrate v2", "db-
 func newChain(t *testing.T, transport transport) *chain {
 	t.Helper()
 	t.Parallel()
+	return copyChain(t, transport)
+}
+
+func copyChain(t *testing.T, transport transport) *chain {
+	t.Helper()
 	c := &chain{servedMesh: newServedMesh(t, t.TempDir(), transport)}
 	c.check(os.CopyFS(c.dir, os.DirFS("testdata/chain")))
 	c.data, c.api, c.web = c.add("data", "api"), c.add("api", "data", "web"), c.add("web", "api")

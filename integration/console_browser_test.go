@@ -155,8 +155,9 @@ func TestABrowserRetriesAndUnholdsAndShowsMarkupAsText(t *testing.T) {
 	}
 }
 
+// It runs alone, since the console gives a preview a limited time, and this one takes every core.
 func TestABrowserFindsItsWayAmongAThousandComponentsByKeyboard(t *testing.T) {
-	c := newChain(t, plainTCP)
+	c := copyChain(t, plainTCP)
 	large := shapes.Cases(filepath.Join(root, "testdata", "cases")).OpenStack(91)
 	c.write("system.yaml", large.System)
 	c.write("goals.yaml", large.Goals)
