@@ -10,6 +10,17 @@ RELEASED := integration/testdata/released
 TOOLS := bin/tools
 VALIDATE_PROTO := bin/proto/buf/validate/validate.proto
 
+# `make lint` runs go vet, with more checks than `go test` has.
+TEST := go test -count 1 -timeout 30m -vet off
+# SQLite is translated C with memory of its own, and checking it would take most of the time. A wider exception would
+# also strip the standard library's generics, and so report false races. integration/harness_test.go has the same flags.
+RACE := -race -gcflags=modernc.org/...=-d=checkptr=0 -gcflags=modernc.org/sqlite/lib=-race=false
+# These have long tests and start no goroutine, so the race detector skips them. It takes any other package.
+SEQUENTIAL := $(addprefix ./services/,catalog/machine internal/program internal/spec placer/assign sim sim/oracle sim/random)
+CONCURRENT = $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list -tags ci work))
+# Their tests that `make test` leaves out, as A|B.
+SEQUENTIAL_CI = $(shell grep -l '^//go:build ci' $(SEQUENTIAL:=/*_test.go) | xargs grep -ho '^func Test[[:alnum:]_]*' | cut -c6- | paste -sd '|' -)
+
 .PHONY: build release install dist demo compose-demo test test-all soak fuzz bench generate lint keep-release
 
 build:
@@ -33,10 +44,11 @@ compose-demo: build
 	sh scripts/compose-demo.sh
 
 test:
-	go test -count 1 -timeout 30m work
+	$(TEST) work
 
-# The long runs of the seeded tests.
+# The long runs of the seeded tests, and of the loops that kill processes.
 soak:
+	go test ./integration -count 1 -timeout 0 -soak
 	go test ./services/sim -timeout 0 -run 'WithBruteForce|Ignores|IsTraced|KeepsPlansSafe' -systems 20000 -seed $(SEED)
 	go test ./services/internal/program -timeout 0 -run 'BruteForce|SameResult' -systems 2000 -seed $(SEED)
 	go test ./services/sim/world -timeout 0 -run Concurrent -seeds 10000 -seed $(SEED)
@@ -55,9 +67,10 @@ bench: build
 
 # The targets below need tools that take minutes to build the first time.
 
-# With the race detector, and the tests that need Docker or grpcurl.
+# What `make test` leaves out: the race detector, and the tests that need Docker or another real tool.
 test-all: $(TOOLS)/grpcurl
-	CGO_ENABLED=1 go test -count 1 -timeout 60m -race -tags ci work
+	CGO_ENABLED=1 $(TEST) -tags ci $(RACE) $(CONCURRENT)
+	$(TEST) -tags ci -run '^($(SEQUENTIAL_CI))$$' $(SEQUENTIAL)
 
 generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc $(VALIDATE_PROTO)
 	$(TOOLS)/buf format --write proto
