@@ -189,9 +189,9 @@ func TestASiteGetsOnWithAPeerOfALaterRelease(t *testing.T) {
 	defer server.Stop()
 	data.start()
 
-	greeting := &tuttiv1.GreetRequest{From: "web", To: "data", OldestProtocol: 1, Protocol: 2}
+	greeting := &tuttiv1.GreetRequest{From: "web", To: "data", OldestProtocol: 2, Protocol: 3}
 	greeting.ProtoReflect().SetUnknown(protowire.AppendString(protowire.AppendTag(nil, 99, protowire.BytesType), "a new field"))
-	if answer, err := tuttiv1.NewPeerServiceClient(data.conn()).Greet(t.Context(), greeting); answer.GetProtocol() != 1 || answer.GetRelease() == "" {
+	if answer, err := tuttiv1.NewPeerServiceClient(data.conn()).Greet(t.Context(), greeting); answer.GetProtocol() != 2 || answer.GetRelease() == "" {
 		t.Errorf("the answer is %v, %v", answer, err)
 	}
 	data.awaitPeer("web", (*tuttiv1.Peer).GetUp)
@@ -201,7 +201,7 @@ func TestASiteGetsOnWithAPeerOfALaterRelease(t *testing.T) {
 			Release  string
 		}
 	}](t, data.run(0, "peers", "--output", "json")).Peers
-	if peers[0].Protocol != 1 || peers[0].Release != "v9" {
+	if peers[0].Protocol != 2 || peers[0].Release != "v9" {
 		t.Errorf("the peers are %v", peers)
 	}
 }

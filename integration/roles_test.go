@@ -245,11 +245,11 @@ func TestAPeerSpeaksOnlyForItsOwnSite(t *testing.T) {
 	data.start()
 	asMail := tuttiv1.NewPeerServiceClient(data.process("peer").dial("mail"))
 	greet := func(from string) error {
-		_, err := asMail.Greet(t.Context(), &tuttiv1.GreetRequest{From: from, To: "data", Protocol: 1})
+		_, err := asMail.Greet(t.Context(), &tuttiv1.GreetRequest{From: from, To: "data", Protocol: 2})
 		return err
 	}
 	deliver := func(from, source string) error {
-		_, err := asMail.Deliver(t.Context(), &tuttiv1.DeliverRequest{From: from, Lane: tuttiv1.Lane_LANE_EXECUTOR, Parcels: []*tuttiv1.Parcel{{
+		_, err := asMail.Deliver(t.Context(), &tuttiv1.DeliverRequest{From: from, Protocol: 2, Lane: tuttiv1.Lane_LANE_EXECUTOR, Parcels: []*tuttiv1.Parcel{{
 			Envelope: &tuttiv1.Envelope{From: source, To: "data", ChangeId: "c", Body: &tuttiv1.Envelope_Progress{Progress: &tuttiv1.Progress{}}},
 		}}})
 		return err

@@ -1,7 +1,6 @@
 package peer
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -24,8 +23,7 @@ func (s *Server) Deliver(ctx context.Context, request *tuttiv1.DeliverRequest) (
 	if err != nil {
 		return nil, err
 	}
-	written := cmp.Or(request.GetProtocol(), 1)
-	if _, err := s.agree(n.site, written, written); err != nil {
+	if _, err := s.agree(n.site, request.GetProtocol(), request.GetProtocol()); err != nil {
 		return nil, err
 	}
 	batch, err := s.unpack(request)

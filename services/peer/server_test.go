@@ -145,7 +145,8 @@ func TestASiteSpeaksOnlyAsTheHopBefore(t *testing.T) {
 		deliver := func(sender, source string, e *tuttiv1.Envelope) error {
 			e.From = source
 			_, err := c.b.server.Deliver(c.t.Context(), &tuttiv1.DeliverRequest{
-				From: sender, Lane: tuttiv1.Lane_LANE_PLANNER, Parcels: []*tuttiv1.Parcel{{Envelope: e}},
+				Protocol: 2,
+				From:     sender, Lane: tuttiv1.Lane_LANE_PLANNER, Parcels: []*tuttiv1.Parcel{{Envelope: e}},
 			})
 			return err
 		}

@@ -23,6 +23,9 @@ func TestFleetsGetSafePlans(t *testing.T) {
 			response, err := mesh.Plan(ctx, system.Goals)
 			if err != nil { t.Fatal(err) }
 			samplePlan(t, system, response)
+			if err := newChecker(t, system).CheckNothingSuperfluous(response.GetPlan(), 100); err != nil {
+				t.Error(err)
+			}
 			if knot := response.GetStats().GetLargestKnot(); knot > 8 {
 				t.Errorf("%d components were solved together", knot)
 			}

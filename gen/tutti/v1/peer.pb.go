@@ -385,7 +385,7 @@ type DeliverRequest struct {
 	Lane  Lane   `protobuf:"varint,3,opt,name=lane,proto3,enum=tutti.v1.Lane" json:"lane,omitempty"`
 	// The oldest that aren't acknowledged, in order.
 	Parcels []*Parcel `protobuf:"bytes,4,rep,name=parcels,proto3" json:"parcels,omitempty"`
-	// The version of the protocol that they are written in; unset is 1. One that the site doesn't
+	// The version of the protocol that they are written in. One that the site doesn't
 	// speak fails with FAILED_PRECONDITION.
 	Protocol      uint32 `protobuf:"varint,5,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	unknownFields protoimpl.UnknownFields
