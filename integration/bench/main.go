@@ -32,6 +32,7 @@ var groups = []struct {
 }{
 	{"small", small},
 	{"large", large},
+	{"fleets", fleets},
 	{"verifying", verifying},
 	{"executing", executing},
 	{"latency", latency},

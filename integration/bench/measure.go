@@ -45,12 +45,16 @@ type answer struct {
 	mebibytes      float64
 	// These are the same in each.
 	Stats struct {
-		PlanningMS float64 `json:"planning_ms"`
-		Messages   int
+		PlanningMS  float64 `json:"planning_ms"`
+		Messages    int
+		LargestKnot int `json:"largest_knot"`
 	}
 	Score struct {
-		WorkSeconds float64 `json:"work_seconds"`
+		Stopped, Changed, Disturbed float64
+		WorkSeconds                 float64 `json:"work_seconds"`
 	}
+	EstimatedSeconds float64 `json:"estimated_seconds"`
+	ProvenBest       bool    `json:"proven_best"`
 }
 
 // command is one of tutti's that plans.
