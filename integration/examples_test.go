@@ -14,6 +14,7 @@ import (
 var exampleOutcomes = map[string]int{
 	"shop/deploy.yaml":            0,
 	"shop/update.yaml":            0,
+	"fleet/upgrade.yaml":          0,
 	"openstack/upgrade.yaml":      0,
 	"openstack/conflict.yaml":     3,
 	"kubernetes/upgrade.yaml":     0,
@@ -69,7 +70,7 @@ func TestDemoRunsTwiceAndLeavesNothing(t *testing.T) {
 		demo := exec.CommandContext(t.Context(), "sh", "scripts/demo.sh")
 		demo.Dir, demo.Env = checkout, append(os.Environ(), "TUTTI="+binary, "TMPDIR="+temporary)
 		output := run(t, demo, 0).stdout
-		for _, want := range []string{"Shop v1\ntea, 3 euros\n", "Shop v2\ntea, 3 euros, in stock\n", "move 18 components", "cannot both hold"} {
+		for _, want := range []string{"Shop v1\ntea, 3 euros\n", "Shop v2\ntea, 3 euros, in stock\n", "quorum kept: at least 2 of 3 up", "move 18 components", "cannot both hold"} {
 			if !strings.Contains(output, want) {
 				t.Errorf("the demo doesn't show %q:\n%s", want, output)
 			}

@@ -7,7 +7,7 @@ tutti=${TUTTI:-$root/bin/tutti}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 trap 'exit 130' INT TERM
-export SHOP_SCRATCH="$scratch/shop"
+export SHOP_SCRATCH="$scratch/shop" FLEET_SCRATCH="$scratch/fleet"
 cd "$root/deploy/examples"
 
 say() {
@@ -35,11 +35,17 @@ show apply shop --goals shop/update.yaml --yes
 show_page
 show status
 
+store=$scratch/fleet-store
+say "3. Three replicated services go up two versions, and the gateway in front of them is never interrupted."
+show apply fleet --goals fleet/upgrade.yaml --yes
+printf '\nWhat the replicas themselves recorded, as they stopped and started:\n'
+sh fleet/quorums.sh db=3 orders=3 search=5
+
 store=$scratch/openstack-store
-say "3. One goal upgrades OpenStack on two sites. It is planned, then simulated at 30 times the speed."
+say "4. One goal upgrades OpenStack on two sites. It is planned, then simulated at 30 times the speed."
 show apply openstack --goals openstack/upgrade.yaml --yes --simulate 30
 
-say "4. The two OpenStack teams ask for versions that exclude each other."
+say "5. The two OpenStack teams ask for versions that exclude each other."
 code=0
 show plan openstack --goals openstack/conflict.yaml || code=$?
 if [ "$code" -ne 3 ]; then
