@@ -18,7 +18,7 @@ func TestStateBudgetEndsUndecided(t *testing.T) {
 	if _, response := plan(t, hard(t, 3, "data"), sim.Faults{}); response.GetConflict() == nil {
 		t.Errorf("with few replicas the answer is %v", response)
 	}
-	system := hard(t, 200, "data")
+	system := hard(t, 40, "data")
 	response, err := newMesh(t, system, nil, sim.Faults{}).Plan(t.Context(), system.Goals)
 	if status.Code(err) != codes.ResourceExhausted || !driver.Undecided(err) {
 		t.Errorf("with many the answer is %v, %v", response, err)

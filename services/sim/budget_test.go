@@ -17,13 +17,15 @@ import (
 )
 
 // hard has, for each name, a shop that needs one of many replicas, which all rest on a disk that has
-// to stop. There is no plan, and a search takes every subset of the replicas to find that out.
+// to stop, each through a volume of its own. There is no plan, and a search takes every subset of the
+// replicas to find that out.
 func hard(t *testing.T, replicas int, names ...string) oracle.System {
 	t.Helper()
 	system, goals := serviceTypes+"sites:\n", ""
 	for _, name := range names {
 		system += fmt.Sprintf("  %s:\n    components:\n      disk: {type: base, state: running}\n", name) +
-			repeat(replicas, "      db%d: {type: layer, state: running, connect: {below: disk.api}}\n") +
+			repeat(replicas, "      vol%[1]d: {type: layer, state: running, connect: {below: disk.api}}\n"+
+				"      db%[1]d: {type: layer, state: running, connect: {below: vol%[1]d.api}}\n") +
 			fmt.Sprintf("  web-%s: {components: {shop: {type: layer, state: running, connect: {below: {at_least: 1, to: [%s]}}}}}\n",
 				name, repeat(replicas, name+"/db%d.api, "))
 		goals += fmt.Sprintf("---\nbehaviors: [{component: %[1]s/disk, behavior: stop}]\n"+

@@ -41,6 +41,8 @@ func TestEditsAgreeWithBruteForce(t *testing.T) {
 			var score oracle.Score
 			if score, err = judge.CheckPlan(response.GetPlan()); score.Compare(least) == 0 {
 				best++
+			} else if response.GetPlan().GetProvenBest() {
+				t.Errorf("it says that %v is proven best, and %v is possible", score, least)
 			}
 			plans++
 			err = errors.Join(err, checkAllEditsMade(system, response.GetPlan()))
@@ -98,12 +100,16 @@ func TestWaitingForValuesKeepsPlansSafe(t *testing.T) {
 	}
 }
 
-func TestABrokenLinkThatOpensLateIsAConflict(t *testing.T) {
+func TestBrokenSystemsThatAreHardToExplain(t *testing.T) {
 	t.Parallel()
-	const seed = 1973
-	system := random.Edited(random.Shake, seed)
-	random.WithValues(system, seed)
-	if _, response := plan(t, system, sim.Faults{}); response.GetConflict() == nil {
-		t.Errorf("the answer is %v", response)
+	for name, seed := range map[string]uint64{
+		"a refusal rests on a link that opens late":    3819,
+		"parallel branches hold a port that is broken": 3383,
+	} {
+		system := random.Edited(random.Shake, seed)
+		random.WithValues(system, seed)
+		if _, response := plan(t, system, sim.Faults{}); len(response.GetConflict().GetRepairs()) == 0 {
+			t.Errorf("where %s, the answer is %v", name, response)
+		}
 	}
 }

@@ -1,13 +1,16 @@
 package sim_test
 
 import (
-	"context"
-	"time"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/render"
 	"github.com/tutti-mesh/tutti/services/internal/verify"
 	"github.com/tutti-mesh/tutti/services/sim"
+	"github.com/tutti-mesh/tutti/services/sim/oracle"
 	"github.com/tutti-mesh/tutti/services/sim/random"
 )
 
@@ -17,11 +20,7 @@ func TestFleetsGetSafePlans(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*systems/20; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			system := random.Fleet(seed, 6+int(seed%4)*6)
-			ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second) //TMP
-			defer cancel() //TMP
-			mesh := newMesh(t, system, nil, sim.Faults{Seed: seed})
-			response, err := mesh.Plan(ctx, system.Goals)
-			if err != nil { t.Fatal(err) }
+			mesh, response := plan(t, system, sim.Faults{Seed: seed})
 			samplePlan(t, system, response)
 			if err := newChecker(t, system).CheckNothingSuperfluous(response.GetPlan(), 100); err != nil {
 				t.Error(err)
@@ -37,6 +36,165 @@ func TestFleetsGetSafePlans(t *testing.T) {
 				if j.GetFinding() != verify.Holds {
 					t.Errorf("verification says %v", j)
 				}
+			}
+		})
+	}
+}
+
+const replicaTypes = `types:
+  base: &base
+    places: [absent, stopped, restarting, up]
+    initial: absent
+    running: up
+    provides: {api: [up]}
+    versions: [v1, v2, v3]
+    upgrade: {by: [restart]}
+    behaviors:
+      deploy: {install: {from: absent, to: stopped, takes: 20s}, start: {from: stopped, to: up, takes: 5s}}
+      restart: {down: {from: up, to: restarting, takes: 2s}, back: {from: restarting, to: up, takes: 8s}}
+      stop: {stop: {from: up, to: stopped, takes: 2s}}
+  service:
+    <<: *base
+    uses: {below: {places: [up], version: {v1: [v1, v2], v2: [v2, v3], v3: [v3]}}}
+  balancer:
+    <<: *base
+    uses: {members: [up]}
+`
+
+// tiers is services of three replicas, one to a site, of which each uses the one before. Each has a
+// balancer. Edits are pairs of a text of the system and what replaces it.
+func tiers(t *testing.T, n int, goals string, edits ...string) oracle.System {
+	t.Helper()
+	system := replicaTypes + "sites:\n"
+	quorum := func(tier int) string {
+		return fmt.Sprintf("{at_least: 2, to: [t%[1]d/a.api, t%[1]d/b.api, t%[1]d/c.api]}", tier)
+	}
+	for tier := range n {
+		replica := "{type: base, state: running}"
+		if tier > 0 {
+			replica = "{type: service, state: running, connect: {below: " + quorum(tier-1) + "}}"
+		}
+		system += fmt.Sprintf("  t%d:\n    components:\n", tier)
+		for _, name := range []string{"a", "b", "c"} {
+			system += fmt.Sprintf("      %s: %s # t%d/%[1]s\n", name, replica, tier)
+		}
+		system += "      lb: {type: balancer, state: running, connect: {members: " + quorum(tier) + "}}\n"
+	}
+	return parse(t, strings.NewReplacer(edits...).Replace(system), goals)
+}
+
+func guarded(n int) string {
+	return repeat(n, "---\n{site: t%d, ports: [{component: lb, port: api, status: uninterrupted}]}\n")
+}
+
+func tierAt(tier int, version string) string {
+	return fmt.Sprintf("---\n{site: t%d, components: [{component: a, version: %[2]s}, {component: b, version: %[2]s}, {component: c, version: %[2]s}]}\n", tier, version)
+}
+
+func allAt(n int, version string) (goals string) {
+	for tier := range n {
+		goals += tierAt(tier, version)
+	}
+	return goals
+}
+
+func steps(c *tuttiv1.ComponentPlan) string {
+	var words []string
+	for _, s := range c.GetSteps() {
+		words = append(words, strings.TrimSpace(s.GetBehavior()+" "+s.GetVersion()))
+	}
+	return strings.Join(words, ", ")
+}
+
+func TestFleetsArePlannedWithNoMediator(t *testing.T) {
+	t.Parallel()
+	const n, bottom = 6, "c: {type: base, state: running} # t0/c"
+	for name, c := range map[string]struct {
+		goals  string
+		edits  []string
+		want   map[string]string
+		proven bool
+	}{
+		"the top pulls its providers along": {
+			goals: guarded(n) + tierAt(n-1, "v2"), proven: true,
+			want: map[string]string{"t0/a": "restart v2", "t3/c": "restart v2", "t0/lb": ""},
+		},
+		"the bottom pushes only its own users": {
+			goals: guarded(n) + tierAt(0, "v3"),
+			want:  map[string]string{"t0/a": "restart v2, restart v3", "t1/b": "restart v2", "t2/a": ""},
+		},
+		"a member that is down is started, to give the others their turns": {
+			goals: guarded(n) + "---\n{site: t0, behaviors: [{component: a, behavior: restart}, {component: b, behavior: restart}]}",
+			edits: []string{bottom, "c: {type: base, state: stopped}"},
+			want:  map[string]string{"t0/a": "restart", "t0/c": "deploy", "t1/a": ""},
+		},
+		"a member that is missing is installed at the version that fits now": {
+			goals: guarded(n) + allAt(n, "v3"),
+			edits: []string{bottom, "c: {type: base}"},
+			want:  map[string]string{"t0/a": "restart v2, restart v3", "t0/c": "deploy v2, restart v3"},
+		},
+		"a member that is ahead waits for the others": {
+			goals: guarded(n) + allAt(n, "v3"),
+			edits: []string{bottom, "c: {type: base, state: running, version: v2}"},
+			want:  map[string]string{"t0/a": "restart v2, restart v3", "t0/c": "restart v3"},
+		},
+		"a deployment brings up as many as each quorum needs": {
+			goals: "{site: t5, components: [{component: a, status: running}]}",
+			edits: []string{"state: running", "state: initial"},
+			want:  map[string]string{"t0/a": "deploy", "t0/b": "deploy", "t0/c": "", "t5/b": ""},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			system := tiers(t, n, c.goals, c.edits...)
+			_, response := plan(t, system, sim.Faults{Seed: 1, Loss: 0.1})
+			samplePlan(t, system, response)
+			for component, want := range c.want {
+				if got := steps(moves(response.GetPlan())[component]); got != want {
+					t.Errorf("%s runs %q, want %q", component, got, want)
+				}
+			}
+			if c.proven && !response.GetPlan().GetProvenBest() {
+				t.Error("the plan isn't proven best")
+			}
+			if knot := response.GetStats().GetLargestKnot(); knot > 8 {
+				t.Errorf("%d components were solved together", knot)
+			}
+		})
+	}
+}
+
+func TestAFleetsConflictIsMinimal(t *testing.T) {
+	t.Parallel()
+	const n = 6
+	for name, c := range map[string]struct {
+		goals            string
+		conflict, repair []string
+	}{
+		"the top against a pin at the bottom": {
+			tierAt(0, "v1") + tierAt(n-1, "v2"),
+			[]string{"t0/a:version=v1", "t0/b:version=v1", "t5/a:version=v2"},
+			[]string{"t0/a:version=v1", "t0/b:version=v1"},
+		},
+		"the bottom against users that can't all step aside at once": {
+			guarded(2) + tierAt(0, "v3") + tierAt(1, "v1"),
+			[]string{"t0/a:version=v3", "t1/a:version=v1", "t1/b:version=v1", "t1/lb:port.api=uninterrupted"},
+			[]string{"t1/lb:port.api=uninterrupted"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, response := plan(t, tiers(t, n, c.goals), sim.Faults{Seed: 1, Loss: 0.1})
+			explanation := response.GetConflict()
+			if len(explanation.GetConflicts()) != 1 || len(explanation.GetRepairs()) == 0 {
+				t.Fatalf("the answer is %v", response)
+			}
+			if got := render.GoalIDs(explanation.GetConflicts()[0].GetGoals()); !slices.Equal(got, c.conflict) {
+				t.Errorf("the conflict is %v, want %v", got, c.conflict)
+			}
+			if first := explanation.GetRepairs()[0]; !first.GetSmallest() || !slices.Equal(render.GoalIDs(first.GetDrop()), c.repair) {
+				t.Errorf("the first repair is %v, want %v", first, c.repair)
+			}
+			if knot := response.GetStats().GetLargestKnot(); knot > 8 {
+				t.Errorf("%d components were solved together", knot)
 			}
 		})
 	}

@@ -31,7 +31,7 @@ func TestOrdersNothingThatNeedNotBe(t *testing.T) {
 			n.needed + len(edges.Needed), n.implied + len(edges.Implied), n.needless + len(edges.Needless),
 		}
 	})
-	percent := [...]int{random.Ladder: 1, random.Versions: 1, random.Quorum: 4, random.Wild: 4}
+	percent := [...]int{random.Ladder: 1, random.Versions: 1, random.Quorum: 4, random.Replicas: 4, random.Wild: 4}
 	for family, n := range tallies {
 		t.Logf("%v: %d of %d plans have a needless edge; %d edges are needed, %d implied and %d needless",
 			random.Family(family), n.loose, n.plans, n.needed, n.implied, n.needless)

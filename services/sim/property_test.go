@@ -31,7 +31,7 @@ func forSeeds(t *testing.T, every uint64, property func(t *testing.T, seed uint6
 
 func TestAgreesWithBruteForce(t *testing.T) {
 	t.Parallel()
-	var plans, best, conflicts int
+	var plans, best, proven, conflicts int
 	forSeeds(t, 1, func(t *testing.T, _ uint64, system oracle.System) {
 		t.Helper()
 		judge, err := oracle.New(system)
@@ -51,17 +51,20 @@ func TestAgreesWithBruteForce(t *testing.T) {
 			score, err = judge.CheckPlan(response.GetPlan())
 			if plans++; score.Compare(least) == 0 {
 				best++
-			} else {
-				t.Logf("it scores %v, and %v is possible", score, least)
+			} else if t.Logf("it scores %v, and %v is possible", score, least); response.GetPlan().GetProvenBest() {
+				t.Error("yet it says that it is proven best")
+			}
+			if response.GetPlan().GetProvenBest() {
+				proven++
 			}
 		}
 		if err != nil {
 			t.Fatalf("%v\n%s", err, prototext.Format(response))
 		}
 	})
-	t.Logf("%d conflicts; %d of %d plans at the best score", conflicts, best, plans)
-	if best*100 < plans*99 {
-		t.Errorf("only %d of %d plans have the best score", best, plans)
+	t.Logf("%d conflicts; %d of %d plans at the best score, and %d say so", conflicts, best, plans, proven)
+	if proven*100 < plans*99 {
+		t.Errorf("only %d of %d plans are proven to have the best score", proven, plans)
 	}
 }
 

@@ -459,8 +459,10 @@ type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Conflicts that share no goal.
 	Conflicts []*Conflict `protobuf:"bytes,1,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
-	// The smallest first; within a size, the least priority first.
-	Repairs       []*Repair `protobuf:"bytes,2,rep,name=repairs,proto3" json:"repairs,omitempty"`
+	// The smallest first; within a size, the least priority first. None if the search for one was cut short.
+	Repairs []*Repair `protobuf:"bytes,2,rep,name=repairs,proto3" json:"repairs,omitempty"`
+	// The search for further conflicts was cut short. A repair ends those too.
+	More          bool `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -507,6 +509,13 @@ func (x *Explanation) GetRepairs() []*Repair {
 		return x.Repairs
 	}
 	return nil
+}
+
+func (x *Explanation) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
 }
 
 // Reason says why a plan moves a component, or that it doesn't.
@@ -613,10 +622,11 @@ const file_tutti_v1_explanation_proto_rawDesc = "" +
 	"\x04drop\x18\x01 \x03(\v2\x0e.tutti.v1.GoalR\x04drop\x12\x14\n" +
 	"\x05sites\x18\x02 \x03(\tR\x05sites\x12\x1a\n" +
 	"\bsmallest\x18\x03 \x01(\bR\bsmallest\x12(\n" +
-	"\ainstead\x18\x04 \x03(\v2\x0e.tutti.v1.GoalR\ainstead\"k\n" +
+	"\ainstead\x18\x04 \x03(\v2\x0e.tutti.v1.GoalR\ainstead\"\x7f\n" +
 	"\vExplanation\x120\n" +
 	"\tconflicts\x18\x01 \x03(\v2\x12.tutti.v1.ConflictR\tconflicts\x12*\n" +
-	"\arepairs\x18\x02 \x03(\v2\x10.tutti.v1.RepairR\arepairs\"\x94\x01\n" +
+	"\arepairs\x18\x02 \x03(\v2\x10.tutti.v1.RepairR\arepairs\x12\x12\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\"\x94\x01\n" +
 	"\x06Reason\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12$\n" +

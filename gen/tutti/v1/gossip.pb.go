@@ -2766,7 +2766,9 @@ type Stage_Assume struct {
 	// A quorum's user that is short of members picks some, and has them come up.
 	Enlist bool `protobuf:"varint,2,opt,name=enlist,proto3" json:"enlist,omitempty"`
 	// A user that picks enlists one more, so that those that it counts on can take turns in their hops.
-	Spare         bool `protobuf:"varint,3,opt,name=spare,proto3" json:"spare,omitempty"`
+	Spare bool `protobuf:"varint,3,opt,name=spare,proto3" json:"spare,omitempty"`
+	// A quorum's user that can let go does so, if any of its members has to go down.
+	Aside         bool `protobuf:"varint,4,opt,name=aside,proto3" json:"aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2818,6 +2820,13 @@ func (x *Stage_Assume) GetEnlist() bool {
 func (x *Stage_Assume) GetSpare() bool {
 	if x != nil {
 		return x.Spare
+	}
+	return false
+}
+
+func (x *Stage_Assume) GetAside() bool {
+	if x != nil {
+		return x.Aside
 	}
 	return false
 }
@@ -3431,7 +3440,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\x8a\v\n" +
+	"components\"\xa0\v\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -3449,11 +3458,12 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\tPropagate\x1aH\n" +
 	"\aMediate\x12%\n" +
 	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
-	"\x06polish\x18\x02 \x01(\bR\x06polish\x1aT\n" +
+	"\x06polish\x18\x02 \x01(\bR\x06polish\x1aj\n" +
 	"\x06Assume\x12\x1c\n" +
 	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x12\x16\n" +
 	"\x06enlist\x18\x02 \x01(\bR\x06enlist\x12\x14\n" +
-	"\x05spare\x18\x03 \x01(\bR\x05spare\x1a\x1a\n" +
+	"\x05spare\x18\x03 \x01(\bR\x05spare\x12\x14\n" +
+	"\x05aside\x18\x04 \x01(\bR\x05aside\x1a\x1a\n" +
 	"\x06Steady\x12\x10\n" +
 	"\x03all\x18\x01 \x01(\bR\x03all\x1a\x05\n" +
 	"\x03Hop\x1a5\n" +

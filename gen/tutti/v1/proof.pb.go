@@ -140,6 +140,8 @@ const (
 	Choice_CHOICE_HOPS Choice = 2
 	// A quorum's user chose the members that it counts on.
 	Choice_CHOICE_MEMBERS Choice = 3
+	// A quorum's user chose to let go while its members are down.
+	Choice_CHOICE_ASIDE Choice = 4
 )
 
 // Enum value maps for Choice.
@@ -149,12 +151,14 @@ var (
 		1: "CHOICE_KNOT",
 		2: "CHOICE_HOPS",
 		3: "CHOICE_MEMBERS",
+		4: "CHOICE_ASIDE",
 	}
 	Choice_value = map[string]int32{
 		"CHOICE_UNSPECIFIED": 0,
 		"CHOICE_KNOT":        1,
 		"CHOICE_HOPS":        2,
 		"CHOICE_MEMBERS":     3,
+		"CHOICE_ASIDE":       4,
 	}
 )
 
@@ -1072,8 +1076,9 @@ type Variation struct {
 	With []*Goal `protobuf:"bytes,3,rep,name=with,proto3" json:"with,omitempty"`
 	// Further permissions, with full names.
 	Allow []*Permission `protobuf:"bytes,4,rep,name=allow,proto3" json:"allow,omitempty"`
-	// The asker can do without an answer, so it is worth only a few trials and short searches.
-	Quick         bool `protobuf:"varint,5,opt,name=quick,proto3" json:"quick,omitempty"`
+	// When set, the asker can do without an answer. It is worth only a few trials, and short searches of
+	// knots of up to this size.
+	LargestKnot   uint32 `protobuf:"varint,5,opt,name=largest_knot,json=largestKnot,proto3" json:"largest_knot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1136,11 +1141,11 @@ func (x *Variation) GetAllow() []*Permission {
 	return nil
 }
 
-func (x *Variation) GetQuick() bool {
+func (x *Variation) GetLargestKnot() uint32 {
 	if x != nil {
-		return x.Quick
+		return x.LargestKnot
 	}
-	return false
+	return 0
 }
 
 // Ids lists goals by id.
@@ -1265,13 +1270,13 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\bmediated\x18\x04 \x01(\bR\bmediated\"\\\n" +
 	"\x05Proof\x12-\n" +
 	"\brefusals\x18\x01 \x03(\v2\x11.tutti.v1.RefusalR\brefusals\x12$\n" +
-	"\x05facts\x18\x02 \x03(\v2\x0e.tutti.v1.FactR\x05facts\"\xd1\x01\n" +
+	"\x05facts\x18\x02 \x03(\v2\x0e.tutti.v1.FactR\x05facts\"\xde\x01\n" +
 	"\tVariation\x12+\n" +
 	"\x04only\x18\x01 \x01(\v2\x17.tutti.v1.Variation.IdsR\x04only\x12\x18\n" +
 	"\awithout\x18\x02 \x03(\tR\awithout\x12\"\n" +
 	"\x04with\x18\x03 \x03(\v2\x0e.tutti.v1.GoalR\x04with\x12*\n" +
-	"\x05allow\x18\x04 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x12\x14\n" +
-	"\x05quick\x18\x05 \x01(\bR\x05quick\x1a\x17\n" +
+	"\x05allow\x18\x04 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x12!\n" +
+	"\flargest_knot\x18\x05 \x01(\rR\vlargestKnot\x1a\x17\n" +
 	"\x03Ids\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids*\xaf\x03\n" +
 	"\tClaimKind\x12\x1a\n" +
@@ -1292,12 +1297,13 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\x12CLAIM_KIND_ACCEPTS\x10\r\x12\x14\n" +
 	"\x10CLAIM_KIND_POOLS\x10\x0e\x12\x19\n" +
 	"\x15CLAIM_KIND_POOL_HOLDS\x10\x0f\x12\x1b\n" +
-	"\x17CLAIM_KIND_POOL_ACCEPTS\x10\x10*V\n" +
+	"\x17CLAIM_KIND_POOL_ACCEPTS\x10\x10*h\n" +
 	"\x06Choice\x12\x16\n" +
 	"\x12CHOICE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCHOICE_KNOT\x10\x01\x12\x0f\n" +
 	"\vCHOICE_HOPS\x10\x02\x12\x12\n" +
-	"\x0eCHOICE_MEMBERS\x10\x03B\x8d\x01\n" +
+	"\x0eCHOICE_MEMBERS\x10\x03\x12\x10\n" +
+	"\fCHOICE_ASIDE\x10\x04B\x8d\x01\n" +
 	"\fcom.tutti.v1B\n" +
 	"ProofProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 

@@ -15,6 +15,13 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
+// A question that the explanation can do without is worth only knots of up to these sizes.
+const (
+	quick = 8
+	// lastResort is for the one that stands between it and having no repair at all.
+	lastResort = 24
+)
+
 // smallCore is the most goals that a core may have for repairs to be looked for before it is shrunk.
 const smallCore = 8
 
@@ -35,6 +42,7 @@ type core struct {
 // inquiry is all that the planner has said about one request.
 type inquiry struct {
 	probe Probe
+	asked int
 	// err is the first error of a probe. After it every question gets the answer "possible".
 	err error
 
@@ -42,6 +50,10 @@ type inquiry struct {
 	byIDs map[string]*core
 	// ballots holds the proofs that have votes to spare, and so may hold without some of their goals.
 	ballots []model.Proof
+	// own holds the request's goals that any proof has named.
+	own map[string]bool
+	// searched counts the sets that searches for repairs have looked at.
+	searched int
 	// repaired lists sets of goals, each sorted, without which the request is possible.
 	repaired [][]string
 	goals    map[string]*tuttiv1.Goal
@@ -51,7 +63,7 @@ type inquiry struct {
 
 // Explain takes the proof that the whole request is impossible.
 func Explain(proof *tuttiv1.Proof, probe Probe) (*tuttiv1.Explanation, error) {
-	q := &inquiry{probe: probe, byIDs: map[string]*core{}, goals: map[string]*tuttiv1.Goal{}, versions: map[string][]string{}}
+	q := &inquiry{probe: probe, byIDs: map[string]*core{}, own: map[string]bool{}, goals: map[string]*tuttiv1.Goal{}, versions: map[string][]string{}}
 	q.learn(proof)
 	explanation := &tuttiv1.Explanation{}
 	// Repairs are found quickly among small cores, and then answer most of what shrinking those would ask.
@@ -59,7 +71,7 @@ func Explain(proof *tuttiv1.Proof, probe Probe) (*tuttiv1.Explanation, error) {
 	if small {
 		explanation.Repairs = q.repairs()
 	}
-	if explanation.Conflicts = q.conflicts(); !small {
+	if explanation.Conflicts, explanation.More = q.conflicts(); !small {
 		explanation.Repairs = q.repairs()
 	}
 	if q.err != nil {
@@ -75,7 +87,7 @@ type verdict int
 const (
 	possible verdict = iota
 	refused
-	// unknown is the answer to a quick question that is too hard.
+	// unknown is the answer to a question that takes more effort than it is worth.
 	unknown
 )
 
@@ -84,9 +96,10 @@ func (q *inquiry) ask(variation *tuttiv1.Variation) (*tuttiv1.Proof, verdict) {
 	if q.err != nil {
 		return nil, possible
 	}
+	q.asked++
 	proof, err := q.probe(variation)
 	switch {
-	case variation.GetQuick() && status.Code(err) == codes.ResourceExhausted:
+	case variation.GetLargestKnot() > 0 && status.Code(err) == codes.ResourceExhausted:
 		return nil, unknown
 	case proof == nil:
 		q.err = err
@@ -173,11 +186,21 @@ func (q *inquiry) read(wire *tuttiv1.Proof) []*core {
 func (q *inquiry) learn(proof *tuttiv1.Proof) {
 	if hasSpareVotes(proof) {
 		q.ballots = append(q.ballots, model.NewProof(proof))
+		q.note(q.read(proof))
 	}
 	q.keep(q.coresOf(proof))
 }
 
+func (q *inquiry) note(cores []*core) {
+	for _, c := range cores {
+		for _, id := range c.ids {
+			q.own[id] = true
+		}
+	}
+}
+
 func (q *inquiry) keep(cores []*core) {
+	q.note(cores)
 	for _, c := range cores {
 		if q.byIDs[key(c.ids)] == nil {
 			q.byIDs[key(c.ids)], q.cores = c, append(q.cores, c)

@@ -2,6 +2,7 @@ package blame
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -10,43 +11,62 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// conflicts finds minimal conflicts that share no goal, until the goals that are left are
-// possible, or too hard to judge quickly.
-func (q *inquiry) conflicts() (conflicts []*tuttiv1.Conflict) {
-	taken := map[string]bool{}
+// furtherConflictProbes is how many are spent on the conflicts after the first.
+const furtherConflictProbes = 60
+
+// conflicts finds minimal conflicts that share no goal, until the goals that are left are possible. It
+// also says whether it has stopped short of that.
+func (q *inquiry) conflicts() (conflicts []*tuttiv1.Conflict, more bool) {
+	taken, limit := map[string]bool{}, math.MaxInt
 	for i := 0; q.err == nil; i++ {
 		if i == len(q.cores) {
-			q.judge(&tuttiv1.Variation{Without: slices.Sorted(maps.Keys(taken)), Quick: true})
-		}
-		if i == len(q.cores) {
-			break
+			v := q.judge(&tuttiv1.Variation{Without: slices.Sorted(maps.Keys(taken)), LargestKnot: quick})
+			if i == len(q.cores) {
+				return conflicts, v == unknown
+			}
 		}
 		if slices.ContainsFunc(q.cores[i].ids, func(id string) bool { return taken[id] }) {
 			continue
 		}
-		c := q.shrink(q.cores[i])
+		c, decided := q.shrink(q.cores[i], len(conflicts) > 0)
+		if !decided || q.asked > limit {
+			return conflicts, true
+		}
+		limit = min(limit, q.asked+furtherConflictProbes)
 		for _, id := range c.ids {
 			taken[id] = true
 		}
+		before := q.asked
 		c, allow := q.permissions(c)
+		limit += q.asked - before
 		conflict := wording.Conflict(c.proof, c.refusal)
 		conflict.Allow = allow
 		conflicts = append(conflicts, conflict)
 	}
-	return conflicts
+	return conflicts, false
 }
 
 // shrink returns a minimal core within one. Minimal causes at each component don't add up to a
 // minimal set of goals, so each subset has to be negotiated.
-func (q *inquiry) shrink(c *core) *core {
+func (q *inquiry) shrink(c *core, optional bool) (_ *core, decided bool) {
+	decided = true
 	impossible := func(ids []string) bool {
-		return len(ids) > 0 && (q.byIDs[key(slices.Sorted(slices.Values(ids)))] != nil || q.judge(only(ids)) == refused)
+		if len(ids) == 0 || !decided || q.byIDs[key(slices.Sorted(slices.Values(ids)))] != nil {
+			return len(ids) > 0 && decided
+		}
+		variation := only(ids)
+		if optional {
+			variation.LargestKnot = quick
+		}
+		v := q.judge(variation)
+		decided = v != unknown
+		return v == refused
 	}
 	ids := minimal.Subset(c.ids, impossible)
 	if impossible(ids) && q.byIDs[key(ids)] != nil {
-		return q.byIDs[key(ids)]
+		return q.byIDs[key(ids)], decided
 	}
-	return c
+	return c, decided
 }
 
 // permissions finds a minimal set of destructive behaviors whose use would end a conflict. Where

@@ -5,8 +5,12 @@ import (
 	"slices"
 )
 
-// hitBudget is how many sets a search for a hitting set looks at before it settles for the best so far.
-const hitBudget = 5_000_000
+// A search for a hitting set settles for the best so far once it has looked at hitBudget sets, or all
+// of an inquiry's searches together at allHitsBudget.
+const (
+	hitBudget     = 5_000_000
+	allHitsBudget = 10_000_000
+)
 
 // cost orders repairs: by size, then by priority.
 type cost struct {
@@ -34,8 +38,10 @@ func (q *inquiry) hit(cores []*core, excluded [][]string) (ids []string, exact b
 	for i, c := range cores {
 		sets[i] = c.ids
 	}
-	h := hitting{inquiry: q, excluded: excluded, budget: hitBudget}
+	h := hitting{inquiry: q, excluded: excluded, budget: min(hitBudget, allHitsBudget-q.searched)}
+	before := h.budget
 	h.search(nil, sets)
+	q.searched += before - h.budget
 	slices.Sort(h.best)
 	return h.best, h.budget >= 0
 }

@@ -2,7 +2,10 @@ package blame
 
 import (
 	"cmp"
+	"maps"
+	"math"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -24,9 +27,10 @@ const (
 
 // repairs lists repairs from the smallest up.
 func (q *inquiry) repairs() []*tuttiv1.Repair {
-	found, instead, proven := q.smallestRepairs()
-	if len(found) == 0 {
-		found, proven = q.anyRepair(), false
+	found, instead := q.smallestRepairs()
+	proven := len(found) > 0
+	if !proven {
+		found = q.anyRepair()
 		for _, drop := range found {
 			instead[key(drop)] = q.instead(drop)
 		}
@@ -46,54 +50,105 @@ func (q *inquiry) repairs() []*tuttiv1.Repair {
 // smallestRepairs also returns the versions that would work instead, by the key of each repair. Every
 // repair drops a goal of every core, so the smallest set that hits all known cores either is a
 // repair, and then a smallest, or finds a new core.
-func (q *inquiry) smallestRepairs() (found [][]string, instead map[string][]*tuttiv1.Goal, proven bool) {
-	instead, proven = map[string][]*tuttiv1.Goal{}, true
-	for probes, recounts := firstProbes, maxRecounts; probes > 0 && recounts > 0 && len(found) < maxRepairs && proven && q.err == nil; {
+func (q *inquiry) smallestRepairs() (found [][]string, instead map[string][]*tuttiv1.Goal) {
+	instead = map[string][]*tuttiv1.Goal{}
+	for probes, recounts := firstProbes, maxRecounts; probes > 0 && recounts > 0 && len(found) < maxRepairs && q.err == nil; {
 		drop, exact := q.hit(q.cores, found)
-		if drop == nil || len(found) > 0 && (!exact || len(drop) > len(found[0])+furtherGoals) {
+		if drop == nil || !exact || len(found) > 0 && len(drop) > len(found[0])+furtherGoals {
 			break
 		}
 		if q.recount(drop) {
 			recounts--
 			continue
 		}
-		others, v := q.try(drop, len(found) > 0)
+		others, v := q.try(drop)
 		if v == unknown {
 			break
 		}
 		if v == possible {
 			q.repaired, instead[key(drop)] = append(q.repaired, drop), others
-			if found, proven = append(found, drop), exact; len(found) == 1 {
+			if found = append(found, drop); len(found) == 1 {
 				probes = furtherProbes
 			}
 		}
 		probes--
 	}
-	return found, instead, proven
+	return found, instead
 }
 
-// anyRepair drops goals, and never takes one back, until the rest are possible.
+// anyRepair tries two quick ways to one, and keeps the smaller. Refusals mostly come from the components
+// that are asked to move, and with fleets it is often best that those give way.
 func (q *inquiry) anyRepair() [][]string {
-	var drop []string
-	for cores := q.cores; len(cores) > 0; cores = q.obstacles(&tuttiv1.Variation{Without: drop}) {
-		more, _ := q.hit(cores, nil)
-		if more == nil {
+	fewest := func(cores []*core) []string {
+		ids, _ := q.hit(cores, nil)
+		return ids
+	}
+	refusers := func(cores []*core) (ids []string) {
+		for _, c := range cores {
+			own := slices.IndexFunc(c.ids, func(id string) bool { return q.goals[id].GetComponent() == c.refusal.GetComponent() })
+			if own < 0 {
+				return fewest(cores)
+			}
+			ids = append(ids, c.ids[own])
+		}
+		return ids
+	}
+	best := q.giveWay(refusers, math.MaxInt)
+	if best == nil {
+		return nil
+	}
+	if smaller := q.giveWay(fewest, len(best)); smaller != nil {
+		best = smaller
+	}
+	return [][]string{best}
+}
+
+// giveWay drops the goals that a function picks from the cores that are left, and never takes one
+// back, until the rest are possible. It returns nil unless that takes fewer than a limit.
+func (q *inquiry) giveWay(pick func([]*core) []string, limit int) (drop []string) {
+	for q.err == nil {
+		left := slices.DeleteFunc(slices.Clone(q.cores), func(c *core) bool {
+			return slices.ContainsFunc(c.ids, func(id string) bool { return slices.Contains(drop, id) })
+		})
+		more := pick(left)
+		if drop = model.Distinct(drop, more); len(left) > 0 && more == nil || len(drop) >= limit {
 			return nil
 		}
-		drop = append(drop, more...)
+		v := q.judge(&tuttiv1.Variation{Without: drop, LargestKnot: quick})
+		// A service that is left half pinned is hard to judge, and one that is free altogether is easy.
+		if v == unknown && limit == math.MaxInt {
+			drop = q.withSiblings(drop)
+			v = q.judge(&tuttiv1.Variation{Without: drop, LargestKnot: lastResort})
+		}
+		switch v {
+		case possible:
+			q.repaired = append(q.repaired, drop)
+			return drop
+		case unknown:
+			return nil
+		}
 	}
-	slices.Sort(drop)
-	return [][]string{drop}
+	return nil
+}
+
+// withSiblings adds to some goals all those of the proofs so far that ask the same at the same site.
+func (q *inquiry) withSiblings(ids []string) []string {
+	kind := func(id string) string { return model.SiteOf(id) + id[strings.IndexByte(id, ':')+1:] }
+	dropped := map[string]bool{}
+	for _, id := range ids {
+		dropped[kind(id)] = true
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(q.own)), func(id string) bool { return !dropped[kind(id)] })
 }
 
 // try finds out whether the request is possible without some goals, and which versions would then work
 // instead. It asks first with the nearest versions in their place: mostly that answers both at once.
-func (q *inquiry) try(drop []string, quick bool) (instead []*tuttiv1.Goal, _ verdict) {
+func (q *inquiry) try(drop []string) (instead []*tuttiv1.Goal, _ verdict) {
 	for _, others := range q.alternatives(drop) {
 		instead = append(instead, others[0])
 	}
 	if len(instead) > 0 {
-		proof, v := q.ask(&tuttiv1.Variation{Without: drop, With: instead, Quick: true})
+		proof, v := q.ask(&tuttiv1.Variation{Without: drop, With: instead, LargestKnot: quick})
 		if v == possible {
 			return instead, possible
 		}
@@ -106,7 +161,7 @@ func (q *inquiry) try(drop []string, quick bool) (instead []*tuttiv1.Goal, _ ver
 			return nil, refused
 		}
 	}
-	if v := q.judge(&tuttiv1.Variation{Without: drop, Quick: quick}); v != possible {
+	if v := q.judge(&tuttiv1.Variation{Without: drop, LargestKnot: quick}); v != possible {
 		return nil, v
 	}
 	return q.instead(drop), possible
@@ -137,7 +192,7 @@ func (q *inquiry) instead(drop []string) (goals []*tuttiv1.Goal) {
 	for _, others := range q.alternatives(drop) {
 		for _, goal := range others {
 			with := append(slices.Clip(goals), goal)
-			_, v := q.ask(&tuttiv1.Variation{Without: drop, With: with, Quick: true})
+			_, v := q.ask(&tuttiv1.Variation{Without: drop, With: with, LargestKnot: quick})
 			if v == possible {
 				goals = with
 			}

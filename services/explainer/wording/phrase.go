@@ -267,6 +267,8 @@ func choice(m *tuttiv1.Mediated, component string) string {
 	switch m.GetChoice() {
 	case tuttiv1.Choice_CHOICE_HOPS:
 		return "changes version in hops that its neighbours accept"
+	case tuttiv1.Choice_CHOICE_ASIDE:
+		return "steps aside while the members of its quorum are down"
 	case tuttiv1.Choice_CHOICE_MEMBERS:
 		return "is short of members for its quorum"
 	}

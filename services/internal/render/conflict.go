@@ -24,6 +24,9 @@ func (t Text) Explanation(e *tuttiv1.Explanation) string {
 		}
 		parts = append(parts, heading+t.conflict(family))
 	}
+	if e.GetMore() {
+		parts = append(parts, "There may be more conflicts than these.\n")
+	}
 	return paragraphs(append(parts, t.repairs(e.GetRepairs()))...)
 }
 
@@ -154,8 +157,11 @@ func (t Text) permissions(allow []*tuttiv1.Permission) string {
 }
 
 func (t Text) repairs(repairs []*tuttiv1.Repair) string {
-	if len(repairs) == 0 || t.Managed {
+	if t.Managed {
 		return ""
+	}
+	if len(repairs) == 0 {
+		return "No repair was found. Give up a goal of each conflict, and plan again.\n"
 	}
 	var b strings.Builder
 	if slices.ContainsFunc(repairs, (*tuttiv1.Repair).GetSmallest) {

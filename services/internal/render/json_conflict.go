@@ -9,7 +9,9 @@ type conflictKeys struct {
 	// Conflict is the first of Conflicts.
 	Conflict  conflict   `json:"conflict"`
 	Conflicts []conflict `json:"conflicts"`
-	Repairs   []repair   `json:"repairs"`
+	// More says that there may be further ones.
+	More    bool     `json:"more_conflicts,omitzero"`
+	Repairs []repair `json:"repairs"`
 	// Goals describes each goal that the other keys name by its id.
 	Goals map[string]goal `json:"goals"`
 	// Explanation is the whole text output.
@@ -106,6 +108,7 @@ func (t Text) NewReason(r *tuttiv1.Reason, plan *tuttiv1.Plan) Reason {
 func (t Text) newConflictKeys(e *tuttiv1.Explanation) *conflictKeys {
 	keys := &conflictKeys{
 		Conflicts:   convert(e.GetConflicts(), t.newConflict),
+		More:        e.GetMore(),
 		Repairs:     convert(e.GetRepairs(), newRepair),
 		Goals:       map[string]goal{},
 		Explanation: t.Explanation(e),

@@ -2,7 +2,6 @@ package driver
 
 import (
 	"context"
-	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -13,13 +12,18 @@ import (
 )
 
 const (
-	// polishLimit is the largest knot that is mediated only to better a plan that works, or for a quick question.
+	// polishLimit is the largest knot that is mediated only to better a plan that works.
 	polishLimit = 8
-	// quickTrials is how many a quick question gets.
-	quickTrials = 16
+	// quickTrials is how many a question gets that the asker can do without.
+	quickTrials = 24
 )
 
-func large(knot []string) bool { return len(knot) > polishLimit }
+func largest(knots [][]string) (size int) {
+	for _, k := range knots {
+		size = max(size, len(k))
+	}
+	return size
+}
 
 // question is a request to negotiate.
 type question struct {
@@ -34,15 +38,22 @@ type question struct {
 // none of these is ever undone. A knot with no neighbours left is solved exactly, so this ends.
 func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 	d.knot = nil
-	for s, trials := (strategy{asking: d.asking}), 0; ; trials++ {
-		if q.variation.GetQuick() && (trials == quickTrials || slices.ContainsFunc(s.knots, large)) {
-			return nil, status.Error(codes.ResourceExhausted, "the question is not a quick one")
+	first, s := d.trials, strategy{asking: d.asking}
+	// With few goals left, most users are free to step aside.
+	triedAside := d.quorums && q.variation.GetOnly() != nil
+	if triedAside {
+		if t, err := d.tryAside(ctx, q, s); err != nil || t != nil {
+			return t, err
 		}
-		t, err := d.try(ctx, q, s)
-		t.dbg() //TMP
+	}
+	for {
+		if limit := int(q.variation.GetLargestKnot()); limit > 0 && (d.trials-first >= quickTrials || largest(s.knots) > limit) {
+			return nil, status.Error(codes.ResourceExhausted, "the question takes more effort than it is worth")
+		}
 		if q.best {
 			d.asking = s.asking
 		}
+		t, err := d.try(ctx, q, s)
 		if err != nil || t.proof != nil {
 			return t, err
 		}
@@ -53,7 +64,30 @@ func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 		if s, changed = t.next(0); !changed {
 			return nil, status.Error(codes.Internal, "a knot with no neighbours failed its rehearsal")
 		}
+		// Stepping aside interrupts what may be able to roll. So where the plan itself is asked for, it
+		// comes after the knots that are quick to search.
+		if knot := largest(s.knots); d.quorums && !triedAside && knot > 0 && (!q.best || knot > polishLimit) {
+			triedAside = true
+			if t, err := d.tryAside(ctx, q, s); err != nil || t != nil {
+				return t, err
+			}
+		}
 	}
+}
+
+// tryAside has quorums' users step aside, and mediates nothing. It returns no trial where that decides nothing.
+func (d *Driver) tryAside(ctx context.Context, q question, from strategy) (*trial, error) {
+	for s, changed := (strategy{asking: from.asking, withdrawn: from.withdrawn, guessed: true, enlist: from.enlist, aside: true}), true; changed && len(s.knots) == 0; {
+		t, err := d.try(ctx, q, s)
+		if err != nil || t.proof != nil {
+			return t, err
+		}
+		if t.works {
+			return d.polish(ctx, t)
+		}
+		s, changed = t.next(0)
+	}
+	return nil, nil
 }
 
 // polish mediates among the components that do worse than they must, while they are few.

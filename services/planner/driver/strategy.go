@@ -22,7 +22,9 @@ type strategy struct {
 	withdrawn []string
 	guessed   bool
 	// enlist has quorums' users pick the members that they lack.
-	enlist    bool
+	enlist bool
+	// aside has them let go, where they can, so that their members needn't take turns.
+	aside     bool
 	hops      hopping
 	polishing bool
 }
@@ -52,7 +54,7 @@ func (t *trial) next(limit int) (s strategy, changed bool) {
 		troubles, involved = aroundVerdicts(proof)
 		s.curious = model.Distinct(s.curious, involved)
 	case t.works:
-		if s.enlist || s.hops != direct {
+		if s.enlist || s.aside || s.hops != direct {
 			troubles = isolated(troubles, limit)
 		}
 	case t.short && !s.enlist && !s.polishing:

@@ -59,7 +59,7 @@ func (d *Driver) try(ctx context.Context, q question, s strategy) (*trial, error
 			return t, err
 		}
 	}
-	if t.assumes || s.enlist || len(s.knots) > 0 {
+	if t.assumes || s.enlist || s.aside || len(s.knots) > 0 {
 		if t.refuted, err = t.assume(ctx); err != nil || t.refuted != nil {
 			return t, err
 		}
@@ -109,7 +109,7 @@ func (t *trial) mediate(ctx context.Context) (*tuttiv1.Proof, error) {
 }
 
 func (t *trial) assume(ctx context.Context) (refuted *tuttiv1.Proof, err error) {
-	assume := &tuttiv1.Stage_Assume{Withdrawn: t.strategy.withdrawn, Enlist: t.strategy.enlist, Spare: t.strategy.hops != direct}
+	assume := &tuttiv1.Stage_Assume{Withdrawn: t.strategy.withdrawn, Enlist: t.strategy.enlist, Spare: t.strategy.hops != direct, Aside: t.strategy.aside}
 	return t.runAndTrace(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Assume_{Assume: assume}}, t.reached)
 }
 
@@ -141,6 +141,7 @@ func (t *trial) run(ctx context.Context, stage *tuttiv1.Stage, sites []string) (
 	t.reached = model.Distinct(t.reached, report.GetReached())
 	t.guessed, t.assumes, t.astir = t.guessed || report.GetGuessed(), t.assumes || report.GetAssumes(), t.astir || report.GetAstir()
 	t.quorums, t.versionRules = t.quorums || report.GetQuorums(), t.versionRules || report.GetVersionRules()
+	t.driver.quorums = t.driver.quorums || t.quorums
 	t.patient, t.short, t.aside = t.patient || report.GetPatient(), t.short || report.GetShort(), t.aside || report.GetAside()
 	if stage.GetAssume() != nil {
 		t.stalled = culprits(report.GetStuck(), t.pools)

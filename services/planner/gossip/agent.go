@@ -64,6 +64,8 @@ type port struct {
 	voted, asked bool
 	// pooled holds what the members of each pool have last said of a provide port, by member.
 	pooled map[model.PortRef]map[string]*tuttiv1.Statement
+	// aside says that it has stepped aside for its quorum, or found that it can't.
+	aside bool
 	// held says that it has told its providers that it counts on them all along.
 	held bool
 	// offers counts the providers that have made theirs.

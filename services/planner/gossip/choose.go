@@ -55,7 +55,9 @@ func (r *round) knotOf(a *agent) string {
 
 // stretches lists when a port is active, and takes on the edges that this depends on.
 func (a *agent) stretches(p *port) []timeline.Stretch {
-	stretches, pins := a.timeline.Stretches(p.Port, slices.Contains(a.uninterrupted, p.Port) || model.Moves(p.dependency))
+	// A use that is broken at the start is excused until it lapses, so it matters whether its branches overlap.
+	broken := p.dependency != nil && p.ActiveIn(a.State.Place) && (p.unserved() || p.rejects(a.State.Version))
+	stretches, pins := a.timeline.Stretches(p.Port, broken || slices.Contains(a.uninterrupted, p.Port) || model.Moves(p.dependency))
 	for _, pin := range pins {
 		a.wait(pin, a.Name)
 	}

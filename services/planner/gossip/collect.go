@@ -97,6 +97,15 @@ func (p *port) unserved() bool {
 	return down > model.Spare(p.dependency.GetConnection())
 }
 
+// rejects reports whether a use port, at some version, rejects a provider that is up at the start.
+func (p *port) rejects(mine string) bool {
+	return slices.ContainsFunc(p.links, func(l *link) bool {
+		intervals := l.offer.GetIntervals()
+		return len(intervals) > 0 && intervals[0].GetUp() == nil &&
+			slices.ContainsFunc(intervals[0].GetVersions(), func(theirs string) bool { return !p.Accepts(mine, theirs) })
+	})
+}
+
 // recordGoals lists the goals that the plan meets, and the standing ones that it was let off. A
 // standing goal that a dropped goal would have replaced is among those.
 func (r *round) recordGoals(part *tuttiv1.SitePlan) {

@@ -82,7 +82,7 @@ func (r *round) mediate(ctx context.Context, first *agent) error {
 	effort := knot.Full
 	if r.stage.GetMediate().GetPolish() {
 		effort = knot.OnlyBest
-	} else if r.variation.GetQuick() {
+	} else if r.variation.GetLargestKnot() > 0 {
 		effort = knot.Quick
 	}
 	choices, best, err := k.Solve(ctx, effort)

@@ -38,12 +38,12 @@ func (a *agent) poolFindings(ctx context.Context, p *port, options *local.Option
 		if !a.graph.Needs(m.port.Port, p.Port) {
 			continue
 		}
-		claim, because := proto.CloneOf(bears.Claim), heard(m.port, nil, m.said)
-		claim.Pool, because.Component = m.said.GetClaim().GetPool(), a.Name
+		claim := proto.CloneOf(bears.Claim)
+		claim.Pool = m.said.GetClaim().GetPool()
 		if p.quorum() {
 			claim.Kind = local.PoolAccepts
 		}
-		findings = append(findings, finding{Finding: local.Finding{Claim: claim, Denial: bears.Denial}, also: because})
+		findings = append(findings, finding{Finding: local.Finding{Claim: claim, Denial: bears.Denial}, also: a.heardOn(m.port, m.said)})
 	}
 	return findings
 }

@@ -139,6 +139,9 @@ func (r *round) settle(ctx context.Context, a *agent) {
 	if r.stage.GetAssume() != nil && !a.assumed {
 		r.assume(ctx, a)
 	}
+	if r.stage.GetAssume().GetAside() {
+		r.stepAside(ctx, a)
+	}
 	options := a.graph.Options(ctx, a.start, a.constraints)
 	if !options.Possible(ctx) {
 		span.AddEvent("refuse")

@@ -31,7 +31,7 @@ func (r *round) hearMember(a *agent, p *port, l *link, s *tuttiv1.Statement) (fr
 	case (kind == local.Shows || kind == local.EndsUp) && !p.picks():
 		fresh = a.hear(p, s)
 	}
-	return fresh || r.stage.GetAssume().GetEnlist()
+	return fresh || r.stage.GetAssume().GetEnlist() || r.stage.GetAssume().GetAside()
 }
 
 // restricts reports whether a statement would rule anything out for a user that needed its sender.
@@ -68,6 +68,31 @@ func (r *round) ask(p *port) {
 	for _, l := range p.links {
 		r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Ask{Ask: l.Proto()}})
 	}
+}
+
+// stepAside has a user let go of each quorum of which a member goes down, if it can. Its members
+// then needn't take turns. One that is in a pool is down only in its own turn, so that would gain nothing.
+func (r *round) stepAside(ctx context.Context, a *agent) {
+	for _, p := range a.ports {
+		at := slices.IndexFunc(p.links, func(l *link) bool { return l.said[local.GoesOff] != nil })
+		if at < 0 || p.aside || len(a.pools) > 0 || a.verdict != nil || !p.ActiveIn(a.State.Place) {
+			continue
+		}
+		letGo := a.graph.LetGo(p.Port)
+		if p.aside = true; !a.graph.Options(ctx, a.start, append(slices.Clip(a.constraints), letGo)).Possible(ctx) {
+			continue
+		}
+		reason := &tuttiv1.Mediated{Choice: tuttiv1.Choice_CHOICE_ASIDE, Because: []*tuttiv1.Premise{a.heardOn(p, p.links[at].said[local.GoesOff])}}
+		a.add(&tuttiv1.Premise{Kind: &tuttiv1.Premise_Mediated{Mediated: reason}}, []local.Constraint{letGo})
+		r.report.Guessed = true
+	}
+}
+
+// heardOn is a statement as a premise that another rests on.
+func (a *agent) heardOn(p *port, s *tuttiv1.Statement) *tuttiv1.Premise {
+	premise := heard(p, p.dependency, s)
+	premise.Component = a.Name
+	return premise
 }
 
 // shortage is what a quorum lacks: the user's need, and the members that it would have meet it.
@@ -146,8 +171,7 @@ func (r *round) enlist(ctx context.Context, a *agent, p *port, findings []local.
 	r.report.Guessed = true
 	reason := &tuttiv1.Mediated{Choice: tuttiv1.Choice_CHOICE_MEMBERS, Because: a.withMotives(a.causes(ctx, a.inputs, s.need.Denial), p)}
 	for _, statement := range s.reasons {
-		premise := heard(p, p.dependency, statement)
-		premise.Component, reason.Because = a.Name, append(reason.Because, premise)
+		reason.Because = append(reason.Because, a.heardOn(p, statement))
 	}
 	choice := &tuttiv1.Premise{Component: a.Name, Kind: &tuttiv1.Premise_Mediated{Mediated: reason}}
 	f := a.newFact(p, finding{Finding: s.need, cause: choice})

@@ -181,7 +181,7 @@ func (t *Timeline) guess(use Use, members []member, matching tuttiv1.Matching) C
 }
 
 func (t *Timeline) stepAside(use Use, members []member, matching tuttiv1.Matching) Cover {
-	var chains []chain
+	var free, chains []chain
 	var lacking []*tuttiv1.Offer
 	var ambiguous bool
 	for _, m := range members {
@@ -192,6 +192,11 @@ func (t *Timeline) stepAside(use Use, members []member, matching tuttiv1.Matchin
 			lacking = append(lacking, m.offer)
 			continue
 		}
+		// A user that is a member of its own quorum serves itself with no edge at all.
+		if own := slices.IndexFunc(fitting, func(w *window) bool { return t.encloses(w, use.Stretch) }); own >= 0 {
+			free = append(free, fitting[own:own+1])
+			continue
+		}
 		ambiguous = ambiguous || len(fitting) > 1
 		if matching != tuttiv1.Matching_MATCHING_EARLIEST {
 			slices.Reverse(fitting)
@@ -199,9 +204,15 @@ func (t *Timeline) stepAside(use Use, members []member, matching tuttiv1.Matchin
 		chains = append(chains, fitting[:1])
 	}
 	slices.SortStableFunc(chains, func(a, b chain) int { return compareCost(a[0], b[0]) })
-	cover := t.chained(use, chains, lacking)
+	cover := t.chained(use, append(free, chains...), lacking)
 	cover.Ambiguous = ambiguous
 	return cover
+}
+
+// encloses reports whether a window lasts throughout a stretch, whatever other components do.
+func (t *Timeline) encloses(w *window, s Stretch) bool {
+	own := w.up != nil && t.Has(eventOf(w.up)) || w.down != nil && t.Has(eventOf(w.down))
+	return own && !slices.ContainsFunc(t.edges(s, chain{w}), func(e Edge) bool { return !t.Implies(e) })
 }
 
 // compareCost prefers the window that is there soonest, and then the one that is there longest.
