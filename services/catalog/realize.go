@@ -213,7 +213,7 @@ func (s *Server) checkAnnounced(desired *tuttiv1.DesiredState) error {
 		for _, peer := range page.GetPeers() {
 			for _, link := range links {
 				if model.SiteOf(link.GetProvider().GetComponent()) == peer.GetSite() && peer.GetAddress() != "" && !peer.GetEvicted() &&
-					!slices.ContainsFunc(peer.GetAnnounced(), func(known *tuttiv1.Link) bool { return proto.Equal(known, link) }) {
+					!slices.ContainsFunc(peer.GetAnnounced(), func(known *tuttiv1.Link) bool { return model.LinkOf(known) == model.LinkOf(link) }) {
 					return model.Blocked(&tuttiv1.Blocker{
 						Kind: tuttiv1.BlockerKind_BLOCKER_KIND_SITE_DOWN, Site: peer.GetSite(),
 						Reason: "site " + peer.GetSite() + " has yet to hear that " + model.LinkOf(link).User.String() + " is connected to it",

@@ -74,10 +74,10 @@ func (b *borders) admit(greeting *tuttiv1.GreetRequest) (border *tuttiv1.SaveBor
 		} else if err := b.site.Admits(link); err != nil {
 			// A port that is closed under its user still has to wait for it to let go.
 			if problems = append(problems, err.Error()); b.hasUser(link) {
-				border.Links = append(border.Links, link.Proto())
+				border.Links = append(border.Links, link.Inbound(announced.GetScreens()))
 			}
 		} else {
-			border.Links = append(border.Links, link.Proto())
+			border.Links = append(border.Links, link.Inbound(announced.GetScreens()))
 		}
 	}
 	return border, problems

@@ -51,7 +51,7 @@ func (s *Server) greeting(n *neighbour) *tuttiv1.GreetRequest {
 	}
 	request := &tuttiv1.GreetRequest{From: s.config.Site, To: n.site, Protocol: Protocol, OldestProtocol: OldestProtocol, Renames: s.borders.renamesFor(n.site)}
 	for _, link := range s.borders.outbound[n.site] {
-		request.Links = append(request.Links, link.Proto())
+		request.Links = append(request.Links, link.Inbound(s.borders.site.Component(link.User.Component).Screens(link.User.Port)))
 	}
 	return request
 }

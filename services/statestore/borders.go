@@ -19,11 +19,15 @@ func (s *Server) SaveBorder(_ context.Context, request *tuttiv1.SaveBorderReques
 		return nil, status.Errorf(codes.InvalidArgument, "site %s has no border with itself", s.site)
 	}
 	border := &tuttiv1.Assembly{Site: neighbour, Renames: request.GetRenames()}
+	screens := map[model.Link]bool{}
+	for _, wire := range request.GetLinks() {
+		screens[model.LinkOf(wire)] = wire.GetScreens()
+	}
 	for _, link := range linksOf(&tuttiv1.Assembly{Inbound: request.GetLinks()}) {
 		if model.SiteOf(link.User.Component) != neighbour || model.SiteOf(link.Provider.Component) != s.site {
 			return nil, status.Errorf(codes.InvalidArgument, "the link from %s to %s isn't one from site %s to site %s", link.User, link.Provider, neighbour, s.site)
 		}
-		border.Inbound = append(border.Inbound, link.Proto())
+		border.Inbound = append(border.Inbound, link.Inbound(screens[link]))
 	}
 	for _, r := range request.GetRenames() {
 		if model.SiteOf(r.GetFrom()) != neighbour || model.SiteOf(r.GetTo()) != neighbour {

@@ -106,7 +106,8 @@ func (db *Database) AddStoredLinks(assemblies []*tuttiv1.Assembly) error {
 		for _, link := range model.Providers(r.Component) {
 			link = now.Link(link)
 			if provider := bySite[model.SiteOf(link.Provider.Component)]; provider != nil && provider.GetSite() != model.SiteOf(r.GetName()) && !known[link] {
-				provider.Inbound = append(provider.Inbound, link.Proto())
+				// The user's type may have left the files too, so it is taken to have a version rule.
+				provider.Inbound = append(provider.Inbound, link.Inbound(true))
 			}
 		}
 	}

@@ -24,6 +24,8 @@ type roster struct {
 	rows    map[string]row
 	types   map[string]*tuttiv1.Type
 	renames model.Renames
+	// screens holds the inbound links whose users screen their providers.
+	screens map[model.Link]bool
 }
 
 func (s *Server) roster(tx *sql.Tx) (*roster, error) {
@@ -58,7 +60,7 @@ func (s *Server) roster(tx *sql.Tx) (*roster, error) {
 }
 
 func newRoster(definitions *tuttiv1.Assembly, borders []*tuttiv1.Assembly, rows map[string]row) *roster {
-	r := &roster{rows: rows, types: typesOf(definitions), renames: model.RenamesOf(definitions.GetRenames())}
+	r := &roster{rows: rows, screens: map[model.Link]bool{}, types: typesOf(definitions), renames: model.RenamesOf(definitions.GetRenames())}
 	// It shares with the definitions whatever it doesn't change.
 	r.assembly = &tuttiv1.Assembly{
 		Site: definitions.GetSite(), Types: slices.Clone(definitions.GetTypes()), Inbound: slices.Clip(definitions.GetInbound()),
@@ -196,7 +198,7 @@ func (r *roster) linksIn(borders []*tuttiv1.Assembly, evicted []string) (links [
 	}
 	for _, wire := range all {
 		if link := r.renames.Link(model.LinkOf(wire)); !slices.Contains(evicted, model.SiteOf(link.User.Component)) {
-			links = append(links, link)
+			links, r.screens[link] = append(links, link), wire.GetScreens()
 		}
 	}
 	return links
@@ -210,7 +212,7 @@ func (r *roster) inbound(links []model.Link) (inbound []*tuttiv1.Link) {
 	}
 	for _, link := range links {
 		if provides(typeOf[link.Provider.Component], link.Provider.Port) {
-			inbound = append(inbound, link.Proto())
+			inbound = append(inbound, link.Inbound(r.screens[link]))
 		}
 	}
 	return inbound

@@ -79,12 +79,65 @@ func (Matching) EnumDescriptor() ([]byte, []int) {
 	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{0}
 }
 
+// Standby is a member that a user that picks enlists beyond its quorum, to serve while the others hop.
+type Standby int32
+
+const (
+	// There is none.
+	Standby_STANDBY_UNSPECIFIED Standby = 0
+	// It goes all the way with them.
+	Standby_STANDBY_TO_THE_END Standby = 1
+	// It stops at a version that the user accepts before its own last one.
+	Standby_STANDBY_ONE_SHORT Standby = 2
+)
+
+// Enum value maps for Standby.
+var (
+	Standby_name = map[int32]string{
+		0: "STANDBY_UNSPECIFIED",
+		1: "STANDBY_TO_THE_END",
+		2: "STANDBY_ONE_SHORT",
+	}
+	Standby_value = map[string]int32{
+		"STANDBY_UNSPECIFIED": 0,
+		"STANDBY_TO_THE_END":  1,
+		"STANDBY_ONE_SHORT":   2,
+	}
+)
+
+func (x Standby) Enum() *Standby {
+	p := new(Standby)
+	*p = x
+	return p
+}
+
+func (x Standby) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Standby) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_gossip_proto_enumTypes[1].Descriptor()
+}
+
+func (Standby) Type() protoreflect.EnumType {
+	return &file_tutti_v1_gossip_proto_enumTypes[1]
+}
+
+func (x Standby) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Standby.Descriptor instead.
+func (Standby) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{1}
+}
+
 // Status says how far the sender is committed to it.
 type Itinerary_Status int32
 
 const (
 	Itinerary_STATUS_UNSPECIFIED Itinerary_Status = 0
-	// It is the one that the sender starts with.
+	// It holds from now on, and was not proposed.
 	Itinerary_STATUS_FIRST Itinerary_Status = 1
 	// The sender takes it in the next round, unless it clashes with another of this round.
 	Itinerary_STATUS_PROPOSED Itinerary_Status = 2
@@ -123,11 +176,11 @@ func (x Itinerary_Status) String() string {
 }
 
 func (Itinerary_Status) Descriptor() protoreflect.EnumDescriptor {
-	return file_tutti_v1_gossip_proto_enumTypes[1].Descriptor()
+	return file_tutti_v1_gossip_proto_enumTypes[2].Descriptor()
 }
 
 func (Itinerary_Status) Type() protoreflect.EnumType {
-	return &file_tutti_v1_gossip_proto_enumTypes[1]
+	return &file_tutti_v1_gossip_proto_enumTypes[2]
 }
 
 func (x Itinerary_Status) Number() protoreflect.EnumNumber {
@@ -2233,6 +2286,8 @@ type Report struct {
 	Short bool `protobuf:"varint,34,opt,name=short,proto3" json:"short,omitempty"`
 	// Whether a quorum's user steps aside while its members are down, instead of having them take turns.
 	Aside bool `protobuf:"varint,35,opt,name=aside,proto3" json:"aside,omitempty"`
+	// Whether a user that picks has members to release, or a standby.
+	Releases bool `protobuf:"varint,37,opt,name=releases,proto3" json:"releases,omitempty"`
 	// For each pool that the change reaches: its user, and then its members.
 	Pools         []*Group `protobuf:"bytes,36,rep,name=pools,proto3" json:"pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2468,6 +2523,13 @@ func (x *Report) GetShort() bool {
 func (x *Report) GetAside() bool {
 	if x != nil {
 		return x.Aside
+	}
+	return false
+}
+
+func (x *Report) GetReleases() bool {
+	if x != nil {
+		return x.Releases
 	}
 	return false
 }
@@ -2764,9 +2826,8 @@ type Stage_Assume struct {
 	// The components that may stop.
 	Withdrawn []string `protobuf:"bytes,1,rep,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	// A quorum's user that is short of members picks some, and has them come up.
-	Enlist bool `protobuf:"varint,2,opt,name=enlist,proto3" json:"enlist,omitempty"`
-	// A user that picks enlists one more, so that those that it counts on can take turns in their hops.
-	Spare bool `protobuf:"varint,3,opt,name=spare,proto3" json:"spare,omitempty"`
+	Enlist  bool    `protobuf:"varint,2,opt,name=enlist,proto3" json:"enlist,omitempty"`
+	Standby Standby `protobuf:"varint,3,opt,name=standby,proto3,enum=tutti.v1.Standby" json:"standby,omitempty"`
 	// A quorum's user that can let go does so, if any of its members has to go down.
 	Aside         bool `protobuf:"varint,4,opt,name=aside,proto3" json:"aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2817,11 +2878,11 @@ func (x *Stage_Assume) GetEnlist() bool {
 	return false
 }
 
-func (x *Stage_Assume) GetSpare() bool {
+func (x *Stage_Assume) GetStandby() Standby {
 	if x != nil {
-		return x.Spare
+		return x.Standby
 	}
-	return false
+	return Standby_STANDBY_UNSPECIFIED
 }
 
 func (x *Stage_Assume) GetAside() bool {
@@ -2880,7 +2941,10 @@ func (x *Stage_Steady) GetAll() bool {
 
 // Hop has the steady components find the versions on their way.
 type Stage_Hop struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The itineraries are there already. A user that picks tells the members beyond its quorum that
+	// it needs them only while the others hop, so that they can do with fewer hops.
+	Release       bool `protobuf:"varint,1,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2913,6 +2977,13 @@ func (x *Stage_Hop) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Stage_Hop.ProtoReflect.Descriptor instead.
 func (*Stage_Hop) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 4}
+}
+
+func (x *Stage_Hop) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
 }
 
 // Trace sends refusals back along their causes.
@@ -3440,7 +3511,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\xa0\v\n" +
+	"components\"\xd2\v\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -3458,15 +3529,16 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\tPropagate\x1aH\n" +
 	"\aMediate\x12%\n" +
 	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
-	"\x06polish\x18\x02 \x01(\bR\x06polish\x1aj\n" +
+	"\x06polish\x18\x02 \x01(\bR\x06polish\x1a\x81\x01\n" +
 	"\x06Assume\x12\x1c\n" +
 	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x12\x16\n" +
-	"\x06enlist\x18\x02 \x01(\bR\x06enlist\x12\x14\n" +
-	"\x05spare\x18\x03 \x01(\bR\x05spare\x12\x14\n" +
+	"\x06enlist\x18\x02 \x01(\bR\x06enlist\x12+\n" +
+	"\astandby\x18\x03 \x01(\x0e2\x11.tutti.v1.StandbyR\astandby\x12\x14\n" +
 	"\x05aside\x18\x04 \x01(\bR\x05aside\x1a\x1a\n" +
 	"\x06Steady\x12\x10\n" +
-	"\x03all\x18\x01 \x01(\bR\x03all\x1a\x05\n" +
-	"\x03Hop\x1a5\n" +
+	"\x03all\x18\x01 \x01(\bR\x03all\x1a\x1f\n" +
+	"\x03Hop\x12\x18\n" +
+	"\arelease\x18\x01 \x01(\bR\arelease\x1a5\n" +
 	"\x05Trace\x12\x14\n" +
 	"\x05mover\x18\x01 \x01(\tR\x05mover\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x1a\x86\x01\n" +
@@ -3495,7 +3567,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04kind\"?\n" +
 	"\x03Ack\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
-	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x93\b\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xaf\b\n" +
 	"\x06Report\x12\"\n" +
 	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
 	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
@@ -3528,7 +3600,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\aquorums\x18  \x01(\bR\aquorums\x12#\n" +
 	"\rversion_rules\x18! \x01(\bR\fversionRules\x12\x14\n" +
 	"\x05short\x18\" \x01(\bR\x05short\x12\x14\n" +
-	"\x05aside\x18# \x01(\bR\x05aside\x12%\n" +
+	"\x05aside\x18# \x01(\bR\x05aside\x12\x1a\n" +
+	"\breleases\x18% \x01(\bR\breleases\x12%\n" +
 	"\x05pools\x18$ \x03(\v2\x0f.tutti.v1.GroupR\x05pools\"*\n" +
 	"\x04Life\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x0e\n" +
@@ -3546,7 +3619,11 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x14MATCHING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fMATCHING_LATEST\x10\x01\x12\x15\n" +
 	"\x11MATCHING_EARLIEST\x10\x02\x12\x15\n" +
-	"\x11MATCHING_MEDIATED\x10\x03B\x8e\x01\n" +
+	"\x11MATCHING_MEDIATED\x10\x03*Q\n" +
+	"\aStandby\x12\x17\n" +
+	"\x13STANDBY_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12STANDBY_TO_THE_END\x10\x01\x12\x15\n" +
+	"\x11STANDBY_ONE_SHORT\x10\x02B\x8e\x01\n" +
 	"\fcom.tutti.v1B\vGossipProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -3561,169 +3638,171 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_gossip_proto_rawDescData
 }
 
-var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_tutti_v1_gossip_proto_goTypes = []any{
 	(Matching)(0),                 // 0: tutti.v1.Matching
-	(Itinerary_Status)(0),         // 1: tutti.v1.Itinerary.Status
-	(*Gossip)(nil),                // 2: tutti.v1.Gossip
-	(*Mail)(nil),                  // 3: tutti.v1.Mail
-	(*Note)(nil),                  // 4: tutti.v1.Note
-	(*Reliance)(nil),              // 5: tutti.v1.Reliance
-	(*Itinerary)(nil),             // 6: tutti.v1.Itinerary
-	(*Stay)(nil),                  // 7: tutti.v1.Stay
-	(*Moment)(nil),                // 8: tutti.v1.Moment
-	(*Interval)(nil),              // 9: tutti.v1.Interval
-	(*Offer)(nil),                 // 10: tutti.v1.Offer
-	(*Wait)(nil),                  // 11: tutti.v1.Wait
-	(*Covered)(nil),               // 12: tutti.v1.Covered
-	(*Timing)(nil),                // 13: tutti.v1.Timing
-	(*LifeCycle)(nil),             // 14: tutti.v1.LifeCycle
-	(*Verdict)(nil),               // 15: tutti.v1.Verdict
-	(*Call)(nil),                  // 16: tutti.v1.Call
-	(*Terms)(nil),                 // 17: tutti.v1.Terms
-	(*Turn)(nil),                  // 18: tutti.v1.Turn
-	(*Trial)(nil),                 // 19: tutti.v1.Trial
-	(*Group)(nil),                 // 20: tutti.v1.Group
-	(*Stage)(nil),                 // 21: tutti.v1.Stage
-	(*Ack)(nil),                   // 22: tutti.v1.Ack
-	(*Report)(nil),                // 23: tutti.v1.Report
-	(*Life)(nil),                  // 24: tutti.v1.Life
-	(*Mediation)(nil),             // 25: tutti.v1.Mediation
-	(*Failure)(nil),               // 26: tutti.v1.Failure
-	(*Stage_Propagate)(nil),       // 27: tutti.v1.Stage.Propagate
-	(*Stage_Mediate)(nil),         // 28: tutti.v1.Stage.Mediate
-	(*Stage_Assume)(nil),          // 29: tutti.v1.Stage.Assume
-	(*Stage_Steady)(nil),          // 30: tutti.v1.Stage.Steady
-	(*Stage_Hop)(nil),             // 31: tutti.v1.Stage.Hop
-	(*Stage_Trace)(nil),           // 32: tutti.v1.Stage.Trace
-	(*Stage_Choose)(nil),          // 33: tutti.v1.Stage.Choose
-	(*Stage_Diagnose)(nil),        // 34: tutti.v1.Stage.Diagnose
-	(*Stage_Confirm)(nil),         // 35: tutti.v1.Stage.Confirm
-	(*Stage_Outline)(nil),         // 36: tutti.v1.Stage.Outline
-	(*Stage_Prepare)(nil),         // 37: tutti.v1.Stage.Prepare
-	(*Stage_Tell)(nil),            // 38: tutti.v1.Stage.Tell
-	nil,                           // 39: tutti.v1.Stage.Prepare.RevisionsEntry
-	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
-	(*Link)(nil),                  // 41: tutti.v1.Link
-	(*Statement)(nil),             // 42: tutti.v1.Statement
-	(*Publication)(nil),           // 43: tutti.v1.Publication
-	(*Term)(nil),                  // 44: tutti.v1.Term
-	(*EventRef)(nil),              // 45: tutti.v1.EventRef
-	(*Edge)(nil),                  // 46: tutti.v1.Edge
-	(*State)(nil),                 // 47: tutti.v1.State
-	(*Type)(nil),                  // 48: tutti.v1.Type
-	(*Premise)(nil),               // 49: tutti.v1.Premise
-	(*Step)(nil),                  // 50: tutti.v1.Step
-	(*Mediated)(nil),              // 51: tutti.v1.Mediated
-	(*Route)(nil),                 // 52: tutti.v1.Route
-	(*Invitation)(nil),            // 53: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 54: google.protobuf.Timestamp
-	(*SitePlan)(nil),              // 55: tutti.v1.SitePlan
-	(*Variation)(nil),             // 56: tutti.v1.Variation
-	(*Proof)(nil),                 // 57: tutti.v1.Proof
-	(*Score)(nil),                 // 58: tutti.v1.Score
-	(*Blocker)(nil),               // 59: tutti.v1.Blocker
-	(*SiteOutline)(nil),           // 60: tutti.v1.SiteOutline
-	(*Dossier)(nil),               // 61: tutti.v1.Dossier
+	(Standby)(0),                  // 1: tutti.v1.Standby
+	(Itinerary_Status)(0),         // 2: tutti.v1.Itinerary.Status
+	(*Gossip)(nil),                // 3: tutti.v1.Gossip
+	(*Mail)(nil),                  // 4: tutti.v1.Mail
+	(*Note)(nil),                  // 5: tutti.v1.Note
+	(*Reliance)(nil),              // 6: tutti.v1.Reliance
+	(*Itinerary)(nil),             // 7: tutti.v1.Itinerary
+	(*Stay)(nil),                  // 8: tutti.v1.Stay
+	(*Moment)(nil),                // 9: tutti.v1.Moment
+	(*Interval)(nil),              // 10: tutti.v1.Interval
+	(*Offer)(nil),                 // 11: tutti.v1.Offer
+	(*Wait)(nil),                  // 12: tutti.v1.Wait
+	(*Covered)(nil),               // 13: tutti.v1.Covered
+	(*Timing)(nil),                // 14: tutti.v1.Timing
+	(*LifeCycle)(nil),             // 15: tutti.v1.LifeCycle
+	(*Verdict)(nil),               // 16: tutti.v1.Verdict
+	(*Call)(nil),                  // 17: tutti.v1.Call
+	(*Terms)(nil),                 // 18: tutti.v1.Terms
+	(*Turn)(nil),                  // 19: tutti.v1.Turn
+	(*Trial)(nil),                 // 20: tutti.v1.Trial
+	(*Group)(nil),                 // 21: tutti.v1.Group
+	(*Stage)(nil),                 // 22: tutti.v1.Stage
+	(*Ack)(nil),                   // 23: tutti.v1.Ack
+	(*Report)(nil),                // 24: tutti.v1.Report
+	(*Life)(nil),                  // 25: tutti.v1.Life
+	(*Mediation)(nil),             // 26: tutti.v1.Mediation
+	(*Failure)(nil),               // 27: tutti.v1.Failure
+	(*Stage_Propagate)(nil),       // 28: tutti.v1.Stage.Propagate
+	(*Stage_Mediate)(nil),         // 29: tutti.v1.Stage.Mediate
+	(*Stage_Assume)(nil),          // 30: tutti.v1.Stage.Assume
+	(*Stage_Steady)(nil),          // 31: tutti.v1.Stage.Steady
+	(*Stage_Hop)(nil),             // 32: tutti.v1.Stage.Hop
+	(*Stage_Trace)(nil),           // 33: tutti.v1.Stage.Trace
+	(*Stage_Choose)(nil),          // 34: tutti.v1.Stage.Choose
+	(*Stage_Diagnose)(nil),        // 35: tutti.v1.Stage.Diagnose
+	(*Stage_Confirm)(nil),         // 36: tutti.v1.Stage.Confirm
+	(*Stage_Outline)(nil),         // 37: tutti.v1.Stage.Outline
+	(*Stage_Prepare)(nil),         // 38: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 39: tutti.v1.Stage.Tell
+	nil,                           // 40: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
+	(*Link)(nil),                  // 42: tutti.v1.Link
+	(*Statement)(nil),             // 43: tutti.v1.Statement
+	(*Publication)(nil),           // 44: tutti.v1.Publication
+	(*Term)(nil),                  // 45: tutti.v1.Term
+	(*EventRef)(nil),              // 46: tutti.v1.EventRef
+	(*Edge)(nil),                  // 47: tutti.v1.Edge
+	(*State)(nil),                 // 48: tutti.v1.State
+	(*Type)(nil),                  // 49: tutti.v1.Type
+	(*Premise)(nil),               // 50: tutti.v1.Premise
+	(*Step)(nil),                  // 51: tutti.v1.Step
+	(*Mediated)(nil),              // 52: tutti.v1.Mediated
+	(*Route)(nil),                 // 53: tutti.v1.Route
+	(*Invitation)(nil),            // 54: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 55: google.protobuf.Timestamp
+	(*SitePlan)(nil),              // 56: tutti.v1.SitePlan
+	(*Variation)(nil),             // 57: tutti.v1.Variation
+	(*Proof)(nil),                 // 58: tutti.v1.Proof
+	(*Score)(nil),                 // 59: tutti.v1.Score
+	(*Blocker)(nil),               // 60: tutti.v1.Blocker
+	(*SiteOutline)(nil),           // 61: tutti.v1.SiteOutline
+	(*Dossier)(nil),               // 62: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	40, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
-	3,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
-	16, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
-	22, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
-	4,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
-	23, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
-	41, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	42, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	42, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
-	10, // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
-	11, // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
-	13, // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
-	14, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
-	15, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	43, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
-	12, // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
-	41, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
-	41, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
-	44, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
-	41, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
-	5,  // 20: tutti.v1.Note.reliance:type_name -> tutti.v1.Reliance
-	6,  // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
-	41, // 22: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
-	41, // 23: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
-	1,  // 24: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
-	7,  // 25: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
-	45, // 26: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	40, // 27: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
-	8,  // 28: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
-	8,  // 29: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	45, // 30: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
-	45, // 31: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
-	41, // 32: tutti.v1.Offer.link:type_name -> tutti.v1.Link
-	9,  // 33: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	45, // 34: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
-	46, // 35: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	41, // 36: tutti.v1.Covered.link:type_name -> tutti.v1.Link
-	46, // 37: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	40, // 38: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	45, // 39: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	47, // 40: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	48, // 41: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	49, // 42: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	50, // 43: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	51, // 44: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	18, // 45: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	19, // 46: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	21, // 47: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	52, // 48: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	17, // 49: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	3,  // 50: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
-	53, // 51: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	54, // 52: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	41, // 53: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
-	55, // 54: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
-	44, // 55: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
-	56, // 56: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	27, // 57: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	28, // 58: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	29, // 59: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	32, // 60: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	33, // 61: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	34, // 62: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	37, // 63: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	38, // 64: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	35, // 65: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	36, // 66: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
-	30, // 67: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
-	31, // 68: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
-	23, // 69: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	18, // 70: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	26, // 71: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	57, // 72: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	20, // 73: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	40, // 74: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	20, // 75: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	55, // 76: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	58, // 77: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	20, // 78: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	25, // 79: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	52, // 80: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	24, // 81: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	59, // 82: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
-	60, // 83: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
-	20, // 84: tutti.v1.Report.pools:type_name -> tutti.v1.Group
-	59, // 85: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	20, // 86: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	0,  // 87: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	61, // 88: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	39, // 89: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	61, // 90: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	91, // [91:91] is the sub-list for method output_type
-	91, // [91:91] is the sub-list for method input_type
-	91, // [91:91] is the sub-list for extension type_name
-	91, // [91:91] is the sub-list for extension extendee
-	0,  // [0:91] is the sub-list for field type_name
+	41, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	4,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
+	17, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
+	23, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
+	5,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
+	24, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
+	42, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	43, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	43, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	11, // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
+	12, // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
+	14, // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
+	15, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
+	16, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
+	44, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
+	13, // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
+	42, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
+	42, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
+	45, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
+	42, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
+	6,  // 20: tutti.v1.Note.reliance:type_name -> tutti.v1.Reliance
+	7,  // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
+	42, // 22: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
+	42, // 23: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
+	2,  // 24: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
+	8,  // 25: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
+	46, // 26: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	41, // 27: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	9,  // 28: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	9,  // 29: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	46, // 30: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
+	46, // 31: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
+	42, // 32: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	10, // 33: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	46, // 34: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	47, // 35: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	42, // 36: tutti.v1.Covered.link:type_name -> tutti.v1.Link
+	47, // 37: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	41, // 38: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	46, // 39: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	48, // 40: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	49, // 41: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	50, // 42: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	51, // 43: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	52, // 44: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	19, // 45: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	20, // 46: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	22, // 47: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	53, // 48: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	18, // 49: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	4,  // 50: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
+	54, // 51: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	55, // 52: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	42, // 53: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
+	56, // 54: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
+	45, // 55: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
+	57, // 56: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	28, // 57: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	29, // 58: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	30, // 59: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	33, // 60: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	34, // 61: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	35, // 62: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	38, // 63: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	39, // 64: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	36, // 65: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	37, // 66: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
+	31, // 67: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
+	32, // 68: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
+	24, // 69: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	19, // 70: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	27, // 71: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	58, // 72: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	21, // 73: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	41, // 74: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	21, // 75: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	56, // 76: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	59, // 77: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	21, // 78: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	26, // 79: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	53, // 80: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	25, // 81: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	60, // 82: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
+	61, // 83: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
+	21, // 84: tutti.v1.Report.pools:type_name -> tutti.v1.Group
+	60, // 85: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	21, // 86: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	1,  // 87: tutti.v1.Stage.Assume.standby:type_name -> tutti.v1.Standby
+	0,  // 88: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	62, // 89: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	40, // 90: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	62, // 91: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	92, // [92:92] is the sub-list for method output_type
+	92, // [92:92] is the sub-list for method input_type
+	92, // [92:92] is the sub-list for extension type_name
+	92, // [92:92] is the sub-list for extension extendee
+	0,  // [0:92] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -3780,7 +3859,7 @@ func file_tutti_v1_gossip_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,

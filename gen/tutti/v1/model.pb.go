@@ -1942,9 +1942,12 @@ func (x *PortRef) GetPort() string {
 
 // Link joins a use port to one provide port.
 type Link struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	User          *PortRef               `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
-	Provider      *PortRef               `protobuf:"bytes,2,opt,name=provider,proto3" json:"provider,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	User     *PortRef               `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Provider *PortRef               `protobuf:"bytes,2,opt,name=provider,proto3" json:"provider,omitempty"`
+	// Set where a site is told of another's link: the user may be active while the provider is down, and
+	// reject the version at which that comes up.
+	Screens       bool `protobuf:"varint,3,opt,name=screens,proto3" json:"screens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1991,6 +1994,13 @@ func (x *Link) GetProvider() *PortRef {
 		return x.Provider
 	}
 	return nil
+}
+
+func (x *Link) GetScreens() bool {
+	if x != nil {
+		return x.Screens
+	}
+	return false
 }
 
 // Connection is all the providers of one use port.
@@ -4382,10 +4392,11 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x05value\";\n" +
 	"\aPortRef\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
-	"\x04port\x18\x02 \x01(\tR\x04port\"\\\n" +
+	"\x04port\x18\x02 \x01(\tR\x04port\"v\n" +
 	"\x04Link\x12%\n" +
 	"\x04user\x18\x01 \x01(\v2\x11.tutti.v1.PortRefR\x04user\x12-\n" +
-	"\bprovider\x18\x02 \x01(\v2\x11.tutti.v1.PortRefR\bprovider\"\xac\x01\n" +
+	"\bprovider\x18\x02 \x01(\v2\x11.tutti.v1.PortRefR\bprovider\x12\x18\n" +
+	"\ascreens\x18\x03 \x01(\bR\ascreens\"\xac\x01\n" +
 	"\n" +
 	"Connection\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12/\n" +

@@ -15,6 +15,25 @@ func ConnectionOf(setup *tuttiv1.Setup, port string) *tuttiv1.Connection {
 // Spare is how many of a connection's providers its user can do without.
 func Spare(c *tuttiv1.Connection) int { return len(c.GetProviders()) - int(c.GetAtLeast()) }
 
+// Screens reports whether a user can do without a provider, and yet may reject it once it is up. The
+// provider then has to ask before it comes up.
+func Screens(use *tuttiv1.UsePort, c *tuttiv1.Connection) bool {
+	return Spare(c) > 0 && !c.GetPicks() && (&Port{Use: use}).HasVersionRule()
+}
+
+// Screens reports whether a use port does, as it is connected now or as its files ask.
+func (c *Component) Screens(port string) bool {
+	now, wanted := c.Connections(port)
+	return Screens(c.Type.Port(port).Use, now) || Screens(c.Type.Port(port).Use, wanted)
+}
+
+// Inbound converts a link to the wire form in which its provider's site is told of it.
+func (l Link) Inbound(screens bool) *tuttiv1.Link {
+	wire := l.Proto()
+	wire.Screens = screens
+	return wire
+}
+
 // Lists reports whether a port is among a connection's providers.
 func Lists(c *tuttiv1.Connection, provider PortRef) bool {
 	return slices.ContainsFunc(c.GetProviders(), func(p *tuttiv1.PortRef) bool { return PortOf(p) == provider })

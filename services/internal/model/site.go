@@ -29,6 +29,8 @@ type Component struct {
 	Def   *tuttiv1.Component
 	// Users lists the links to its provide ports, from this site and from others, sorted.
 	Users []Link
+	// Screened lists the provide ports that have a user that screens them.
+	Screened []string
 	// Declared is set where Type is a life cycle for one service alone.
 	Declared *Type
 }
@@ -58,6 +60,7 @@ func NewSiteWith(assembly *tuttiv1.Assembly, compile func(*tuttiv1.Type) (*Type,
 	}
 	s := &Site{Name: assembly.GetSite(), byName: map[string]*Component{}, copies: map[string][]*Component{}}
 	var links []Link
+	screened := map[PortRef]bool{}
 	for _, def := range assembly.GetComponents() {
 		c, err := NewComponent(def, types[def.GetType()])
 		if err != nil {
@@ -67,11 +70,16 @@ func NewSiteWith(assembly *tuttiv1.Assembly, compile func(*tuttiv1.Type) (*Type,
 		if s.byName[c.Name] = c; def.GetGroup() != "" {
 			s.copies[def.GetGroup()] = append(s.copies[def.GetGroup()], c)
 		}
-		links = append(links, Providers(def)...)
+		for _, link := range Providers(def) {
+			links = append(links, link)
+			screened[link.Provider] = screened[link.Provider] || c.Screens(link.User.Port)
+		}
 	}
 	slices.SortFunc(s.Components, func(a, b *Component) int { return cmp.Compare(a.Name, b.Name) })
-	for _, link := range assembly.GetInbound() {
-		links = append(links, LinkOf(link))
+	for _, wire := range assembly.GetInbound() {
+		link := LinkOf(wire)
+		links = append(links, link)
+		screened[link.Provider] = screened[link.Provider] || wire.GetScreens()
 	}
 	slices.SortFunc(links, Link.Compare)
 	for _, link := range links {
@@ -81,6 +89,9 @@ func NewSiteWith(assembly *tuttiv1.Assembly, compile func(*tuttiv1.Type) (*Type,
 		provider := s.byName[link.Provider.Component]
 		if provider != nil && provider.Provides(link.Provider.Port) {
 			provider.Users = append(provider.Users, link)
+			if screened[link.Provider] && !slices.Contains(provider.Screened, link.Provider.Port) {
+				provider.Screened = append(provider.Screened, link.Provider.Port)
+			}
 		} else if user := s.byName[link.User.Component]; user == nil || user.declares(link) {
 			return nil, fmt.Errorf("%s is connected to %s, which is not a provide port", link.User, link.Provider)
 		}

@@ -70,7 +70,7 @@ func (l *loader) readConnection(c *component, e entry) (_ *tuttiv1.Connection, w
 		listed[provider] = item
 		connection.Providers = append(connection.Providers, provider.Proto())
 		if s := l.sites[model.SiteOf(provider.Component)]; s != nil && s.name != model.SiteOf(user.Component) {
-			s.inbound = append(s.inbound, model.Link{User: user, Provider: provider})
+			s.inbound = append(s.inbound, inbound{model.Link{User: user, Provider: provider}, c, connection})
 		}
 	}
 	return connection, len(l.problems) == problems && len(listed) == len(items)

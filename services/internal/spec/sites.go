@@ -14,7 +14,7 @@ import (
 type site struct {
 	name       string
 	components []*component
-	inbound    []model.Link
+	inbound    []inbound
 	consent    *tuttiv1.Consent
 	// consentKey is where the consent is written.
 	consentKey node
@@ -188,6 +188,17 @@ func (l *loader) findComponent(siteName, name string, at node) *component {
 	return nil
 }
 
+// inbound is a link from another site, with its user and the connection that it is part of.
+type inbound struct {
+	model.Link
+	user       *component
+	connection *tuttiv1.Connection
+}
+
+func (l inbound) screens() bool {
+	return model.Screens(l.user.typ.compiled.Port(l.User.Port).Use, l.connection)
+}
+
 func (s *site) assembly() *tuttiv1.Assembly {
 	assembly := &tuttiv1.Assembly{Site: s.name, Catalog: s.catalog.def, Consent: s.consent, Properties: s.properties, Reconcile: s.reconcile}
 	types := map[string]*tuttiv1.Type{}
@@ -202,9 +213,9 @@ func (s *site) assembly() *tuttiv1.Assembly {
 	for _, name := range slices.Sorted(maps.Keys(types)) {
 		assembly.Types = append(assembly.Types, types[name])
 	}
-	slices.SortFunc(s.inbound, model.Link.Compare)
+	slices.SortFunc(s.inbound, func(a, b inbound) int { return a.Compare(b.Link) })
 	for _, link := range s.inbound {
-		assembly.Inbound = append(assembly.Inbound, link.Proto())
+		assembly.Inbound = append(assembly.Inbound, link.Inbound(link.screens()))
 	}
 	for _, to := range slices.Sorted(maps.Keys(s.renames)) {
 		assembly.Renames = append(assembly.Renames, &tuttiv1.Rename{From: s.renames[to], To: to})

@@ -90,41 +90,45 @@ func (d *Driver) tryAside(ctx context.Context, q question, from strategy) (*tria
 	return nil, nil
 }
 
-// polish mediates among the components that do worse than they must, while they are few.
-// A plan with no such component is the best there is.
+// polish tries leaner hops, and then mediates among the components that do worse than they must,
+// while they are few. A plan with no such component is the best there is.
 func (d *Driver) polish(ctx context.Context, best *trial) (*trial, error) {
+	if best.plan == nil || best.plan.GetProvenBest() {
+		return best, nil
+	}
 	last := best
 	var least *tuttiv1.Score
-	for {
-		s, changed := last.next(polishLimit)
-		if !changed {
-			break
+	attempt := func(s strategy) (err error) {
+		if last, err = d.try(ctx, best.question, s); err == nil && last.works {
+			if last.plan.GetProvenBest() {
+				least = last.plan.GetScore()
+			}
+			if better(last.plan, best.plan) {
+				best = last
+			}
 		}
+		return err
+	}
+	for _, s := range best.leaner() {
+		if err := attempt(s); err != nil {
+			return nil, err
+		}
+	}
+	for s, changed := best.next(polishLimit); changed; s, changed = last.next(polishLimit) {
 		s.polishing = true
-		t, err := d.try(ctx, best.question, s)
-		if err != nil && status.Code(err) != codes.ResourceExhausted {
-			return nil, err
-		}
-		if last = t; err != nil {
+		if err := attempt(s); status.Code(err) == codes.ResourceExhausted {
 			break
-		}
-		if t.works && t.plan.GetProvenBest() {
-			least = t.plan.GetScore()
-		}
-		if t.works && better(t.plan, best.plan) {
-			best = t
-		}
-	}
-	if last != best {
-		// The sites remember only their last trial.
-		var err error
-		if best, err = d.try(ctx, best.question, best.strategy); err != nil {
+		} else if err != nil {
 			return nil, err
 		}
 	}
-	if best.plan != nil && proto.Equal(best.plan.GetScore(), least) {
-		best.plan.ProvenBest = true
+	// The sites remember only their last trial.
+	if last != best {
+		if err := attempt(best.strategy); err != nil {
+			return nil, err
+		}
 	}
+	best.plan.ProvenBest = proto.Equal(best.plan.GetScore(), least)
 	return best, nil
 }
 

@@ -24,8 +24,11 @@ type strategy struct {
 	// enlist has quorums' users pick the members that they lack.
 	enlist bool
 	// aside has them let go, where they can, so that their members needn't take turns.
-	aside     bool
-	hops      hopping
+	aside bool
+	hops  hopping
+	// With hops, a user that picks enlists a standby, and may release its spare members.
+	standby   tuttiv1.Standby
+	release   bool
 	polishing bool
 }
 
@@ -63,13 +66,25 @@ func (t *trial) next(limit int) (s strategy, changed bool) {
 	case len(t.stalled) > 0:
 		troubles = t.stalled
 	case t.versionRules && s.hops < allHop && !s.polishing:
-		s.hops++
+		s.hops, s.standby = s.hops+1, tuttiv1.Standby_STANDBY_TO_THE_END
 		return s, true
 	}
 	s.knots, changed = grow(s.knots, t.pools.complete(troubles, limit), t.borders, limit)
 	s.curious = model.Distinct(s.curious, slices.Concat(s.knots...))
 	// Where the invariant is broken, a link that was opened late may be all that a refusal rests on.
 	return s, changed || len(s.curious) > len(t.strategy.curious)
+}
+
+// leaner lists strategies that might do the same as this trial with fewer behaviors.
+func (t *trial) leaner() (all []strategy) {
+	if s := t.strategy; t.releases {
+		s.release = true
+		all = append(all, s)
+		if s.standby = tuttiv1.Standby_STANDBY_ONE_SHORT; s.enlist {
+			all = append(all, s)
+		}
+	}
+	return all
 }
 
 // throughQuorum reports whether a statement is a user's to a member of its quorum.

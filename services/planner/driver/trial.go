@@ -23,7 +23,7 @@ type trial struct {
 	// borders holds each knot's neighbours, by its first component.
 	borders map[string][]string
 	// These gather what the sites have reported.
-	guessed, patient, assumes, astir, quorums, versionRules, short, aside bool
+	guessed, patient, assumes, astir, quorums, versionRules, short, aside, releases bool
 	// stalled lists the components that stand in each other's way to their versions.
 	stalled [][]string
 	pools   pools
@@ -70,7 +70,7 @@ func (d *Driver) try(ctx context.Context, q question, s strategy) (*trial, error
 		}
 	}
 	if s.hops != direct {
-		if _, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Hop_{Hop: &tuttiv1.Stage_Hop{}}}, t.reached); err != nil {
+		if err := t.hop(ctx); err != nil {
 			return t, err
 		}
 		if t.refuted, err = t.assume(ctx); err != nil || t.refuted != nil {
@@ -109,8 +109,16 @@ func (t *trial) mediate(ctx context.Context) (*tuttiv1.Proof, error) {
 }
 
 func (t *trial) assume(ctx context.Context) (refuted *tuttiv1.Proof, err error) {
-	assume := &tuttiv1.Stage_Assume{Withdrawn: t.strategy.withdrawn, Enlist: t.strategy.enlist, Spare: t.strategy.hops != direct, Aside: t.strategy.aside}
+	assume := &tuttiv1.Stage_Assume{Withdrawn: t.strategy.withdrawn, Enlist: t.strategy.enlist, Standby: t.strategy.standby, Aside: t.strategy.aside}
 	return t.runAndTrace(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Assume_{Assume: assume}}, t.reached)
+}
+
+func (t *trial) hop(ctx context.Context) error {
+	_, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Hop_{Hop: &tuttiv1.Stage_Hop{}}}, t.reached)
+	if err == nil && t.strategy.release {
+		_, err = t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Hop_{Hop: &tuttiv1.Stage_Hop{Release: true}}}, t.reached)
+	}
+	return err
 }
 
 func (t *trial) steady(ctx context.Context, all bool) error {
@@ -144,6 +152,7 @@ func (t *trial) run(ctx context.Context, stage *tuttiv1.Stage, sites []string) (
 	t.driver.quorums = t.driver.quorums || t.quorums
 	t.patient, t.short, t.aside = t.patient || report.GetPatient(), t.short || report.GetShort(), t.aside || report.GetAside()
 	if stage.GetAssume() != nil {
+		t.releases = t.releases || report.GetReleases()
 		t.stalled = culprits(report.GetStuck(), t.pools)
 	}
 	return report, nil

@@ -66,6 +66,8 @@ type port struct {
 	pooled map[model.PortRef]map[string]*tuttiv1.Statement
 	// aside says that it has stepped aside for its quorum, or found that it can't.
 	aside bool
+	// standby says that it has told a member to stop one version short.
+	standby bool
 	// held says that it has told its providers that it counts on them all along.
 	held bool
 	// offers counts the providers that have made theirs.
@@ -102,7 +104,9 @@ type link struct {
 	said map[tuttiv1.ClaimKind]*tuttiv1.Statement
 	// enlisted says that the quorum's user has told this member that it needs it.
 	enlisted bool
+	// fellow is the other end as a traveller. Once that is released, it hears no more of this one's hops.
 	fellow   *hops.Neighbour
+	released bool
 	offer    *tuttiv1.Offer
 	values   *tuttiv1.Publication
 }

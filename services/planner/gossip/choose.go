@@ -32,7 +32,7 @@ func (r *round) beginChoose(ctx context.Context) error {
 				r.offer(a, p)
 			case p.opened > 0:
 				a.uncovered++
-				if p.quorum() && len(a.shortageOf(p, a.graph.Options(ctx, a.start, a.constraints).Findings(ctx, p.Port), false).recruits) > 0 {
+				if p.quorum() && len(a.shortageOf(p, a.graph.Options(ctx, a.start, a.constraints).Findings(ctx, p.Port)).recruits) > 0 {
 					r.report.Short = true
 				}
 			case p.dependency != nil && len(p.links) == 0:

@@ -15,7 +15,9 @@ import (
 func (r *round) runHop(ctx context.Context) error {
 	notes, stirred := r.notes[r.site], map[string]*agent{}
 	delete(r.notes, r.site)
-	if r.call.GetFirst() {
+	if r.call.GetFirst() && r.stage.GetHop().GetRelease() {
+		r.beginRelease()
+	} else if r.call.GetFirst() {
 		r.beginHop(ctx)
 	}
 	for _, note := range notes {
@@ -47,6 +49,37 @@ func (r *round) beginHop(ctx context.Context) {
 	}
 }
 
+func (r *round) beginRelease() {
+	for _, a := range r.awake() {
+		for _, p := range a.ports {
+			if a.traveller == nil {
+				break
+			}
+			kept, spare := p.fellows()
+			var lapsing []*hops.Neighbour
+			for _, l := range kept {
+				if l.said[local.GoesOff] != nil {
+					lapsing = append(lapsing, l.fellow)
+				}
+			}
+			for _, l := range spare {
+				r.tellItinerary(p, l, hops.First, a.traveller.Release(l.fellow, lapsing))
+				l.released = true
+			}
+		}
+	}
+}
+
+// fellows splits the travellers among the members that a user picks from: as many as it needs, and the rest.
+func (p *port) fellows() (kept, spare []*link) {
+	if !p.quorum() || !p.picks() {
+		return nil, nil
+	}
+	fellows := slices.DeleteFunc(slices.Clone(p.links), func(l *link) bool { return l.fellow == nil })
+	needed := min(len(fellows), int(p.dependency.GetConnection().GetAtLeast()))
+	return fellows[:needed], fellows[needed:]
+}
+
 // announce tells a traveller's news to the neighbours that travel too. At first it can't know which do.
 func (r *round) announce(a *agent, status tuttiv1.Itinerary_Status) {
 	describes := status == hops.First || status == hops.Proposed
@@ -56,9 +89,8 @@ func (r *round) announce(a *agent, status tuttiv1.Itinerary_Status) {
 			stays = a.traveller.Stays(p.Port)
 		}
 		for _, l := range p.links {
-			if l.fellow != nil || status == hops.First && a.minds(p, l) {
-				itinerary := &tuttiv1.Itinerary{Link: l.Proto(), FromUser: p.Use != nil, Status: status, Stays: stays}
-				r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Itinerary{Itinerary: itinerary}})
+			if l.fellow != nil && !l.released || status == hops.First && a.minds(p, l) {
+				r.tellItinerary(p, l, status, stays)
 			}
 		}
 	}
@@ -66,6 +98,11 @@ func (r *round) announce(a *agent, status tuttiv1.Itinerary_Status) {
 		// An empty note gives it a turn in the next round, whether or not anybody answers.
 		r.tell(a.Name, &tuttiv1.Note{})
 	}
+}
+
+func (r *round) tellItinerary(p *port, l *link, status tuttiv1.Itinerary_Status, stays []*tuttiv1.Stay) {
+	itinerary := &tuttiv1.Itinerary{Link: l.Proto(), FromUser: p.Use != nil, Status: status, Stays: stays}
+	r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Itinerary{Itinerary: itinerary}})
 }
 
 // minds reports whether a component's hops have to fit those at the other end of a link. A user that
@@ -100,6 +137,11 @@ func (a *agent) hearItinerary(itinerary *tuttiv1.Itinerary) {
 func (r *round) arrive(ctx context.Context, a *agent) {
 	traveller := a.traveller
 	a.traveller = nil
+	for _, p := range a.ports {
+		if _, spare := p.fellows(); len(spare) > 0 {
+			r.report.Releases = true
+		}
+	}
 	if !traveller.Arrived() {
 		if traveller.Blocker != "" {
 			r.report.Stuck = append(r.report.Stuck, &tuttiv1.Group{Components: []string{a.Name, traveller.Blocker}})

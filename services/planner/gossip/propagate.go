@@ -198,7 +198,13 @@ func (r *round) speak(ctx context.Context, a *agent, p *port, options *local.Opt
 
 // stirs reports whether all those connected to a port have to hear of it.
 func (a *agent) stirs(p *port) bool {
-	return p.eager || p.opened > 0 && p.quorum() || a.graph.Disturbs(a.start, a.word, p.Port) || a.graph.Publishes(a.word, p.Port)
+	return p.eager || p.opened > 0 && p.quorum() || a.disturbs(p) || a.graph.Publishes(a.word, p.Port)
+}
+
+// disturbs is Graph.Disturbs, and also counts a provide port that comes up where a user may reject it.
+func (a *agent) disturbs(p *port) bool {
+	screened := p.Use == nil && (p.loose || slices.Contains(a.Screened, p.Name))
+	return a.graph.Disturbs(a.start, a.word, p.Port) || screened && !p.ActiveIn(a.State.Place) && a.graph.Holds(a.word, p.Port)
 }
 
 // assume has a component take its mediator's verdict or, where it can, keep running.

@@ -99,6 +99,8 @@ func (a *agent) heardOn(p *port, s *tuttiv1.Statement) *tuttiv1.Premise {
 type shortage struct {
 	need     local.Finding
 	recruits []*link
+	// standby is one more, which a user that picks would otherwise leave behind.
+	standby *link
 	// reasons holds what the other members said that makes them too few.
 	reasons []*tuttiv1.Statement
 }
@@ -114,7 +116,7 @@ func (l *link) assured(suits func(version string) bool) bool {
 
 // shortageOf counts the members that will serve a user whatever it does. A user that never lets go
 // needs one more than its quorum, if any of them has to go down on the way.
-func (a *agent) shortageOf(p *port, findings []local.Finding, withSpare bool) (s shortage) {
+func (a *agent) shortageOf(p *port, findings []local.Finding) (s shortage) {
 	of := func(kind tuttiv1.ClaimKind) int {
 		return slices.IndexFunc(findings, func(f local.Finding) bool { return f.Claim.GetKind() == kind })
 	}
@@ -154,18 +156,27 @@ func (a *agent) shortageOf(p *port, findings []local.Finding, withSpare bool) (s
 			spare, s.reasons = 1, append(s.reasons, off)
 		}
 	}
-	if withSpare && p.picks() && p.HasVersionRule() && len(up) > 0 {
-		spare = 1
+	// A user that picks has its spare in any member that is up and stays behind.
+	if p.picks() && len(up) > max(0, missing) {
+		spare = 0
 	}
-	willing := append(up, down...)
+	willing := slices.Concat(up, down)
 	s.recruits = willing[:max(0, min(len(willing), missing+spare))]
+	if p.picks() && p.HasVersionRule() && missing >= 0 && len(s.recruits) == missing && missing < len(up) {
+		s.standby = up[missing]
+	}
 	return s
 }
 
 // enlist tells as many members as a quorum is short of that their user needs them. Which ones is a guess.
 func (r *round) enlist(ctx context.Context, a *agent, p *port, findings []local.Finding) {
-	s := a.shortageOf(p, findings, r.stage.GetAssume().GetSpare())
-	if len(s.recruits) == 0 {
+	s, standby := a.shortageOf(p, findings), r.stage.GetAssume().GetStandby()
+	if standby == tuttiv1.Standby_STANDBY_TO_THE_END && s.standby != nil {
+		s.recruits, r.report.Releases = append(s.recruits, s.standby), true
+	}
+	last := a.graph.VersionOf(a.graph.End(a.start, a.word))
+	oneShort := standby == tuttiv1.Standby_STANDBY_ONE_SHORT && s.standby != nil && !p.standby && last > a.graph.VersionOf(a.start)
+	if len(s.recruits) == 0 && !oneShort {
 		return
 	}
 	r.report.Guessed = true
@@ -178,5 +189,11 @@ func (r *round) enlist(ctx context.Context, a *agent, p *port, findings []local.
 	for _, l := range s.recruits {
 		l.enlisted = true
 		r.state(l, f)
+	}
+	if oneShort {
+		versions, _ := p.Accepted(a.Type.Versions[last-1])
+		claim := &tuttiv1.Claim{Kind: local.NeedsAtEnd, Versions: model.Distinct(versions, s.need.Claim.GetVersions())}
+		r.state(s.standby, a.newFact(p, finding{Finding: local.Finding{Claim: claim}, cause: choice}))
+		p.standby = true
 	}
 }

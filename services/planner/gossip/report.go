@@ -37,6 +37,7 @@ func merge(total, r *tuttiv1.Report) {
 	total.Short = total.GetShort() || r.GetShort()
 	total.Aside = total.GetAside() || r.GetAside()
 	total.Pools = append(total.Pools, r.GetPools()...)
+	total.Releases = total.GetReleases() || r.GetReleases()
 	total.Untimed += r.GetUntimed()
 	if r.GetFinish().AsDuration() > total.GetFinish().AsDuration() {
 		total.Finish = r.GetFinish()

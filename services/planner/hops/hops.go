@@ -97,6 +97,28 @@ func (n *Neighbour) Hear(status tuttiv1.Itinerary_Status, stays []*tuttiv1.Stay)
 	}
 }
 
+// Release stops minding a member of a quorum that the traveller picks from. It returns when it still
+// needs that member: at the levels at which some others go down for their hops.
+func (t *Traveller) Release(member *Neighbour, others []*Neighbour) (needed []*tuttiv1.Stay) {
+	t.neighbours = slices.DeleteFunc(t.neighbours, func(n *Neighbour) bool { return n == member })
+	var levels []uint32
+	for _, other := range others {
+		for _, stay := range other.taken {
+			levels = append(levels, stay.GetTo())
+		}
+	}
+	slices.Sort(levels)
+	own := t.Stays(member.port)
+	for _, level := range slices.Compact(levels) {
+		for _, stay := range own {
+			if stay.GetFrom() <= level && level <= stay.GetTo() && level != forever {
+				needed = append(needed, &tuttiv1.Stay{From: level, To: level, Versions: stay.GetVersions()})
+			}
+		}
+	}
+	return needed
+}
+
 // Arrived reports whether its itinerary meets all its goals.
 func (t *Traveller) Arrived() bool { return t.route.last().rest.Done() }
 

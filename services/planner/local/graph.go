@@ -165,6 +165,11 @@ func (g *Graph) Needs(provide, use *model.Port) bool {
 	return true
 }
 
+// Holds reports whether a port is active at any time after a word's first event.
+func (g *Graph) Holds(word Word, p *model.Port) bool {
+	return slices.ContainsFunc(word, func(m int) bool { return g.Moves[m].Hold(p).Held })
+}
+
 // Keeps reports whether a port is active from a word's start to its end.
 func (g *Graph) Keeps(start int, word Word, p *model.Port) bool {
 	return p.ActiveIn(g.States[start].Place) && !slices.ContainsFunc(word, func(m int) bool { return g.Moves[m].Hold(p).MustLapse })

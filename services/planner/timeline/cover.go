@@ -60,7 +60,7 @@ type chain []*window
 // Cover orders a use against its providers, so that enough of them serve it, and none that it rejects is up.
 // MATCHING_MEDIATED needs the user's and all the offers' ranks to be from one mediator.
 func (t *Timeline) Cover(use Use, matching tuttiv1.Matching) Cover {
-	members := use.members(use.accepts)
+	members := use.members(func(intervals []*tuttiv1.Interval) int { return len(intervals) })
 	broken, quorum := use.broken(members), use.AtLeast < len(members)
 	var fences Cover
 	// Where all providers serve it throughout, none has time to be at another version.
@@ -115,12 +115,15 @@ func (t *Timeline) closingRank(s Stretch) int {
 	return int(t.Events[s.Closes[len(s.Closes)-1]].rank)
 }
 
-// members gives each provider the windows of those of its intervals that count.
-func (u Use) members(counts func(*tuttiv1.Interval) bool) []member {
+// members gives each provider its windows. Of its intervals, a function says how many of the first
+// count only if the use accepts them.
+func (u Use) members(screened func([]*tuttiv1.Interval) int) []member {
 	members := make([]member, len(u.Offers))
 	for i, offer := range u.Offers {
-		intervals := slices.DeleteFunc(slices.Clone(offer.GetIntervals()), func(i *tuttiv1.Interval) bool { return !counts(i) })
-		members[i] = member{offer, windowsOf(intervals)}
+		all := offer.GetIntervals()
+		n := screened(all)
+		accepted := slices.DeleteFunc(slices.Clone(all[:n]), func(i *tuttiv1.Interval) bool { return !u.accepts(i) })
+		members[i] = member{offer, windowsOf(append(accepted, all[n:]...))}
 	}
 	return members
 }
@@ -164,7 +167,7 @@ func (t *Timeline) guess(use Use, members []member, matching tuttiv1.Matching) C
 		// The fences see to the versions, so every stretch of every user can deal out the same turns.
 		whole := members
 		if !use.Picks {
-			whole = use.members(func(*tuttiv1.Interval) bool { return true })
+			whole = use.members(use.excused)
 		}
 		if edges, served := t.turns(use, whole); served {
 			return Cover{Edges: edges}

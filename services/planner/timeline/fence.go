@@ -14,18 +14,26 @@ type gap struct {
 	accepted      []*tuttiv1.Interval
 }
 
-// gaps lists those that could hold the use. A provider that is rejected from the start is excused
-// until it lapses, unless both stay as they are for good.
+// excused counts the intervals that need no fence: a provider that is rejected from the start may stay so until it lapses.
+func (u Use) excused(intervals []*tuttiv1.Interval) (n int) {
+	if len(u.Stretch.Opens) > 0 || len(intervals) == 0 || intervals[0].GetUp() != nil || u.accepts(intervals[0]) {
+		return 0
+	}
+	for n = 1; n < len(intervals) && touch(intervals[n-1], intervals[n]); {
+		n++
+	}
+	return n
+}
+
+// gaps lists those that could hold the use. No excuse lasts where both stay as they are for good.
 func (u Use) gaps(intervals []*tuttiv1.Interval) []gap {
 	fromStart, forGood := len(u.Stretch.Opens) == 0, len(u.Stretch.Closes) == 0
-	excused := fromStart && len(intervals) > 0 && intervals[0].GetUp() == nil && !u.accepts(intervals[0])
-	gaps := []gap{{}}
+	excused, gaps := u.excused(intervals), []gap{{}}
 	for i, interval := range intervals {
-		excused = excused && (i == 0 || touch(intervals[i-1], interval))
 		switch last := &gaps[len(gaps)-1]; {
 		case u.accepts(interval):
 			last.accepted = append(last.accepted, interval)
-		case !excused || forGood && interval.GetDown() == nil:
+		case i >= excused || forGood && interval.GetDown() == nil:
 			last.after = interval
 			gaps = append(gaps, gap{before: interval})
 		}

@@ -8,6 +8,12 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
+func (m *member) screens(port string) bool {
+	uses := m.lifecycle.GetUses()
+	use := uses[slices.IndexFunc(uses, func(p *tuttiv1.UsePort) bool { return p.GetName() == port })]
+	return model.Screens(use, model.ConnectionOf(model.SetupOf(m.spec), port)) || model.Screens(use, model.ConnectionOf(m.spec.GetFormer(), port))
+}
+
 // assemble returns what each site knows, by site.
 func assemble(members []*member) []*tuttiv1.Assembly {
 	bySite := map[string]*tuttiv1.Assembly{}
@@ -24,7 +30,7 @@ func assemble(members []*member) []*tuttiv1.Assembly {
 	for _, m := range members {
 		for _, link := range model.Providers(m.spec) {
 			if site := model.SiteOf(link.Provider.Component); site != m.site {
-				bySite[site].Inbound = append(bySite[site].Inbound, link.Proto())
+				bySite[site].Inbound = append(bySite[site].Inbound, link.Inbound(m.screens(link.User.Port)))
 			}
 		}
 	}
