@@ -49,7 +49,7 @@ test:
 # The long runs of the seeded tests, and of the loops that kill processes.
 soak:
 	go test ./integration -count 1 -timeout 0 -soak
-	go test ./services/sim -timeout 0 -run 'WithBruteForce|Ignores|IsTraced|KeepsPlansSafe' -systems 20000 -seed $(SEED)
+	go test ./services/sim -timeout 0 -run 'WithBruteForce|Ignores|IsTraced|KeepsPlansSafe|FleetsGet' -systems 20000 -seed $(SEED)
 	go test ./services/internal/program -timeout 0 -run 'BruteForce|SameResult' -systems 2000 -seed $(SEED)
 	go test ./services/sim/world -timeout 0 -run Concurrent -seeds 10000 -seed $(SEED)
 

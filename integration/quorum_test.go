@@ -3,6 +3,8 @@ package integration
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -49,5 +51,43 @@ func TestAQuorumsMembersTakeTurnsThroughTheirUsersSite(t *testing.T) {
 	}
 	if !slices.Equal(replicas, want) {
 		t.Errorf("the log has %q, want %q", replicas, want)
+	}
+}
+
+// Only the user's site knows that the shop can run without the spare, and would reject it at v2.
+func TestASpareAsksItsUsersSiteBeforeItComesUp(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	files := map[string]string{
+		"types.yaml": `types:
+  db: &daemon
+    places: [absent, up]
+    initial: absent
+    running: up
+    versions: [v1, v2]
+    provides: {sql: [up]}
+    behaviors: {deploy: {start: {from: absent, to: up}}}
+  shop: {<<: *daemon, uses: {db: {places: [up], version: same}}}`,
+		"data.yaml":  "sites: {data: {components: {main: {type: db, state: running}, spare: {type: db}}}}",
+		"web.yaml":   "sites: {web: {components: {shop: {type: shop, state: running, connect: {db: {to: [data/main.sql, data/spare.sql], at_least: 1}}}}}}",
+		"goals.yaml": "{site: data, components: [{component: spare, version: v2}]}",
+	}
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	mesh := newServedMesh(t, dir, plainTCP)
+	for _, site := range []*servedSite{mesh.add("data", "web"), mesh.add("web", "data")} {
+		site.paths = append(site.paths, "types.yaml")
+	}
+	mesh.start()
+	for mode, got := range map[string]result{
+		"served":         mesh.site("data").run(3, "plan", "--goals", "goals.yaml"),
+		"in one process": run(t, command(t, dir, "plan", "types.yaml", "data.yaml", "web.yaml", "--goals", "goals.yaml"), 3),
+	} {
+		if !strings.Contains(got.stdout, "web/shop") {
+			t.Errorf("%s, the conflict doesn't name the user:\n%s", mode, got.stdout)
+		}
 	}
 }

@@ -199,3 +199,40 @@ func TestAFleetsConflictIsMinimal(t *testing.T) {
 		})
 	}
 }
+
+func TestAMemberComesUpOnlyAtAVersionThatItsUsersAccept(t *testing.T) {
+	t.Parallel()
+	system := tiers(t, 2, guarded(2)+"---\n{site: t0, components: [{component: c, version: v3, status: running}]}",
+		"c: {type: base, state: running} # t0/c", "c: {type: base}")
+	_, response := plan(t, system, sim.Faults{})
+	samplePlan(t, system, response)
+	if got := steps(moves(response.GetPlan())["t1/a"]); got != "restart v2" {
+		t.Errorf("its user at v1 runs %q", got)
+	}
+}
+
+// The first hop that fits is to v2, and by the time that it could go on, the users accept v3 beside v1.
+func TestAHopThatWaitingWouldSpareIsLeftOut(t *testing.T) {
+	t.Parallel()
+	const n = 4
+	system := tiers(t, n, guarded(n)+tierAt(0, "v3")+tierAt(1, "v2")+tierAt(2, "v3")+tierAt(3, "v3"),
+		"  balancer:\n", "  lenient:\n    <<: *base\n    uses: {below: {places: [up], version: {v1: [v1, v2], v2: [v1, v2, v3]}}}\n  balancer:\n",
+		"{type: service, state: running, connect: {below: {at_least: 2, to: [t0/", "{type: lenient, state: running, connect: {below: {at_least: 2, to: [t0/",
+		"{type: service, state: running, connect: {below: {at_least: 2, to: [t1/a.api, t1/b.api, t1/c.api]}}}", "{type: base, state: running}")
+	_, response := plan(t, system, sim.Faults{})
+	samplePlan(t, system, response)
+	for component, want := range map[string]string{"t0/a": "restart v3", "t2/a": "restart v2, restart v3"} {
+		if got := steps(moves(response.GetPlan())[component]); got != want {
+			t.Errorf("%s runs %q, want %q", component, got, want)
+		}
+	}
+}
+
+func TestTheChainsOfTwoReplicasAreToldOnce(t *testing.T) {
+	t.Parallel()
+	_, response := plan(t, tiers(t, 4, tierAt(0, "v1")+tierAt(3, "v2")), sim.Faults{})
+	text := render.Text{}.Answer(response, nil)
+	if strings.Count(text, "t0/a.api is only ever up at v1") != 1 || !strings.Contains(text, "t0/b must end at v1 → and so on, as for t0/a") {
+		t.Errorf("it says\n%s", text)
+	}
+}

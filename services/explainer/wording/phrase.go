@@ -144,7 +144,7 @@ func service(s *tuttiv1.Statement) string {
 	port, claim := "its port "+s.GetLink().GetProvider().GetPort(), s.GetClaim()
 	versions, user := at(claim), s.GetLink().GetUser().GetComponent()
 	if pool := claim.GetPool(); pool != nil {
-		user = "more providers of " + model.PortOf(pool.GetUser()).String() + " than that can spare"
+		user = "the providers of " + model.PortOf(pool.GetUser()).String()
 	}
 	switch kind := claim.GetKind(); {
 	case acceptsNone(claim):

@@ -114,7 +114,7 @@ func (t Text) quality(plan *tuttiv1.Plan) string {
 	case t.Script != nil:
 		return ""
 	case plan.GetProvenBest():
-		return "It is proven best: no plan has fewer side effects, or less work with as few.\n"
+		return "It is proven best, by its side effects and then by its work.\n"
 	}
 	return "It is safe, but not proven best: another plan may have fewer side effects, or less work.\n"
 }

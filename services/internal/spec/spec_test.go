@@ -122,8 +122,8 @@ func TestEachSiteGetsItsOwnTypesAndItsInboundLinks(t *testing.T) {
 		}
 		components {name: "data/db1" type: "database" state {place: "up" version: "1.9"}}
 		components {name: "data/db2" type: "database" state {place: "absent" version: "1.10"}}
-		inbound {user {component: "web/shop" port: "sql"} provider {component: "data/db1" port: "sql"}}
-		inbound {user {component: "web/shop" port: "sql"} provider {component: "data/db2" port: "sql"}}`, ignoringPositions)
+		inbound {screens: true user {component: "web/shop" port: "sql"} provider {component: "data/db1" port: "sql"}}
+		inbound {screens: true user {component: "web/shop" port: "sql"} provider {component: "data/db2" port: "sql"}}`, ignoringPositions)
 	expect(t, system.Assemblies[1], `site: "web"
 		types {
 			name: "shop" places: ["absent", "serving"] initial: "absent" running: "serving" versions: ["v1", "v2"]

@@ -3,6 +3,7 @@ package knot
 import (
 	"errors"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -22,6 +23,7 @@ func whole(t *testing.T, name string) (k Knot) {
 	folder := filepath.Join("../../../testdata/cases", name)
 	system, err := spec.Load([]string{filepath.Join(folder, "system.yaml")}, []string{filepath.Join(folder, "goals.yaml")})
 	check(err)
+	cache := &local.Cache{}
 	for _, assembly := range system.Assemblies {
 		site, err := model.NewSite(assembly)
 		check(err)
@@ -31,7 +33,7 @@ func whole(t *testing.T, name string) (k Knot) {
 			k.Premises = append(k.Premises, &tuttiv1.Premise{Component: g.GetComponent(), Kind: &tuttiv1.Premise_Goal{Goal: g}})
 		}
 		for _, c := range site.Components {
-			g, err := new(local.Cache).Graph(t.Context(), c.Type.Def)
+			g, err := cache.Graph(t.Context(), c.Type.Def)
 			check(err)
 			k.Members = append(k.Members, Member{c.Name, g, g.StateIndex(c.State)})
 			for _, connection := range c.Def.GetConnections() {
@@ -57,5 +59,44 @@ func TestASearchThatIsCutShortProvesNothing(t *testing.T) {
 				t.Errorf("%s, greedy %v: with %d nodes the search ends in %v, want %v", name, greedy, limit-1, err, want)
 			}
 		}
+	}
+}
+
+func TestInterchangeableMembersAreSearchedOnce(t *testing.T) {
+	k := whole(t, "hard/rolling-patch-5")
+	s, _ := k.prepare(t.Context(), k.Premises)
+	if len(s.classes) != 1 || len(s.classes[0]) != 5 {
+		t.Fatalf("the classes are %v", s.classes)
+	}
+	// Without its goal, one replica is no longer like the others.
+	first := k.Members[s.classes[0][0]].Name
+	premises := slices.DeleteFunc(slices.Clone(k.Premises), func(p *tuttiv1.Premise) bool { return p.GetComponent() == first })
+	if s, _ = k.prepare(t.Context(), premises); len(s.classes) != 1 || len(s.classes[0]) != 4 {
+		t.Errorf("with one that differs, the classes are %v", s.classes)
+	}
+}
+
+func TestADetourIsTrimmed(t *testing.T) {
+	k := whole(t, "hard/rolling-patch")
+	s, starts := k.prepare(t.Context(), k.Premises)
+	end, err := s.run(t.Context(), starts, s.limit(quickBudget))
+	if err != nil {
+		t.Fatal(err)
+	}
+	best := s.solution(starts, end)
+	// The first replica does it all again at the end.
+	detour := solution{words: slices.Clone(best.words), order: slices.Clone(best.order)}
+	detour.words[0] = slices.Concat(best.words[0], best.words[0])
+	for _, f := range best.order {
+		if f.actor == 0 {
+			detour.order = append(detour.order, firing{0, f.step + len(best.words[0]), f.event})
+		}
+	}
+	if len(best.words[0]) == 0 || !s.works(t.Context(), starts, detour) {
+		t.Fatalf("the detour %v doesn't work", detour)
+	}
+	trimmed := s.trim(t.Context(), starts, detour)
+	if !slices.EqualFunc(trimmed.words, best.words, slices.Equal) || !s.works(t.Context(), starts, trimmed) {
+		t.Errorf("it is trimmed to %v, want %v", trimmed.words, best.words)
 	}
 }

@@ -1,0 +1,37 @@
+package planner
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+func TestUndecidedSaysWhatWasBeingSolved(t *testing.T) {
+	late, tooLarge := status.Error(codes.DeadlineExceeded, "late"), status.Error(codes.ResourceExhausted, "a search had too many states")
+	knot := strings.Fields("a/1 a/2 a/3 a/4 a/5 a/6 a/7 a/8 b/1 b/2")
+	proof := &tuttiv1.Proof{Refusals: []*tuttiv1.Refusal{{Because: []*tuttiv1.Premise{
+		{Kind: &tuttiv1.Premise_Goal{Goal: &tuttiv1.Goal{Id: "a/1:version=v2"}}},
+	}}}}
+	for _, c := range []struct {
+		got        *tuttiv1.Undecided
+		components []string
+		says       []string
+		omits      string
+	}{
+		{undecided(tooLarge, time.Minute, knot, nil), knot, []string{"too many states while a/1,", "a/8 and 2 others", "fewer of them"}, "--timeout"},
+		{undecided(late, time.Minute, nil, nil), nil, []string{"1m0s ran out", "there may be a plan", "--timeout"}, "together"},
+		{undecided(late, time.Minute, knot, proof), knot, []string{"there is no plan: a/1:version=v2"}, "there may be a plan"},
+	} {
+		reason := c.got.GetReason()
+		missing := slices.ContainsFunc(c.says, func(text string) bool { return !strings.Contains(reason, text) })
+		if missing || strings.Contains(reason, c.omits) || !slices.Equal(c.got.GetComponents(), c.components) {
+			t.Errorf("%v should say %q, and not %q", c.got, c.says, c.omits)
+		}
+	}
+}
