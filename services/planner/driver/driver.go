@@ -38,8 +38,8 @@ type Driver struct {
 	lives map[string]uint64
 	// accepted is the trial whose plan the sites hold, if the last question had one.
 	accepted *trial
-	// asking is what planning the request has taught, for the questions about it to start from.
-	asking []string
+	// learnt is what planning the request has taught, for the questions about it to start from.
+	learnt strategy
 	// quorums says that the request, or a question about it, has reached one.
 	quorums bool
 	// knot is the one that the last question was held up by, if it came to any.
@@ -75,7 +75,7 @@ func Undecided(err error) bool {
 // Plan finds the best plan that it can for the goals of the origin and of the sites that joined it.
 func (d *Driver) Plan(ctx context.Context, joined, drop []string) (Answer, error) {
 	d.teams, d.dropped, d.stats, d.accepted = model.Distinct(joined, []string{d.origin}), drop, &tuttiv1.Stats{}, nil
-	d.asking, d.proof, d.quorums = nil, nil, false
+	d.learnt, d.proof, d.quorums = strategy{}, nil, false
 	for _, id := range drop {
 		if !slices.Contains(d.teams, model.SiteOf(id)) {
 			return Answer{}, status.Errorf(codes.PermissionDenied, "only team %s can drop the goal %s", model.SiteOf(id), id)

@@ -38,7 +38,7 @@ type question struct {
 // none of these is ever undone. A knot with no neighbours left is solved exactly, so this ends.
 func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 	d.knot = nil
-	first, s := d.trials, strategy{asking: d.asking}
+	first, s := d.trials, d.learnt
 	// With few goals left, most users are free to step aside.
 	triedAside := d.quorums && q.variation.GetOnly() != nil
 	if triedAside {
@@ -51,7 +51,7 @@ func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 			return nil, status.Error(codes.ResourceExhausted, "the question takes more effort than it is worth")
 		}
 		if q.best {
-			d.asking = s.asking
+			d.learnt = strategy{asking: s.asking, withdrawn: s.withdrawn}
 		}
 		t, err := d.try(ctx, q, s)
 		if err != nil || t.proof != nil {
