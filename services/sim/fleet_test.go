@@ -236,3 +236,20 @@ func TestTheChainsOfTwoReplicasAreToldOnce(t *testing.T) {
 		t.Errorf("it says\n%s", text)
 	}
 }
+
+// Tiers 0 to 4 must all be at one version, so they go down together. The last has no part in that, and can roll.
+func TestOnlyServicesThatCannotRollAreInterrupted(t *testing.T) {
+	t.Parallel()
+	const n = 6
+	system := tiers(t, n, allAt(n, "v2"), "{v1: [v1, v2], v2: [v2, v3], v3: [v3]}", "same",
+		"{type: service, state: running, connect: {below: {at_least: 2, to: [t4/a.api, t4/b.api, t4/c.api]}}}", "{type: base, state: running}")
+	_, response := plan(t, system, sim.Faults{})
+	samplePlan(t, system, response)
+	if err := newChecker(t, system).CheckNothingSuperfluous(response.GetPlan(), 100); err != nil {
+		t.Error(err)
+	}
+	moving := moves(response.GetPlan())
+	if steps(moving["t2/lb"]) != "stop, deploy" || moving["t5/lb"] != nil || response.GetStats().GetLargestKnot() > 8 {
+		t.Errorf("the balancers run %q and %q, with %v", steps(moving["t2/lb"]), steps(moving["t5/lb"]), response.GetStats())
+	}
+}

@@ -462,6 +462,7 @@ type Note struct {
 	//	*Note_Ask
 	//	*Note_Reliance
 	//	*Note_Itinerary
+	//	*Note_Aside
 	Body isNote_Body `protobuf_oneof:"body"`
 	// The component that it is for.
 	To            string `protobuf:"bytes,15,opt,name=to,proto3" json:"to,omitempty"`
@@ -650,6 +651,15 @@ func (x *Note) GetItinerary() *Itinerary {
 	return nil
 }
 
+func (x *Note) GetAside() *Link {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Aside); ok {
+			return x.Aside
+		}
+	}
+	return nil
+}
+
 func (x *Note) GetTo() string {
 	if x != nil {
 		return x.To
@@ -731,6 +741,11 @@ type Note_Itinerary struct {
 	Itinerary *Itinerary `protobuf:"bytes,17,opt,name=itinerary,proto3,oneof"`
 }
 
+type Note_Aside struct {
+	// The provider goes down together with its replicas, so the user should step aside.
+	Aside *Link `protobuf:"bytes,18,opt,name=aside,proto3,oneof"`
+}
+
 func (*Note_Open) isNote_Body() {}
 
 func (*Note_Statement) isNote_Body() {}
@@ -762,6 +777,8 @@ func (*Note_Ask) isNote_Body() {}
 func (*Note_Reliance) isNote_Body() {}
 
 func (*Note_Itinerary) isNote_Body() {}
+
+func (*Note_Aside) isNote_Body() {}
 
 // Reliance says that a user counts on a link's provider all along, or on its quorum.
 type Reliance struct {
@@ -1939,6 +1956,61 @@ func (x *Group) GetComponents() []string {
 	return nil
 }
 
+// Aside has quorums' users let go while their members are down, where they can.
+type Aside struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The components that have found no way to take turns. Their users step aside, and then the users of those.
+	Stalled []string `protobuf:"bytes,1,rep,name=stalled,proto3" json:"stalled,omitempty"`
+	// The users of every component that has to go down do.
+	All           bool `protobuf:"varint,2,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Aside) Reset() {
+	*x = Aside{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Aside) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Aside) ProtoMessage() {}
+
+func (x *Aside) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Aside.ProtoReflect.Descriptor instead.
+func (*Aside) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Aside) GetStalled() []string {
+	if x != nil {
+		return x.Stalled
+	}
+	return nil
+}
+
+func (x *Aside) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
 // Stage is what the rounds of a call are for.
 type Stage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1963,7 +2035,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1975,7 +2047,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1988,7 +2060,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Stage) GetKind() isStage_Kind {
@@ -2193,7 +2265,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2205,7 +2277,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2218,7 +2290,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Ack) GetId() uint32 {
@@ -2296,7 +2368,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2380,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2393,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Report) GetNext() []*Turn {
@@ -2552,7 +2624,7 @@ type Life struct {
 
 func (x *Life) Reset() {
 	*x = Life{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2564,7 +2636,7 @@ func (x *Life) String() string {
 func (*Life) ProtoMessage() {}
 
 func (x *Life) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2577,7 +2649,7 @@ func (x *Life) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Life.ProtoReflect.Descriptor instead.
 func (*Life) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{22}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Life) GetSite() string {
@@ -2609,7 +2681,7 @@ type Mediation struct {
 
 func (x *Mediation) Reset() {
 	*x = Mediation{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2621,7 +2693,7 @@ func (x *Mediation) String() string {
 func (*Mediation) ProtoMessage() {}
 
 func (x *Mediation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2634,7 +2706,7 @@ func (x *Mediation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mediation.ProtoReflect.Descriptor instead.
 func (*Mediation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{23}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Mediation) GetKnot() []string {
@@ -2673,7 +2745,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2685,7 +2757,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2698,7 +2770,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Failure) GetSite() string {
@@ -2738,7 +2810,7 @@ type Stage_Propagate struct {
 
 func (x *Stage_Propagate) Reset() {
 	*x = Stage_Propagate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2750,7 +2822,7 @@ func (x *Stage_Propagate) String() string {
 func (*Stage_Propagate) ProtoMessage() {}
 
 func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2763,7 +2835,7 @@ func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Propagate.ProtoReflect.Descriptor instead.
 func (*Stage_Propagate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 0}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 0}
 }
 
 // Mediate has each knot solved by the site of its first component.
@@ -2778,7 +2850,7 @@ type Stage_Mediate struct {
 
 func (x *Stage_Mediate) Reset() {
 	*x = Stage_Mediate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2790,7 +2862,7 @@ func (x *Stage_Mediate) String() string {
 func (*Stage_Mediate) ProtoMessage() {}
 
 func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2803,7 +2875,7 @@ func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Mediate.ProtoReflect.Descriptor instead.
 func (*Stage_Mediate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 1}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 1}
 }
 
 func (x *Stage_Mediate) GetKnots() []*Group {
@@ -2826,17 +2898,16 @@ type Stage_Assume struct {
 	// The components that may stop.
 	Withdrawn []string `protobuf:"bytes,1,rep,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	// A quorum's user that is short of members picks some, and has them come up.
-	Enlist  bool    `protobuf:"varint,2,opt,name=enlist,proto3" json:"enlist,omitempty"`
-	Standby Standby `protobuf:"varint,3,opt,name=standby,proto3,enum=tutti.v1.Standby" json:"standby,omitempty"`
-	// A quorum's user that can let go does so, if any of its members has to go down.
-	Aside         bool `protobuf:"varint,4,opt,name=aside,proto3" json:"aside,omitempty"`
+	Enlist        bool    `protobuf:"varint,2,opt,name=enlist,proto3" json:"enlist,omitempty"`
+	Standby       Standby `protobuf:"varint,3,opt,name=standby,proto3,enum=tutti.v1.Standby" json:"standby,omitempty"`
+	Aside         *Aside  `protobuf:"bytes,4,opt,name=aside,proto3" json:"aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stage_Assume) Reset() {
 	*x = Stage_Assume{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2848,7 +2919,7 @@ func (x *Stage_Assume) String() string {
 func (*Stage_Assume) ProtoMessage() {}
 
 func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2861,7 +2932,7 @@ func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Assume.ProtoReflect.Descriptor instead.
 func (*Stage_Assume) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 2}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 2}
 }
 
 func (x *Stage_Assume) GetWithdrawn() []string {
@@ -2885,11 +2956,11 @@ func (x *Stage_Assume) GetStandby() Standby {
 	return Standby_STANDBY_UNSPECIFIED
 }
 
-func (x *Stage_Assume) GetAside() bool {
+func (x *Stage_Assume) GetAside() *Aside {
 	if x != nil {
 		return x.Aside
 	}
-	return false
+	return nil
 }
 
 // Steady tells providers that a user counts on them all along. A steady component changes version
@@ -2904,7 +2975,7 @@ type Stage_Steady struct {
 
 func (x *Stage_Steady) Reset() {
 	*x = Stage_Steady{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2916,7 +2987,7 @@ func (x *Stage_Steady) String() string {
 func (*Stage_Steady) ProtoMessage() {}
 
 func (x *Stage_Steady) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2929,7 +3000,7 @@ func (x *Stage_Steady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Steady.ProtoReflect.Descriptor instead.
 func (*Stage_Steady) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 3}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 3}
 }
 
 func (x *Stage_Steady) GetAll() bool {
@@ -2951,7 +3022,7 @@ type Stage_Hop struct {
 
 func (x *Stage_Hop) Reset() {
 	*x = Stage_Hop{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2963,7 +3034,7 @@ func (x *Stage_Hop) String() string {
 func (*Stage_Hop) ProtoMessage() {}
 
 func (x *Stage_Hop) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2976,7 +3047,7 @@ func (x *Stage_Hop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Hop.ProtoReflect.Descriptor instead.
 func (*Stage_Hop) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 4}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 4}
 }
 
 func (x *Stage_Hop) GetRelease() bool {
@@ -2999,7 +3070,7 @@ type Stage_Trace struct {
 
 func (x *Stage_Trace) Reset() {
 	*x = Stage_Trace{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3011,7 +3082,7 @@ func (x *Stage_Trace) String() string {
 func (*Stage_Trace) ProtoMessage() {}
 
 func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3024,7 +3095,7 @@ func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Trace.ProtoReflect.Descriptor instead.
 func (*Stage_Trace) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 5}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 5}
 }
 
 func (x *Stage_Trace) GetMover() string {
@@ -3058,7 +3129,7 @@ type Stage_Choose struct {
 
 func (x *Stage_Choose) Reset() {
 	*x = Stage_Choose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3070,7 +3141,7 @@ func (x *Stage_Choose) String() string {
 func (*Stage_Choose) ProtoMessage() {}
 
 func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3083,7 +3154,7 @@ func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Choose.ProtoReflect.Descriptor instead.
 func (*Stage_Choose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 6}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 6}
 }
 
 func (x *Stage_Choose) GetMatching() Matching {
@@ -3123,7 +3194,7 @@ type Stage_Diagnose struct {
 
 func (x *Stage_Diagnose) Reset() {
 	*x = Stage_Diagnose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3135,7 +3206,7 @@ func (x *Stage_Diagnose) String() string {
 func (*Stage_Diagnose) ProtoMessage() {}
 
 func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3148,7 +3219,7 @@ func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Diagnose.ProtoReflect.Descriptor instead.
 func (*Stage_Diagnose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 7}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 7}
 }
 
 // Confirm asks whether what the negotiation has read of each site still holds.
@@ -3160,7 +3231,7 @@ type Stage_Confirm struct {
 
 func (x *Stage_Confirm) Reset() {
 	*x = Stage_Confirm{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3172,7 +3243,7 @@ func (x *Stage_Confirm) String() string {
 func (*Stage_Confirm) ProtoMessage() {}
 
 func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3185,7 +3256,7 @@ func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Confirm.ProtoReflect.Descriptor instead.
 func (*Stage_Confirm) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 8}
 }
 
 // Outline has each site describe its part of a plan, so that the whole can be verified.
@@ -3205,7 +3276,7 @@ type Stage_Outline struct {
 
 func (x *Stage_Outline) Reset() {
 	*x = Stage_Outline{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3217,7 +3288,7 @@ func (x *Stage_Outline) String() string {
 func (*Stage_Outline) ProtoMessage() {}
 
 func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3230,7 +3301,7 @@ func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Outline.ProtoReflect.Descriptor instead.
 func (*Stage_Outline) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 9}
 }
 
 func (x *Stage_Outline) GetNumber() uint32 {
@@ -3276,7 +3347,7 @@ type Stage_Prepare struct {
 
 func (x *Stage_Prepare) Reset() {
 	*x = Stage_Prepare{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3288,7 +3359,7 @@ func (x *Stage_Prepare) String() string {
 func (*Stage_Prepare) ProtoMessage() {}
 
 func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3301,7 +3372,7 @@ func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
 func (*Stage_Prepare) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 10}
 }
 
 func (x *Stage_Prepare) GetDossier() *Dossier {
@@ -3336,7 +3407,7 @@ type Stage_Tell struct {
 
 func (x *Stage_Tell) Reset() {
 	*x = Stage_Tell{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3348,7 +3419,7 @@ func (x *Stage_Tell) String() string {
 func (*Stage_Tell) ProtoMessage() {}
 
 func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3361,7 +3432,7 @@ func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Tell.ProtoReflect.Descriptor instead.
 func (*Stage_Tell) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19, 11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 11}
 }
 
 func (x *Stage_Tell) GetDossier() *Dossier {
@@ -3393,7 +3464,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x12\n" +
 	"\x04hops\x18\x04 \x01(\rR\x04hops\x12$\n" +
 	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\x12(\n" +
-	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x93\x06\n" +
+	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xbb\x06\n" +
 	"\x04Note\x12$\n" +
 	"\x04open\x18\x01 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x04open\x123\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.tutti.v1.StatementH\x00R\tstatement\x12-\n" +
@@ -3412,7 +3483,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\foutline_term\x18\r \x01(\v2\x0e.tutti.v1.TermH\x00R\voutlineTerm\x12\"\n" +
 	"\x03ask\x18\x0e \x01(\v2\x0e.tutti.v1.LinkH\x00R\x03ask\x120\n" +
 	"\breliance\x18\x10 \x01(\v2\x12.tutti.v1.RelianceH\x00R\breliance\x123\n" +
-	"\titinerary\x18\x11 \x01(\v2\x13.tutti.v1.ItineraryH\x00R\titinerary\x12\x0e\n" +
+	"\titinerary\x18\x11 \x01(\v2\x13.tutti.v1.ItineraryH\x00R\titinerary\x12&\n" +
+	"\x05aside\x18\x12 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x05aside\x12\x0e\n" +
 	"\x02to\x18\x0f \x01(\tR\x02toB\x06\n" +
 	"\x04body\"F\n" +
 	"\bReliance\x12\"\n" +
@@ -3511,7 +3583,10 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05Group\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
-	"components\"\xd2\v\n" +
+	"components\"3\n" +
+	"\x05Aside\x12\x18\n" +
+	"\astalled\x18\x01 \x03(\tR\astalled\x12\x10\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\"\xe3\v\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -3529,12 +3604,12 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\tPropagate\x1aH\n" +
 	"\aMediate\x12%\n" +
 	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
-	"\x06polish\x18\x02 \x01(\bR\x06polish\x1a\x81\x01\n" +
+	"\x06polish\x18\x02 \x01(\bR\x06polish\x1a\x92\x01\n" +
 	"\x06Assume\x12\x1c\n" +
 	"\twithdrawn\x18\x01 \x03(\tR\twithdrawn\x12\x16\n" +
 	"\x06enlist\x18\x02 \x01(\bR\x06enlist\x12+\n" +
-	"\astandby\x18\x03 \x01(\x0e2\x11.tutti.v1.StandbyR\astandby\x12\x14\n" +
-	"\x05aside\x18\x04 \x01(\bR\x05aside\x1a\x1a\n" +
+	"\astandby\x18\x03 \x01(\x0e2\x11.tutti.v1.StandbyR\astandby\x12%\n" +
+	"\x05aside\x18\x04 \x01(\v2\x0f.tutti.v1.AsideR\x05aside\x1a\x1a\n" +
 	"\x06Steady\x12\x10\n" +
 	"\x03all\x18\x01 \x01(\bR\x03all\x1a\x1f\n" +
 	"\x03Hop\x12\x18\n" +
@@ -3639,7 +3714,7 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_tutti_v1_gossip_proto_goTypes = []any{
 	(Matching)(0),                 // 0: tutti.v1.Matching
 	(Standby)(0),                  // 1: tutti.v1.Standby
@@ -3663,146 +3738,149 @@ var file_tutti_v1_gossip_proto_goTypes = []any{
 	(*Turn)(nil),                  // 19: tutti.v1.Turn
 	(*Trial)(nil),                 // 20: tutti.v1.Trial
 	(*Group)(nil),                 // 21: tutti.v1.Group
-	(*Stage)(nil),                 // 22: tutti.v1.Stage
-	(*Ack)(nil),                   // 23: tutti.v1.Ack
-	(*Report)(nil),                // 24: tutti.v1.Report
-	(*Life)(nil),                  // 25: tutti.v1.Life
-	(*Mediation)(nil),             // 26: tutti.v1.Mediation
-	(*Failure)(nil),               // 27: tutti.v1.Failure
-	(*Stage_Propagate)(nil),       // 28: tutti.v1.Stage.Propagate
-	(*Stage_Mediate)(nil),         // 29: tutti.v1.Stage.Mediate
-	(*Stage_Assume)(nil),          // 30: tutti.v1.Stage.Assume
-	(*Stage_Steady)(nil),          // 31: tutti.v1.Stage.Steady
-	(*Stage_Hop)(nil),             // 32: tutti.v1.Stage.Hop
-	(*Stage_Trace)(nil),           // 33: tutti.v1.Stage.Trace
-	(*Stage_Choose)(nil),          // 34: tutti.v1.Stage.Choose
-	(*Stage_Diagnose)(nil),        // 35: tutti.v1.Stage.Diagnose
-	(*Stage_Confirm)(nil),         // 36: tutti.v1.Stage.Confirm
-	(*Stage_Outline)(nil),         // 37: tutti.v1.Stage.Outline
-	(*Stage_Prepare)(nil),         // 38: tutti.v1.Stage.Prepare
-	(*Stage_Tell)(nil),            // 39: tutti.v1.Stage.Tell
-	nil,                           // 40: tutti.v1.Stage.Prepare.RevisionsEntry
-	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
-	(*Link)(nil),                  // 42: tutti.v1.Link
-	(*Statement)(nil),             // 43: tutti.v1.Statement
-	(*Publication)(nil),           // 44: tutti.v1.Publication
-	(*Term)(nil),                  // 45: tutti.v1.Term
-	(*EventRef)(nil),              // 46: tutti.v1.EventRef
-	(*Edge)(nil),                  // 47: tutti.v1.Edge
-	(*State)(nil),                 // 48: tutti.v1.State
-	(*Type)(nil),                  // 49: tutti.v1.Type
-	(*Premise)(nil),               // 50: tutti.v1.Premise
-	(*Step)(nil),                  // 51: tutti.v1.Step
-	(*Mediated)(nil),              // 52: tutti.v1.Mediated
-	(*Route)(nil),                 // 53: tutti.v1.Route
-	(*Invitation)(nil),            // 54: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 55: google.protobuf.Timestamp
-	(*SitePlan)(nil),              // 56: tutti.v1.SitePlan
-	(*Variation)(nil),             // 57: tutti.v1.Variation
-	(*Proof)(nil),                 // 58: tutti.v1.Proof
-	(*Score)(nil),                 // 59: tutti.v1.Score
-	(*Blocker)(nil),               // 60: tutti.v1.Blocker
-	(*SiteOutline)(nil),           // 61: tutti.v1.SiteOutline
-	(*Dossier)(nil),               // 62: tutti.v1.Dossier
+	(*Aside)(nil),                 // 22: tutti.v1.Aside
+	(*Stage)(nil),                 // 23: tutti.v1.Stage
+	(*Ack)(nil),                   // 24: tutti.v1.Ack
+	(*Report)(nil),                // 25: tutti.v1.Report
+	(*Life)(nil),                  // 26: tutti.v1.Life
+	(*Mediation)(nil),             // 27: tutti.v1.Mediation
+	(*Failure)(nil),               // 28: tutti.v1.Failure
+	(*Stage_Propagate)(nil),       // 29: tutti.v1.Stage.Propagate
+	(*Stage_Mediate)(nil),         // 30: tutti.v1.Stage.Mediate
+	(*Stage_Assume)(nil),          // 31: tutti.v1.Stage.Assume
+	(*Stage_Steady)(nil),          // 32: tutti.v1.Stage.Steady
+	(*Stage_Hop)(nil),             // 33: tutti.v1.Stage.Hop
+	(*Stage_Trace)(nil),           // 34: tutti.v1.Stage.Trace
+	(*Stage_Choose)(nil),          // 35: tutti.v1.Stage.Choose
+	(*Stage_Diagnose)(nil),        // 36: tutti.v1.Stage.Diagnose
+	(*Stage_Confirm)(nil),         // 37: tutti.v1.Stage.Confirm
+	(*Stage_Outline)(nil),         // 38: tutti.v1.Stage.Outline
+	(*Stage_Prepare)(nil),         // 39: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 40: tutti.v1.Stage.Tell
+	nil,                           // 41: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
+	(*Link)(nil),                  // 43: tutti.v1.Link
+	(*Statement)(nil),             // 44: tutti.v1.Statement
+	(*Publication)(nil),           // 45: tutti.v1.Publication
+	(*Term)(nil),                  // 46: tutti.v1.Term
+	(*EventRef)(nil),              // 47: tutti.v1.EventRef
+	(*Edge)(nil),                  // 48: tutti.v1.Edge
+	(*State)(nil),                 // 49: tutti.v1.State
+	(*Type)(nil),                  // 50: tutti.v1.Type
+	(*Premise)(nil),               // 51: tutti.v1.Premise
+	(*Step)(nil),                  // 52: tutti.v1.Step
+	(*Mediated)(nil),              // 53: tutti.v1.Mediated
+	(*Route)(nil),                 // 54: tutti.v1.Route
+	(*Invitation)(nil),            // 55: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 56: google.protobuf.Timestamp
+	(*SitePlan)(nil),              // 57: tutti.v1.SitePlan
+	(*Variation)(nil),             // 58: tutti.v1.Variation
+	(*Proof)(nil),                 // 59: tutti.v1.Proof
+	(*Score)(nil),                 // 60: tutti.v1.Score
+	(*Blocker)(nil),               // 61: tutti.v1.Blocker
+	(*SiteOutline)(nil),           // 62: tutti.v1.SiteOutline
+	(*Dossier)(nil),               // 63: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	41, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	42, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
 	4,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
 	17, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
-	23, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
+	24, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
 	5,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
-	24, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
-	42, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	43, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	43, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	25, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
+	43, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	44, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	44, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
 	11, // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
 	12, // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
 	14, // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
 	15, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
 	16, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	44, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
+	45, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
 	13, // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
-	42, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
-	42, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
-	45, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
-	42, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
+	43, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
+	43, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
+	46, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
+	43, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
 	6,  // 20: tutti.v1.Note.reliance:type_name -> tutti.v1.Reliance
 	7,  // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
-	42, // 22: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
-	42, // 23: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
-	2,  // 24: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
-	8,  // 25: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
-	46, // 26: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	41, // 27: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
-	9,  // 28: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
-	9,  // 29: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	46, // 30: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
-	46, // 31: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
-	42, // 32: tutti.v1.Offer.link:type_name -> tutti.v1.Link
-	10, // 33: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	46, // 34: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
-	47, // 35: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	42, // 36: tutti.v1.Covered.link:type_name -> tutti.v1.Link
-	47, // 37: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	41, // 38: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	46, // 39: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	48, // 40: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	49, // 41: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	50, // 42: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	51, // 43: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	52, // 44: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	19, // 45: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	20, // 46: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	22, // 47: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	53, // 48: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	18, // 49: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	4,  // 50: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
-	54, // 51: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	55, // 52: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	42, // 53: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
-	56, // 54: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
-	45, // 55: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
-	57, // 56: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	28, // 57: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	29, // 58: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	30, // 59: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	33, // 60: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	34, // 61: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	35, // 62: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	38, // 63: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	39, // 64: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	36, // 65: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	37, // 66: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
-	31, // 67: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
-	32, // 68: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
-	24, // 69: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	19, // 70: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	27, // 71: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	58, // 72: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	21, // 73: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	41, // 74: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	21, // 75: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	56, // 76: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	59, // 77: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	21, // 78: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	26, // 79: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	53, // 80: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	25, // 81: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	60, // 82: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
-	61, // 83: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
-	21, // 84: tutti.v1.Report.pools:type_name -> tutti.v1.Group
-	60, // 85: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	21, // 86: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	1,  // 87: tutti.v1.Stage.Assume.standby:type_name -> tutti.v1.Standby
-	0,  // 88: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	62, // 89: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	40, // 90: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	62, // 91: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	92, // [92:92] is the sub-list for method output_type
-	92, // [92:92] is the sub-list for method input_type
-	92, // [92:92] is the sub-list for extension type_name
-	92, // [92:92] is the sub-list for extension extendee
-	0,  // [0:92] is the sub-list for field type_name
+	43, // 22: tutti.v1.Note.aside:type_name -> tutti.v1.Link
+	43, // 23: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
+	43, // 24: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
+	2,  // 25: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
+	8,  // 26: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
+	47, // 27: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	42, // 28: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	9,  // 29: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	9,  // 30: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	47, // 31: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
+	47, // 32: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
+	43, // 33: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	10, // 34: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	47, // 35: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	48, // 36: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	43, // 37: tutti.v1.Covered.link:type_name -> tutti.v1.Link
+	48, // 38: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	42, // 39: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	47, // 40: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	49, // 41: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	50, // 42: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	51, // 43: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	52, // 44: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	53, // 45: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	19, // 46: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	20, // 47: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	23, // 48: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	54, // 49: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	18, // 50: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	4,  // 51: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
+	55, // 52: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	56, // 53: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	43, // 54: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
+	57, // 55: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
+	46, // 56: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
+	58, // 57: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	29, // 58: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	30, // 59: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	31, // 60: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	34, // 61: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	35, // 62: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	36, // 63: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	39, // 64: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	40, // 65: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	37, // 66: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	38, // 67: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
+	32, // 68: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
+	33, // 69: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
+	25, // 70: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	19, // 71: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	28, // 72: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	59, // 73: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	21, // 74: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	42, // 75: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	21, // 76: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	57, // 77: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	60, // 78: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	21, // 79: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	27, // 80: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	54, // 81: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	26, // 82: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	61, // 83: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
+	62, // 84: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
+	21, // 85: tutti.v1.Report.pools:type_name -> tutti.v1.Group
+	61, // 86: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	21, // 87: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	1,  // 88: tutti.v1.Stage.Assume.standby:type_name -> tutti.v1.Standby
+	22, // 89: tutti.v1.Stage.Assume.aside:type_name -> tutti.v1.Aside
+	0,  // 90: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	63, // 91: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	41, // 92: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	63, // 93: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	94, // [94:94] is the sub-list for method output_type
+	94, // [94:94] is the sub-list for method input_type
+	94, // [94:94] is the sub-list for extension type_name
+	94, // [94:94] is the sub-list for extension extendee
+	0,  // [0:94] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -3839,8 +3917,9 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Note_Ask)(nil),
 		(*Note_Reliance)(nil),
 		(*Note_Itinerary)(nil),
+		(*Note_Aside)(nil),
 	}
-	file_tutti_v1_gossip_proto_msgTypes[19].OneofWrappers = []any{
+	file_tutti_v1_gossip_proto_msgTypes[20].OneofWrappers = []any{
 		(*Stage_Propagate_)(nil),
 		(*Stage_Mediate_)(nil),
 		(*Stage_Assume_)(nil),
@@ -3860,7 +3939,7 @@ func file_tutti_v1_gossip_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

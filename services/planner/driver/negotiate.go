@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
@@ -39,10 +40,11 @@ type question struct {
 func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 	d.knot = nil
 	first, s := d.trials, d.learnt
-	// With few goals left, most users are free to step aside.
+	// Any plan will do for a question, so there all may step aside. With few goals left, most are free to.
+	aside := &tuttiv1.Aside{All: !q.best}
 	triedAside := d.quorums && q.variation.GetOnly() != nil
 	if triedAside {
-		if t, err := d.tryAside(ctx, q, s); err != nil || t != nil {
+		if t, err := d.tryAside(ctx, q, s, aside); err != nil || t != nil {
 			return t, err
 		}
 	}
@@ -64,11 +66,15 @@ func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 		if s, changed = t.next(0); !changed {
 			return nil, status.Error(codes.Internal, "a knot with no neighbours failed its rehearsal")
 		}
-		// Stepping aside interrupts what may be able to roll. So where the plan itself is asked for, it
-		// comes after the knots that are quick to search.
-		if knot := largest(s.knots); d.quorums && !triedAside && knot > 0 && (!q.best || knot > polishLimit) {
+		var stalled []string
+		for _, g := range t.stalled {
+			stalled = append(stalled, g.GetComponents()[0])
+		}
+		aside.Stalled = model.Distinct(aside.GetStalled(), stalled)
+		// A knot may find a way with fewer outages, so a plan steps aside only where knots grow too large.
+		if knot := largest(s.knots); d.quorums && !triedAside && (aside.GetAll() && knot > 0 || len(aside.GetStalled()) > 0 && knot > polishLimit) {
 			triedAside = true
-			if t, err := d.tryAside(ctx, q, s); err != nil || t != nil {
+			if t, err := d.tryAside(ctx, q, s, aside); err != nil || t != nil {
 				return t, err
 			}
 		}
@@ -76,8 +82,9 @@ func (d *Driver) negotiate(ctx context.Context, q question) (*trial, error) {
 }
 
 // tryAside has quorums' users step aside, and mediates nothing. It returns no trial where that decides nothing.
-func (d *Driver) tryAside(ctx context.Context, q question, from strategy) (*trial, error) {
-	for s, changed := (strategy{asking: from.asking, withdrawn: from.withdrawn, guessed: true, enlist: from.enlist, aside: true}), true; changed && len(s.knots) == 0; {
+func (d *Driver) tryAside(ctx context.Context, q question, from strategy, aside *tuttiv1.Aside) (*trial, error) {
+	s := strategy{asking: from.asking, withdrawn: from.withdrawn, guessed: true, enlist: from.enlist, aside: proto.CloneOf(aside)}
+	for changed := true; changed && len(s.knots) == 0; {
 		t, err := d.try(ctx, q, s)
 		if err != nil || t.proof != nil {
 			return t, err

@@ -24,7 +24,7 @@ type strategy struct {
 	// enlist has quorums' users pick the members that they lack.
 	enlist bool
 	// aside has them let go, where they can, so that their members needn't take turns.
-	aside bool
+	aside *tuttiv1.Aside
 	hops  hopping
 	// With hops, a user that picks enlists a standby, and may release its spare members.
 	standby   tuttiv1.Standby
@@ -57,14 +57,14 @@ func (t *trial) next(limit int) (s strategy, changed bool) {
 		troubles, involved = aroundVerdicts(proof)
 		s.curious = model.Distinct(s.curious, involved)
 	case t.works:
-		if s.enlist || s.aside || s.hops != direct {
+		if s.enlist || s.aside != nil || s.hops != direct {
 			troubles = isolated(troubles, limit)
 		}
 	case t.short && !s.enlist && !s.polishing:
 		s.enlist = true
 		return s, true
 	case len(t.stalled) > 0:
-		troubles = t.stalled
+		troubles = culprits(t.stalled, t.pools)
 	case t.versionRules && s.hops < allHop && !s.polishing:
 		s.hops, s.standby = s.hops+1, tuttiv1.Standby_STANDBY_TO_THE_END
 		return s, true

@@ -24,8 +24,8 @@ type trial struct {
 	borders map[string][]string
 	// These gather what the sites have reported.
 	guessed, patient, assumes, astir, quorums, versionRules, short, aside, releases bool
-	// stalled lists the components that stand in each other's way to their versions.
-	stalled [][]string
+	// stalled has each component that found no way to its version, with one that is in its way.
+	stalled []*tuttiv1.Group
 	pools   pools
 	// choices counts the orders that the sites have kept, and choice is the plan's.
 	choices, choice uint32
@@ -59,7 +59,7 @@ func (d *Driver) try(ctx context.Context, q question, s strategy) (*trial, error
 			return t, err
 		}
 	}
-	if t.assumes || s.enlist || s.aside || len(s.knots) > 0 {
+	if t.assumes || s.enlist || s.aside != nil || len(s.knots) > 0 {
 		if t.refuted, err = t.assume(ctx); err != nil || t.refuted != nil {
 			return t, err
 		}
@@ -153,7 +153,7 @@ func (t *trial) run(ctx context.Context, stage *tuttiv1.Stage, sites []string) (
 	t.patient, t.short, t.aside = t.patient || report.GetPatient(), t.short || report.GetShort(), t.aside || report.GetAside()
 	if stage.GetAssume() != nil {
 		t.releases = t.releases || report.GetReleases()
-		t.stalled = culprits(report.GetStuck(), t.pools)
+		t.stalled = report.GetStuck()
 	}
 	return report, nil
 }

@@ -37,6 +37,8 @@ type agent struct {
 	// steady says that a user counts on it, or on its quorum, all along, and urgent that others wait for it to come up.
 	steady, urgent bool
 	pools          []membership
+	// aside says that it goes down together with its replicas, instead of taking turns.
+	aside bool
 	// traveller is set while it looks for hops, and levels once it has arrived.
 	traveller *hops.Traveller
 	levels    []uint32
@@ -102,6 +104,8 @@ type link struct {
 	told int
 	// said holds a quorum member's latest statements, by kind of claim.
 	said map[tuttiv1.ClaimKind]*tuttiv1.Statement
+	// aside says that the user has been told to step aside.
+	aside bool
 	// enlisted says that the quorum's user has told this member that it needs it.
 	enlisted bool
 	// fellow is the other end as a traveller. Once that is released, it hears no more of this one's hops.

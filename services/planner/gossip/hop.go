@@ -51,10 +51,10 @@ func (r *round) beginHop(ctx context.Context) {
 
 func (r *round) beginRelease() {
 	for _, a := range r.awake() {
+		if a.traveller == nil {
+			continue
+		}
 		for _, p := range a.ports {
-			if a.traveller == nil {
-				break
-			}
 			kept, spare := p.fellows()
 			var lapsing []*hops.Neighbour
 			for _, l := range kept {

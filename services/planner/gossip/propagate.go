@@ -139,7 +139,7 @@ func (r *round) settle(ctx context.Context, a *agent) {
 	if r.stage.GetAssume() != nil && !a.assumed {
 		r.assume(ctx, a)
 	}
-	if r.stage.GetAssume().GetAside() {
+	if r.stage.GetAssume().GetAside() != nil {
 		r.stepAside(ctx, a)
 	}
 	options := a.graph.Options(ctx, a.start, a.constraints)
@@ -176,6 +176,7 @@ func (r *round) speak(ctx context.Context, a *agent, p *port, options *local.Opt
 	if p.opened == 0 {
 		return
 	}
+	r.warnAside(a, p)
 	r.report.VersionRules = r.report.GetVersionRules() || p.HasVersionRule()
 	found := options.Findings(ctx, p.Port)
 	if !p.quorum() {

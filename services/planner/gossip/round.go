@@ -127,6 +127,8 @@ func speaker(note *tuttiv1.Note) string {
 		return body.Open.GetProvider().GetComponent()
 	case *tuttiv1.Note_Statement:
 		return model.Sender(body.Statement)
+	case *tuttiv1.Note_Aside:
+		return body.Aside.GetProvider().GetComponent()
 	case *tuttiv1.Note_Ask:
 		return body.Ask.GetUser().GetComponent()
 	case *tuttiv1.Note_Reliance:
@@ -222,6 +224,8 @@ func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
 		return r.hearOpen(a, model.LinkOf(body.Open))
 	case *tuttiv1.Note_Statement:
 		return r.hearStatement(a, body.Statement)
+	case *tuttiv1.Note_Aside:
+		return r.hearAside(a, model.LinkOf(body.Aside))
 	case *tuttiv1.Note_Ask:
 		a.asked, r.unsettled[a.Name] = true, a
 		return nil

@@ -14,7 +14,7 @@ import (
 // strays reports whether a note is about a link that only its other end has. Teams edit their files
 // at different times, so that is no error by itself.
 func (r *round) strays(note *tuttiv1.Note) bool {
-	wire := cmp.Or(note.GetOpen(), note.GetStatement().GetLink(), note.GetOffer().GetLink(), note.GetAsk(), note.GetReliance().GetLink())
+	wire := cmp.Or(note.GetOpen(), note.GetStatement().GetLink(), note.GetOffer().GetLink(), note.GetAsk(), note.GetAside(), note.GetReliance().GetLink())
 	if wire == nil {
 		return note.GetPublication() != nil && r.agents[note.GetTo()] == nil
 	}

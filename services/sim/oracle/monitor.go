@@ -108,11 +108,7 @@ func (m *Monitor) Check(spec *tuttiv1.Goal) error {
 
 // SamplePlan checks some random executions of a plan that is too large for CheckPlan.
 func (p *PlanChecker) SamplePlan(plan *tuttiv1.Plan, executions uint64) error {
-	steps, err := p.readSteps(plan)
-	if err != nil {
-		return err
-	}
-	o, err := newOrder(p.components, steps, plan)
+	steps, o, err := p.read(plan)
 	if err != nil {
 		return err
 	}

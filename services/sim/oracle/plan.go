@@ -40,11 +40,7 @@ type step struct {
 // if it states its own score and estimate rightly. It does not ask whether a better plan exists.
 // A plan that permits too many executions yields ErrTooLarge.
 func (p *PlanChecker) CheckPlan(plan *tuttiv1.Plan) (Score, error) {
-	steps, err := p.readSteps(plan)
-	if err != nil {
-		return Score{}, err
-	}
-	o, err := newOrder(p.components, steps, plan)
+	steps, o, err := p.read(plan)
 	if err != nil {
 		return Score{}, err
 	}
@@ -64,6 +60,16 @@ func (p *PlanChecker) CheckPlan(plan *tuttiv1.Plan) (Score, error) {
 		return Score{}, fmt.Errorf("the stated score is %+v, but the steps score %+v", stated, score)
 	}
 	return score, nil
+}
+
+// read returns the steps of each component, and the order of their events.
+func (p *PlanChecker) read(plan *tuttiv1.Plan) ([][]step, *order, error) {
+	steps, err := p.readSteps(plan)
+	if err != nil {
+		return nil, nil, err
+	}
+	o, err := newOrder(p.components, steps, plan)
+	return steps, o, err
 }
 
 // readSteps returns the steps of each component.

@@ -11,11 +11,7 @@ import (
 // CheckNothingSuperfluous fails if some behaviors of a safe plan could simply be left out: each of so many
 // random executions is safe without them too, and still meets the goals without leaving anything stopped.
 func (p *PlanChecker) CheckNothingSuperfluous(plan *tuttiv1.Plan, executions uint64) error {
-	steps, err := p.readSteps(plan)
-	if err != nil {
-		return err
-	}
-	o, err := newOrder(p.components, steps, plan)
+	steps, o, err := p.read(plan)
 	if err != nil {
 		return err
 	}
