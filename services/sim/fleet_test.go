@@ -106,14 +106,15 @@ func steps(c *tuttiv1.ComponentPlan) string {
 	return strings.Join(words, ", ")
 }
 
-func TestFleetsArePlannedWithNoMediator(t *testing.T) {
+func TestFleetsGetTheOperatorsPlan(t *testing.T) {
 	t.Parallel()
 	const n, bottom = 6, "c: {type: base, state: running} # t0/c"
 	for name, c := range map[string]struct {
-		goals  string
-		edits  []string
-		want   map[string]string
-		proven bool
+		goals string
+		edits []string
+		want  map[string]string
+		// polished says that so few do more than they must that a knot looks for a better plan.
+		proven, polished bool
 	}{
 		"the top pulls its providers along": {
 			goals: guarded(n) + tierAt(n-1, "v2"), proven: true,
@@ -121,12 +122,12 @@ func TestFleetsArePlannedWithNoMediator(t *testing.T) {
 		},
 		"the bottom pushes only its own users": {
 			goals: guarded(n) + tierAt(0, "v3"),
-			want:  map[string]string{"t0/a": "restart v2, restart v3", "t1/b": "restart v2", "t2/a": ""},
+			want:  map[string]string{"t0/a": "restart v2, restart v3", "t1/b": "restart v2", "t2/a": ""}, polished: true,
 		},
 		"a member that is down is started, to give the others their turns": {
 			goals: guarded(n) + "---\n{site: t0, behaviors: [{component: a, behavior: restart}, {component: b, behavior: restart}]}",
 			edits: []string{bottom, "c: {type: base, state: stopped}"},
-			want:  map[string]string{"t0/a": "restart", "t0/c": "deploy", "t1/a": ""},
+			want:  map[string]string{"t0/a": "restart", "t0/c": "deploy", "t1/a": ""}, polished: true,
 		},
 		"a member that is missing is installed at the version that fits now": {
 			goals: guarded(n) + allAt(n, "v3"),
@@ -156,7 +157,7 @@ func TestFleetsArePlannedWithNoMediator(t *testing.T) {
 			if c.proven && !response.GetPlan().GetProvenBest() {
 				t.Error("the plan isn't proven best")
 			}
-			if knot := response.GetStats().GetLargestKnot(); knot > 8 {
+			if knot := response.GetStats().GetLargestKnot(); knot > 8 || knot > 0 && !c.polished {
 				t.Errorf("%d components were solved together", knot)
 			}
 		})
@@ -214,8 +215,8 @@ func TestAMemberComesUpOnlyAtAVersionThatItsUsersAccept(t *testing.T) {
 // The first hop that fits is to v2, and by the time that it could go on, the users accept v3 beside v1.
 func TestAHopThatWaitingWouldSpareIsLeftOut(t *testing.T) {
 	t.Parallel()
-	const n = 4
-	system := tiers(t, n, guarded(n)+tierAt(0, "v3")+tierAt(1, "v2")+tierAt(2, "v3")+tierAt(3, "v3"),
+	const n = 5
+	system := tiers(t, n, guarded(n)+tierAt(0, "v3")+tierAt(1, "v2")+tierAt(2, "v3")+tierAt(3, "v3")+tierAt(4, "v3"),
 		"  balancer:\n", "  lenient:\n    <<: *base\n    uses: {below: {places: [up], version: {v1: [v1, v2], v2: [v1, v2, v3]}}}\n  balancer:\n",
 		"{type: service, state: running, connect: {below: {at_least: 2, to: [t0/", "{type: lenient, state: running, connect: {below: {at_least: 2, to: [t0/",
 		"{type: service, state: running, connect: {below: {at_least: 2, to: [t1/a.api, t1/b.api, t1/c.api]}}}", "{type: base, state: running}")
@@ -225,6 +226,9 @@ func TestAHopThatWaitingWouldSpareIsLeftOut(t *testing.T) {
 		if got := steps(moves(response.GetPlan())[component]); got != want {
 			t.Errorf("%s runs %q, want %q", component, got, want)
 		}
+	}
+	if knot := response.GetStats().GetLargestKnot(); knot > 0 {
+		t.Errorf("%d components were solved together", knot)
 	}
 }
 
