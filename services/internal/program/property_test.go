@@ -36,7 +36,7 @@ func TestAgreesWithBruteForce(t *testing.T) {
 	t.Parallel()
 	seen := tally{}
 	// In that one a user lapses during a swap, and takes its port up again on parallel branches.
-	seeds := []uint64{1523}
+	seeds := []uint64{44}
 	for i := range *systems {
 		seeds = append(seeds, *firstSeed+i)
 	}
