@@ -15,6 +15,9 @@ import (
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
 
+// alwaysSearched is the size of knot that is worth a full search, whatever the question.
+const alwaysSearched = 5
+
 // verdict is a word that was chosen for a component: by a mediator, or as its itinerary.
 type verdict struct {
 	word   local.Word
@@ -82,7 +85,7 @@ func (r *round) mediate(ctx context.Context, first *agent) error {
 	effort := knot.Full
 	if r.stage.GetMediate().GetPolish() {
 		effort = knot.OnlyBest
-	} else if r.variation.GetLargestKnot() > 0 {
+	} else if r.variation.GetLargestKnot() > 0 && len(k.Members) > alwaysSearched {
 		effort = knot.Quick
 	}
 	choices, best, err := k.Solve(ctx, effort)
