@@ -118,6 +118,7 @@ var mayCall = map[string][]string{
 	"tutti.v1.ExplainerService/ExplainConflict": itsServices,
 	"tutti.v1.ExplainerService/ExplainMove":     itsServices,
 
+	"tutti.v1.ExecutorService/Fingerprint":     itsServices,
 	"tutti.v1.ExecutorService/Start":           itsServices,
 	"tutti.v1.ExecutorService/Settle":          itsServices,
 	"tutti.v1.ExecutorService/Signal":          itsServices,

@@ -78,37 +78,44 @@ func (a attempt) arguments() []string {
 
 func (a attempt) isEmpty() bool { return len(a.arguments()) == 0 && a.work.GetAnsible() == nil }
 
-// published holds values by port and key.
-type published = map[string]map[string]string
+// published holds values by port and key, and the version that a probe reports.
+type published struct {
+	values  map[string]map[string]string
+	version string
+}
 
 // run writes the output to a log, whose name is for the next executor.
 func (a attempt) run(ctx context.Context, environment *values.Environment, log io.Writer, logName string) (published, error) {
 	inherited, err := a.withheld.inherited(ctx, a.Action)
 	if err != nil {
-		return nil, err
+		return published{}, err
 	}
 	ctx, cancel := a.limit(ctx, time.Now())
 	defer cancel()
 	var session *remote.Session
 	if a.Host != nil && !a.work.GetLocal() {
 		if session, err = a.hosts.Open(ctx, a.Host); err != nil {
-			return nil, cmp.Or(context.Cause(ctx), err)
+			// A host that is slow to answer says nothing about a component.
+			if a.Place != "" {
+				return published{}, err
+			}
+			return published{}, cmp.Or(context.Cause(ctx), err)
 		}
 		defer session.Close()
 	}
 	if err := a.makeFiles(); err != nil {
-		return nil, fmt.Errorf("can't make its run file: %w", err)
+		return published{}, fmt.Errorf("can't make its run file: %w", err)
 	}
 	command, err := a.command(environment, session)
 	if err != nil {
-		return nil, err
+		return published{}, err
 	}
 	output := environment.Secrets.Masker(log)
 	defer output.Flush()
 	command.Stdout, command.Env = output, append(inherited, command.Env...)
 	err = a.keeper.Run(ctx, process.Job{Command: command, RunFile: a.path(runFile), Note: logName, Grace: a.grace})
 	if err != nil && ctx.Err() != nil {
-		return nil, a.endedEarly(ctx)
+		return published{}, a.endedEarly(ctx)
 	}
 	return a.result(err, environment.Secrets)
 }
@@ -177,7 +184,7 @@ type badOutput struct{ error }
 
 // result takes how the local command has ended, and returns how the work has.
 func (a attempt) result(ended error, secrets values.Secrets) (published, error) {
-	publisher := &values.Publisher{Ports: a.Transition.GetPublishes(), Secrets: secrets}
+	publisher := &values.Publisher{Ports: a.Transition.GetPublishes(), Secrets: secrets, Probing: a.Place != ""}
 	output, unread := values.ReadFile(a.path(outputFile), values.MaxBytes)
 	if len(publisher.Ports) == 0 && errors.Is(unread, fs.ErrNotExist) {
 		unread = nil
@@ -188,20 +195,20 @@ func (a attempt) result(ended error, secrets values.Secrets) (published, error) 
 	case ran && a.has(ansibleFolder):
 		results, err := ansible.ReadResults(a.path(ansibleFolder))
 		if ended != nil && results.Lost {
-			return nil, remote.ErrLost
+			return published{}, remote.ErrLost
 		}
 		if unread = cmp.Or(unread, err); unread == nil {
 			unread = results.Publish(publisher)
 		}
 	}
 	if ended != nil {
-		return nil, ended
+		return published{}, ended
 	}
 	if errors.Is(unread, values.ErrTooLong) {
 		unread = values.ErrTooMuch
 	}
 	if err := cmp.Or(unread, publisher.Read(output)); err != nil {
-		return nil, badOutput{err}
+		return published{}, badOutput{err}
 	}
-	return publisher.Published, nil
+	return published{publisher.Published, publisher.Version}, nil
 }

@@ -2,10 +2,12 @@ package executor
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -36,6 +38,8 @@ type Commands struct {
 	withheld withheld
 	// probing has a value for each probe that is running.
 	probing chan struct{}
+	// guest says that the run files are in a folder of this process's own.
+	guest bool
 }
 
 // NewCommands keeps its files in a folder, which it makes when it is needed: the logs, and those by
@@ -49,6 +53,11 @@ func NewCommands(dir string, grace time.Duration) *Commands {
 	return &Commands{Logs: LogsIn(dir), runs: filepath.Join(dir, "runs"), grace: grace, probing: make(chan struct{}, probesAtOnce)}
 }
 
+// AsGuest keeps the run files out of the folder, for a process that doesn't hold it and runs only probes.
+func (c *Commands) AsGuest() {
+	c.runs, c.guest = filepath.Join(os.TempDir(), "tutti-probes-"+rand.Text()), true
+}
+
 // LogsIn returns the logs of the Commands that have this folder.
 func LogsIn(dir string) *logs.Book { return logs.NewBook(filepath.Join(dir, "logs"), logs.Standard) }
 
@@ -59,6 +68,9 @@ func (c *Commands) Prepare() { c.keeper.Prepare() }
 func (c *Commands) Close() {
 	c.keeper.Close()
 	c.hosts.Close()
+	if c.guest {
+		_ = os.RemoveAll(c.runs)
+	}
 }
 
 // Run implements Runner.
@@ -133,12 +145,13 @@ func (a attempt) judged(ctx context.Context, output tailed, logName string, judg
 	if wait := a.Transition.GetGate().GetWait(); wait.GetFile() != "" {
 		a.work = lookForFile(wait, environment)
 	}
-	outcome := succeeded
-	if outcome.Published, err = a.run(ctx, environment, output, logName); err != nil {
-		outcome = judge(err)
+	published, err := a.run(ctx, environment, output, logName)
+	if err != nil {
+		outcome := judge(err)
 		outcome.Error, outcome.Output = environment.Secrets.Mask(outcome.Error), output.Tail()
+		return outcome
 	}
-	return outcome
+	return game.Outcome{Kind: model.Succeeded, Published: published.values}
 }
 
 func (a attempt) rejoined(ctx context.Context) game.Outcome {
@@ -163,14 +176,14 @@ func (a attempt) rejoined(ctx context.Context) game.Outcome {
 	}
 	published, err := a.result(err, environment.Secrets)
 	switch {
-	case unread != nil && (len(published) > 0 || errors.As(err, new(badOutput))):
+	case unread != nil && (len(published.values) > 0 || errors.As(err, new(badOutput))):
 		return game.Outcome{Kind: model.CutOff, Error: "it has ended, but what it publishes can't be taken: " + text(unread)}
 	case err != nil:
 		outcome := verdict(context.WithoutCancel(ctx), err)
 		outcome.Error = environment.Secrets.Mask(outcome.Error)
 		return outcome
 	}
-	return game.Outcome{Kind: model.Succeeded, Published: published}
+	return game.Outcome{Kind: model.Succeeded, Published: published.values}
 }
 
 // verdict says what an action's error means.

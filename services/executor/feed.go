@@ -20,6 +20,8 @@ type view struct {
 	result  *tuttiv1.PartResult
 	halted  bool
 	orders  tuttiv1.Orders
+	// healthWaits has the events that wait for components to be healthy.
+	healthWaits []*tuttiv1.Obstacle
 	// err is why the part has broken down.
 	err error
 }

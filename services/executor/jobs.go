@@ -51,7 +51,9 @@ func (p *part) begin(ctx context.Context, job game.Job) {
 		p.inbox.put(input{apply: func(p *part) {
 			delete(p.endJob, job.Start)
 			p.game.Report(job, outcome)
-			p.reported = append(p.reported, job.Action)
+			if job.Duty != game.Probe {
+				p.reported = append(p.reported, job.Action)
+			}
 		}})
 	})
 }
@@ -59,6 +61,8 @@ func (p *part) begin(ctx context.Context, job game.Job) {
 func (s *Server) perform(ctx context.Context, job game.Job) game.Outcome {
 	name, do := "action", s.config.Run.Run
 	switch job.Duty {
+	case game.Probe:
+		return game.Outcome{Probe: s.config.Probes.Try(ctx, job.Action)}
 	case game.Look:
 		// It is no action, and thousands would drown those in the trace and the metrics.
 		return s.config.Run.Look(ctx, job.Action)

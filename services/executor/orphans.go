@@ -5,7 +5,7 @@ import (
 	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 // orphanPatience is how long slots are kept for the orphans of a part that nobody resumes.
@@ -26,7 +26,7 @@ func (s *Slots) countOrphans(ctx context.Context) {
 		stored, _ := persist(ctx, site.closing, site.config.Store.GetSite, &tuttiv1.GetSiteRequest{})
 		for _, change := range stored.GetOpenChanges() {
 			part, _ := persist(ctx, site.closing, site.config.Store.GetChange, &tuttiv1.GetChangeRequest{ChangeId: change})
-			if orphans := game.LeftRunning(part.GetJournal()); orphans > 0 {
+			if orphans := len(model.RunningActions(part.GetJournal())); orphans > 0 {
 				s.keep(owner{site, change}, orphans)
 			}
 		}

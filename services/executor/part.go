@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -67,6 +68,11 @@ func (p *part) load(ctx context.Context) (context.Context, error) {
 	p.game.Halt(site.GetHalted())
 	if _, simulated := s.config.Run.(Simulation); simulated {
 		p.game.Simulate()
+	}
+	if s.config.Probes == nil {
+		p.game.Blind()
+	} else if slices.ContainsFunc(site.GetAssembly().GetTypes(), func(t *tuttiv1.Type) bool { return t.GetProbe() != nil }) {
+		s.probeOnIntervals()
 	}
 	for _, evicted := range site.GetEvicted() {
 		p.game.Evict(evicted)
@@ -181,8 +187,9 @@ func (p *part) advance(ctx context.Context) error {
 		s.config.Run.Clear(action)
 	}
 	p.reported = nil
-	if changed || effects.Halted != p.stored.halted || p.orders != p.stored.orders || !p.shown {
-		p.stored.halted, p.stored.orders = effects.Halted, p.orders
+	sameWaits := slices.EqualFunc(effects.HealthWaits, p.stored.healthWaits, func(a, b *tuttiv1.Obstacle) bool { return proto.Equal(a, b) })
+	if changed || effects.Halted != p.stored.halted || p.orders != p.stored.orders || !sameWaits || !p.shown {
+		p.stored.halted, p.stored.orders, p.stored.healthWaits = effects.Halted, p.orders, effects.HealthWaits
 		s.show(p, p.stored)
 	}
 	return nil

@@ -5,13 +5,9 @@ import (
 	"errors"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/executor/logs"
-	"github.com/tutti-mesh/tutti/services/executor/probe"
 	"github.com/tutti-mesh/tutti/services/executor/process"
 	"github.com/tutti-mesh/tutti/services/executor/remote"
 	"github.com/tutti-mesh/tutti/services/executor/values"
@@ -30,7 +26,7 @@ const (
 // RunProbes implements the RPC.
 func (s *Server) RunProbes(ctx context.Context, request *tuttiv1.RunProbesRequest) (*tuttiv1.RunProbesResponse, error) {
 	if s.config.Probes == nil {
-		return nil, status.Errorf(codes.FailedPrecondition, "the executor of site %s runs no commands", s.config.Site)
+		return &tuttiv1.RunProbesResponse{}, nil
 	}
 	if !s.enlist() {
 		return nil, s.errClosing()
@@ -39,25 +35,54 @@ func (s *Server) RunProbes(ctx context.Context, request *tuttiv1.RunProbesReques
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.closing, cancel)()
-	var results []*tuttiv1.ProbeResult
-	var err error
-	if request.GetDryRun() {
-		results, err = s.config.Probes.Peek(ctx, request.GetComponents())
-	} else {
-		results, err = s.config.Probes.Refresh(ctx, request.GetComponents(), request.GetActor())
-	}
+	results, err := s.config.Probes.RunOnce(ctx, request)
 	if s.closing.Err() != nil {
 		return nil, s.errClosing()
 	}
 	return &tuttiv1.RunProbesResponse{Results: results}, err
 }
 
-// KeepProbing has the probes run on their intervals until Close. It returns at once.
+// Fingerprint implements the RPC.
+func (s *Server) Fingerprint(_ context.Context, request *tuttiv1.FingerprintRequest) (*tuttiv1.FingerprintResponse, error) {
+	response := &tuttiv1.FingerprintResponse{}
+	for _, secret := range request.GetSecrets() {
+		response.Fingerprints = append(response.Fingerprints, s.fingerprints.Of(secret))
+	}
+	return response, nil
+}
+
+// KeepProbing has all probes run on their intervals until Close. It returns at once.
 func (s *Server) KeepProbing() {
-	if s.config.Probes != nil && s.enlist() {
+	if s.config.Probes != nil {
+		s.config.Probes.WatchAll()
+		s.probeOnIntervals()
+		s.spawn(s.noteSecrets)
+	}
+}
+
+// probeOnIntervals makes sure that at least the components which changes hold are probed.
+func (s *Server) probeOnIntervals() {
+	s.probing.Do(func() { s.spawn(func() { s.config.Probes.KeepProbing(s.closing) }) })
+	s.config.Probes.Wake()
+}
+
+// noteSecrets gives the secrets of what was adopted their first fingerprints. Should it fail, the next change does.
+func (s *Server) noteSecrets() {
+	site, _ := persist(s.closing, s.closing, s.config.Store.GetSite, &tuttiv1.GetSiteRequest{})
+	targets, _ := model.ReadSecrets(site.GetAssembly(), func(request *tuttiv1.FingerprintRequest) (*tuttiv1.FingerprintResponse, error) {
+		return s.Fingerprint(s.closing, request)
+	})
+	if len(targets) > 0 {
+		_, _ = persist(s.closing, s.closing, s.config.Store.RecordHealth, &tuttiv1.RecordHealthRequest{Targets: targets})
+	}
+}
+
+// spawn does some work in the background, unless Close has begun.
+func (s *Server) spawn(work func()) {
+	if s.enlist() {
 		go func() {
 			defer s.playing.Done()
-			s.config.Probes.KeepProbing(s.closing)
+			work()
 		}()
 	}
 }
@@ -73,25 +98,28 @@ func (s *Server) enlist() bool {
 }
 
 // Probe implements probe.Runner. Its runs are too many for the logs, and would push the actions' out.
-func (c *Commands) Probe(ctx context.Context, target probe.Target) *tuttiv1.ProbeResult {
+func (c *Commands) Probe(ctx context.Context, probe game.Action) *tuttiv1.ProbeResult {
 	select {
 	case c.probing <- struct{}{}:
 		defer func() { <-c.probing }()
 	case <-ctx.Done():
 		return nil
 	}
-	a := c.attempt(probeAction(target), false)
+	// On a host, a run ends what is left of the last one with the same name. So must not another process's.
+	probe.Change += c.runs
+	a := c.attempt(probe, false)
 	defer func() { _ = a.clear() }()
 	// An earlier executor's run may still be alive, and its answer is out of date.
 	_ = a.rejoin(ctx)
-	result := &tuttiv1.ProbeResult{Component: a.Start.Component, Outcome: model.ProbePassed}
+	result := &tuttiv1.ProbeResult{Component: a.Start.Component, Outcome: model.ProbePassed, Place: a.Place}
 	environment, err := values.Resolve(a.Action)
 	if err != nil {
 		result.Outcome, result.Reason = model.ProbeBroken, text(err)
 		return result
 	}
 	var output logs.Tail
-	if _, err := a.run(ctx, environment, &output, ""); err != nil && !errors.As(err, new(badOutput)) {
+	published, err := a.run(ctx, environment, &output, "")
+	if result.Version, result.Values = published.version, model.AsValues(published.values); err != nil {
 		end := output.Tail()
 		result.Outcome, result.Reason = probeOutcome(err), environment.Secrets.Mask(text(err))
 		result.Output = strings.ToValidUTF8(string(end[max(0, len(end)-probeOutputBytes):]), "?")
@@ -99,31 +127,14 @@ func (c *Commands) Probe(ctx context.Context, target probe.Target) *tuttiv1.Prob
 	return result
 }
 
-// probeOutcome blames the component only for what may be its fault: a slip in the files must not have it restarted.
+// probeOutcome blames the component only for what is its fault: neither the network nor a slip in the
+// files may have it restarted.
 func probeOutcome(err error) tuttiv1.ProbeOutcome {
-	exit, exited := errors.AsType[process.Exit](err)
-	if exited && exit != notRunnable && exit != notFound || errors.As(err, new(timeout)) || errors.Is(err, remote.ErrLost) || errors.Is(err, remote.ErrUnreachable) {
+	switch exit, exited := errors.AsType[process.Exit](err); {
+	case errors.Is(err, remote.ErrLost), errors.Is(err, remote.ErrUnreachable), exited && exit.Signaled():
+		return model.ProbeUnknown
+	case exited && exit != notRunnable && exit != notFound, errors.As(err, new(timeout)):
 		return model.ProbeFailed
 	}
 	return model.ProbeBroken
-}
-
-// probeAction is a probe with the params and values that its component has now.
-func probeAction(target probe.Target) game.Action {
-	c, setup := target.Component, model.Applied(target.Component)
-	action := game.Action{
-		// No change has this id, so no action has the same files.
-		Change: "(probe)", Start: model.EventID{Component: c.GetName(), Kind: model.Start, Name: "probe"},
-		Transition: &tuttiv1.Transition{Action: target.Type.GetProbe().GetAction(), Timeout: target.Type.GetProbe().GetTimeout()},
-		Version:    c.GetState().GetVersion(), Directory: target.Type.GetDirectory(), Host: c.GetHost(), Params: setup.GetParams(),
-	}
-	for _, connection := range setup.GetConnections() {
-		input := game.Input{Port: connection.GetPort()}
-		for _, port := range connection.GetProviders() {
-			received := model.PublicationOf(c.GetCondition().GetReceived(), model.PortOf(port))
-			input.Providers = append(input.Providers, &tuttiv1.Publication{Port: port, Values: received.GetValues()})
-		}
-		action.Inputs = append(action.Inputs, input)
-	}
-	return action
 }

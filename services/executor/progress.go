@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -26,6 +27,10 @@ const (
 func (s *Server) ReceiveProgress(ctx context.Context, request *tuttiv1.ReceiveProgressRequest) (*tuttiv1.ReceiveProgressResponse, error) {
 	for _, envelope := range request.GetEnvelopes() {
 		from, progress := game.Way{Site: envelope.GetFrom(), Via: strings.Join(envelope.GetVia(), " ")}, envelope.GetProgress()
+		if poll := progress.GetPoll(); poll != nil {
+			s.takePoll(telemetry.Extract(ctx, envelope.GetTrace()), envelope.GetChangeId(), from, poll)
+			continue
+		}
 		heard := s.offer(envelope.GetChangeId(), input{apply: func(p *part) { p.game.Hear(from, progress) }})
 		if !heard && progress.GetAsks() {
 			s.answerFromJournal(telemetry.Extract(ctx, envelope.GetTrace()), envelope.GetChangeId(), from)
@@ -55,7 +60,12 @@ func (s *Server) tell(ctx context.Context, change string, messages []game.Messag
 	for _, message := range messages {
 		// News of events has no topic, since each says something else. There is no more of it than the plan has edges.
 		topic := ""
-		switch {
+		switch poll := message.Progress.GetPoll(); {
+		case poll != nil && message.To.Site == s.config.Site:
+			s.takePoll(ctx, change, message.To, poll)
+			continue
+		case poll != nil:
+			topic = fmt.Sprint("poll-", poll.GetId())
 		case message.Progress.GetAsks():
 			topic = "ask"
 		case message.Progress.GetComplete():

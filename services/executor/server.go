@@ -18,6 +18,7 @@ import (
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/executor/probe"
+	"github.com/tutti-mesh/tutti/services/executor/values"
 )
 
 // Config is what a site's executor needs.
@@ -49,6 +50,11 @@ type Server struct {
 	halting chan struct{}
 	// finished is the last finished part that a site has asked about. It can't change, and many more may ask.
 	finished atomic.Pointer[tuttiv1.GetChangeResponse]
+
+	fingerprints values.Fingerprints
+	// probing starts the probes that run on their intervals, and polls has the pollKeys that are being answered.
+	probing sync.Once
+	polls   sync.Map
 
 	mu sync.Mutex
 	// parts has those being played, and those that broke down, for Watch to say why.

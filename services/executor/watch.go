@@ -61,5 +61,5 @@ func send(stream tuttiv1.ExecutorService_WatchServer, v view, skip int) error {
 			return err
 		}
 	}
-	return stream.Send(&tuttiv1.WatchResponse{Entries: entries, Result: v.result, Halted: v.halted, Orders: v.orders})
+	return stream.Send(&tuttiv1.WatchResponse{Entries: entries, Result: v.result, Halted: v.halted, Orders: v.orders, HealthWaits: v.healthWaits})
 }

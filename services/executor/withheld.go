@@ -34,7 +34,8 @@ func (c *Commands) Withhold(store tuttiv1.StateStoreServiceClient) {
 func (w *withheld) inherited(ctx context.Context, action game.Action) ([]string, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.change != action.Change {
+	// Probes come between all actions, and would have the stores read for each.
+	if w.change == "" || w.change != action.Change && action.Place == "" {
 		for _, store := range w.stores {
 			site, err := persist(ctx, context.Background(), store.GetSite, &tuttiv1.GetSiteRequest{})
 			if err != nil {
@@ -46,18 +47,18 @@ func (w *withheld) inherited(ctx context.Context, action game.Action) ([]string,
 		}
 		w.change = action.Change
 	}
-	w.add(action.Params, action.Former)
+	w.add(action.Params, action.Former, action.Declared)
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return w.names[name] || values.IsValue(name)
 	}), nil
 }
 
-func (w *withheld) add(params, former []*tuttiv1.Setting) {
+func (w *withheld) add(settings ...[]*tuttiv1.Setting) {
 	if w.names == nil {
 		w.names = map[string]bool{}
 	}
-	for _, setting := range slices.Concat(params, former) {
+	for _, setting := range slices.Concat(settings...) {
 		w.names[setting.GetValue().GetEnv()] = true
 	}
 }

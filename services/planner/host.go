@@ -3,7 +3,9 @@ package planner
 import (
 	"context"
 	"slices"
+	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -35,9 +37,16 @@ func (h host) Snapshot(ctx context.Context, terms *tuttiv1.Terms) (*gossip.Snaps
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
+	targets, err := model.ReadSecrets(stored.GetAssembly(), func(request *tuttiv1.FingerprintRequest) (*tuttiv1.FingerprintResponse, error) {
+		return h.config.Executor.Fingerprint(ctx, request, grpc.WaitForReady(false))
+	})
+	if err != nil {
+		return nil, err
+	}
+	site.Retarget(targets)
 	site.Suppose(terms.GetSupposed())
 	snapshot := &gossip.Snapshot{
-		Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(),
+		Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(), Identity: stored.GetIdentity(), Targets: targets,
 		Renaming: stored.GetRenaming(), Evicted: stored.GetEvicted(), Moving: map[string]string{},
 		Timings: model.TimingsOf(stored.GetTimings()), Properties: stored.GetAssembly().GetProperties(),
 	}
@@ -51,6 +60,11 @@ func (h host) Snapshot(ctx context.Context, terms *tuttiv1.Terms) (*gossip.Snaps
 		return slices.Contains(stored.GetBorders(), peer) || slices.Contains(stored.GetEvicted(), peer)
 	})
 	return snapshot, h.showService(snapshot, outer)
+}
+
+func (h host) Probe(ctx context.Context, components []string) ([]*tuttiv1.ProbeResult, time.Time, error) {
+	ran, err := h.config.Executor.RunProbes(ctx, &tuttiv1.RunProbesRequest{Components: components, DryRun: true, ForChange: true}, grpc.WaitForReady(false))
+	return ran.GetResults(), h.config.Now(), err
 }
 
 func (h host) Proposed() (*tuttiv1.ProposeRequest, error) {

@@ -5,7 +5,9 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
@@ -108,13 +110,26 @@ func (s *Server) negotiate(ctx context.Context, apply *tuttiv1.ApplyRequest, ter
 	last := r.shown
 	r.shown = nil
 	if r.service.Store(service); service == nil && last != nil && last.answer.GetPlan() != nil && proto.Equal(last.question, question) {
-		return last.answer, r, r.drive(func(d *driver.Driver) error {
-			d.Terms = terms
-			return nil
-		})
+		// A person may have taken their time over it.
+		outdated, err := r.review(ctx, terms, true)
+		if err != nil || !outdated {
+			return last.answer, r, err
+		}
 	}
 	answer, err := s.plan(ctx, r, question, terms)
 	return answer, r, err
+}
+
+// review holds the last answer against the world. Probes have their own timeouts, so that is no part of planning's budget.
+func (r *request) review(ctx context.Context, terms *tuttiv1.Terms, afresh bool) (outdated bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, model.ProbingLimit)
+	defer cancel()
+	err = r.drive(func(d *driver.Driver) error {
+		d.Terms = terms
+		outdated, err = d.Review(ctx, afresh)
+		return err
+	})
+	return outdated, err
 }
 
 // plan answers a question in a new negotiation.
@@ -124,15 +139,23 @@ func (s *Server) plan(ctx context.Context, r *request, question *tuttiv1.PlanReq
 		attribute.String("tutti.site", s.config.Site), attribute.String("tutti.change", question.GetChangeId())))
 	defer span.End()
 	budget := cmp.Or(question.GetTimeout().AsDuration(), defaultBudget)
-	ctx, cancel := context.WithTimeout(ctx, budget)
-	defer cancel()
 
 	r.question.Store(question)
 	terms.Restoring = model.OnlyRestores(question.GetDocuments())
 	n := s.begin(r, question.GetChangeId(), terms)
 
 	response := &tuttiv1.PlanResponse{ChangeId: question.GetChangeId()}
-	err := s.answer(ctx, r, n, question, terms, response)
+	answer, left, err := s.answer(ctx, r, n, terms, budget)
+	ctx, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	if answer.Plan != nil && err == nil {
+		response.Outcome, response.Verification = &tuttiv1.PlanResponse_Plan{Plan: answer.Plan}, answer.Verification
+	} else if err == nil {
+		var explained *tuttiv1.ExplainConflictResponse
+		if explained, err = s.config.Explainer.ExplainConflict(ctx, &tuttiv1.ExplainConflictRequest{ChangeId: question.GetChangeId(), Proof: answer.Proof}); err == nil {
+			response.Outcome = &tuttiv1.PlanResponse_Conflict{Conflict: explained.GetExplanation()}
+		}
+	}
 	if response.GetConflict() != nil || status.Code(err) == codes.FailedPrecondition && len(model.Blockers(err)) == 0 {
 		err = cmp.Or(r.drive(func(d *driver.Driver) error { return d.Confirm(ctx) }), err)
 	}
@@ -143,39 +166,44 @@ func (s *Server) plan(ctx context.Context, r *request, question *tuttiv1.PlanReq
 		if err != nil {
 			response.Outcome = &tuttiv1.PlanResponse_Undecided{Undecided: undecided(err, budget, d.Knot(), d.Proof())}
 		}
-		response.Stats = d.Stats()
+		response.Stats, response.Findings = d.Stats(), d.Findings()
 		response.Stats.Rounds, response.Stats.Planning = n.depth.Load(), durationpb.New(s.config.Now().Sub(began))
 		return nil
 	})
 }
 
-func (s *Server) answer(ctx context.Context, r *request, n *negotiation, question *tuttiv1.PlanRequest, terms *tuttiv1.Terms, response *tuttiv1.PlanResponse) error {
-	err := n.do(ctx, func(ctx context.Context) error {
-		n.session.Originate(question.GetJoinedSites())
-		if r.service.Load() != nil {
-			return n.session.ProposeService(ctx, terms, question.GetDocuments())
+// answer negotiates until it has an answer that the probes bear out, and says how much of the budget is left.
+func (s *Server) answer(ctx context.Context, r *request, n *negotiation, terms *tuttiv1.Terms, budget time.Duration) (answer driver.Answer, left time.Duration, err error) {
+	question := r.question.Load()
+	spend := func(work func(context.Context) error) error {
+		deadline := time.Now().Add(budget)
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		defer func() { budget = time.Until(deadline) }()
+		return work(ctx)
+	}
+	err = spend(func(ctx context.Context) error {
+		return n.do(ctx, func(ctx context.Context) error {
+			n.session.Originate(question.GetJoinedSites())
+			if r.service.Load() != nil {
+				return n.session.ProposeService(ctx, terms, question.GetDocuments())
+			}
+			return n.session.Propose(ctx, question.GetDocuments())
+		})
+	})
+	for again := err == nil; again; {
+		err = spend(func(ctx context.Context) error {
+			return r.drive(func(d *driver.Driver) (err error) {
+				answer, err = d.Plan(ctx, question.GetJoinedSites(), question.GetDrop())
+				return err
+			})
+		})
+		if err != nil && !slices.ContainsFunc(model.Blockers(err), model.AwaitsProbe) {
+			break
 		}
-		return n.session.Propose(ctx, question.GetDocuments())
-	})
-	if err != nil {
-		return err
+		var failed error
+		again, failed = r.review(ctx, terms, false)
+		err = cmp.Or(failed, err)
 	}
-	var answer driver.Answer
-	err = r.drive(func(d *driver.Driver) error {
-		answer, err = d.Plan(ctx, question.GetJoinedSites(), question.GetDrop())
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if answer.Plan != nil {
-		response.Outcome, response.Verification = &tuttiv1.PlanResponse_Plan{Plan: answer.Plan}, answer.Verification
-		return nil
-	}
-	explained, err := s.config.Explainer.ExplainConflict(ctx, &tuttiv1.ExplainConflictRequest{ChangeId: question.GetChangeId(), Proof: answer.Proof})
-	if err != nil {
-		return err
-	}
-	response.Outcome = &tuttiv1.PlanResponse_Conflict{Conflict: explained.GetExplanation()}
-	return nil
+	return answer, budget, err
 }

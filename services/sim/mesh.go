@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/otel/trace/noop"
 	"google.golang.org/protobuf/proto"
@@ -173,6 +174,10 @@ func (host) Proposed() (*tuttiv1.ProposeRequest, error) { return nil, errOnlyPla
 
 func (host) Invited(context.Context, string) ([]*tuttiv1.GoalDocument, error) {
 	return nil, errOnlyPlans
+}
+
+func (host) Probe(context.Context, []string) ([]*tuttiv1.ProbeResult, time.Time, error) {
+	return nil, time.Time{}, nil
 }
 
 func (host) Queue(*tuttiv1.Terms, ...string) {}

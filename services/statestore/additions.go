@@ -6,22 +6,18 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// adoptedWith is adopted, with rows for the components that a program brings in. No file has those,
+// adoptWith is adopt, with rows for the components that a program brings in. No file has those,
 // so they keep their types with them, as components that have left the files do.
-func (s *Server) adoptedWith(tx *sql.Tx, additions *tuttiv1.Assembly) (*model.Site, error) {
+func (s *Server) adoptWith(tx *sql.Tx, additions *tuttiv1.Assembly) error {
 	if err := s.adopt(tx); err != nil {
-		return nil, err
+		return err
 	}
 	var rows []row
 	types := typesOf(additions)
 	for _, c := range additions.GetComponents() {
 		rows = append(rows, row{Component: proto.CloneOf(c), departedType: types[c.GetType()]})
 	}
-	if err := s.putRows(tx, rows); err != nil {
-		return nil, err
-	}
-	return s.compiled(tx)
+	return s.putRows(tx, rows)
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/telemetry"
 )
 
@@ -97,7 +98,10 @@ func (s *Server) PrepareChange(ctx context.Context, request *tuttiv1.PrepareChan
 }
 
 func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord, request *tuttiv1.PrepareChangeRequest) error {
-	site, err := s.adoptedWith(tx, request.GetAdditions())
+	if err := s.adoptWith(tx, request.GetAdditions()); err != nil {
+		return err
+	}
+	held, err := s.reservations(tx)
 	if err != nil {
 		return err
 	}
@@ -111,10 +115,21 @@ func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord, request *tutt
 	if err != nil {
 		return err
 	}
-	if err := s.reserve(tx, p, record.GetPlan(), outer.changes); err != nil {
+	if err := s.reserve(tx, p, record.GetPlan(), held, outer.changes); err != nil {
 		return err
 	}
 	if err := s.checkFresh(tx, record.GetPlan()); err != nil {
+		return err
+	}
+	var findings []*tuttiv1.ProbeFinding
+	movers := model.Movers(held)
+	for _, result := range request.GetFindings() {
+		if movers[result.GetComponent()] == "" {
+			findings = append(findings, &tuttiv1.ProbeFinding{Result: result, Revision: record.GetPlan().GetRevision()})
+		}
+	}
+	site, _, err := s.observe(tx, &tuttiv1.RecordHealthRequest{Findings: findings, Targets: request.GetTargets()}, nil)
+	if err != nil {
 		return err
 	}
 	if err := installService(site, record.GetService()); err != nil {

@@ -69,10 +69,6 @@ func (s *Server) deleteRows(tx *sql.Tx, names []string) error {
 	return execEach(tx, `DELETE FROM components WHERE site = $1 AND name = $2`, names, key)
 }
 
-func (r row) setUp(setup *tuttiv1.Setup) {
-	r.Connections, r.Params = setup.GetConnections(), setup.GetParams()
-}
-
 // AddStoredLinks is for sites that share a process, and so don't greet each other. It adds to their
 // inbound links those that other sites' components still have, whatever their files say now.
 func (db *Database) AddStoredLinks(assemblies []*tuttiv1.Assembly) error {
@@ -100,7 +96,7 @@ func (db *Database) AddStoredLinks(assemblies []*tuttiv1.Assembly) error {
 	}
 	now := model.RenamesOf(renames)
 	for _, r := range rows {
-		if isAbsent(r.Component, initial[now.Name(r.GetName())]) {
+		if model.IsAbsent(r.Component, initial[now.Name(r.GetName())]) {
 			continue
 		}
 		for _, link := range model.Providers(r.Component) {

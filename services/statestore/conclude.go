@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -35,10 +36,6 @@ func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
 		return err
 	}
 	plan := record.GetPlan()
-	declared, err := s.definitions(tx)
-	if err != nil {
-		return err
-	}
 	written := map[string]row{}
 	for name, c := range courses {
 		made := c.made(abandoned)
@@ -49,12 +46,9 @@ func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
 			plan.Goals = slices.DeleteFunc(plan.Goals, func(g *tuttiv1.Goal) bool { return g.GetComponent() == name })
 			plan.DroppedGoals = slices.DeleteFunc(plan.DroppedGoals, func(id string) bool { return strings.HasPrefix(id, name+":") })
 		} else if slices.ContainsFunc(made, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Remove }) {
-			written[name] = row{Component: &tuttiv1.Component{Name: name, State: rows[name].GetState(), Condition: &tuttiv1.Condition{Removed: true}}}
-		}
-	}
-	for _, now := range declared.GetComponents() {
-		if c := courses[now.GetName()]; c != nil {
-			c.doubt(written[now.GetName()], now)
+			written[name] = row{Component: &tuttiv1.Component{
+				Name: name, Group: rows[name].GetGroup(), State: rows[name].GetState(), Condition: &tuttiv1.Condition{Removed: true},
+			}}
 		}
 	}
 	if err := s.concludeHealth(tx, plan, courses, rows, written); err != nil {
@@ -82,7 +76,7 @@ func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
 func markSeen(record *tuttiv1.ChangeRecord, rows, written map[string]row) {
 	for _, e := range record.GetPlan().GetEdits() {
 		if r, ok := rows[e.GetComponent()]; ok && e.GetKind() == model.Add && !written[r.GetName()].GetCondition().GetRemoved() {
-			r.Condition.Fresh, written[r.GetName()] = false, r
+			r.Condition.Fresh, r.Condition.Joining, written[r.GetName()] = false, false, r
 		}
 	}
 	for _, port := range record.GetAnnounced() {
@@ -102,9 +96,9 @@ func (s *Server) unannounce(tx *sql.Tx, p part) error {
 	rows, err := s.rows(tx)
 	var written []row
 	for _, port := range record.GetAnnounced() {
-		r := rows[port.GetComponent()]
-		if published := model.PublicationOf(r.GetCondition().GetPublished(), model.PortOf(port)); published != nil && !slices.Contains(r.GetCondition().GetUnannounced(), port.GetPort()) {
-			r.Condition.Unannounced, written = append(r.Condition.Unannounced, port.GetPort()), append(written, r)
+		if r := rows[port.GetComponent()]; len(model.PublicationOf(r.GetCondition().GetPublished(), model.PortOf(port)).GetValues()) > 0 {
+			model.Unannounce(r.Component, port.GetPort())
+			written = append(written, r)
 		}
 	}
 	return cmp.Or(err, s.putRows(tx, written))
@@ -181,7 +175,17 @@ func (s *Server) sight(tx *sql.Tx, sightings ...*tuttiv1.Sighting) error {
 		}
 		r := rows[c.Name]
 		r.Condition.Shaken, r.Condition.Adrift, r.Condition.Holds = true, "", nil
-		r.rest(c.Type, state)
+		// Only a word that the upgrade has come through settles it.
+		if r.Condition.StrayedFrom = ""; state.Version != c.State.Version {
+			r.Condition.Redo = ""
+		}
+		model.Rest(r.Component, c.Type, state)
+		for _, given := range sighting.GetValues() {
+			port := model.PortRef{Component: c.Name, Port: given.GetPort().GetPort()}
+			values := c.Type.Republish(model.PublicationOf(r.GetCondition().GetPublished(), port), port, "", given.GetValues(), false)
+			values.Time = timestamppb.New(s.now())
+			model.Publish(r.Component, values)
+		}
 		if err := s.forgetHealth(tx, r, c.Type); err != nil {
 			return err
 		}

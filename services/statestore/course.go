@@ -1,8 +1,6 @@
 package statestore
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -34,7 +32,7 @@ func coursesOf(record *tuttiv1.ChangeRecord, journal []*tuttiv1.JournalEntry) (m
 			return nil, err
 		}
 	}
-	courses, edits := map[string]*course{}, editsByComponent(record.GetPlan())
+	courses, edits := map[string]*course{}, model.EditsByComponent(record.GetPlan())
 	for _, def := range record.GetAssembly().GetComponents() {
 		courses[def.GetName()] = &course{def: def, typ: types[def.GetType()], edits: edits[def.GetName()], serviced: def.GetName() == record.GetService().GetComponent()}
 	}
@@ -80,39 +78,92 @@ func (c *course) made(abandoned bool) []*tuttiv1.Edit {
 
 // leave writes into a row what the course has done besides moving it.
 func (c *course) leave(r row, made []*tuttiv1.Edit) {
-	r.setUp(model.Edited(cmp.Or(c.def.GetFormer(), model.SetupOf(c.def)), model.SetupOf(c.def), made))
+	model.SetUp(r.Component, c.applied(made))
 	condition := r.GetCondition()
 	if slices.ContainsFunc(made, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Mend }) {
-		condition.Shaken, condition.Drifted = false, false
+		condition.Shaken, condition.Drifted, condition.StrayedFrom = false, false, ""
 	}
-	for _, values := range c.values {
-		port := model.PortOf(values.GetPort())
-		if !maps.Equal(model.PublicationOf(condition.GetPublished(), port).GetValues(), values.GetValues()) && !slices.Contains(condition.GetUnannounced(), port.Port) {
-			condition.Unannounced = append(condition.Unannounced, port.Port)
+	steps, _ := c.done()
+	if slices.ContainsFunc(c.moves[:steps], func(m model.Move) bool {
+		return m.Run.Start == c.typ.Def.GetInitial() || slices.Contains(c.typ.Def.GetUpgrade().GetBy(), m.Run.Behavior.GetName())
+	}) {
+		condition.Redo = ""
+	}
+	c.leaveValues(r)
+	model.Rest(r.Component, c.typ, model.StateOf(r.GetState()))
+}
+
+// applied is the setup that the course has left. A param is doubted where commands have had two values
+// for it, and the behavior that takes it in hasn't come through with the last.
+func (c *course) applied(made []*tuttiv1.Edit) *tuttiv1.Setup {
+	before, after := model.Before(c.def, c.edits), model.SetupOf(c.def)
+	ran, doubted := map[model.EventID]bool{}, map[string]bool{}
+	for _, entry := range c.entries {
+		id := model.EventOf(entry.GetEvent())
+		if mended := entry.GetMended(); mended != nil {
+			// The action that is tried again makes up for its own first attempt, and for no other.
+			delete(ran, id)
+			for _, s := range mended.GetParams() {
+				doubted[s.GetName()] = doubted[s.GetName()] || len(ran) > 0 && !proto.Equal(s.GetValue(), model.SettingOf(after, s.GetName()).GetValue())
+			}
+			after = &tuttiv1.Setup{Connections: after.GetConnections(), Params: mended.GetParams(), Host: mended.GetHost()}
 		}
-		condition.Published = put(condition.GetPublished(), values)
+		if id.Kind == model.Start && c.transition(id).GetAction() != nil {
+			ran[id] = true
+		}
+	}
+	setup := model.Edited(before, after, made)
+	if len(c.moves) > 0 && c.moves[0].Run.Start == c.typ.Def.GetInitial() && !model.IsFailing(c.def) {
+		setup.Params, setup.Host = slices.Clone(after.GetParams()), after.GetHost()
+	}
+	for _, e := range c.edits {
+		if e.GetKind() == model.Param && len(ran) > 0 && !slices.Contains(made, e) {
+			doubted[e.GetName()] = true
+		}
+	}
+	for _, param := range c.typ.Def.GetParams() {
+		if s := model.SettingOf(setup, param.GetName()); s != nil && doubted[param.GetName()] && param.GetOnChange() != "" {
+			i := slices.Index(setup.GetParams(), s)
+			setup.Params[i] = proto.CloneOf(s)
+			setup.Params[i].Doubted = true
+		}
+	}
+	return setup
+}
+
+func (c *course) transition(start model.EventID) *tuttiv1.Transition {
+	run := c.moves[start.Step].Run
+	i, _ := run.Index(start.Kind, start.Name)
+	return run.Events[i].Transition
+}
+
+// leaveValues writes what the component has published, and what it has taken in.
+func (c *course) leaveValues(r row) {
+	condition := r.GetCondition()
+	for _, told := range c.values {
+		port := model.PortOf(told.GetPort())
+		// Some only tell that the port has gone down, or come up.
+		if !told.GetMissing() && (len(told.GetValues()) > 0 || c.typ.Publishes(port.Port) || model.PublicationOf(condition.GetPublished(), port) != nil) {
+			model.Publish(r.Component, &tuttiv1.Publication{Port: told.GetPort(), Values: told.GetValues(), Time: told.GetTime(), Publishers: told.GetPublishers()})
+		}
+	}
+	for _, values := range condition.GetPublished() {
+		// Users that have moved while the port was down have gone without its values.
+		p := c.typ.Port(values.GetPort().GetPort())
+		if p != nil && len(values.GetValues()) > 0 && !p.ActiveIn(c.def.GetState().GetPlace()) && p.ActiveIn(r.GetState().GetPlace()) {
+			model.Unannounce(r.Component, p.Name)
+		}
 	}
 	for _, entry := range c.entries {
 		for _, values := range entry.GetReceived() {
 			if c.takesIn(c.moves[entry.GetEvent().GetStep()].Run, model.PortOf(values.GetPort())) {
-				condition.Received = put(condition.GetReceived(), values)
+				condition.Received = model.PutPublication(condition.GetReceived(), values)
 			}
 		}
 	}
 	condition.Received = slices.DeleteFunc(condition.Received, func(values *tuttiv1.Publication) bool {
-		return !slices.ContainsFunc(r.GetConnections(), func(to *tuttiv1.Connection) bool { return model.Lists(to, model.PortOf(values.GetPort())) })
-	})
-	r.rest(c.typ, model.StateOf(r.GetState()))
-}
-
-// doubt forgets the params that have been mended in the files while the change ran. A retry takes
-// those, so its actions may have had either value, and the next plan has to settle it.
-func (c *course) doubt(r row, declared *tuttiv1.Component) {
-	installed := len(c.moves) > 0 && c.moves[0].Run.Start == c.typ.Def.GetInitial() && !model.IsFailing(c.def)
-	r.Params = slices.DeleteFunc(r.Params, func(s *tuttiv1.Setting) bool {
-		edited := slices.ContainsFunc(c.edits, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Param && e.GetName() == s.GetName() })
-		planned, now := model.SettingOf(model.SetupOf(c.def), s.GetName()), model.SettingOf(model.SetupOf(declared), s.GetName())
-		return (installed || edited) && len(c.entries) > 0 && !proto.Equal(planned.GetValue(), now.GetValue())
+		lists := func(to *tuttiv1.Connection) bool { return model.Lists(to, model.PortOf(values.GetPort())) }
+		return len(values.GetValues()) == 0 || !slices.ContainsFunc(r.GetConnections(), lists)
 	})
 }
 
@@ -122,17 +173,6 @@ func (c *course) takesIn(run *model.Run, provider model.PortRef) bool {
 		p := c.typ.Port(connection.GetPort())
 		return model.Lists(connection, provider) && run.Keeps(p) && p.Use.GetOnChange() != "" && p.Use.GetOnChange() != run.Behavior.GetName()
 	})
-}
-
-// put replaces a port's values in a list that is sorted by port.
-func put(list []*tuttiv1.Publication, values *tuttiv1.Publication) []*tuttiv1.Publication {
-	i, found := slices.BinarySearchFunc(list, values, func(a, b *tuttiv1.Publication) int {
-		return model.PortOf(a.GetPort()).Compare(model.PortOf(b.GetPort()))
-	})
-	if found {
-		return slices.Replace(list, i, i+1, values)
-	}
-	return slices.Insert(list, i, values)
 }
 
 // strand writes into a row where a course that was cut short has left its component: back where
@@ -163,10 +203,13 @@ func (c *course) strand(r row) {
 		}
 	}
 	if known {
-		r.rest(c.typ, state)
+		model.Rest(r.Component, c.typ, state)
 		return
 	}
 	r.Condition.Shaken, r.Condition.Adrift = false, move.Run.Behavior.GetName()
+	if move.From != move.To && move.Run.Start != c.typ.Def.GetInitial() {
+		r.Condition.Redo = move.Run.Behavior.GetName()
+	}
 	for _, token := range move.Run.Tokens {
 		for _, p := range token.Ports {
 			if happened[token.From] && !happened[token.To] && p.Use != nil {
@@ -178,18 +221,3 @@ func (c *course) strand(r row) {
 
 // canStop is false between two service steps, which is no place of the component's own type.
 func (c *course) canStop(place string) bool { return !c.serviced && c.typ.CanStop(place) }
-
-// rest puts a row in a state. In its initial place a component has no values.
-func (r row) rest(t *model.Type, state model.State) {
-	r.State = state.Proto()
-	condition := r.GetCondition()
-	condition.Fresh = condition.GetFresh() && state.Place == t.Def.GetInitial()
-	switch {
-	case state.Place == t.Def.GetInitial():
-		condition.Stop, condition.Published, condition.Received, condition.Unannounced = "", nil, nil, nil
-	case !slices.Contains(t.Resting, state.Place) || slices.Contains(t.Def.GetStops(), state.Place):
-		condition.Stop = state.Place
-	case state.Place == t.Def.GetRunning():
-		condition.Stop = ""
-	}
-}

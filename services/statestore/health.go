@@ -22,124 +22,137 @@ const turnsPerPage = 500
 func (s *Server) RecordHealth(_ context.Context, request *tuttiv1.RecordHealthRequest) (*tuttiv1.RecordHealthResponse, error) {
 	response := &tuttiv1.RecordHealthResponse{}
 	return response, s.write(func(tx *sql.Tx) error {
-		site, err := s.adopted(tx)
-		if err != nil {
-			return err
-		}
-		rows, err := s.rows(tx)
-		if err != nil {
+		if err := s.adopt(tx); err != nil {
 			return err
 		}
 		held, err := s.reservations(tx)
-		if err != nil {
-			return err
+		if err == nil {
+			_, response.Results, err = s.observe(tx, request, model.Movers(held))
 		}
-		holders := model.Holders(held)
-		for _, finding := range request.GetFindings() {
-			result := proto.CloneOf(finding.GetResult())
-			name := result.GetComponent()
-			objection, err := s.objection(tx, finding, site.Component(name), holders[name])
-			if objection != "" {
-				result = &tuttiv1.ProbeResult{Component: name, Outcome: model.ProbeSkipped, Reason: objection}
-			} else if err == nil {
-				err = s.heed(tx, result, rows[name], site.Component(name).Type, request.GetActor())
-			}
-			if err != nil {
-				return err
-			}
-			result.Place = rows[name].GetState().GetPlace()
-			response.Results = append(response.Results, result)
-		}
-		return nil
+		return err
 	})
 }
 
-// objection is why a finding doesn't count. A probe that ran beside a change may have seen anything.
-func (s *Server) objection(tx *sql.Tx, finding *tuttiv1.ProbeFinding, c *model.Component, holder string) (string, error) {
+// observe stores what has been seen of the world, and returns the site as it then is, with the targets.
+// `movers` gives the changes that are moving components.
+func (s *Server) observe(tx *sql.Tx, seen *tuttiv1.RecordHealthRequest, movers map[string]string) (_ *model.Site, results []*tuttiv1.ProbeResult, _ error) {
+	all, err := s.roster(tx)
+	if err != nil {
+		return nil, nil, err
+	}
+	site, err := all.compile()
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, finding := range seen.GetFindings() {
+		result := proto.CloneOf(finding.GetResult())
+		c, mover := site.Component(result.GetComponent()), movers[result.GetComponent()]
+		objection, err := s.objection(tx, finding, c, mover)
+		if objection != "" {
+			result = &tuttiv1.ProbeResult{Component: result.GetComponent(), Outcome: model.ProbeSkipped, Reason: objection, Place: result.GetPlace()}
+		} else if err == nil {
+			err = s.heed(tx, result, c, mover != "", seen.GetActor())
+		}
+		if results = append(results, result); err != nil {
+			return nil, nil, err
+		}
+	}
+	site.Retarget(seen.GetTargets())
+	return site, results, s.putRows(tx, all.outdated())
+}
+
+// objection is why a finding doesn't count. A probe that ran beside an action may have seen anything.
+func (s *Server) objection(tx *sql.Tx, finding *tuttiv1.ProbeFinding, c *model.Component, mover string) (string, error) {
+	const overtaken = "a change has reached it since the probe began"
 	if c == nil {
 		return "it has been removed", nil
 	}
-	if why := model.WhyNotProbed(c.Def, c.Type.Def, holder); why != "" {
+	if mover != "" {
+		since, err := queryMessages[tuttiv1.JournalEntry](tx, `SELECT entry FROM journal JOIN parts ON number = part
+			WHERE site = $1 AND change = $2 AND position >= $3`, s.site, mover, finding.GetPosition())
+		if slices.ContainsFunc(since, func(e *tuttiv1.JournalEntry) bool { return e.GetEvent().GetComponent() == c.Name }) {
+			return overtaken, nil
+		}
+		return "", err
+	}
+	if why := model.WhyNotProbed(c.Def, c.Type.Def); why != "" {
 		return why, nil
 	}
 	revised, err := queryColumn[string](tx,
 		`SELECT component FROM revisions WHERE site = $1 AND component = $2 AND revision > $3`, s.site, c.Name, finding.GetRevision())
 	if len(revised) > 0 {
-		return "a change has reached it since the probe began", nil
+		return overtaken, nil
 	}
 	return "", err
 }
 
-// heed brings a row in line with a result, and notes in that whether it has moved the component.
-func (s *Server) heed(tx *sql.Tx, result *tuttiv1.ProbeResult, r row, t *model.Type, actor string) error {
-	condition, was := r.GetCondition(), r.GetCondition().GetHealth()
-	health := &tuttiv1.Health{}
-	proto.Merge(health, was)
-	health.Trouble = ""
-	switch outcome := result.GetOutcome(); {
-	case outcome == model.ProbeBroken:
-		health.Trouble = result.GetReason()
-	case outcome == model.ProbeFailed && was.GetStatus() != model.Failing:
-		health = &tuttiv1.Health{Status: model.Failing, Since: timestamppb.New(s.now()), Error: result.GetReason(), Output: result.GetOutput()}
-		// It keeps its values also in its initial place, since it may recover.
-		r.State.Place, condition.Stop, result.Moved = t.Def.GetProbe().GetFailed(), t.Def.GetProbe().GetFailed(), true
-		condition.WasWhole, condition.Shaken, condition.Drifted = !condition.GetShaken(), true, true
-	case outcome == model.ProbePassed && was.GetStatus() != model.Healthy:
-		health = &tuttiv1.Health{Status: model.Healthy, Since: timestamppb.New(s.now())}
-		if result.Moved = was.GetStatus() == model.Failing; result.GetMoved() {
-			r.rest(t, model.State{Place: t.Def.GetRunning(), Version: r.GetState().GetVersion()})
-			condition.Shaken, condition.Drifted, condition.WasWhole = !condition.GetWasWhole(), !condition.GetWasWhole(), false
+// heed brings a component in line with a result. The caller writes its row. One that a change is
+// moving only gets its health, since the change says where it is.
+func (s *Server) heed(tx *sql.Tx, result *tuttiv1.ProbeResult, c *model.Component, moving bool, actor string) error {
+	was, before, changed := c.Def.GetCondition().GetHealth(), c.State, false
+	if moving {
+		model.HeedHealth(c.Def, result, result.GetPlace(), s.now())
+	} else {
+		changed = model.Heed(c.Def, c.Type, result, s.now())
+		c.State = model.StateOf(c.Def.GetState())
+	}
+	health := c.Def.GetCondition().GetHealth()
+	var details []string
+	switch failing := model.IsFailing(c.Def); {
+	case failing && was.GetStatus() != model.Failing:
+		details = append(details, " fails its probe, and is in "+result.GetPlace()+": "+health.GetError())
+	case !failing && was.GetStatus() == model.Failing:
+		details = append(details, " passes its probe again, and is in "+result.GetPlace())
+	}
+	if c.State.Version != before.Version {
+		details = append(details, " reports the version "+c.State.Version+", and had "+before.Version)
+	}
+	for _, detail := range details {
+		if err := s.log(tx, auditLine{entry: &tuttiv1.AuditEntry{Kind: tuttiv1.AuditKind_AUDIT_KIND_HEALTH, Actor: actor, Detail: c.Name + detail}}); err != nil {
+			return err
 		}
 	}
-	if proto.Equal(health, was) {
-		return nil
-	}
-	if err := s.setHealth(tx, r, health); err != nil {
+	if err := s.noteHealth(tx, c.Def, was); err != nil || !changed {
 		return err
 	}
-	if err := s.putRows(tx, []row{r}); err != nil || !result.GetMoved() {
-		return err
-	}
-	detail := r.GetName() + " passes its probe again, and is in " + r.GetState().GetPlace()
-	if health.GetStatus() == model.Failing {
-		detail = r.GetName() + " fails its probe, and is in " + r.GetState().GetPlace() + ": " + health.GetError()
-	}
-	if err := s.log(tx, auditLine{entry: &tuttiv1.AuditEntry{Kind: tuttiv1.AuditKind_AUDIT_KIND_HEALTH, Actor: actor, Detail: detail}}); err != nil {
-		return err
-	}
-	return s.revise(tx, []string{r.GetName()})
+	s.news.ring()
+	return s.revise(tx, []string{c.Name})
 }
 
-// setHealth puts a turn on record, if it is one. The caller writes the row.
-func (s *Server) setHealth(tx *sql.Tx, r row, health *tuttiv1.Health) error {
-	was := r.GetCondition().GetHealth().GetStatus()
-	r.Condition.Health = health
-	s.news.ring()
-	if health.GetStatus() == was {
+// noteHealth puts a turn on record, if a component's health has another status than it had.
+func (s *Server) noteHealth(tx *sql.Tx, c *tuttiv1.Component, was *tuttiv1.Health) error {
+	health := c.GetCondition().GetHealth()
+	if !proto.Equal(health, was) {
+		s.news.ring()
+	}
+	if health.GetStatus() == was.GetStatus() {
 		return nil
 	}
 	last, err := s.healthTurns(tx)
 	if err != nil {
 		return err
 	}
-	turn := &tuttiv1.HealthTurn{Number: last + 1, Component: r.GetName(), Was: was, Health: health, Place: r.GetState().GetPlace()}
+	turn := &tuttiv1.HealthTurn{Number: last + 1, Component: c.GetName(), Was: was.GetStatus(), Health: health, Place: c.GetState().GetPlace()}
 	_, err = tx.Exec(`INSERT INTO health_turns (site, number, turn) VALUES ($1, $2, $3)`, s.site, turn.GetNumber(), blob{turn})
 	return err
 }
 
 // forgetHealth is for a component that a change or a person has moved: what its probe found is of the past.
 func (s *Server) forgetHealth(tx *sql.Tx, r row, t *model.Type) error {
-	if t.Def.GetProbe() == nil && r.GetCondition().GetHealth() == nil {
+	was := r.GetCondition().GetHealth()
+	if t.Def.GetProbe() == nil && was == nil {
 		return nil
 	}
-	r.Condition.WasWhole = false
-	return s.setHealth(tx, r, &tuttiv1.Health{Since: timestamppb.New(s.now())})
+	r.Condition.WasWhole, r.Condition.Health = false, &tuttiv1.Health{Since: timestamppb.New(s.now()), Place: r.GetState().GetPlace()}
+	return s.noteHealth(tx, r.Component, was)
 }
 
 // concludeHealth adds to the rows that a part writes what it does to their health.
 func (s *Server) concludeHealth(tx *sql.Tx, plan *tuttiv1.SitePlan, courses map[string]*course, rows, written map[string]row) error {
 	for _, name := range slices.Sorted(maps.Keys(courses)) {
-		if c := courses[name]; len(c.entries) > 0 || written[name].GetCondition().GetRemoved() {
+		// One that has failed while the change held it is put in its failed place by its next probe.
+		failedMeanwhile := model.IsFailing(rows[name].Component) && !model.IsFailing(courses[name].def)
+		if c := courses[name]; len(c.entries) > 0 || failedMeanwhile || written[name].GetCondition().GetRemoved() {
 			if err := s.forgetHealth(tx, rows[name], c.typ); err != nil {
 				return err
 			}

@@ -21,7 +21,7 @@ func fillRecord(record *tuttiv1.ChangeRecord, site *model.Site, heard []*tuttiv1
 		}
 	}
 	record.Assembly = &tuttiv1.Assembly{Site: site.Name}
-	edits, moves := editsByComponent(record.GetPlan()), model.Claims(record.GetPlan())
+	edits, moves := model.EditsByComponent(record.GetPlan()), model.Claims(record.GetPlan())
 	used, known := map[*model.Type]bool{}, map[model.PortRef]bool{}
 	for _, c := range site.Components {
 		if !moves[c.Name] {
@@ -37,7 +37,7 @@ func fillRecord(record *tuttiv1.ChangeRecord, site *model.Site, heard []*tuttiv1
 				record.Assembly.Inbound = append(record.Assembly.Inbound, link.Proto())
 			}
 		}
-		for _, values := range valuesFor(site, def, edits[c.Name], heard) {
+		for _, values := range valuesFor(site, c, def, edits[c.Name], heard) {
 			if port := model.PortOf(values.GetPort()); !known[port] {
 				known[port], record.Values = true, append(record.Values, values)
 			}
@@ -60,14 +60,6 @@ func checkSteps(site *model.Site, planned *tuttiv1.ComponentPlan) error {
 	return nil
 }
 
-func editsByComponent(plan *tuttiv1.SitePlan) map[string][]*tuttiv1.Edit {
-	edits := map[string][]*tuttiv1.Edit{}
-	for _, e := range plan.GetEdits() {
-		edits[e.GetComponent()] = append(edits[e.GetComponent()], e)
-	}
-	return edits
-}
-
 // asPlanned is a component with only the edits that a plan makes. Those of a program needn't be pending.
 func asPlanned(c *tuttiv1.Component, edits []*tuttiv1.Edit) *tuttiv1.Component {
 	if c.GetFormer() == nil && !slices.ContainsFunc(edits, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Connect }) {
@@ -75,20 +67,25 @@ func asPlanned(c *tuttiv1.Component, edits []*tuttiv1.Edit) *tuttiv1.Component {
 	}
 	planned := proto.CloneOf(c)
 	planned.Former = cmp.Or(c.GetFormer(), model.SetupOf(c))
-	row{Component: planned}.setUp(model.Edited(model.Applied(c), model.SetupOf(c), edits))
+	model.SetUp(planned, model.Edited(model.Applied(c), model.SetupOf(c), edits))
 	return planned
 }
 
 // valuesFor lists a component's own values, and the latest that the site knows of its providers'.
-func valuesFor(site *model.Site, c *tuttiv1.Component, edits []*tuttiv1.Edit, heard []*tuttiv1.Publication) []*tuttiv1.Publication {
-	values, passing := slices.Clone(c.GetCondition().GetPublished()), &tuttiv1.Component{}
+func valuesFor(site *model.Site, own *model.Component, c *tuttiv1.Component, edits []*tuttiv1.Edit, heard []*tuttiv1.Publication) (values []*tuttiv1.Publication) {
+	for _, port := range own.Type.Def.GetProvides() {
+		if offered := own.Offered(port.GetName()); offered != nil && (len(own.Users) > 0 || offered.GetTime() != nil) {
+			values = append(values, offered)
+		}
+	}
+	passing := &tuttiv1.Component{}
 	for _, e := range edits {
 		passing.Connections = append(passing.Connections, e.GetTo())
 	}
 	for _, link := range append(model.Providers(c), model.Providers(passing)...) {
 		latest := cmp.Or(model.PublicationOf(heard, link.Provider), model.PublicationOf(c.GetCondition().GetReceived(), link.Provider))
 		if provider := site.Component(link.Provider.Component); provider != nil {
-			latest = model.PublicationOf(provider.Def.GetCondition().GetPublished(), link.Provider)
+			latest = provider.Offered(link.Provider.Port)
 		}
 		if latest != nil {
 			values = append(values, latest)

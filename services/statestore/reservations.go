@@ -12,19 +12,15 @@ import (
 func (s *Server) reservations(tx *sql.Tx) ([]*tuttiv1.Reservation, error) {
 	return queryRows(tx, func(rows *sql.Rows) (*tuttiv1.Reservation, error) {
 		r := &tuttiv1.Reservation{}
-		return r, rows.Scan(&r.Component, &r.ChangeId, &r.Moves)
-	}, `SELECT component, change, moves FROM parts JOIN reservations ON part = number
-		WHERE site = $1 ORDER BY component, number`, s.site)
+		return r, rows.Scan(&r.Component, &r.ChangeId, &r.Moves, &r.Finished)
+	}, `SELECT component, change, moves, phase >= $2 FROM parts JOIN reservations ON part = number
+		WHERE site = $1 ORDER BY component, number`, s.site, finished)
 }
 
 // reserve lets any number of changes rely on a component, or one move it. An inner service shares
 // the components of its outer ones.
-func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan, outer map[string]bool) error {
+func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan, held []*tuttiv1.Reservation, outer map[string]bool) error {
 	moves := model.Claims(plan)
-	held, err := s.reservations(tx)
-	if err != nil {
-		return err
-	}
 	for _, r := range held {
 		if moved, wanted := moves[r.GetComponent()]; wanted && (moved || r.GetMoves()) && !outer[r.GetChangeId()] {
 			return s.blockedBy(r)

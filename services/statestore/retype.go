@@ -8,12 +8,16 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// retype looks at the components whose type has other ports than when it was adopted. They are
+// retype refuses a component that has been given another type, unless that is only a new name.
+// It also looks at the components whose type has other ports than when it was adopted. They are
 // shaken, since the invariant may no longer hold there. One that has lost a port with a user is
 // refused: its link would be gone, and with it all that keeps the user safe.
 func (r *roster) retype(adopted map[string]*tuttiv1.Type, inbound []model.Link) error {
@@ -31,6 +35,10 @@ func (r *roster) retype(adopted map[string]*tuttiv1.Type, inbound []model.Link) 
 		if was == nil || c.GetCondition().GetDeparted() || c.GetState().GetPlace() == is.GetInitial() && !model.IsFailing(c) {
 			continue
 		}
+		if was.GetName() != is.GetName() && !proto.Equal(bare(was), bare(is)) {
+			return status.Errorf(codes.InvalidArgument, "%s was installed as a %s, and its files now make it a %s. To replace it, give it a new name "+
+				"too. To keep it, first apply the new type as an exact copy of the old one, and then edit that", c.GetName(), was.GetName(), is.GetName())
+		}
 		pair := [2]*tuttiv1.Type{was, is}
 		if _, compared := same[pair]; !compared {
 			same[pair] = was == is || proto.Equal(portsOf(was), portsOf(is))
@@ -47,6 +55,21 @@ func (r *roster) retype(adopted map[string]*tuttiv1.Type, inbound []model.Link) 
 		}
 	}
 	return nil
+}
+
+// bare is a type without its name, and without any word of where it is written.
+func bare(t *tuttiv1.Type) *tuttiv1.Type {
+	t = proto.CloneOf(t)
+	t.Name, t.Directory, t.Stops = "", "", nil
+	_ = protorange.Range(t.ProtoReflect(), func(path protopath.Values) error { // Nothing here fails.
+		if m, isMessage := path.Index(-1).Value.Interface().(protoreflect.Message); isMessage {
+			if source, isSource := m.Interface().(*tuttiv1.Source); isSource {
+				source.Reset()
+			}
+		}
+		return nil
+	})
+	return t
 }
 
 // portsOf is all of a type that the invariant asks about.

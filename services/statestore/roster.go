@@ -26,6 +26,8 @@ type roster struct {
 	renames model.Renames
 	// screens holds the inbound links whose users screen their providers.
 	screens map[model.Link]bool
+	// relocated says that the rows have other paths than are stored.
+	relocated bool
 }
 
 func (s *Server) roster(tx *sql.Tx) (*roster, error) {
@@ -41,16 +43,21 @@ func (s *Server) roster(tx *sql.Tx) (*roster, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := newRoster(definitions, borders, rows)
-	unclaimed, err := r.addDeclared()
-	if err != nil {
-		return nil, err
-	}
 	adopted := definitions
 	if len(rows) > 0 && s.declared != nil {
 		if adopted, err = s.storedAssembly(tx); err != nil {
 			return nil, err
 		}
+	}
+	r, relocation := newRoster(definitions, borders, rows), s.relocation(adopted.GetHome())
+	if r.relocated = relocation.moved(); r.relocated {
+		for _, stored := range rows {
+			relocation.apply([]*tuttiv1.Type{stored.departedType}, stored.Component)
+		}
+	}
+	unclaimed, err := r.addDeclared(adopted)
+	if err != nil {
+		return nil, err
 	}
 	r.addDeparted(unclaimed, adopted)
 	evicted, err := s.evicted(tx)
@@ -84,8 +91,13 @@ func typesOf(assembly *tuttiv1.Assembly) map[string]*tuttiv1.Type {
 }
 
 // addDeclared gives each declared component what its row knows, and returns the other rows.
-func (r *roster) addDeclared() (unclaimed map[string]row, err error) {
+func (r *roster) addDeclared(adopted *tuttiv1.Assembly) (unclaimed map[string]row, err error) {
 	unclaimed = maps.Clone(r.rows)
+	stated := map[string]string{}
+	for _, c := range adopted.GetComponents() {
+		stated[c.GetName()] = c.GetState().GetVersion()
+	}
+	var added []*tuttiv1.Component
 	maps.DeleteFunc(unclaimed, func(_ string, stored row) bool { return stored.GetCondition().GetRemoved() })
 	for _, c := range r.assembly.GetComponents() {
 		t := r.types[c.GetType()]
@@ -104,17 +116,19 @@ func (r *roster) addDeclared() (unclaimed map[string]row, err error) {
 			r.renaming = append(r.renaming, &tuttiv1.Rename{From: old.GetName(), To: c.GetName()})
 		}
 		if r.rename(c); known {
-			r.recall(c, stored, t)
+			r.recall(c, stored, t, stated[stored.GetName()])
 		} else {
-			c.Condition = &tuttiv1.Condition{Fresh: c.GetState().GetPlace() == t.GetInitial()}
+			c.Condition = &tuttiv1.Condition{Fresh: c.GetState().GetPlace() == t.GetInitial(), StatedVersion: new(c.GetVersion())}
+			added = append(added, c)
 		}
 	}
+	r.addCopies(added)
 	return unclaimed, nil
 }
 
-// recall fills in what a row knows of a declared component. In its initial place a component has
-// nothing that an edit could disturb, so it simply follows its files.
-func (r *roster) recall(c *tuttiv1.Component, stored row, t *tuttiv1.Type) {
+// recall fills in what a row knows of a declared component. `lastStated` is its version in the stored
+// assembly, which counts where the row is from before rows had that.
+func (r *roster) recall(c *tuttiv1.Component, stored row, t *tuttiv1.Type, lastStated string) {
 	was := proto.CloneOf(stored.Component)
 	was.Name = c.GetName()
 	r.rename(was)
@@ -127,14 +141,15 @@ func (r *roster) recall(c *tuttiv1.Component, stored row, t *tuttiv1.Type) {
 	former.Connections = slices.DeleteFunc(former.Connections, func(connection *tuttiv1.Connection) bool {
 		return !slices.ContainsFunc(t.GetUses(), func(p *tuttiv1.UsePort) bool { return p.GetName() == connection.GetPort() })
 	})
-	if !isAbsent(c, t.GetInitial()) && len(model.Differences(c.GetName(), former, model.SetupOf(c))) > 0 {
-		c.Former = former
+	model.Want(c, t.GetInitial(), former, model.SetupOf(c))
+	stated := c.GetVersion()
+	c.Condition.StatedVersion = cmp.Or(c.Condition.StatedVersion, &lastStated)
+	if stated != "" && stated != c.GetCondition().GetStatedVersion() && model.IsAbsent(c, t.GetInitial()) {
+		c.State.Version = stated
 	}
-}
-
-// isAbsent reports whether nothing of a component exists. Of one that is only taken to be in its initial place, something may.
-func isAbsent(c *tuttiv1.Component, initial string) bool {
-	return c.GetState().GetPlace() == initial && c.GetCondition().GetAdrift() == "" && !model.IsFailing(c)
+	if stated == "" || stated == c.GetState().GetVersion() {
+		c.Condition.StatedVersion = &stated
+	}
 }
 
 // prevailing is the stored state, except that the files decide the version of a type that has
@@ -161,7 +176,10 @@ func (r *roster) addDeparted(departed map[string]row, adopted *tuttiv1.Assembly)
 	for _, name := range slices.Sorted(maps.Keys(departed)) {
 		c := proto.CloneOf(departed[name].Component)
 		t := proto.CloneOf(withStop(cmp.Or(departed[name].departedType, last[c.GetType()]), c))
-		c.Condition.Departed = true
+		if c.Condition.Departed = true; model.IsFailing(c) && model.FailsToRemoved(t) {
+			// Only its removal cleans up what is left of it.
+			c.State.Place, c.Condition.Health, c.Condition.WasWhole = model.ProbedPlace(c, t), nil, false
+		}
 		if namesake := r.types[t.GetName()]; namesake != nil && !proto.Equal(namesake, t) {
 			t.Name += " (as " + model.ShortName(name) + " had it)"
 		}
@@ -227,18 +245,23 @@ func (r *roster) compile() (*model.Site, error) {
 	return site, nil
 }
 
+// rowOf is what the store keeps of one of the roster's components.
+func (r *roster) rowOf(c *tuttiv1.Component) row {
+	kept := row{Component: &tuttiv1.Component{
+		Name: c.GetName(), Type: c.GetType(), State: c.GetState(), Access: c.GetAccess(),
+		Group: c.GetGroup(), Instance: c.GetInstance(), Condition: c.GetCondition(),
+	}}
+	model.SetUp(kept.Component, cmp.Or(c.GetFormer(), model.SetupOf(c)))
+	if c.GetCondition().GetDeparted() {
+		kept.departedType = r.types[c.GetType()]
+	}
+	return kept
+}
+
 // outdated returns the rows that have to be written for the store to agree with the roster.
 func (r *roster) outdated() (rows []row) {
 	for _, c := range r.assembly.GetComponents() {
-		now := row{Component: &tuttiv1.Component{
-			Name: c.GetName(), Type: c.GetType(), State: c.GetState(), Access: c.GetAccess(), Host: c.GetHost(),
-			Group: c.GetGroup(), Instance: c.GetInstance(), Condition: c.GetCondition(),
-		}}
-		now.setUp(cmp.Or(c.GetFormer(), model.SetupOf(c)))
-		if c.GetCondition().GetDeparted() {
-			now.departedType = r.types[c.GetType()]
-		}
-		if !proto.Equal(now.Component, r.rows[c.GetName()].Component) {
+		if now := r.rowOf(c); r.relocated || !proto.Equal(now.Component, r.rows[c.GetName()].Component) {
 			rows = append(rows, now)
 		}
 	}

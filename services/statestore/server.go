@@ -5,6 +5,7 @@ package statestore
 import (
 	"database/sql"
 	"errors"
+	"path/filepath"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -40,6 +41,9 @@ type Server struct {
 func New(config Config) *Server {
 	if config.Now == nil {
 		config.Now = time.Now
+	}
+	if home, folder := config.Declared.GetHome(), config.Database.folder(); home != nil && folder != "" {
+		home.FromStore, _ = filepath.Rel(folder, home.GetFolder()) // Both are absolute.
 	}
 	return &Server{site: config.Site, db: config.Database, declared: config.Declared, now: config.Now, news: &news{}}
 }

@@ -3,6 +3,7 @@ package statestore
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"maps"
 	"slices"
@@ -40,6 +41,9 @@ func (s *Server) GetSite(_ context.Context, request *tuttiv1.GetSiteRequest) (*t
 		if site.Borders, err = queryColumn[string](tx, `SELECT neighbour FROM borders WHERE site = $1 ORDER BY neighbour`, s.site); err != nil {
 			return err
 		}
+		if site.Identity, err = s.identity(tx); err != nil {
+			return err
+		}
 		if site.Halted, err = s.halted(tx); err != nil {
 			return err
 		}
@@ -59,7 +63,7 @@ func (s *Server) GetSite(_ context.Context, request *tuttiv1.GetSiteRequest) (*t
 	})
 	if err == nil && site.GetAssembly() == nil { // There is no database yet.
 		all := newRoster(cmp.Or(s.declared, &tuttiv1.Assembly{Site: s.site}), nil, nil)
-		_, err = all.addDeclared()
+		_, err = all.addDeclared(nil)
 		site.Assembly, all.assembly.Inbound = all.assembly, all.inbound(all.linksIn(nil, nil))
 	}
 	if err != nil {
@@ -117,8 +121,8 @@ func (s *Server) adopt(tx *sql.Tx) error {
 	if _, err := all.compile(); err != nil {
 		return err
 	}
-	_, err = tx.Exec(`INSERT INTO sites (name, assembly) VALUES ($1, $2)
-		ON CONFLICT (name) DO UPDATE SET assembly = excluded.assembly`, s.site, blob{now})
+	_, err = tx.Exec(`INSERT INTO sites (name, assembly, identity) VALUES ($1, $2, $3) ON CONFLICT (name)
+		DO UPDATE SET assembly = excluded.assembly, identity = coalesce(sites.identity, excluded.identity)`, s.site, blob{now}, []byte(rand.Text()))
 	if err != nil {
 		return err
 	}
@@ -172,12 +176,19 @@ func (s *Server) rename(tx *sql.Tx, renaming []*tuttiv1.Rename) error {
 	return s.deleteRows(tx, slices.Collect(maps.Keys(renames)))
 }
 
-// storedAssembly returns nil for a site that was never adopted.
+func (s *Server) identity(tx *sql.Tx) ([]byte, error) {
+	found, err := queryColumn[[]byte](tx, `SELECT identity FROM sites WHERE name = $1`, s.site)
+	return slices.Concat(found...), err
+}
+
+// storedAssembly returns nil for a site that was never adopted. Its types and components have their paths
+// as they are now, and its home is as it was stored.
 func (s *Server) storedAssembly(tx *sql.Tx) (*tuttiv1.Assembly, error) {
 	found, err := queryMessages[tuttiv1.Assembly](tx, `SELECT assembly FROM sites WHERE name = $1`, s.site)
 	if len(found) == 0 {
 		return nil, err
 	}
+	s.relocation(found[0].GetHome()).apply(found[0].GetTypes(), found[0].GetComponents()...)
 	return found[0], nil
 }
 

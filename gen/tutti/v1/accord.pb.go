@@ -128,7 +128,9 @@ type Standing struct {
 	// The site has freed the change's components.
 	Released bool `protobuf:"varint,10,opt,name=released,proto3" json:"released,omitempty"`
 	// Why the site won't go on with its part, if a person there has said so.
-	GivesUp       string `protobuf:"bytes,11,opt,name=gives_up,json=givesUp,proto3" json:"gives_up,omitempty"`
+	GivesUp string `protobuf:"bytes,11,opt,name=gives_up,json=givesUp,proto3" json:"gives_up,omitempty"`
+	// It has made the last check that the ruling asks for. If that has failed, `gives_up` says so.
+	Checked       bool `protobuf:"varint,12,opt,name=checked,proto3" json:"checked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +242,13 @@ func (x *Standing) GetGivesUp() string {
 	return ""
 }
 
+func (x *Standing) GetChecked() bool {
+	if x != nil {
+		return x.Checked
+	}
+	return false
+}
+
 // Ruling is the origin's word. It answers each Standing, and goes out with any news.
 type Ruling struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -257,7 +266,9 @@ type Ruling struct {
 	// How many entries of the site's journal the origin has.
 	Entries uint32 `protobuf:"varint,8,opt,name=entries,proto3" json:"entries,omitempty"`
 	// Each site is to end its part where it is.
-	Abandon       bool `protobuf:"varint,9,opt,name=abandon,proto3" json:"abandon,omitempty"`
+	Abandon bool `protobuf:"varint,9,opt,name=abandon,proto3" json:"abandon,omitempty"`
+	// Every part has finished, and each site is to probe what it has moved for a last time.
+	Check         bool `protobuf:"varint,10,opt,name=check,proto3" json:"check,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -355,6 +366,13 @@ func (x *Ruling) GetAbandon() bool {
 	return false
 }
 
+func (x *Ruling) GetCheck() bool {
+	if x != nil {
+		return x.Check
+	}
+	return false
+}
+
 // Dossier is all that a planner stores about a change.
 type Dossier struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -386,6 +404,8 @@ type Dossier struct {
 	Sightings []*Sighting `protobuf:"bytes,15,rep,name=sightings,proto3" json:"sightings,omitempty"`
 	// Each site is to end its part where it is.
 	Abandon bool `protobuf:"varint,16,opt,name=abandon,proto3" json:"abandon,omitempty"`
+	// As in Ruling.
+	Check bool `protobuf:"varint,17,opt,name=check,proto3" json:"check,omitempty"`
 	// At the origin of a service: its steps, and the service that is nested in it. All sites' parts are
 	// stopped for as long as there is one.
 	Service       *Servicing `protobuf:"bytes,30,opt,name=service,proto3" json:"service,omitempty"`
@@ -536,6 +556,13 @@ func (x *Dossier) GetAbandon() bool {
 	return false
 }
 
+func (x *Dossier) GetCheck() bool {
+	if x != nil {
+		return x.Check
+	}
+	return false
+}
+
 func (x *Dossier) GetService() *Servicing {
 	if x != nil {
 		return x.Service
@@ -552,9 +579,11 @@ func (x *Dossier) GetInner() string {
 
 // Sighting is a person's word on where a component is.
 type Sighting struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Component     string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
-	State         *State                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	State     *State                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// Only `port.port` and `values` are read.
+	Values        []*Publication `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -599,6 +628,13 @@ func (x *Sighting) GetComponent() string {
 func (x *Sighting) GetState() *State {
 	if x != nil {
 		return x.State
+	}
+	return nil
+}
+
+func (x *Sighting) GetValues() []*Publication {
+	if x != nil {
+		return x.Values
 	}
 	return nil
 }
@@ -666,7 +702,7 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\x06Accord\x120\n" +
 	"\bstanding\x18\x01 \x01(\v2\x12.tutti.v1.StandingH\x00R\bstanding\x12*\n" +
 	"\x06ruling\x18\x02 \x01(\v2\x10.tutti.v1.RulingH\x00R\x06rulingB\x06\n" +
-	"\x04body\"\xe4\x02\n" +
+	"\x04body\"\xfe\x02\n" +
 	"\bStanding\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x16\n" +
@@ -679,7 +715,8 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\aentries\x18\t \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12\x1a\n" +
 	"\breleased\x18\n" +
 	" \x01(\bR\breleased\x12\x19\n" +
-	"\bgives_up\x18\v \x01(\tR\agivesUp\"\x9a\x02\n" +
+	"\bgives_up\x18\v \x01(\tR\agivesUp\x12\x18\n" +
+	"\achecked\x18\f \x01(\bR\achecked\"\xb0\x02\n" +
 	"\x06Ruling\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12+\n" +
@@ -689,7 +726,9 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\astopped\x18\x06 \x01(\bR\astopped\x12\x18\n" +
 	"\arelease\x18\a \x01(\bR\arelease\x12\x18\n" +
 	"\aentries\x18\b \x01(\rR\aentries\x12\x18\n" +
-	"\aabandon\x18\t \x01(\bR\aabandon\"\xb8\x05\n" +
+	"\aabandon\x18\t \x01(\bR\aabandon\x12\x14\n" +
+	"\x05check\x18\n" +
+	" \x01(\bR\x05check\"\xce\x05\n" +
 	"\aDossier\x12(\n" +
 	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x12\n" +
@@ -707,16 +746,18 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\x06ruling\x18\r \x01(\x04R\x06ruling\x12\x19\n" +
 	"\bgives_up\x18\x0e \x01(\tR\agivesUp\x120\n" +
 	"\tsightings\x18\x0f \x03(\v2\x12.tutti.v1.SightingR\tsightings\x12\x18\n" +
-	"\aabandon\x18\x10 \x01(\bR\aabandon\x12-\n" +
+	"\aabandon\x18\x10 \x01(\bR\aabandon\x12\x14\n" +
+	"\x05check\x18\x11 \x01(\bR\x05check\x12-\n" +
 	"\aservice\x18\x1e \x01(\v2\x13.tutti.v1.ServicingR\aservice\x12\x14\n" +
 	"\x05inner\x18\x1f \x01(\tR\x05inner\x1a8\n" +
 	"\n" +
 	"TraceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"O\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"~\n" +
 	"\bSighting\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12%\n" +
-	"\x05state\x18\x02 \x01(\v2\x0f.tutti.v1.StateR\x05state\"P\n" +
+	"\x05state\x18\x02 \x01(\v2\x0f.tutti.v1.StateR\x05state\x12-\n" +
+	"\x06values\x18\x03 \x03(\v2\x15.tutti.v1.PublicationR\x06values\"P\n" +
 	"\n" +
 	"Invitation\x12\x1b\n" +
 	"\tchange_id\x18\x01 \x01(\tR\bchangeId\x12%\n" +
@@ -753,6 +794,7 @@ var file_tutti_v1_accord_proto_goTypes = []any{
 	(*Route)(nil),        // 13: tutti.v1.Route
 	(*Servicing)(nil),    // 14: tutti.v1.Servicing
 	(*State)(nil),        // 15: tutti.v1.State
+	(*Publication)(nil),  // 16: tutti.v1.Publication
 }
 var file_tutti_v1_accord_proto_depIdxs = []int32{
 	1,  // 0: tutti.v1.Accord.standing:type_name -> tutti.v1.Standing
@@ -771,12 +813,13 @@ var file_tutti_v1_accord_proto_depIdxs = []int32{
 	4,  // 13: tutti.v1.Dossier.sightings:type_name -> tutti.v1.Sighting
 	14, // 14: tutti.v1.Dossier.service:type_name -> tutti.v1.Servicing
 	15, // 15: tutti.v1.Sighting.state:type_name -> tutti.v1.State
-	13, // 16: tutti.v1.Invitation.route:type_name -> tutti.v1.Route
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	16, // 16: tutti.v1.Sighting.values:type_name -> tutti.v1.Publication
+	13, // 17: tutti.v1.Invitation.route:type_name -> tutti.v1.Route
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_accord_proto_init() }

@@ -132,8 +132,10 @@ const (
 	BlockerKind_BLOCKER_KIND_ADRIFT BlockerKind = 6
 	// A hold, a pause or a wait has begun.
 	BlockerKind_BLOCKER_KIND_GATE BlockerKind = 7
-	// A component that a restoring counts on fails its probe, and isn't recorded as failing yet.
+	// A component has to be known as healthy first.
 	BlockerKind_BLOCKER_KIND_PROBE BlockerKind = 8
+	// A provider lacks values that a user needs.
+	BlockerKind_BLOCKER_KIND_VALUES BlockerKind = 9
 )
 
 // Enum value maps for BlockerKind.
@@ -148,6 +150,7 @@ var (
 		6: "BLOCKER_KIND_ADRIFT",
 		7: "BLOCKER_KIND_GATE",
 		8: "BLOCKER_KIND_PROBE",
+		9: "BLOCKER_KIND_VALUES",
 	}
 	BlockerKind_value = map[string]int32{
 		"BLOCKER_KIND_UNSPECIFIED": 0,
@@ -159,6 +162,7 @@ var (
 		"BLOCKER_KIND_ADRIFT":      6,
 		"BLOCKER_KIND_GATE":        7,
 		"BLOCKER_KIND_PROBE":       8,
+		"BLOCKER_KIND_VALUES":      9,
 	}
 )
 
@@ -1271,7 +1275,8 @@ type ResolveComponentRequest struct {
 	Word isResolveComponentRequest_Word `protobuf_oneof:"word"`
 	// With retry or done: only the action of this transition.
 	Transition string `protobuf:"bytes,5,opt,name=transition,proto3" json:"transition,omitempty"`
-	// With done: what the action would have published. Only `port.port` and `values` are read.
+	// With done: what the action would have published. With at: its ports' values. Only `port.port` and
+	// `values` are read.
 	Values []*Publication `protobuf:"bytes,6,rep,name=values,proto3" json:"values,omitempty"`
 	// A call with the same id as the last one retries nothing.
 	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -2243,7 +2248,7 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x16CHANGE_STATE_CANCELLED\x10\t\x12\x17\n" +
 	"\x13CHANGE_STATE_JOINED\x10\n" +
 	"\x12\x1a\n" +
-	"\x16CHANGE_STATE_ABANDONED\x10\v*\xf1\x01\n" +
+	"\x16CHANGE_STATE_ABANDONED\x10\v*\x8a\x02\n" +
 	"\vBlockerKind\x12\x1c\n" +
 	"\x18BLOCKER_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BLOCKER_KIND_CHANGE\x10\x01\x12\x1a\n" +
@@ -2253,7 +2258,8 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x11BLOCKER_KIND_HALT\x10\x05\x12\x17\n" +
 	"\x13BLOCKER_KIND_ADRIFT\x10\x06\x12\x15\n" +
 	"\x11BLOCKER_KIND_GATE\x10\a\x12\x16\n" +
-	"\x12BLOCKER_KIND_PROBE\x10\b2\x8c\a\n" +
+	"\x12BLOCKER_KIND_PROBE\x10\b\x12\x17\n" +
+	"\x13BLOCKER_KIND_VALUES\x10\t2\x8c\a\n" +
 	"\rChangeService\x128\n" +
 	"\x05Apply\x12\x16.tutti.v1.ApplyRequest\x1a\x17.tutti.v1.ApplyResponse\x12G\n" +
 	"\n" +

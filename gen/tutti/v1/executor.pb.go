@@ -581,7 +581,9 @@ type WatchResponse struct {
 	Halted bool `protobuf:"varint,3,opt,name=halted,proto3" json:"halted,omitempty"`
 	// The last order that this executor has had for the part. A restart forgets it, and a call that
 	// is late can replace it, so whoever gives the orders checks it.
-	Orders        Orders `protobuf:"varint,4,opt,name=orders,proto3,enum=tutti.v1.Orders" json:"orders,omitempty"`
+	Orders Orders `protobuf:"varint,4,opt,name=orders,proto3,enum=tutti.v1.Orders" json:"orders,omitempty"`
+	// The events that wait for components to be healthy.
+	HealthWaits   []*Obstacle `protobuf:"bytes,5,rep,name=health_waits,json=healthWaits,proto3" json:"health_waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -642,6 +644,13 @@ func (x *WatchResponse) GetOrders() Orders {
 		return x.Orders
 	}
 	return Orders_ORDERS_UNSPECIFIED
+}
+
+func (x *WatchResponse) GetHealthWaits() []*Obstacle {
+	if x != nil {
+		return x.HealthWaits
+	}
+	return nil
 }
 
 type SetHaltRequest struct {
@@ -900,7 +909,10 @@ type RunProbesRequest struct {
 	// Who asks, for the audit log.
 	Actor string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
 	// Nothing is recorded, and the runs count towards no threshold.
-	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// A change asks: a run that fails is repeated up to the probe's threshold, and a component that has no
+	// probe is left out.
+	ForChange     bool `protobuf:"varint,4,opt,name=for_change,json=forChange,proto3" json:"for_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -956,6 +968,13 @@ func (x *RunProbesRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *RunProbesRequest) GetForChange() bool {
+	if x != nil {
+		return x.ForChange
+	}
+	return false
+}
+
 type RunProbesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By component.
@@ -1001,6 +1020,96 @@ func (x *RunProbesResponse) GetResults() []*ProbeResult {
 	return nil
 }
 
+type FingerprintRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each with the fingerprint that was applied, if any.
+	Secrets       []*Setting `protobuf:"bytes,1,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FingerprintRequest) Reset() {
+	*x = FingerprintRequest{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FingerprintRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FingerprintRequest) ProtoMessage() {}
+
+func (x *FingerprintRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FingerprintRequest.ProtoReflect.Descriptor instead.
+func (*FingerprintRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *FingerprintRequest) GetSecrets() []*Setting {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+type FingerprintResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order. It is the one that was given where the content is still the same, and empty where that can't be read.
+	Fingerprints  [][]byte `protobuf:"bytes,1,rep,name=fingerprints,proto3" json:"fingerprints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FingerprintResponse) Reset() {
+	*x = FingerprintResponse{}
+	mi := &file_tutti_v1_executor_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FingerprintResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FingerprintResponse) ProtoMessage() {}
+
+func (x *FingerprintResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_executor_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FingerprintResponse.ProtoReflect.Descriptor instead.
+func (*FingerprintResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_executor_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *FingerprintResponse) GetFingerprints() [][]byte {
+	if x != nil {
+		return x.Fingerprints
+	}
+	return nil
+}
+
 var File_tutti_v1_executor_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_executor_proto_rawDesc = "" +
@@ -1034,12 +1143,13 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\fStopResponse\"H\n" +
 	"\fWatchRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x12\n" +
-	"\x04skip\x18\x02 \x01(\rR\x04skip\"\xb1\x01\n" +
+	"\x04skip\x18\x02 \x01(\rR\x04skip\"\xe8\x01\n" +
 	"\rWatchResponse\x120\n" +
 	"\aentries\x18\x01 \x03(\v2\x16.tutti.v1.JournalEntryR\aentries\x12,\n" +
 	"\x06result\x18\x02 \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12\x16\n" +
 	"\x06halted\x18\x03 \x01(\bR\x06halted\x12(\n" +
-	"\x06orders\x18\x04 \x01(\x0e2\x10.tutti.v1.OrdersR\x06orders\">\n" +
+	"\x06orders\x18\x04 \x01(\x0e2\x10.tutti.v1.OrdersR\x06orders\x125\n" +
+	"\fhealth_waits\x18\x05 \x03(\v2\x12.tutti.v1.ObstacleR\vhealthWaits\">\n" +
 	"\x0eSetHaltRequest\x12\x16\n" +
 	"\x06halted\x18\x01 \x01(\bR\x06halted\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\"\x11\n" +
@@ -1049,19 +1159,25 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\x0eForgetResponse\"J\n" +
 	"\x16ReceiveProgressRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x19\n" +
-	"\x17ReceiveProgressResponse\"a\n" +
+	"\x17ReceiveProgressResponse\"\x80\x01\n" +
 	"\x10RunProbesRequest\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
 	"components\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"D\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x1d\n" +
+	"\n" +
+	"for_change\x18\x04 \x01(\bR\tforChange\"D\n" +
 	"\x11RunProbesResponse\x12/\n" +
-	"\aresults\x18\x01 \x03(\v2\x15.tutti.v1.ProbeResultR\aresults*C\n" +
+	"\aresults\x18\x01 \x03(\v2\x15.tutti.v1.ProbeResultR\aresults\"A\n" +
+	"\x12FingerprintRequest\x12+\n" +
+	"\asecrets\x18\x01 \x03(\v2\x11.tutti.v1.SettingR\asecrets\"9\n" +
+	"\x13FingerprintResponse\x12\"\n" +
+	"\ffingerprints\x18\x01 \x03(\fR\ffingerprints*C\n" +
 	"\x06Orders\x12\x16\n" +
 	"\x12ORDERS_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fORDERS_START\x10\x01\x12\x0f\n" +
-	"\vORDERS_STOP\x10\x022\xd3\x04\n" +
+	"\vORDERS_STOP\x10\x022\x9f\x05\n" +
 	"\x0fExecutorService\x128\n" +
 	"\x05Start\x12\x16.tutti.v1.StartRequest\x1a\x17.tutti.v1.StartResponse\x125\n" +
 	"\x04Stop\x12\x15.tutti.v1.StopRequest\x1a\x16.tutti.v1.StopResponse\x12;\n" +
@@ -1071,7 +1187,8 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\aSetHalt\x12\x18.tutti.v1.SetHaltRequest\x1a\x19.tutti.v1.SetHaltResponse\x12;\n" +
 	"\x06Forget\x12\x17.tutti.v1.ForgetRequest\x1a\x18.tutti.v1.ForgetResponse\x12V\n" +
 	"\x0fReceiveProgress\x12 .tutti.v1.ReceiveProgressRequest\x1a!.tutti.v1.ReceiveProgressResponse\x12D\n" +
-	"\tRunProbes\x12\x1a.tutti.v1.RunProbesRequest\x1a\x1b.tutti.v1.RunProbesResponseB\x90\x01\n" +
+	"\tRunProbes\x12\x1a.tutti.v1.RunProbesRequest\x1a\x1b.tutti.v1.RunProbesResponse\x12J\n" +
+	"\vFingerprint\x12\x1c.tutti.v1.FingerprintRequest\x1a\x1d.tutti.v1.FingerprintResponseB\x90\x01\n" +
 	"\fcom.tutti.v1B\rExecutorProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
 var (
@@ -1087,7 +1204,7 @@ func file_tutti_v1_executor_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_executor_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_tutti_v1_executor_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_tutti_v1_executor_proto_goTypes = []any{
 	(Orders)(0),                     // 0: tutti.v1.Orders
 	(*StartRequest)(nil),            // 1: tutti.v1.StartRequest
@@ -1108,48 +1225,56 @@ var file_tutti_v1_executor_proto_goTypes = []any{
 	(*ReceiveProgressResponse)(nil), // 16: tutti.v1.ReceiveProgressResponse
 	(*RunProbesRequest)(nil),        // 17: tutti.v1.RunProbesRequest
 	(*RunProbesResponse)(nil),       // 18: tutti.v1.RunProbesResponse
-	(*Publication)(nil),             // 19: tutti.v1.Publication
-	(*UnholdRequest)(nil),           // 20: tutti.v1.UnholdRequest
-	(*CallBackRequest)(nil),         // 21: tutti.v1.CallBackRequest
-	(*CallBackResponse)(nil),        // 22: tutti.v1.CallBackResponse
-	(*JournalEntry)(nil),            // 23: tutti.v1.JournalEntry
-	(*PartResult)(nil),              // 24: tutti.v1.PartResult
-	(*Envelope)(nil),                // 25: tutti.v1.Envelope
-	(*ProbeResult)(nil),             // 26: tutti.v1.ProbeResult
+	(*FingerprintRequest)(nil),      // 19: tutti.v1.FingerprintRequest
+	(*FingerprintResponse)(nil),     // 20: tutti.v1.FingerprintResponse
+	(*Publication)(nil),             // 21: tutti.v1.Publication
+	(*UnholdRequest)(nil),           // 22: tutti.v1.UnholdRequest
+	(*CallBackRequest)(nil),         // 23: tutti.v1.CallBackRequest
+	(*CallBackResponse)(nil),        // 24: tutti.v1.CallBackResponse
+	(*JournalEntry)(nil),            // 25: tutti.v1.JournalEntry
+	(*PartResult)(nil),              // 26: tutti.v1.PartResult
+	(*Obstacle)(nil),                // 27: tutti.v1.Obstacle
+	(*Envelope)(nil),                // 28: tutti.v1.Envelope
+	(*ProbeResult)(nil),             // 29: tutti.v1.ProbeResult
+	(*Setting)(nil),                 // 30: tutti.v1.Setting
 }
 var file_tutti_v1_executor_proto_depIdxs = []int32{
-	19, // 0: tutti.v1.SettleRequest.values:type_name -> tutti.v1.Publication
-	20, // 1: tutti.v1.SignalRequest.unhold:type_name -> tutti.v1.UnholdRequest
-	21, // 2: tutti.v1.SignalRequest.call_back:type_name -> tutti.v1.CallBackRequest
-	22, // 3: tutti.v1.SignalResponse.call_back:type_name -> tutti.v1.CallBackResponse
-	23, // 4: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
-	24, // 5: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
+	21, // 0: tutti.v1.SettleRequest.values:type_name -> tutti.v1.Publication
+	22, // 1: tutti.v1.SignalRequest.unhold:type_name -> tutti.v1.UnholdRequest
+	23, // 2: tutti.v1.SignalRequest.call_back:type_name -> tutti.v1.CallBackRequest
+	24, // 3: tutti.v1.SignalResponse.call_back:type_name -> tutti.v1.CallBackResponse
+	25, // 4: tutti.v1.WatchResponse.entries:type_name -> tutti.v1.JournalEntry
+	26, // 5: tutti.v1.WatchResponse.result:type_name -> tutti.v1.PartResult
 	0,  // 6: tutti.v1.WatchResponse.orders:type_name -> tutti.v1.Orders
-	25, // 7: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
-	26, // 8: tutti.v1.RunProbesResponse.results:type_name -> tutti.v1.ProbeResult
-	1,  // 9: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
-	7,  // 10: tutti.v1.ExecutorService.Stop:input_type -> tutti.v1.StopRequest
-	3,  // 11: tutti.v1.ExecutorService.Settle:input_type -> tutti.v1.SettleRequest
-	5,  // 12: tutti.v1.ExecutorService.Signal:input_type -> tutti.v1.SignalRequest
-	9,  // 13: tutti.v1.ExecutorService.Watch:input_type -> tutti.v1.WatchRequest
-	11, // 14: tutti.v1.ExecutorService.SetHalt:input_type -> tutti.v1.SetHaltRequest
-	13, // 15: tutti.v1.ExecutorService.Forget:input_type -> tutti.v1.ForgetRequest
-	15, // 16: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
-	17, // 17: tutti.v1.ExecutorService.RunProbes:input_type -> tutti.v1.RunProbesRequest
-	2,  // 18: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
-	8,  // 19: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
-	4,  // 20: tutti.v1.ExecutorService.Settle:output_type -> tutti.v1.SettleResponse
-	6,  // 21: tutti.v1.ExecutorService.Signal:output_type -> tutti.v1.SignalResponse
-	10, // 22: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
-	12, // 23: tutti.v1.ExecutorService.SetHalt:output_type -> tutti.v1.SetHaltResponse
-	14, // 24: tutti.v1.ExecutorService.Forget:output_type -> tutti.v1.ForgetResponse
-	16, // 25: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
-	18, // 26: tutti.v1.ExecutorService.RunProbes:output_type -> tutti.v1.RunProbesResponse
-	18, // [18:27] is the sub-list for method output_type
-	9,  // [9:18] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	27, // 7: tutti.v1.WatchResponse.health_waits:type_name -> tutti.v1.Obstacle
+	28, // 8: tutti.v1.ReceiveProgressRequest.envelopes:type_name -> tutti.v1.Envelope
+	29, // 9: tutti.v1.RunProbesResponse.results:type_name -> tutti.v1.ProbeResult
+	30, // 10: tutti.v1.FingerprintRequest.secrets:type_name -> tutti.v1.Setting
+	1,  // 11: tutti.v1.ExecutorService.Start:input_type -> tutti.v1.StartRequest
+	7,  // 12: tutti.v1.ExecutorService.Stop:input_type -> tutti.v1.StopRequest
+	3,  // 13: tutti.v1.ExecutorService.Settle:input_type -> tutti.v1.SettleRequest
+	5,  // 14: tutti.v1.ExecutorService.Signal:input_type -> tutti.v1.SignalRequest
+	9,  // 15: tutti.v1.ExecutorService.Watch:input_type -> tutti.v1.WatchRequest
+	11, // 16: tutti.v1.ExecutorService.SetHalt:input_type -> tutti.v1.SetHaltRequest
+	13, // 17: tutti.v1.ExecutorService.Forget:input_type -> tutti.v1.ForgetRequest
+	15, // 18: tutti.v1.ExecutorService.ReceiveProgress:input_type -> tutti.v1.ReceiveProgressRequest
+	17, // 19: tutti.v1.ExecutorService.RunProbes:input_type -> tutti.v1.RunProbesRequest
+	19, // 20: tutti.v1.ExecutorService.Fingerprint:input_type -> tutti.v1.FingerprintRequest
+	2,  // 21: tutti.v1.ExecutorService.Start:output_type -> tutti.v1.StartResponse
+	8,  // 22: tutti.v1.ExecutorService.Stop:output_type -> tutti.v1.StopResponse
+	4,  // 23: tutti.v1.ExecutorService.Settle:output_type -> tutti.v1.SettleResponse
+	6,  // 24: tutti.v1.ExecutorService.Signal:output_type -> tutti.v1.SignalResponse
+	10, // 25: tutti.v1.ExecutorService.Watch:output_type -> tutti.v1.WatchResponse
+	12, // 26: tutti.v1.ExecutorService.SetHalt:output_type -> tutti.v1.SetHaltResponse
+	14, // 27: tutti.v1.ExecutorService.Forget:output_type -> tutti.v1.ForgetResponse
+	16, // 28: tutti.v1.ExecutorService.ReceiveProgress:output_type -> tutti.v1.ReceiveProgressResponse
+	18, // 29: tutti.v1.ExecutorService.RunProbes:output_type -> tutti.v1.RunProbesResponse
+	20, // 30: tutti.v1.ExecutorService.Fingerprint:output_type -> tutti.v1.FingerprintResponse
+	21, // [21:31] is the sub-list for method output_type
+	11, // [11:21] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_executor_proto_init() }
@@ -1172,7 +1297,7 @@ func file_tutti_v1_executor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_executor_proto_rawDesc), len(file_tutti_v1_executor_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

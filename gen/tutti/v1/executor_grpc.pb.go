@@ -28,6 +28,7 @@ const (
 	ExecutorService_Forget_FullMethodName          = "/tutti.v1.ExecutorService/Forget"
 	ExecutorService_ReceiveProgress_FullMethodName = "/tutti.v1.ExecutorService/ReceiveProgress"
 	ExecutorService_RunProbes_FullMethodName       = "/tutti.v1.ExecutorService/RunProbes"
+	ExecutorService_Fingerprint_FullMethodName     = "/tutti.v1.ExecutorService/Fingerprint"
 )
 
 // ExecutorServiceClient is the client API for ExecutorService service.
@@ -65,6 +66,8 @@ type ExecutorServiceClient interface {
 	// RunProbes runs probes once and, unless it is a dry run, records what they find whatever their thresholds.
 	// It fails with INVALID_ARGUMENT for a component that the site lacks, or that has no probe, and then runs none.
 	RunProbes(ctx context.Context, in *RunProbesRequest, opts ...grpc.CallOption) (*RunProbesResponse, error)
+	// Fingerprint reads secrets, so that a change of their content can be told.
+	Fingerprint(ctx context.Context, in *FingerprintRequest, opts ...grpc.CallOption) (*FingerprintResponse, error)
 }
 
 type executorServiceClient struct {
@@ -174,6 +177,16 @@ func (c *executorServiceClient) RunProbes(ctx context.Context, in *RunProbesRequ
 	return out, nil
 }
 
+func (c *executorServiceClient) Fingerprint(ctx context.Context, in *FingerprintRequest, opts ...grpc.CallOption) (*FingerprintResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FingerprintResponse)
+	err := c.cc.Invoke(ctx, ExecutorService_Fingerprint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ExecutorServiceServer is the server API for ExecutorService service.
 // All implementations must embed UnimplementedExecutorServiceServer
 // for forward compatibility.
@@ -209,6 +222,8 @@ type ExecutorServiceServer interface {
 	// RunProbes runs probes once and, unless it is a dry run, records what they find whatever their thresholds.
 	// It fails with INVALID_ARGUMENT for a component that the site lacks, or that has no probe, and then runs none.
 	RunProbes(context.Context, *RunProbesRequest) (*RunProbesResponse, error)
+	// Fingerprint reads secrets, so that a change of their content can be told.
+	Fingerprint(context.Context, *FingerprintRequest) (*FingerprintResponse, error)
 	mustEmbedUnimplementedExecutorServiceServer()
 }
 
@@ -245,6 +260,9 @@ func (UnimplementedExecutorServiceServer) ReceiveProgress(context.Context, *Rece
 }
 func (UnimplementedExecutorServiceServer) RunProbes(context.Context, *RunProbesRequest) (*RunProbesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RunProbes not implemented")
+}
+func (UnimplementedExecutorServiceServer) Fingerprint(context.Context, *FingerprintRequest) (*FingerprintResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Fingerprint not implemented")
 }
 func (UnimplementedExecutorServiceServer) mustEmbedUnimplementedExecutorServiceServer() {}
 func (UnimplementedExecutorServiceServer) testEmbeddedByValue()                         {}
@@ -422,6 +440,24 @@ func _ExecutorService_RunProbes_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExecutorService_Fingerprint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FingerprintRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExecutorServiceServer).Fingerprint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExecutorService_Fingerprint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExecutorServiceServer).Fingerprint(ctx, req.(*FingerprintRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ExecutorService_ServiceDesc is the grpc.ServiceDesc for ExecutorService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -460,6 +496,10 @@ var ExecutorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RunProbes",
 			Handler:    _ExecutorService_RunProbes_Handler,
+		},
+		{
+			MethodName: "Fingerprint",
+			Handler:    _ExecutorService_Fingerprint_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -1130,8 +1130,11 @@ type Offer struct {
 	Publishes []*EventRef `protobuf:"bytes,4,rep,name=publishes,proto3" json:"publishes,omitempty"`
 	// Whether those all come before its last interval begins.
 	PublishedWhenUp bool `protobuf:"varint,5,opt,name=published_when_up,json=publishedWhenUp,proto3" json:"published_when_up,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Whether the provider has a probe, and whether that can't tell how it is.
+	Probed        bool `protobuf:"varint,6,opt,name=probed,proto3" json:"probed,omitempty"`
+	Unknown       bool `protobuf:"varint,7,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Offer) Reset() {
@@ -1199,6 +1202,20 @@ func (x *Offer) GetPublishedWhenUp() bool {
 	return false
 }
 
+func (x *Offer) GetProbed() bool {
+	if x != nil {
+		return x.Probed
+	}
+	return false
+}
+
+func (x *Offer) GetUnknown() bool {
+	if x != nil {
+		return x.Unknown
+	}
+	return false
+}
+
 // Wait is an edge of the plan's order.
 type Wait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1258,7 +1275,9 @@ type Covered struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Link  *Link                  `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`
 	// The plan leaves it without the values that the link's provider publishes.
-	Missed        bool `protobuf:"varint,2,opt,name=missed,proto3" json:"missed,omitempty"`
+	Missed bool `protobuf:"varint,2,opt,name=missed,proto3" json:"missed,omitempty"`
+	// For all the user's providers at this one's site.
+	Quorums       []*Quorum `protobuf:"bytes,3,rep,name=quorums,proto3" json:"quorums,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1305,6 +1324,13 @@ func (x *Covered) GetMissed() bool {
 		return x.Missed
 	}
 	return false
+}
+
+func (x *Covered) GetQuorums() []*Quorum {
+	if x != nil {
+		return x.Quorums
+	}
+	return nil
 }
 
 // Timing is when an event happens in the rehearsal.
@@ -2028,6 +2054,7 @@ type Stage struct {
 	//	*Stage_Outline_
 	//	*Stage_Steady_
 	//	*Stage_Hop_
+	//	*Stage_Review_
 	Kind          isStage_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2178,6 +2205,15 @@ func (x *Stage) GetHop() *Stage_Hop {
 	return nil
 }
 
+func (x *Stage) GetReview() *Stage_Review {
+	if x != nil {
+		if x, ok := x.Kind.(*Stage_Review_); ok {
+			return x.Review
+		}
+	}
+	return nil
+}
+
 type isStage_Kind interface {
 	isStage_Kind()
 }
@@ -2230,6 +2266,10 @@ type Stage_Hop_ struct {
 	Hop *Stage_Hop `protobuf:"bytes,17,opt,name=hop,proto3,oneof"`
 }
 
+type Stage_Review_ struct {
+	Review *Stage_Review `protobuf:"bytes,18,opt,name=review,proto3,oneof"`
+}
+
 func (*Stage_Propagate_) isStage_Kind() {}
 
 func (*Stage_Mediate_) isStage_Kind() {}
@@ -2253,6 +2293,8 @@ func (*Stage_Outline_) isStage_Kind() {}
 func (*Stage_Steady_) isStage_Kind() {}
 
 func (*Stage_Hop_) isStage_Kind() {}
+
+func (*Stage_Review_) isStage_Kind() {}
 
 // Ack answers a call.
 type Ack struct {
@@ -2361,7 +2403,13 @@ type Report struct {
 	// Whether a user that picks has members to release, or a standby.
 	Releases bool `protobuf:"varint,37,opt,name=releases,proto3" json:"releases,omitempty"`
 	// For each pool that the change reaches: its user, and then its members.
-	Pools         []*Group `protobuf:"bytes,36,rep,name=pools,proto3" json:"pools,omitempty"`
+	Pools []*Group `protobuf:"bytes,36,rep,name=pools,proto3" json:"pools,omitempty"`
+	// The sites that have something to review.
+	Reviewers []string `protobuf:"bytes,38,rep,name=reviewers,proto3" json:"reviewers,omitempty"`
+	// Whether a review has found something that the answer wasn't made on.
+	Outdated bool `protobuf:"varint,39,opt,name=outdated,proto3" json:"outdated,omitempty"`
+	// What reviews have found so far, as in SitePlan.
+	Findings      []*ProbeResult `protobuf:"bytes,40,rep,name=findings,proto3" json:"findings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2609,6 +2657,27 @@ func (x *Report) GetReleases() bool {
 func (x *Report) GetPools() []*Group {
 	if x != nil {
 		return x.Pools
+	}
+	return nil
+}
+
+func (x *Report) GetReviewers() []string {
+	if x != nil {
+		return x.Reviewers
+	}
+	return nil
+}
+
+func (x *Report) GetOutdated() bool {
+	if x != nil {
+		return x.Outdated
+	}
+	return false
+}
+
+func (x *Report) GetFindings() []*ProbeResult {
+	if x != nil {
+		return x.Findings
 	}
 	return nil
 }
@@ -3259,6 +3328,62 @@ func (*Stage_Confirm) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 8}
 }
 
+// Review has each site hold the answer against the world: it probes what the negotiation has consulted,
+// and takes up the deferred edits of components that the plan brings up.
+type Stage_Review struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The number of the Choose whose plan it is, if there is a plan.
+	Choice uint32 `protobuf:"varint,1,opt,name=choice,proto3" json:"choice,omitempty"`
+	// What has been probed before is probed again.
+	Afresh        bool `protobuf:"varint,2,opt,name=afresh,proto3" json:"afresh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage_Review) Reset() {
+	*x = Stage_Review{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage_Review) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage_Review) ProtoMessage() {}
+
+func (x *Stage_Review) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage_Review.ProtoReflect.Descriptor instead.
+func (*Stage_Review) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 9}
+}
+
+func (x *Stage_Review) GetChoice() uint32 {
+	if x != nil {
+		return x.Choice
+	}
+	return 0
+}
+
+func (x *Stage_Review) GetAfresh() bool {
+	if x != nil {
+		return x.Afresh
+	}
+	return false
+}
+
 // Outline has each site describe its part of a plan, so that the whole can be verified.
 type Stage_Outline struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3276,7 +3401,7 @@ type Stage_Outline struct {
 
 func (x *Stage_Outline) Reset() {
 	*x = Stage_Outline{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3288,7 +3413,7 @@ func (x *Stage_Outline) String() string {
 func (*Stage_Outline) ProtoMessage() {}
 
 func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3301,7 +3426,7 @@ func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Outline.ProtoReflect.Descriptor instead.
 func (*Stage_Outline) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 10}
 }
 
 func (x *Stage_Outline) GetNumber() uint32 {
@@ -3347,7 +3472,7 @@ type Stage_Prepare struct {
 
 func (x *Stage_Prepare) Reset() {
 	*x = Stage_Prepare{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3359,7 +3484,7 @@ func (x *Stage_Prepare) String() string {
 func (*Stage_Prepare) ProtoMessage() {}
 
 func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3372,7 +3497,7 @@ func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
 func (*Stage_Prepare) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 11}
 }
 
 func (x *Stage_Prepare) GetDossier() *Dossier {
@@ -3407,7 +3532,7 @@ type Stage_Tell struct {
 
 func (x *Stage_Tell) Reset() {
 	*x = Stage_Tell{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3419,7 +3544,7 @@ func (x *Stage_Tell) String() string {
 func (*Stage_Tell) ProtoMessage() {}
 
 func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3432,7 +3557,7 @@ func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Tell.ProtoReflect.Descriptor instead.
 func (*Stage_Tell) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 12}
 }
 
 func (x *Stage_Tell) GetDossier() *Dossier {
@@ -3446,7 +3571,7 @@ var File_tutti_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/gossip.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/change.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\x1a\x15tutti/v1/verify.proto\"\xac\x02\n" +
+	"\x15tutti/v1/gossip.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/accord.proto\x1a\x15tutti/v1/change.proto\x1a\x15tutti/v1/health.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\x1a\x15tutti/v1/verify.proto\"\xac\x02\n" +
 	"\x06Gossip\x12\x14\n" +
 	"\x05depth\x18\x01 \x01(\rR\x05depth\x121\n" +
 	"\x06budget\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06budget\x12$\n" +
@@ -3516,19 +3641,22 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\bversions\x18\x03 \x03(\tR\bversions\x12/\n" +
 	"\tother_ups\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\botherUps\x123\n" +
 	"\vother_downs\x18\x05 \x03(\v2\x12.tutti.v1.EventRefR\n" +
-	"otherDowns\"\xcf\x01\n" +
+	"otherDowns\"\x81\x02\n" +
 	"\x05Offer\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x120\n" +
 	"\tintervals\x18\x02 \x03(\v2\x12.tutti.v1.IntervalR\tintervals\x12\x12\n" +
 	"\x04knot\x18\x03 \x01(\tR\x04knot\x120\n" +
 	"\tpublishes\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\tpublishes\x12*\n" +
-	"\x11published_when_up\x18\x05 \x01(\bR\x0fpublishedWhenUp\">\n" +
+	"\x11published_when_up\x18\x05 \x01(\bR\x0fpublishedWhenUp\x12\x16\n" +
+	"\x06probed\x18\x06 \x01(\bR\x06probed\x12\x18\n" +
+	"\aunknown\x18\a \x01(\bR\aunknown\">\n" +
 	"\x04Wait\x12\"\n" +
 	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12\x12\n" +
-	"\x04user\x18\x02 \x01(\tR\x04user\"E\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"q\n" +
 	"\aCovered\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x12\x16\n" +
-	"\x06missed\x18\x02 \x01(\bR\x06missed\"\x85\x01\n" +
+	"\x06missed\x18\x02 \x01(\bR\x06missed\x12*\n" +
+	"\aquorums\x18\x03 \x03(\v2\x10.tutti.v1.QuorumR\aquorums\"\x85\x01\n" +
 	"\x06Timing\x12\"\n" +
 	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12)\n" +
 	"\x02at\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x02at\x12,\n" +
@@ -3586,7 +3714,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"components\"3\n" +
 	"\x05Aside\x12\x18\n" +
 	"\astalled\x18\x01 \x03(\tR\astalled\x12\x10\n" +
-	"\x03all\x18\x02 \x01(\bR\x03all\"\xe3\v\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\"\xcf\f\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -3600,7 +3728,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\aconfirm\x18\v \x01(\v2\x17.tutti.v1.Stage.ConfirmH\x00R\aconfirm\x123\n" +
 	"\aoutline\x18\x0f \x01(\v2\x17.tutti.v1.Stage.OutlineH\x00R\aoutline\x120\n" +
 	"\x06steady\x18\x10 \x01(\v2\x16.tutti.v1.Stage.SteadyH\x00R\x06steady\x12'\n" +
-	"\x03hop\x18\x11 \x01(\v2\x13.tutti.v1.Stage.HopH\x00R\x03hop\x1a\v\n" +
+	"\x03hop\x18\x11 \x01(\v2\x13.tutti.v1.Stage.HopH\x00R\x03hop\x120\n" +
+	"\x06review\x18\x12 \x01(\v2\x16.tutti.v1.Stage.ReviewH\x00R\x06review\x1a\v\n" +
 	"\tPropagate\x1aH\n" +
 	"\aMediate\x12%\n" +
 	"\x05knots\x18\x01 \x03(\v2\x0f.tutti.v1.GroupR\x05knots\x12\x16\n" +
@@ -3624,7 +3753,10 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x06doubts\x18\x04 \x01(\bR\x06doubts\x1a\n" +
 	"\n" +
 	"\bDiagnose\x1a\t\n" +
-	"\aConfirm\x1ag\n" +
+	"\aConfirm\x1a8\n" +
+	"\x06Review\x12\x16\n" +
+	"\x06choice\x18\x01 \x01(\rR\x06choice\x12\x16\n" +
+	"\x06afresh\x18\x02 \x01(\bR\x06afresh\x1ag\n" +
 	"\aOutline\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x16\n" +
 	"\x06choice\x18\x02 \x01(\rR\x06choice\x12\x14\n" +
@@ -3642,7 +3774,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04kind\"?\n" +
 	"\x03Ack\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
-	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xaf\b\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x9c\t\n" +
 	"\x06Report\x12\"\n" +
 	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
 	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
@@ -3677,7 +3809,10 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05short\x18\" \x01(\bR\x05short\x12\x14\n" +
 	"\x05aside\x18# \x01(\bR\x05aside\x12\x1a\n" +
 	"\breleases\x18% \x01(\bR\breleases\x12%\n" +
-	"\x05pools\x18$ \x03(\v2\x0f.tutti.v1.GroupR\x05pools\"*\n" +
+	"\x05pools\x18$ \x03(\v2\x0f.tutti.v1.GroupR\x05pools\x12\x1c\n" +
+	"\treviewers\x18& \x03(\tR\treviewers\x12\x1a\n" +
+	"\boutdated\x18' \x01(\bR\boutdated\x121\n" +
+	"\bfindings\x18( \x03(\v2\x15.tutti.v1.ProbeResultR\bfindings\"*\n" +
 	"\x04Life\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\"T\n" +
@@ -3714,7 +3849,7 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_tutti_v1_gossip_proto_goTypes = []any{
 	(Matching)(0),                 // 0: tutti.v1.Matching
 	(Standby)(0),                  // 1: tutti.v1.Standby
@@ -3754,133 +3889,139 @@ var file_tutti_v1_gossip_proto_goTypes = []any{
 	(*Stage_Choose)(nil),          // 35: tutti.v1.Stage.Choose
 	(*Stage_Diagnose)(nil),        // 36: tutti.v1.Stage.Diagnose
 	(*Stage_Confirm)(nil),         // 37: tutti.v1.Stage.Confirm
-	(*Stage_Outline)(nil),         // 38: tutti.v1.Stage.Outline
-	(*Stage_Prepare)(nil),         // 39: tutti.v1.Stage.Prepare
-	(*Stage_Tell)(nil),            // 40: tutti.v1.Stage.Tell
-	nil,                           // 41: tutti.v1.Stage.Prepare.RevisionsEntry
-	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
-	(*Link)(nil),                  // 43: tutti.v1.Link
-	(*Statement)(nil),             // 44: tutti.v1.Statement
-	(*Publication)(nil),           // 45: tutti.v1.Publication
-	(*Term)(nil),                  // 46: tutti.v1.Term
-	(*EventRef)(nil),              // 47: tutti.v1.EventRef
-	(*Edge)(nil),                  // 48: tutti.v1.Edge
-	(*State)(nil),                 // 49: tutti.v1.State
-	(*Type)(nil),                  // 50: tutti.v1.Type
-	(*Premise)(nil),               // 51: tutti.v1.Premise
-	(*Step)(nil),                  // 52: tutti.v1.Step
-	(*Mediated)(nil),              // 53: tutti.v1.Mediated
-	(*Route)(nil),                 // 54: tutti.v1.Route
-	(*Invitation)(nil),            // 55: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 56: google.protobuf.Timestamp
-	(*SitePlan)(nil),              // 57: tutti.v1.SitePlan
-	(*Variation)(nil),             // 58: tutti.v1.Variation
-	(*Proof)(nil),                 // 59: tutti.v1.Proof
-	(*Score)(nil),                 // 60: tutti.v1.Score
-	(*Blocker)(nil),               // 61: tutti.v1.Blocker
-	(*SiteOutline)(nil),           // 62: tutti.v1.SiteOutline
-	(*Dossier)(nil),               // 63: tutti.v1.Dossier
+	(*Stage_Review)(nil),          // 38: tutti.v1.Stage.Review
+	(*Stage_Outline)(nil),         // 39: tutti.v1.Stage.Outline
+	(*Stage_Prepare)(nil),         // 40: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 41: tutti.v1.Stage.Tell
+	nil,                           // 42: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
+	(*Link)(nil),                  // 44: tutti.v1.Link
+	(*Statement)(nil),             // 45: tutti.v1.Statement
+	(*Publication)(nil),           // 46: tutti.v1.Publication
+	(*Term)(nil),                  // 47: tutti.v1.Term
+	(*EventRef)(nil),              // 48: tutti.v1.EventRef
+	(*Edge)(nil),                  // 49: tutti.v1.Edge
+	(*Quorum)(nil),                // 50: tutti.v1.Quorum
+	(*State)(nil),                 // 51: tutti.v1.State
+	(*Type)(nil),                  // 52: tutti.v1.Type
+	(*Premise)(nil),               // 53: tutti.v1.Premise
+	(*Step)(nil),                  // 54: tutti.v1.Step
+	(*Mediated)(nil),              // 55: tutti.v1.Mediated
+	(*Route)(nil),                 // 56: tutti.v1.Route
+	(*Invitation)(nil),            // 57: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 58: google.protobuf.Timestamp
+	(*SitePlan)(nil),              // 59: tutti.v1.SitePlan
+	(*Variation)(nil),             // 60: tutti.v1.Variation
+	(*Proof)(nil),                 // 61: tutti.v1.Proof
+	(*Score)(nil),                 // 62: tutti.v1.Score
+	(*Blocker)(nil),               // 63: tutti.v1.Blocker
+	(*SiteOutline)(nil),           // 64: tutti.v1.SiteOutline
+	(*ProbeResult)(nil),           // 65: tutti.v1.ProbeResult
+	(*Dossier)(nil),               // 66: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	42, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	43, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
 	4,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
 	17, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
 	24, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
 	5,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
 	25, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
-	43, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	44, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	44, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	44, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	45, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	45, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
 	11, // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
 	12, // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
 	14, // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
 	15, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
 	16, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	45, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
+	46, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
 	13, // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
-	43, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
-	43, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
-	46, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
-	43, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
+	44, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
+	44, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
+	47, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
+	44, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
 	6,  // 20: tutti.v1.Note.reliance:type_name -> tutti.v1.Reliance
 	7,  // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
-	43, // 22: tutti.v1.Note.aside:type_name -> tutti.v1.Link
-	43, // 23: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
-	43, // 24: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
+	44, // 22: tutti.v1.Note.aside:type_name -> tutti.v1.Link
+	44, // 23: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
+	44, // 24: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
 	2,  // 25: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
 	8,  // 26: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
-	47, // 27: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	42, // 28: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	48, // 27: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	43, // 28: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
 	9,  // 29: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
 	9,  // 30: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	47, // 31: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
-	47, // 32: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
-	43, // 33: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	48, // 31: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
+	48, // 32: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
+	44, // 33: tutti.v1.Offer.link:type_name -> tutti.v1.Link
 	10, // 34: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	47, // 35: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
-	48, // 36: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	43, // 37: tutti.v1.Covered.link:type_name -> tutti.v1.Link
-	48, // 38: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	42, // 39: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	47, // 40: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	49, // 41: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	50, // 42: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	51, // 43: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	52, // 44: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	53, // 45: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	19, // 46: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	20, // 47: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	23, // 48: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	54, // 49: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	18, // 50: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	4,  // 51: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
-	55, // 52: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	56, // 53: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	43, // 54: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
-	57, // 55: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
-	46, // 56: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
-	58, // 57: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	29, // 58: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	30, // 59: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	31, // 60: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	34, // 61: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	35, // 62: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	36, // 63: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	39, // 64: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	40, // 65: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	37, // 66: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	38, // 67: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
-	32, // 68: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
-	33, // 69: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
-	25, // 70: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	19, // 71: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	28, // 72: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	59, // 73: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	21, // 74: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	42, // 75: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	21, // 76: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	57, // 77: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	60, // 78: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	21, // 79: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	27, // 80: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	54, // 81: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	26, // 82: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	61, // 83: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
-	62, // 84: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
-	21, // 85: tutti.v1.Report.pools:type_name -> tutti.v1.Group
-	61, // 86: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	21, // 87: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	1,  // 88: tutti.v1.Stage.Assume.standby:type_name -> tutti.v1.Standby
-	22, // 89: tutti.v1.Stage.Assume.aside:type_name -> tutti.v1.Aside
-	0,  // 90: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	63, // 91: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	41, // 92: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	63, // 93: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	94, // [94:94] is the sub-list for method output_type
-	94, // [94:94] is the sub-list for method input_type
-	94, // [94:94] is the sub-list for extension type_name
-	94, // [94:94] is the sub-list for extension extendee
-	0,  // [0:94] is the sub-list for field type_name
+	48, // 35: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	49, // 36: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	44, // 37: tutti.v1.Covered.link:type_name -> tutti.v1.Link
+	50, // 38: tutti.v1.Covered.quorums:type_name -> tutti.v1.Quorum
+	49, // 39: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	43, // 40: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	48, // 41: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	51, // 42: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	52, // 43: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	53, // 44: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	54, // 45: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	55, // 46: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	19, // 47: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	20, // 48: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	23, // 49: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	56, // 50: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	18, // 51: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	4,  // 52: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
+	57, // 53: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	58, // 54: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	44, // 55: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
+	59, // 56: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
+	47, // 57: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
+	60, // 58: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	29, // 59: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	30, // 60: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	31, // 61: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	34, // 62: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	35, // 63: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	36, // 64: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	40, // 65: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	41, // 66: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	37, // 67: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	39, // 68: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
+	32, // 69: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
+	33, // 70: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
+	38, // 71: tutti.v1.Stage.review:type_name -> tutti.v1.Stage.Review
+	25, // 72: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	19, // 73: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	28, // 74: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	61, // 75: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	21, // 76: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	43, // 77: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	21, // 78: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	59, // 79: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	62, // 80: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	21, // 81: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	27, // 82: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	56, // 83: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	26, // 84: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	63, // 85: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
+	64, // 86: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
+	21, // 87: tutti.v1.Report.pools:type_name -> tutti.v1.Group
+	65, // 88: tutti.v1.Report.findings:type_name -> tutti.v1.ProbeResult
+	63, // 89: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	21, // 90: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	1,  // 91: tutti.v1.Stage.Assume.standby:type_name -> tutti.v1.Standby
+	22, // 92: tutti.v1.Stage.Assume.aside:type_name -> tutti.v1.Aside
+	0,  // 93: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	66, // 94: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	42, // 95: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	66, // 96: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	97, // [97:97] is the sub-list for method output_type
+	97, // [97:97] is the sub-list for method input_type
+	97, // [97:97] is the sub-list for extension type_name
+	97, // [97:97] is the sub-list for extension extendee
+	0,  // [0:97] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -3890,6 +4031,7 @@ func file_tutti_v1_gossip_proto_init() {
 	}
 	file_tutti_v1_accord_proto_init()
 	file_tutti_v1_change_proto_init()
+	file_tutti_v1_health_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
 	file_tutti_v1_proof_proto_init()
@@ -3932,6 +4074,7 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Stage_Outline_)(nil),
 		(*Stage_Steady_)(nil),
 		(*Stage_Hop_)(nil),
+		(*Stage_Review_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3939,7 +4082,7 @@ func file_tutti_v1_gossip_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   39,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -28,10 +28,10 @@ const (
 type HealthStatus int32
 
 const (
-	// It has no probe, or no run of it has counted since the component last moved.
+	// Unknown: it has no probe, no run has counted since it last moved, or the last one couldn't tell.
 	HealthStatus_HEALTH_STATUS_UNSPECIFIED HealthStatus = 0
 	HealthStatus_HEALTH_STATUS_HEALTHY     HealthStatus = 1
-	// Its probe has put it in the place that its type names for that, and nothing has moved it since.
+	// It fails its probe. Unless a change is moving it, it is in the place that its type names for that.
 	HealthStatus_HEALTH_STATUS_FAILING HealthStatus = 2
 )
 
@@ -83,10 +83,12 @@ const (
 	ProbeOutcome_PROBE_OUTCOME_UNSPECIFIED ProbeOutcome = 0
 	ProbeOutcome_PROBE_OUTCOME_PASSED      ProbeOutcome = 1
 	ProbeOutcome_PROBE_OUTCOME_FAILED      ProbeOutcome = 2
-	// The probe couldn't be run.
+	// The probe couldn't be run, which leaves the component's health unknown.
 	ProbeOutcome_PROBE_OUTCOME_BROKEN ProbeOutcome = 3
-	// It wasn't run, or doesn't count: the component isn't running, a change holds it, or it has moved meanwhile.
+	// It wasn't run, or doesn't count: the component doesn't serve, an action is at work on it, or it has moved meanwhile.
 	ProbeOutcome_PROBE_OUTCOME_SKIPPED ProbeOutcome = 4
+	// The probe couldn't tell, as when its host is out of reach.
+	ProbeOutcome_PROBE_OUTCOME_UNKNOWN ProbeOutcome = 5
 )
 
 // Enum value maps for ProbeOutcome.
@@ -97,6 +99,7 @@ var (
 		2: "PROBE_OUTCOME_FAILED",
 		3: "PROBE_OUTCOME_BROKEN",
 		4: "PROBE_OUTCOME_SKIPPED",
+		5: "PROBE_OUTCOME_UNKNOWN",
 	}
 	ProbeOutcome_value = map[string]int32{
 		"PROBE_OUTCOME_UNSPECIFIED": 0,
@@ -104,6 +107,7 @@ var (
 		"PROBE_OUTCOME_FAILED":      2,
 		"PROBE_OUTCOME_BROKEN":      3,
 		"PROBE_OUTCOME_SKIPPED":     4,
+		"PROBE_OUTCOME_UNKNOWN":     5,
 	}
 )
 
@@ -199,7 +203,7 @@ func (ReconcilePhase) EnumDescriptor() ([]byte, []int) {
 	return file_tutti_v1_health_proto_rawDescGZIP(), []int{2}
 }
 
-// HealthProbe tells whether a component that is running does its job. The defaults are already applied.
+// HealthProbe tells whether a component does its job. The defaults are already applied.
 type HealthProbe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It succeeds if the component is healthy. It never leaves its site.
@@ -213,8 +217,10 @@ type HealthProbe struct {
 	// How many runs in a row have to fail, or to pass, for a served site to turn the component's health.
 	Failures  uint32 `protobuf:"varint,5,opt,name=failures,proto3" json:"failures,omitempty"`
 	Successes uint32 `protobuf:"varint,6,opt,name=successes,proto3" json:"successes,omitempty"`
-	// How long after it was moved a served site waits for a component to pass for the first time.
-	Grace         *durationpb.Duration `protobuf:"bytes,7,opt,name=grace,proto3" json:"grace,omitempty"`
+	// How long a component may take to pass for the first time, besides `failures` intervals.
+	Grace *durationpb.Duration `protobuf:"bytes,7,opt,name=grace,proto3" json:"grace,omitempty"`
+	// The places in which it is run, besides the running one.
+	Places        []string `protobuf:"bytes,8,rep,name=places,proto3" json:"places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +304,13 @@ func (x *HealthProbe) GetGrace() *durationpb.Duration {
 	return nil
 }
 
+func (x *HealthProbe) GetPlaces() []string {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
 // Health is how a component with a probe is doing.
 type Health struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -308,8 +321,10 @@ type Health struct {
 	// what that printed, with secrets masked.
 	Error  string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	Output string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
-	// Why the probe can't be run, if it can't. That says nothing about the component.
-	Trouble       string `protobuf:"bytes,5,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// Why the last run couldn't tell, if it couldn't. That says nothing about the component.
+	Trouble string `protobuf:"bytes,5,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// The place in which it was last probed, or put. One that recovers is there again.
+	Place         string `protobuf:"bytes,6,opt,name=place,proto3" json:"place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +394,13 @@ func (x *Health) GetTrouble() string {
 	return ""
 }
 
+func (x *Health) GetPlace() string {
+	if x != nil {
+		return x.Place
+	}
+	return ""
+}
+
 // ProbeResult is one run of a component's probe.
 type ProbeResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -387,12 +409,15 @@ type ProbeResult struct {
 	Outcome   ProbeOutcome `protobuf:"varint,2,opt,name=outcome,proto3,enum=tutti.v1.ProbeOutcome" json:"outcome,omitempty"`
 	// Why, unless it has passed.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// For one that failed or is broken: the end of what it printed, with secrets masked.
+	// Unless it has passed: the end of what it printed, with secrets masked.
 	Output string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
 	// The place in which the component is recorded afterwards.
 	Place string `protobuf:"bytes,5,opt,name=place,proto3" json:"place,omitempty"`
 	// It has put the component in that place.
-	Moved         bool `protobuf:"varint,6,opt,name=moved,proto3" json:"moved,omitempty"`
+	Moved bool `protobuf:"varint,6,opt,name=moved,proto3" json:"moved,omitempty"`
+	// For one that has passed: the version that it reports, if any, and the values of the component's ports.
+	Version       string        `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	Values        []*PortValues `protobuf:"bytes,8,rep,name=values,proto3" json:"values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -469,6 +494,73 @@ func (x *ProbeResult) GetMoved() bool {
 	return false
 }
 
+func (x *ProbeResult) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *ProbeResult) GetValues() []*PortValues {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+// PortValues is what a probe has published on one provide port.
+type PortValues struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Port          string                 `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
+	Values        map[string]string      `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PortValues) Reset() {
+	*x = PortValues{}
+	mi := &file_tutti_v1_health_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PortValues) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PortValues) ProtoMessage() {}
+
+func (x *PortValues) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_health_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PortValues.ProtoReflect.Descriptor instead.
+func (*PortValues) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_health_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PortValues) GetPort() string {
+	if x != nil {
+		return x.Port
+	}
+	return ""
+}
+
+func (x *PortValues) GetValues() map[string]string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 // HealthTurn says that a component's health has another status.
 type HealthTurn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -486,7 +578,7 @@ type HealthTurn struct {
 
 func (x *HealthTurn) Reset() {
 	*x = HealthTurn{}
-	mi := &file_tutti_v1_health_proto_msgTypes[3]
+	mi := &file_tutti_v1_health_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -498,7 +590,7 @@ func (x *HealthTurn) String() string {
 func (*HealthTurn) ProtoMessage() {}
 
 func (x *HealthTurn) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_health_proto_msgTypes[3]
+	mi := &file_tutti_v1_health_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -511,7 +603,7 @@ func (x *HealthTurn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthTurn.ProtoReflect.Descriptor instead.
 func (*HealthTurn) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_health_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_health_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HealthTurn) GetNumber() uint64 {
@@ -562,7 +654,7 @@ type FailingPort struct {
 
 func (x *FailingPort) Reset() {
 	*x = FailingPort{}
-	mi := &file_tutti_v1_health_proto_msgTypes[4]
+	mi := &file_tutti_v1_health_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -574,7 +666,7 @@ func (x *FailingPort) String() string {
 func (*FailingPort) ProtoMessage() {}
 
 func (x *FailingPort) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_health_proto_msgTypes[4]
+	mi := &file_tutti_v1_health_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -587,7 +679,7 @@ func (x *FailingPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailingPort.ProtoReflect.Descriptor instead.
 func (*FailingPort) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_health_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_health_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FailingPort) GetComponent() string {
@@ -639,7 +731,7 @@ type Reconciliation struct {
 
 func (x *Reconciliation) Reset() {
 	*x = Reconciliation{}
-	mi := &file_tutti_v1_health_proto_msgTypes[5]
+	mi := &file_tutti_v1_health_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +743,7 @@ func (x *Reconciliation) String() string {
 func (*Reconciliation) ProtoMessage() {}
 
 func (x *Reconciliation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_health_proto_msgTypes[5]
+	mi := &file_tutti_v1_health_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +756,7 @@ func (x *Reconciliation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reconciliation.ProtoReflect.Descriptor instead.
 func (*Reconciliation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_health_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_health_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Reconciliation) GetComponent() string {
@@ -741,7 +833,7 @@ var File_tutti_v1_health_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_health_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/health.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/action.proto\"\xa6\x02\n" +
+	"\x15tutti/v1/health.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/action.proto\"\xbe\x02\n" +
 	"\vHealthProbe\x12(\n" +
 	"\x06action\x18\x01 \x01(\v2\x10.tutti.v1.ActionR\x06action\x12\x16\n" +
 	"\x06failed\x18\x02 \x01(\tR\x06failed\x125\n" +
@@ -749,20 +841,31 @@ const file_tutti_v1_health_proto_rawDesc = "" +
 	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1a\n" +
 	"\bfailures\x18\x05 \x01(\rR\bfailures\x12\x1c\n" +
 	"\tsuccesses\x18\x06 \x01(\rR\tsuccesses\x12/\n" +
-	"\x05grace\x18\a \x01(\v2\x19.google.protobuf.DurationR\x05grace\"\xb2\x01\n" +
+	"\x05grace\x18\a \x01(\v2\x19.google.protobuf.DurationR\x05grace\x12\x16\n" +
+	"\x06places\x18\b \x03(\tR\x06places\"\xc8\x01\n" +
 	"\x06Health\x12.\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x16.tutti.v1.HealthStatusR\x06status\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\x12\x16\n" +
 	"\x06output\x18\x04 \x01(\tR\x06output\x12\x18\n" +
-	"\atrouble\x18\x05 \x01(\tR\atrouble\"\xb9\x01\n" +
+	"\atrouble\x18\x05 \x01(\tR\atrouble\x12\x14\n" +
+	"\x05place\x18\x06 \x01(\tR\x05place\"\x81\x02\n" +
 	"\vProbeResult\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x120\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x16.tutti.v1.ProbeOutcomeR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06output\x18\x04 \x01(\tR\x06output\x12\x14\n" +
 	"\x05place\x18\x05 \x01(\tR\x05place\x12\x14\n" +
-	"\x05moved\x18\x06 \x01(\bR\x05moved\"\xac\x01\n" +
+	"\x05moved\x18\x06 \x01(\bR\x05moved\x12\x18\n" +
+	"\aversion\x18\a \x01(\tR\aversion\x12,\n" +
+	"\x06values\x18\b \x03(\v2\x14.tutti.v1.PortValuesR\x06values\"\x95\x01\n" +
+	"\n" +
+	"PortValues\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\tR\x04port\x128\n" +
+	"\x06values\x18\x02 \x03(\v2 .tutti.v1.PortValues.ValuesEntryR\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xac\x01\n" +
 	"\n" +
 	"HealthTurn\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1c\n" +
@@ -789,13 +892,14 @@ const file_tutti_v1_health_proto_rawDesc = "" +
 	"\fHealthStatus\x12\x1d\n" +
 	"\x19HEALTH_STATUS_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15HEALTH_STATUS_HEALTHY\x10\x01\x12\x19\n" +
-	"\x15HEALTH_STATUS_FAILING\x10\x02*\x96\x01\n" +
+	"\x15HEALTH_STATUS_FAILING\x10\x02*\xb1\x01\n" +
 	"\fProbeOutcome\x12\x1d\n" +
 	"\x19PROBE_OUTCOME_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14PROBE_OUTCOME_PASSED\x10\x01\x12\x18\n" +
 	"\x14PROBE_OUTCOME_FAILED\x10\x02\x12\x18\n" +
 	"\x14PROBE_OUTCOME_BROKEN\x10\x03\x12\x19\n" +
-	"\x15PROBE_OUTCOME_SKIPPED\x10\x04*\xc4\x01\n" +
+	"\x15PROBE_OUTCOME_SKIPPED\x10\x04\x12\x19\n" +
+	"\x15PROBE_OUTCOME_UNKNOWN\x10\x05*\xc4\x01\n" +
 	"\x0eReconcilePhase\x12\x1f\n" +
 	"\x1bRECONCILE_PHASE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17RECONCILE_PHASE_BACKOFF\x10\x01\x12\x1a\n" +
@@ -818,7 +922,7 @@ func file_tutti_v1_health_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_health_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tutti_v1_health_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_tutti_v1_health_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_tutti_v1_health_proto_goTypes = []any{
 	(HealthStatus)(0),             // 0: tutti.v1.HealthStatus
 	(ProbeOutcome)(0),             // 1: tutti.v1.ProbeOutcome
@@ -826,33 +930,37 @@ var file_tutti_v1_health_proto_goTypes = []any{
 	(*HealthProbe)(nil),           // 3: tutti.v1.HealthProbe
 	(*Health)(nil),                // 4: tutti.v1.Health
 	(*ProbeResult)(nil),           // 5: tutti.v1.ProbeResult
-	(*HealthTurn)(nil),            // 6: tutti.v1.HealthTurn
-	(*FailingPort)(nil),           // 7: tutti.v1.FailingPort
-	(*Reconciliation)(nil),        // 8: tutti.v1.Reconciliation
-	(*Action)(nil),                // 9: tutti.v1.Action
-	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*PortValues)(nil),            // 6: tutti.v1.PortValues
+	(*HealthTurn)(nil),            // 7: tutti.v1.HealthTurn
+	(*FailingPort)(nil),           // 8: tutti.v1.FailingPort
+	(*Reconciliation)(nil),        // 9: tutti.v1.Reconciliation
+	nil,                           // 10: tutti.v1.PortValues.ValuesEntry
+	(*Action)(nil),                // 11: tutti.v1.Action
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_tutti_v1_health_proto_depIdxs = []int32{
-	9,  // 0: tutti.v1.HealthProbe.action:type_name -> tutti.v1.Action
-	10, // 1: tutti.v1.HealthProbe.interval:type_name -> google.protobuf.Duration
-	10, // 2: tutti.v1.HealthProbe.timeout:type_name -> google.protobuf.Duration
-	10, // 3: tutti.v1.HealthProbe.grace:type_name -> google.protobuf.Duration
+	11, // 0: tutti.v1.HealthProbe.action:type_name -> tutti.v1.Action
+	12, // 1: tutti.v1.HealthProbe.interval:type_name -> google.protobuf.Duration
+	12, // 2: tutti.v1.HealthProbe.timeout:type_name -> google.protobuf.Duration
+	12, // 3: tutti.v1.HealthProbe.grace:type_name -> google.protobuf.Duration
 	0,  // 4: tutti.v1.Health.status:type_name -> tutti.v1.HealthStatus
-	11, // 5: tutti.v1.Health.since:type_name -> google.protobuf.Timestamp
+	13, // 5: tutti.v1.Health.since:type_name -> google.protobuf.Timestamp
 	1,  // 6: tutti.v1.ProbeResult.outcome:type_name -> tutti.v1.ProbeOutcome
-	0,  // 7: tutti.v1.HealthTurn.was:type_name -> tutti.v1.HealthStatus
-	4,  // 8: tutti.v1.HealthTurn.health:type_name -> tutti.v1.Health
-	11, // 9: tutti.v1.FailingPort.since:type_name -> google.protobuf.Timestamp
-	2,  // 10: tutti.v1.Reconciliation.phase:type_name -> tutti.v1.ReconcilePhase
-	11, // 11: tutti.v1.Reconciliation.until:type_name -> google.protobuf.Timestamp
-	11, // 12: tutti.v1.Reconciliation.onsets:type_name -> google.protobuf.Timestamp
-	11, // 13: tutti.v1.Reconciliation.due:type_name -> google.protobuf.Timestamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	6,  // 7: tutti.v1.ProbeResult.values:type_name -> tutti.v1.PortValues
+	10, // 8: tutti.v1.PortValues.values:type_name -> tutti.v1.PortValues.ValuesEntry
+	0,  // 9: tutti.v1.HealthTurn.was:type_name -> tutti.v1.HealthStatus
+	4,  // 10: tutti.v1.HealthTurn.health:type_name -> tutti.v1.Health
+	13, // 11: tutti.v1.FailingPort.since:type_name -> google.protobuf.Timestamp
+	2,  // 12: tutti.v1.Reconciliation.phase:type_name -> tutti.v1.ReconcilePhase
+	13, // 13: tutti.v1.Reconciliation.until:type_name -> google.protobuf.Timestamp
+	13, // 14: tutti.v1.Reconciliation.onsets:type_name -> google.protobuf.Timestamp
+	13, // 15: tutti.v1.Reconciliation.due:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_health_proto_init() }
@@ -867,7 +975,7 @@ func file_tutti_v1_health_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_health_proto_rawDesc), len(file_tutti_v1_health_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -127,6 +127,9 @@ type JournalEntry struct {
 	Signal *Signal `protobuf:"bytes,14,opt,name=signal,proto3" json:"signal,omitempty"`
 	// The SHA-256 of a callback token: on a `start`, the one that its action gets, and on a signal, the one that was shown.
 	Ticket []byte `protobuf:"bytes,15,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// On a `start`: the params and the host that the component is to have from here on, where its files
+	// have been mended since the plan. They stay out of what the origin is told.
+	Mended *Setup `protobuf:"bytes,16,opt,name=mended,proto3" json:"mended,omitempty"`
 	// The event is of a service step that an abort has kept from running to its end.
 	Skipped       bool `protobuf:"varint,30,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -264,6 +267,13 @@ func (x *JournalEntry) GetSignal() *Signal {
 func (x *JournalEntry) GetTicket() []byte {
 	if x != nil {
 		return x.Ticket
+	}
+	return nil
+}
+
+func (x *JournalEntry) GetMended() *Setup {
+	if x != nil {
+		return x.Mended
 	}
 	return nil
 }
@@ -491,7 +501,9 @@ type Obstacle struct {
 	// The event's site, if it is gone for good.
 	EvictedSite string `protobuf:"bytes,4,opt,name=evicted_site,json=evictedSite,proto3" json:"evicted_site,omitempty"`
 	// The event is the `start` of a hold.
-	Held          bool `protobuf:"varint,5,opt,name=held,proto3" json:"held,omitempty"`
+	Held bool `protobuf:"varint,5,opt,name=held,proto3" json:"held,omitempty"`
+	// The event waits for these components to be known as healthy.
+	Unhealthy     []string `protobuf:"bytes,6,rep,name=unhealthy,proto3" json:"unhealthy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -559,6 +571,13 @@ func (x *Obstacle) GetHeld() bool {
 		return x.Held
 	}
 	return false
+}
+
+func (x *Obstacle) GetUnhealthy() []string {
+	if x != nil {
+		return x.Unhealthy
+	}
+	return nil
 }
 
 // Holdup is an event that only the plan's order keeps from happening.
@@ -632,7 +651,11 @@ type PartResult struct {
 	Failures []*JournalEntry `protobuf:"bytes,2,rep,name=failures,proto3" json:"failures,omitempty"`
 	Holdups  []*Holdup       `protobuf:"bytes,3,rep,name=holdups,proto3" json:"holdups,omitempty"`
 	// The `start`s of the holds that wait for a person.
-	Holds         []*JournalEntry `protobuf:"bytes,4,rep,name=holds,proto3" json:"holds,omitempty"`
+	Holds []*JournalEntry `protobuf:"bytes,4,rep,name=holds,proto3" json:"holds,omitempty"`
+	// The events that have waited in vain for components to be healthy. They go on by themselves once those are.
+	HealthWaits []*Obstacle `protobuf:"bytes,5,rep,name=health_waits,json=healthWaits,proto3" json:"health_waits,omitempty"`
+	// For one that has finished: it has moved a component to a place with a probe.
+	Probed        bool `protobuf:"varint,6,opt,name=probed,proto3" json:"probed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -695,11 +718,25 @@ func (x *PartResult) GetHolds() []*JournalEntry {
 	return nil
 }
 
+func (x *PartResult) GetHealthWaits() []*Obstacle {
+	if x != nil {
+		return x.HealthWaits
+	}
+	return nil
+}
+
+func (x *PartResult) GetProbed() bool {
+	if x != nil {
+		return x.Probed
+	}
+	return false
+}
+
 var File_tutti_v1_journal_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x16tutti/v1/journal.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13tutti/v1/gate.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xf7\x04\n" +
+	"\x16tutti/v1/journal.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13tutti/v1/gate.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xa0\x05\n" +
 	"\fJournalEntry\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x13.tutti.v1.EntryKindB\n" +
 	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x04kind\x120\n" +
@@ -717,7 +754,8 @@ const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\x04took\x18\f \x01(\v2\x19.google.protobuf.DurationR\x04took\x12+\n" +
 	"\awaiting\x18\r \x01(\v2\x11.tutti.v1.WaitingR\awaiting\x12(\n" +
 	"\x06signal\x18\x0e \x01(\v2\x10.tutti.v1.SignalR\x06signal\x12\x16\n" +
-	"\x06ticket\x18\x0f \x01(\fR\x06ticket\x12\x18\n" +
+	"\x06ticket\x18\x0f \x01(\fR\x06ticket\x12'\n" +
+	"\x06mended\x18\x10 \x01(\v2\x0f.tutti.v1.SetupR\x06mended\x12\x18\n" +
 	"\askipped\x18\x1e \x01(\bR\askipped\"w\n" +
 	"\aWaiting\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.tutti.v1.GateKindR\x04kind\x120\n" +
@@ -733,23 +771,26 @@ const file_tutti_v1_journal_proto_rawDesc = "" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12/\n" +
 	"\x05pause\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05pause\x12*\n" +
-	"\x02at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xb0\x01\n" +
+	"\x02at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xce\x01\n" +
 	"\bObstacle\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12\x1a\n" +
 	"\bbehavior\x18\x02 \x01(\tR\bbehavior\x12'\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x13.tutti.v1.EntryKindR\x04kind\x12!\n" +
 	"\fevicted_site\x18\x04 \x01(\tR\vevictedSite\x12\x12\n" +
-	"\x04held\x18\x05 \x01(\bR\x04held\"\x90\x01\n" +
+	"\x04held\x18\x05 \x01(\bR\x04held\x12\x1c\n" +
+	"\tunhealthy\x18\x06 \x03(\tR\tunhealthy\"\x90\x01\n" +
 	"\x06Holdup\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12,\n" +
 	"\aawaited\x18\x02 \x01(\v2\x12.tutti.v1.EventRefR\aawaited\x12.\n" +
-	"\bobstacle\x18\x03 \x01(\v2\x12.tutti.v1.ObstacleR\bobstacle\"\xb6\x01\n" +
+	"\bobstacle\x18\x03 \x01(\v2\x12.tutti.v1.ObstacleR\bobstacle\"\x85\x02\n" +
 	"\n" +
 	"PartResult\x12\x1a\n" +
 	"\bfinished\x18\x01 \x01(\bR\bfinished\x122\n" +
 	"\bfailures\x18\x02 \x03(\v2\x16.tutti.v1.JournalEntryR\bfailures\x12*\n" +
 	"\aholdups\x18\x03 \x03(\v2\x10.tutti.v1.HoldupR\aholdups\x12,\n" +
-	"\x05holds\x18\x04 \x03(\v2\x16.tutti.v1.JournalEntryR\x05holds*\xbb\x01\n" +
+	"\x05holds\x18\x04 \x03(\v2\x16.tutti.v1.JournalEntryR\x05holds\x125\n" +
+	"\fhealth_waits\x18\x05 \x03(\v2\x12.tutti.v1.ObstacleR\vhealthWaits\x12\x16\n" +
+	"\x06probed\x18\x06 \x01(\bR\x06probed*\xbb\x01\n" +
 	"\tEntryKind\x12\x1a\n" +
 	"\x16ENTRY_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13ENTRY_KIND_HAPPENED\x10\x01\x12\x18\n" +
@@ -788,7 +829,8 @@ var file_tutti_v1_journal_proto_goTypes = []any{
 	(*State)(nil),                 // 10: tutti.v1.State
 	(*Publication)(nil),           // 11: tutti.v1.Publication
 	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
-	(GateKind)(0),                 // 13: tutti.v1.GateKind
+	(*Setup)(nil),                 // 13: tutti.v1.Setup
+	(GateKind)(0),                 // 14: tutti.v1.GateKind
 }
 var file_tutti_v1_journal_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.JournalEntry.kind:type_name -> tutti.v1.EntryKind
@@ -801,23 +843,25 @@ var file_tutti_v1_journal_proto_depIdxs = []int32{
 	12, // 7: tutti.v1.JournalEntry.took:type_name -> google.protobuf.Duration
 	2,  // 8: tutti.v1.JournalEntry.waiting:type_name -> tutti.v1.Waiting
 	3,  // 9: tutti.v1.JournalEntry.signal:type_name -> tutti.v1.Signal
-	13, // 10: tutti.v1.Waiting.kind:type_name -> tutti.v1.GateKind
-	9,  // 11: tutti.v1.Waiting.until:type_name -> google.protobuf.Timestamp
-	12, // 12: tutti.v1.Retry.pause:type_name -> google.protobuf.Duration
-	9,  // 13: tutti.v1.Retry.at:type_name -> google.protobuf.Timestamp
-	8,  // 14: tutti.v1.Obstacle.event:type_name -> tutti.v1.EventRef
-	0,  // 15: tutti.v1.Obstacle.kind:type_name -> tutti.v1.EntryKind
-	8,  // 16: tutti.v1.Holdup.event:type_name -> tutti.v1.EventRef
-	8,  // 17: tutti.v1.Holdup.awaited:type_name -> tutti.v1.EventRef
-	5,  // 18: tutti.v1.Holdup.obstacle:type_name -> tutti.v1.Obstacle
-	1,  // 19: tutti.v1.PartResult.failures:type_name -> tutti.v1.JournalEntry
-	6,  // 20: tutti.v1.PartResult.holdups:type_name -> tutti.v1.Holdup
-	1,  // 21: tutti.v1.PartResult.holds:type_name -> tutti.v1.JournalEntry
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	13, // 10: tutti.v1.JournalEntry.mended:type_name -> tutti.v1.Setup
+	14, // 11: tutti.v1.Waiting.kind:type_name -> tutti.v1.GateKind
+	9,  // 12: tutti.v1.Waiting.until:type_name -> google.protobuf.Timestamp
+	12, // 13: tutti.v1.Retry.pause:type_name -> google.protobuf.Duration
+	9,  // 14: tutti.v1.Retry.at:type_name -> google.protobuf.Timestamp
+	8,  // 15: tutti.v1.Obstacle.event:type_name -> tutti.v1.EventRef
+	0,  // 16: tutti.v1.Obstacle.kind:type_name -> tutti.v1.EntryKind
+	8,  // 17: tutti.v1.Holdup.event:type_name -> tutti.v1.EventRef
+	8,  // 18: tutti.v1.Holdup.awaited:type_name -> tutti.v1.EventRef
+	5,  // 19: tutti.v1.Holdup.obstacle:type_name -> tutti.v1.Obstacle
+	1,  // 20: tutti.v1.PartResult.failures:type_name -> tutti.v1.JournalEntry
+	6,  // 21: tutti.v1.PartResult.holdups:type_name -> tutti.v1.Holdup
+	1,  // 22: tutti.v1.PartResult.holds:type_name -> tutti.v1.JournalEntry
+	5,  // 23: tutti.v1.PartResult.health_waits:type_name -> tutti.v1.Obstacle
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_journal_proto_init() }

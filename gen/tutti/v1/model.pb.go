@@ -279,7 +279,7 @@ type EditKind int32
 
 const (
 	EditKind_EDIT_KIND_UNSPECIFIED EditKind = 0
-	// It is new. This and a rename need no behavior, and so are never goals.
+	// It is new. This, a rename and a version are no goals of their own kind.
 	EditKind_EDIT_KIND_ADD    EditKind = 1
 	EditKind_EDIT_KIND_RENAME EditKind = 2
 	// `data/db:removed`: it goes to its initial place, and is forgotten.
@@ -292,19 +292,28 @@ const (
 	EditKind_EDIT_KIND_VALUES EditKind = 6
 	// `data/db:mended`: the invariant holds at its ports again.
 	EditKind_EDIT_KIND_MEND EditKind = 7
+	// `data/db:host`: it moves to another machine.
+	EditKind_EDIT_KIND_HOST EditKind = 8
+	// Its files state another version, or its probe has found one. That is an ordinary version goal.
+	EditKind_EDIT_KIND_VERSION EditKind = 9
+	// `data/db:redone`: the upgrade that was given up half way runs again.
+	EditKind_EDIT_KIND_REDO EditKind = 10
 )
 
 // Enum value maps for EditKind.
 var (
 	EditKind_name = map[int32]string{
-		0: "EDIT_KIND_UNSPECIFIED",
-		1: "EDIT_KIND_ADD",
-		2: "EDIT_KIND_RENAME",
-		3: "EDIT_KIND_REMOVE",
-		4: "EDIT_KIND_CONNECT",
-		5: "EDIT_KIND_PARAM",
-		6: "EDIT_KIND_VALUES",
-		7: "EDIT_KIND_MEND",
+		0:  "EDIT_KIND_UNSPECIFIED",
+		1:  "EDIT_KIND_ADD",
+		2:  "EDIT_KIND_RENAME",
+		3:  "EDIT_KIND_REMOVE",
+		4:  "EDIT_KIND_CONNECT",
+		5:  "EDIT_KIND_PARAM",
+		6:  "EDIT_KIND_VALUES",
+		7:  "EDIT_KIND_MEND",
+		8:  "EDIT_KIND_HOST",
+		9:  "EDIT_KIND_VERSION",
+		10: "EDIT_KIND_REDO",
 	}
 	EditKind_value = map[string]int32{
 		"EDIT_KIND_UNSPECIFIED": 0,
@@ -315,6 +324,9 @@ var (
 		"EDIT_KIND_PARAM":       5,
 		"EDIT_KIND_VALUES":      6,
 		"EDIT_KIND_MEND":        7,
+		"EDIT_KIND_HOST":        8,
+		"EDIT_KIND_VERSION":     9,
+		"EDIT_KIND_REDO":        10,
 	}
 )
 
@@ -584,9 +596,11 @@ type Param struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// When absent, every component must set it.
 	Default *Value `protobuf:"bytes,2,opt,name=default,proto3" json:"default,omitempty"`
-	// The behavior that takes a new value in. With none, the next action simply gets it.
-	OnChange      string  `protobuf:"bytes,3,opt,name=on_change,json=onChange,proto3" json:"on_change,omitempty"`
-	Source        *Source `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	// The behavior that takes a new value in.
+	OnChange string  `protobuf:"bytes,3,opt,name=on_change,json=onChange,proto3" json:"on_change,omitempty"`
+	Source   *Source `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	// The files say that a new value needs no behavior. With neither this nor one, it is refused.
+	Harmless      bool `protobuf:"varint,5,opt,name=harmless,proto3" json:"harmless,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -647,6 +661,13 @@ func (x *Param) GetSource() *Source {
 		return x.Source
 	}
 	return nil
+}
+
+func (x *Param) GetHarmless() bool {
+	if x != nil {
+		return x.Harmless
+	}
+	return false
 }
 
 // Value is text, or says where a secret is. Only the executor that runs an action reads a secret.
@@ -752,10 +773,14 @@ func (*Value_File) isValue_Kind() {}
 
 // Setting is a component's value for one param. It never leaves its site.
 type Setting struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Value         *Value                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	Source        *Source                `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value  *Value                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Source *Source                `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	// For a secret: a salt, and a slow hash of that and its content. Empty until it has been read.
+	Fingerprint []byte `protobuf:"bytes,4,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// Actions have had another value too, so nobody knows which is in force.
+	Doubted       bool `protobuf:"varint,5,opt,name=doubted,proto3" json:"doubted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,13 +836,33 @@ func (x *Setting) GetSource() *Source {
 	return nil
 }
 
+func (x *Setting) GetFingerprint() []byte {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return nil
+}
+
+func (x *Setting) GetDoubted() bool {
+	if x != nil {
+		return x.Doubted
+	}
+	return false
+}
+
 // Publication is the values on one provide port. They go only to the sites of its users.
 type Publication struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Port   *PortRef               `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
 	Values map[string]string      `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Of two for one port, the later replaces the earlier.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// The port is inactive, so its users get none of them.
+	Inactive bool `protobuf:"varint,4,opt,name=inactive,proto3" json:"inactive,omitempty"`
+	// The action that publishes them has never run, as when the component was adopted.
+	Missing bool `protobuf:"varint,5,opt,name=missing,proto3" json:"missing,omitempty"`
+	// For each key: the place that the action which published it leads to, or `(probe)`.
+	Publishers    map[string]string `protobuf:"bytes,6,rep,name=publishers,proto3" json:"publishers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -869,6 +914,27 @@ func (x *Publication) GetValues() map[string]string {
 func (x *Publication) GetTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Time
+	}
+	return nil
+}
+
+func (x *Publication) GetInactive() bool {
+	if x != nil {
+		return x.Inactive
+	}
+	return false
+}
+
+func (x *Publication) GetMissing() bool {
+	if x != nil {
+		return x.Missing
+	}
+	return false
+}
+
+func (x *Publication) GetPublishers() map[string]string {
+	if x != nil {
+		return x.Publishers
 	}
 	return nil
 }
@@ -1056,7 +1122,11 @@ type UsePort struct {
 	Version isUsePort_Version `protobuf_oneof:"version"`
 	Source  *Source           `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"`
 	// The behavior that takes in new values, or new providers, while the port stays active.
-	OnChange      string `protobuf:"bytes,6,opt,name=on_change,json=onChange,proto3" json:"on_change,omitempty"`
+	OnChange string `protobuf:"bytes,6,opt,name=on_change,json=onChange,proto3" json:"on_change,omitempty"`
+	// The files say that other providers need no behavior.
+	Harmless bool `protobuf:"varint,7,opt,name=harmless,proto3" json:"harmless,omitempty"`
+	// What it needs of each provider. When absent, only that the provider has published.
+	Values        *ValueKeys `protobuf:"bytes,8,opt,name=values,proto3" json:"values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1144,6 +1214,20 @@ func (x *UsePort) GetOnChange() string {
 	return ""
 }
 
+func (x *UsePort) GetHarmless() bool {
+	if x != nil {
+		return x.Harmless
+	}
+	return false
+}
+
+func (x *UsePort) GetValues() *ValueKeys {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 type isUsePort_Version interface {
 	isUsePort_Version()
 }
@@ -1162,6 +1246,51 @@ func (*UsePort_SameVersion) isUsePort_Version() {}
 
 func (*UsePort_Accepts) isUsePort_Version() {}
 
+// ValueKeys names some of a port's values.
+type ValueKeys struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Keys          []string               `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ValueKeys) Reset() {
+	*x = ValueKeys{}
+	mi := &file_tutti_v1_model_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ValueKeys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ValueKeys) ProtoMessage() {}
+
+func (x *ValueKeys) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ValueKeys.ProtoReflect.Descriptor instead.
+func (*ValueKeys) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ValueKeys) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 // Behavior is a named set of transitions.
 type Behavior struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -1176,7 +1305,7 @@ type Behavior struct {
 
 func (x *Behavior) Reset() {
 	*x = Behavior{}
-	mi := &file_tutti_v1_model_proto_msgTypes[10]
+	mi := &file_tutti_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1317,7 @@ func (x *Behavior) String() string {
 func (*Behavior) ProtoMessage() {}
 
 func (x *Behavior) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[10]
+	mi := &file_tutti_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1330,7 @@ func (x *Behavior) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Behavior.ProtoReflect.Descriptor instead.
 func (*Behavior) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Behavior) GetName() string {
@@ -1260,6 +1389,9 @@ type Transition struct {
 	Publishes []string `protobuf:"bytes,12,rep,name=publishes,proto3" json:"publishes,omitempty"`
 	// In place of an action. It never leaves its site.
 	Gate *Gate `protobuf:"bytes,13,opt,name=gate,proto3" json:"gate,omitempty"`
+	// Whether its action works on the component as it was, and so gets the version and params from before
+	// the change. When absent, the life cycle tells.
+	TakesDown *bool `protobuf:"varint,14,opt,name=takes_down,json=takesDown,proto3,oneof" json:"takes_down,omitempty"`
 	// Output only. For a service step: its name, its arguments, and whether nothing may cut it off.
 	Step          string     `protobuf:"bytes,30,opt,name=step,proto3" json:"step,omitempty"`
 	Arguments     []*Setting `protobuf:"bytes,31,rep,name=arguments,proto3" json:"arguments,omitempty"`
@@ -1270,7 +1402,7 @@ type Transition struct {
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_tutti_v1_model_proto_msgTypes[11]
+	mi := &file_tutti_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1414,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[11]
+	mi := &file_tutti_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1427,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Transition) GetName() string {
@@ -1396,6 +1528,13 @@ func (x *Transition) GetGate() *Gate {
 	return nil
 }
 
+func (x *Transition) GetTakesDown() bool {
+	if x != nil && x.TakesDown != nil {
+		return *x.TakesDown
+	}
+	return false
+}
+
 func (x *Transition) GetStep() string {
 	if x != nil {
 		return x.Step
@@ -1429,7 +1568,7 @@ type TimeRange struct {
 
 func (x *TimeRange) Reset() {
 	*x = TimeRange{}
-	mi := &file_tutti_v1_model_proto_msgTypes[12]
+	mi := &file_tutti_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1580,7 @@ func (x *TimeRange) String() string {
 func (*TimeRange) ProtoMessage() {}
 
 func (x *TimeRange) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[12]
+	mi := &file_tutti_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1593,7 @@ func (x *TimeRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeRange.ProtoReflect.Descriptor instead.
 func (*TimeRange) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TimeRange) GetLeast() *durationpb.Duration {
@@ -1487,7 +1626,7 @@ type ServiceStep struct {
 
 func (x *ServiceStep) Reset() {
 	*x = ServiceStep{}
-	mi := &file_tutti_v1_model_proto_msgTypes[13]
+	mi := &file_tutti_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1638,7 @@ func (x *ServiceStep) String() string {
 func (*ServiceStep) ProtoMessage() {}
 
 func (x *ServiceStep) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[13]
+	mi := &file_tutti_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1651,7 @@ func (x *ServiceStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceStep.ProtoReflect.Descriptor instead.
 func (*ServiceStep) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ServiceStep) GetName() string {
@@ -1559,7 +1698,7 @@ type StepParameter struct {
 
 func (x *StepParameter) Reset() {
 	*x = StepParameter{}
-	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	mi := &file_tutti_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1710,7 @@ func (x *StepParameter) String() string {
 func (*StepParameter) ProtoMessage() {}
 
 func (x *StepParameter) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	mi := &file_tutti_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1723,7 @@ func (x *StepParameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepParameter.ProtoReflect.Descriptor instead.
 func (*StepParameter) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *StepParameter) GetName() string {
@@ -1633,7 +1772,7 @@ type Runbook struct {
 
 func (x *Runbook) Reset() {
 	*x = Runbook{}
-	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	mi := &file_tutti_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1784,7 @@ func (x *Runbook) String() string {
 func (*Runbook) ProtoMessage() {}
 
 func (x *Runbook) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	mi := &file_tutti_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1797,7 @@ func (x *Runbook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Runbook.ProtoReflect.Descriptor instead.
 func (*Runbook) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Runbook) GetName() string {
@@ -1693,7 +1832,7 @@ type StepCall struct {
 
 func (x *StepCall) Reset() {
 	*x = StepCall{}
-	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	mi := &file_tutti_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1705,7 +1844,7 @@ func (x *StepCall) String() string {
 func (*StepCall) ProtoMessage() {}
 
 func (x *StepCall) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	mi := &file_tutti_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1718,7 +1857,7 @@ func (x *StepCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepCall.ProtoReflect.Descriptor instead.
 func (*StepCall) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StepCall) GetWhat() isStepCall_What {
@@ -1801,7 +1940,7 @@ type Argument struct {
 
 func (x *Argument) Reset() {
 	*x = Argument{}
-	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	mi := &file_tutti_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1813,7 +1952,7 @@ func (x *Argument) String() string {
 func (*Argument) ProtoMessage() {}
 
 func (x *Argument) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	mi := &file_tutti_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1826,7 +1965,7 @@ func (x *Argument) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Argument.ProtoReflect.Descriptor instead.
 func (*Argument) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Argument) GetName() string {
@@ -1898,7 +2037,7 @@ type PortRef struct {
 
 func (x *PortRef) Reset() {
 	*x = PortRef{}
-	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	mi := &file_tutti_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1910,7 +2049,7 @@ func (x *PortRef) String() string {
 func (*PortRef) ProtoMessage() {}
 
 func (x *PortRef) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	mi := &file_tutti_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1923,7 +2062,7 @@ func (x *PortRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortRef.ProtoReflect.Descriptor instead.
 func (*PortRef) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PortRef) GetComponent() string {
@@ -1954,7 +2093,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	mi := &file_tutti_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1966,7 +2105,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	mi := &file_tutti_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1979,7 +2118,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Link) GetUser() *PortRef {
@@ -2020,7 +2159,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_tutti_v1_model_proto_msgTypes[20]
+	mi := &file_tutti_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +2171,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[20]
+	mi := &file_tutti_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +2184,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Connection) GetPort() string {
@@ -2095,7 +2234,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_tutti_v1_model_proto_msgTypes[21]
+	mi := &file_tutti_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2107,7 +2246,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[21]
+	mi := &file_tutti_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2120,7 +2259,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *State) GetPlace() string {
@@ -2154,12 +2293,16 @@ type Component struct {
 	Host *Host `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
 	// The full name under which the store may know it.
 	RenamedFrom string `protobuf:"bytes,9,opt,name=renamed_from,json=renamedFrom,proto3" json:"renamed_from,omitempty"`
-	// Output only. Set where the files ask for other connections or params than it has now.
+	// Output only. What was applied. Set only where the files ask for something else.
 	Former *Setup `protobuf:"bytes,10,opt,name=former,proto3" json:"former,omitempty"`
 	// Output only.
 	Condition *Condition `protobuf:"bytes,11,opt,name=condition,proto3" json:"condition,omitempty"`
 	// For a copy of a repeated component, the full name by which goals and permissions mean all the copies.
 	Group string `protobuf:"bytes,12,opt,name=group,proto3" json:"group,omitempty"`
+	// The version that its files state, if any.
+	Version string `protobuf:"bytes,13,opt,name=version,proto3" json:"version,omitempty"`
+	// How it takes in another host. When absent, it is removed from the old one and installed on the new.
+	HostChange *HostChange `protobuf:"bytes,14,opt,name=host_change,json=hostChange,proto3" json:"host_change,omitempty"`
 	// The id of the instance whose template has rendered it. Empty for one from the files.
 	Instance      string `protobuf:"bytes,30,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2168,7 +2311,7 @@ type Component struct {
 
 func (x *Component) Reset() {
 	*x = Component{}
-	mi := &file_tutti_v1_model_proto_msgTypes[22]
+	mi := &file_tutti_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2180,7 +2323,7 @@ func (x *Component) String() string {
 func (*Component) ProtoMessage() {}
 
 func (x *Component) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[22]
+	mi := &file_tutti_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2193,7 +2336,7 @@ func (x *Component) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Component.ProtoReflect.Descriptor instead.
 func (*Component) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Component) GetName() string {
@@ -2280,9 +2423,69 @@ func (x *Component) GetGroup() string {
 	return ""
 }
 
+func (x *Component) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Component) GetHostChange() *HostChange {
+	if x != nil {
+		return x.HostChange
+	}
+	return nil
+}
+
 func (x *Component) GetInstance() string {
 	if x != nil {
 		return x.Instance
+	}
+	return ""
+}
+
+// HostChange is the `on_change` of a component's host.
+type HostChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty where nothing is needed, as when the machine only has a new address.
+	Behavior      string `protobuf:"bytes,1,opt,name=behavior,proto3" json:"behavior,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostChange) Reset() {
+	*x = HostChange{}
+	mi := &file_tutti_v1_model_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostChange) ProtoMessage() {}
+
+func (x *HostChange) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostChange.ProtoReflect.Descriptor instead.
+func (*HostChange) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *HostChange) GetBehavior() string {
+	if x != nil {
+		return x.Behavior
 	}
 	return ""
 }
@@ -2292,13 +2495,14 @@ type Setup struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Connections   []*Connection          `protobuf:"bytes,1,rep,name=connections,proto3" json:"connections,omitempty"`
 	Params        []*Setting             `protobuf:"bytes,2,rep,name=params,proto3" json:"params,omitempty"`
+	Host          *Host                  `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_tutti_v1_model_proto_msgTypes[23]
+	mi := &file_tutti_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2310,7 +2514,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[23]
+	mi := &file_tutti_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2323,7 +2527,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{23}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Setup) GetConnections() []*Connection {
@@ -2336,6 +2540,67 @@ func (x *Setup) GetConnections() []*Connection {
 func (x *Setup) GetParams() []*Setting {
 	if x != nil {
 		return x.Params
+	}
+	return nil
+}
+
+func (x *Setup) GetHost() *Host {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+// Target is the setup that a change is to give a component, where that is more than its files tell:
+// its secrets have their fingerprints, and a rollback has the params and the host that it had before.
+type Target struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Component     string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	Setup         *Setup                 `protobuf:"bytes,2,opt,name=setup,proto3" json:"setup,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Target) Reset() {
+	*x = Target{}
+	mi := &file_tutti_v1_model_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Target) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Target) ProtoMessage() {}
+
+func (x *Target) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Target.ProtoReflect.Descriptor instead.
+func (*Target) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Target) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *Target) GetSetup() *Setup {
+	if x != nil {
+		return x.Setup
 	}
 	return nil
 }
@@ -2364,6 +2629,14 @@ type Condition struct {
 	// A plan has removed it. Only the store knows of such a one: should it come back into the files,
 	// their `state` is of the past.
 	Removed bool `protobuf:"varint,10,opt,name=removed,proto3" json:"removed,omitempty"`
+	// The `version` of its files when it last had that version, or was adopted. Any other is an edit.
+	StatedVersion *string `protobuf:"bytes,11,opt,name=stated_version,json=statedVersion,proto3,oneof" json:"stated_version,omitempty"`
+	// The behavior that was changing its version when a change was given up. It has to run again.
+	Redo string `protobuf:"bytes,12,opt,name=redo,proto3" json:"redo,omitempty"`
+	// It is a copy that was added to a repeated component later, and has yet to follow the others.
+	Joining bool `protobuf:"varint,13,opt,name=joining,proto3" json:"joining,omitempty"`
+	// The version that it had until its probe found another.
+	StrayedFrom string `protobuf:"bytes,14,opt,name=strayed_from,json=strayedFrom,proto3" json:"strayed_from,omitempty"`
 	// Absent until its probe has counted once, or it has moved with a type that has one.
 	Health *Health `protobuf:"bytes,40,opt,name=health,proto3" json:"health,omitempty"`
 	// Its probe has shaken it, and no plan has mended it since.
@@ -2377,7 +2650,7 @@ type Condition struct {
 
 func (x *Condition) Reset() {
 	*x = Condition{}
-	mi := &file_tutti_v1_model_proto_msgTypes[24]
+	mi := &file_tutti_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2389,7 +2662,7 @@ func (x *Condition) String() string {
 func (*Condition) ProtoMessage() {}
 
 func (x *Condition) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[24]
+	mi := &file_tutti_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2402,7 +2675,7 @@ func (x *Condition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Condition.ProtoReflect.Descriptor instead.
 func (*Condition) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{24}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Condition) GetFresh() bool {
@@ -2475,6 +2748,34 @@ func (x *Condition) GetRemoved() bool {
 	return false
 }
 
+func (x *Condition) GetStatedVersion() string {
+	if x != nil && x.StatedVersion != nil {
+		return *x.StatedVersion
+	}
+	return ""
+}
+
+func (x *Condition) GetRedo() string {
+	if x != nil {
+		return x.Redo
+	}
+	return ""
+}
+
+func (x *Condition) GetJoining() bool {
+	if x != nil {
+		return x.Joining
+	}
+	return false
+}
+
+func (x *Condition) GetStrayedFrom() string {
+	if x != nil {
+		return x.StrayedFrom
+	}
+	return ""
+}
+
 func (x *Condition) GetHealth() *Health {
 	if x != nil {
 		return x.Health
@@ -2508,7 +2809,7 @@ type Rename struct {
 
 func (x *Rename) Reset() {
 	*x = Rename{}
-	mi := &file_tutti_v1_model_proto_msgTypes[25]
+	mi := &file_tutti_v1_model_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2520,7 +2821,7 @@ func (x *Rename) String() string {
 func (*Rename) ProtoMessage() {}
 
 func (x *Rename) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[25]
+	mi := &file_tutti_v1_model_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2533,7 +2834,7 @@ func (x *Rename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rename.ProtoReflect.Descriptor instead.
 func (*Rename) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{25}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Rename) GetFrom() string {
@@ -2562,7 +2863,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_tutti_v1_model_proto_msgTypes[26]
+	mi := &file_tutti_v1_model_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2574,7 +2875,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[26]
+	mi := &file_tutti_v1_model_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2587,7 +2888,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{26}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Access) GetPort() string {
@@ -2623,7 +2924,7 @@ type Consent struct {
 
 func (x *Consent) Reset() {
 	*x = Consent{}
-	mi := &file_tutti_v1_model_proto_msgTypes[27]
+	mi := &file_tutti_v1_model_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +2936,7 @@ func (x *Consent) String() string {
 func (*Consent) ProtoMessage() {}
 
 func (x *Consent) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[27]
+	mi := &file_tutti_v1_model_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +2949,7 @@ func (x *Consent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent.ProtoReflect.Descriptor instead.
 func (*Consent) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{27}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Consent) GetGeneral() Stance {
@@ -2709,7 +3010,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_tutti_v1_model_proto_msgTypes[28]
+	mi := &file_tutti_v1_model_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2721,7 +3022,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[28]
+	mi := &file_tutti_v1_model_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2734,7 +3035,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{28}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Freeze) GetFrom() *timestamppb.Timestamp {
@@ -2780,7 +3081,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_tutti_v1_model_proto_msgTypes[29]
+	mi := &file_tutti_v1_model_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2792,7 +3093,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[29]
+	mi := &file_tutti_v1_model_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2805,7 +3106,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{29}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Window) GetDays() []uint32 {
@@ -2847,7 +3148,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_tutti_v1_model_proto_msgTypes[30]
+	mi := &file_tutti_v1_model_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2859,7 +3160,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[30]
+	mi := &file_tutti_v1_model_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2872,7 +3173,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Term) GetComponent() string {
@@ -2931,7 +3232,7 @@ type Property struct {
 
 func (x *Property) Reset() {
 	*x = Property{}
-	mi := &file_tutti_v1_model_proto_msgTypes[31]
+	mi := &file_tutti_v1_model_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2943,7 +3244,7 @@ func (x *Property) String() string {
 func (*Property) ProtoMessage() {}
 
 func (x *Property) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[31]
+	mi := &file_tutti_v1_model_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2956,7 +3257,7 @@ func (x *Property) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property.ProtoReflect.Descriptor instead.
 func (*Property) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Property) GetName() string {
@@ -3088,7 +3389,7 @@ type ReconcilePolicy struct {
 
 func (x *ReconcilePolicy) Reset() {
 	*x = ReconcilePolicy{}
-	mi := &file_tutti_v1_model_proto_msgTypes[32]
+	mi := &file_tutti_v1_model_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3100,7 +3401,7 @@ func (x *ReconcilePolicy) String() string {
 func (*ReconcilePolicy) ProtoMessage() {}
 
 func (x *ReconcilePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[32]
+	mi := &file_tutti_v1_model_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3113,7 +3414,7 @@ func (x *ReconcilePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcilePolicy.ProtoReflect.Descriptor instead.
 func (*ReconcilePolicy) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{32}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ReconcilePolicy) GetBackoff() *durationpb.Duration {
@@ -3172,6 +3473,8 @@ type Assembly struct {
 	Renames []*Rename `protobuf:"bytes,6,rep,name=renames,proto3" json:"renames,omitempty"`
 	// What every change to its components has to keep, whoever starts it.
 	Properties []*Property `protobuf:"bytes,12,rep,name=properties,proto3" json:"properties,omitempty"`
+	// Where its files are.
+	Home *Home `protobuf:"bytes,13,opt,name=home,proto3" json:"home,omitempty"`
 	// When absent, the site brings nothing back by itself.
 	Reconcile *ReconcilePolicy `protobuf:"bytes,40,opt,name=reconcile,proto3" json:"reconcile,omitempty"`
 	// When absent, the site publishes no services.
@@ -3182,7 +3485,7 @@ type Assembly struct {
 
 func (x *Assembly) Reset() {
 	*x = Assembly{}
-	mi := &file_tutti_v1_model_proto_msgTypes[33]
+	mi := &file_tutti_v1_model_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3194,7 +3497,7 @@ func (x *Assembly) String() string {
 func (*Assembly) ProtoMessage() {}
 
 func (x *Assembly) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[33]
+	mi := &file_tutti_v1_model_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3207,7 +3510,7 @@ func (x *Assembly) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assembly.ProtoReflect.Descriptor instead.
 func (*Assembly) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{33}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Assembly) GetSite() string {
@@ -3259,6 +3562,13 @@ func (x *Assembly) GetProperties() []*Property {
 	return nil
 }
 
+func (x *Assembly) GetHome() *Home {
+	if x != nil {
+		return x.Home
+	}
+	return nil
+}
+
 func (x *Assembly) GetReconcile() *ReconcilePolicy {
 	if x != nil {
 		return x.Reconcile
@@ -3273,6 +3583,61 @@ func (x *Assembly) GetCatalog() *Catalog {
 	return nil
 }
 
+// Home is the folder of a site's files. When it has moved, so have the paths that are stored.
+type Home struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absolute.
+	Folder string `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
+	// The same, from the folder of a SQLite store.
+	FromStore     string `protobuf:"bytes,2,opt,name=from_store,json=fromStore,proto3" json:"from_store,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Home) Reset() {
+	*x = Home{}
+	mi := &file_tutti_v1_model_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Home) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Home) ProtoMessage() {}
+
+func (x *Home) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Home.ProtoReflect.Descriptor instead.
+func (*Home) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *Home) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *Home) GetFromStore() string {
+	if x != nil {
+		return x.FromStore
+	}
+	return ""
+}
+
 // Catalog is the services that a site publishes.
 type Catalog struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3285,7 +3650,7 @@ type Catalog struct {
 
 func (x *Catalog) Reset() {
 	*x = Catalog{}
-	mi := &file_tutti_v1_model_proto_msgTypes[34]
+	mi := &file_tutti_v1_model_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3297,7 +3662,7 @@ func (x *Catalog) String() string {
 func (*Catalog) ProtoMessage() {}
 
 func (x *Catalog) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[34]
+	mi := &file_tutti_v1_model_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3310,7 +3675,7 @@ func (x *Catalog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalog.ProtoReflect.Descriptor instead.
 func (*Catalog) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Catalog) GetServices() []*ManagedService {
@@ -3343,7 +3708,7 @@ type ManagedService struct {
 
 func (x *ManagedService) Reset() {
 	*x = ManagedService{}
-	mi := &file_tutti_v1_model_proto_msgTypes[35]
+	mi := &file_tutti_v1_model_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3355,7 +3720,7 @@ func (x *ManagedService) String() string {
 func (*ManagedService) ProtoMessage() {}
 
 func (x *ManagedService) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[35]
+	mi := &file_tutti_v1_model_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3368,7 +3733,7 @@ func (x *ManagedService) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ManagedService.ProtoReflect.Descriptor instead.
 func (*ManagedService) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{35}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ManagedService) GetName() string {
@@ -3430,7 +3795,7 @@ type Template struct {
 
 func (x *Template) Reset() {
 	*x = Template{}
-	mi := &file_tutti_v1_model_proto_msgTypes[36]
+	mi := &file_tutti_v1_model_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3442,7 +3807,7 @@ func (x *Template) String() string {
 func (*Template) ProtoMessage() {}
 
 func (x *Template) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[36]
+	mi := &file_tutti_v1_model_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3455,7 +3820,7 @@ func (x *Template) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Template.ProtoReflect.Descriptor instead.
 func (*Template) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Template) GetComponents() []*Component {
@@ -3504,7 +3869,7 @@ type Rendering struct {
 
 func (x *Rendering) Reset() {
 	*x = Rendering{}
-	mi := &file_tutti_v1_model_proto_msgTypes[37]
+	mi := &file_tutti_v1_model_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3516,7 +3881,7 @@ func (x *Rendering) String() string {
 func (*Rendering) ProtoMessage() {}
 
 func (x *Rendering) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[37]
+	mi := &file_tutti_v1_model_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3529,7 +3894,7 @@ func (x *Rendering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rendering.ProtoReflect.Descriptor instead.
 func (*Rendering) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Rendering) GetInstance() string {
@@ -3558,7 +3923,7 @@ type PortGoal struct {
 
 func (x *PortGoal) Reset() {
 	*x = PortGoal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[38]
+	mi := &file_tutti_v1_model_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3570,7 +3935,7 @@ func (x *PortGoal) String() string {
 func (*PortGoal) ProtoMessage() {}
 
 func (x *PortGoal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[38]
+	mi := &file_tutti_v1_model_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3583,7 +3948,7 @@ func (x *PortGoal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortGoal.ProtoReflect.Descriptor instead.
 func (*PortGoal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{38}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *PortGoal) GetName() string {
@@ -3609,14 +3974,18 @@ type EditGoal struct {
 	// The behavior that takes the edit in, if it needs one.
 	Behavior string `protobuf:"bytes,3,opt,name=behavior,proto3" json:"behavior,omitempty"`
 	// The port keeps none of its providers, so it has to let go first.
-	Releases      bool `protobuf:"varint,4,opt,name=releases,proto3" json:"releases,omitempty"`
+	Releases bool `protobuf:"varint,4,opt,name=releases,proto3" json:"releases,omitempty"`
+	// The request also asks for this version, and the behavior counts only at that one.
+	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// It can be taken in only by way of the initial place.
+	Reinstalls    bool `protobuf:"varint,6,opt,name=reinstalls,proto3" json:"reinstalls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EditGoal) Reset() {
 	*x = EditGoal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[39]
+	mi := &file_tutti_v1_model_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3628,7 +3997,7 @@ func (x *EditGoal) String() string {
 func (*EditGoal) ProtoMessage() {}
 
 func (x *EditGoal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[39]
+	mi := &file_tutti_v1_model_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3641,7 +4010,7 @@ func (x *EditGoal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditGoal.ProtoReflect.Descriptor instead.
 func (*EditGoal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{39}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *EditGoal) GetKind() EditKind {
@@ -3672,6 +4041,20 @@ func (x *EditGoal) GetReleases() bool {
 	return false
 }
 
+func (x *EditGoal) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *EditGoal) GetReinstalls() bool {
+	if x != nil {
+		return x.Reinstalls
+	}
+	return false
+}
+
 // Goal is one thing that a team wants of one of its components.
 type Goal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3691,14 +4074,18 @@ type Goal struct {
 	// Output only. Such as `data/db1:version=v2`.
 	Id string `protobuf:"bytes,8,opt,name=id,proto3" json:"id,omitempty"`
 	// Output only. The goal comes from an earlier change, and still binds.
-	Standing      bool `protobuf:"varint,9,opt,name=standing,proto3" json:"standing,omitempty"`
+	Standing bool `protobuf:"varint,9,opt,name=standing,proto3" json:"standing,omitempty"`
+	// Output only. It binds this request alone, and doesn't stand afterwards.
+	Passing bool `protobuf:"varint,11,opt,name=passing,proto3" json:"passing,omitempty"`
+	// Output only. It was asked of all the copies of a repeated component, and so of those to come.
+	ForCopies     bool `protobuf:"varint,12,opt,name=for_copies,json=forCopies,proto3" json:"for_copies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Goal) Reset() {
 	*x = Goal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[40]
+	mi := &file_tutti_v1_model_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3710,7 +4097,7 @@ func (x *Goal) String() string {
 func (*Goal) ProtoMessage() {}
 
 func (x *Goal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[40]
+	mi := &file_tutti_v1_model_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3723,7 +4110,7 @@ func (x *Goal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Goal.ProtoReflect.Descriptor instead.
 func (*Goal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{40}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Goal) GetComponent() string {
@@ -3813,6 +4200,20 @@ func (x *Goal) GetStanding() bool {
 	return false
 }
 
+func (x *Goal) GetPassing() bool {
+	if x != nil {
+		return x.Passing
+	}
+	return false
+}
+
+func (x *Goal) GetForCopies() bool {
+	if x != nil {
+		return x.ForCopies
+	}
+	return false
+}
+
 type isGoal_Want interface {
 	isGoal_Want()
 }
@@ -3863,7 +4264,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_tutti_v1_model_proto_msgTypes[41]
+	mi := &file_tutti_v1_model_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3875,7 +4276,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[41]
+	mi := &file_tutti_v1_model_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3888,7 +4289,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{41}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Permission) GetComponent() string {
@@ -3924,7 +4325,7 @@ type GoalDocument struct {
 
 func (x *GoalDocument) Reset() {
 	*x = GoalDocument{}
-	mi := &file_tutti_v1_model_proto_msgTypes[42]
+	mi := &file_tutti_v1_model_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3936,7 +4337,7 @@ func (x *GoalDocument) String() string {
 func (*GoalDocument) ProtoMessage() {}
 
 func (x *GoalDocument) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[42]
+	mi := &file_tutti_v1_model_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3949,7 +4350,7 @@ func (x *GoalDocument) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalDocument.ProtoReflect.Descriptor instead.
 func (*GoalDocument) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{42}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *GoalDocument) GetGoals() []*Goal {
@@ -3991,7 +4392,7 @@ type VersionMap_Entry struct {
 
 func (x *VersionMap_Entry) Reset() {
 	*x = VersionMap_Entry{}
-	mi := &file_tutti_v1_model_proto_msgTypes[44]
+	mi := &file_tutti_v1_model_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4003,7 +4404,7 @@ func (x *VersionMap_Entry) String() string {
 func (*VersionMap_Entry) ProtoMessage() {}
 
 func (x *VersionMap_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[44]
+	mi := &file_tutti_v1_model_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4044,7 +4445,7 @@ type Consent_Exception struct {
 
 func (x *Consent_Exception) Reset() {
 	*x = Consent_Exception{}
-	mi := &file_tutti_v1_model_proto_msgTypes[45]
+	mi := &file_tutti_v1_model_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4056,7 +4457,7 @@ func (x *Consent_Exception) String() string {
 func (*Consent_Exception) ProtoMessage() {}
 
 func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[45]
+	mi := &file_tutti_v1_model_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4069,7 +4470,7 @@ func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent_Exception.ProtoReflect.Descriptor instead.
 func (*Consent_Exception) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{27, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30, 0}
 }
 
 func (x *Consent_Exception) GetSite() string {
@@ -4098,7 +4499,7 @@ type Property_Never struct {
 
 func (x *Property_Never) Reset() {
 	*x = Property_Never{}
-	mi := &file_tutti_v1_model_proto_msgTypes[46]
+	mi := &file_tutti_v1_model_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4110,7 +4511,7 @@ func (x *Property_Never) String() string {
 func (*Property_Never) ProtoMessage() {}
 
 func (x *Property_Never) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[46]
+	mi := &file_tutti_v1_model_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4123,7 +4524,7 @@ func (x *Property_Never) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_Never.ProtoReflect.Descriptor instead.
 func (*Property_Never) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34, 0}
 }
 
 func (x *Property_Never) GetConditions() []*Term {
@@ -4153,7 +4554,7 @@ type Property_Sequence struct {
 
 func (x *Property_Sequence) Reset() {
 	*x = Property_Sequence{}
-	mi := &file_tutti_v1_model_proto_msgTypes[47]
+	mi := &file_tutti_v1_model_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4165,7 +4566,7 @@ func (x *Property_Sequence) String() string {
 func (*Property_Sequence) ProtoMessage() {}
 
 func (x *Property_Sequence) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[47]
+	mi := &file_tutti_v1_model_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4178,7 +4579,7 @@ func (x *Property_Sequence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_Sequence.ProtoReflect.Descriptor instead.
 func (*Property_Sequence) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31, 1}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34, 1}
 }
 
 func (x *Property_Sequence) GetFirst() *Term {
@@ -4214,7 +4615,7 @@ type Property_MaxOutage struct {
 
 func (x *Property_MaxOutage) Reset() {
 	*x = Property_MaxOutage{}
-	mi := &file_tutti_v1_model_proto_msgTypes[48]
+	mi := &file_tutti_v1_model_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4226,7 +4627,7 @@ func (x *Property_MaxOutage) String() string {
 func (*Property_MaxOutage) ProtoMessage() {}
 
 func (x *Property_MaxOutage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[48]
+	mi := &file_tutti_v1_model_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4239,7 +4640,7 @@ func (x *Property_MaxOutage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_MaxOutage.ProtoReflect.Descriptor instead.
 func (*Property_MaxOutage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31, 2}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34, 2}
 }
 
 func (x *Property_MaxOutage) GetLimit() *durationpb.Duration {
@@ -4282,26 +4683,37 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x05stops\x18\r \x03(\tR\x05stops\x12+\n" +
 	"\x05probe\x18( \x01(\v2\x15.tutti.v1.HealthProbeR\x05probe\x12+\n" +
 	"\x05steps\x18\x1e \x03(\v2\x15.tutti.v1.ServiceStepR\x05steps\x12-\n" +
-	"\brunbooks\x18\x1f \x03(\v2\x11.tutti.v1.RunbookR\brunbooks\"\x8d\x01\n" +
+	"\brunbooks\x18\x1f \x03(\v2\x11.tutti.v1.RunbookR\brunbooks\"\xa9\x01\n" +
 	"\x05Param\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\adefault\x18\x02 \x01(\v2\x0f.tutti.v1.ValueR\adefault\x12\x1b\n" +
 	"\ton_change\x18\x03 \x01(\tR\bonChange\x12(\n" +
-	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"O\n" +
+	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x1a\n" +
+	"\bharmless\x18\x05 \x01(\bR\bharmless\"O\n" +
 	"\x05Value\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x12\n" +
 	"\x03env\x18\x02 \x01(\tH\x00R\x03env\x12\x14\n" +
 	"\x04file\x18\x03 \x01(\tH\x00R\x04fileB\x06\n" +
-	"\x04kind\"n\n" +
+	"\x04kind\"\xaa\x01\n" +
 	"\aSetting\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x05value\x18\x02 \x01(\v2\x0f.tutti.v1.ValueR\x05value\x12(\n" +
-	"\x06source\x18\x03 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xda\x01\n" +
+	"\x06source\x18\x03 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12 \n" +
+	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint\x12\x18\n" +
+	"\adoubted\x18\x05 \x01(\bR\adoubted\"\x96\x03\n" +
 	"\vPublication\x12%\n" +
 	"\x04port\x18\x01 \x01(\v2\x11.tutti.v1.PortRefR\x04port\x129\n" +
 	"\x06values\x18\x02 \x03(\v2!.tutti.v1.Publication.ValuesEntryR\x06values\x12.\n" +
-	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x1a9\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
+	"\binactive\x18\x04 \x01(\bR\binactive\x12\x18\n" +
+	"\amissing\x18\x05 \x01(\bR\amissing\x12E\n" +
+	"\n" +
+	"publishers\x18\x06 \x03(\v2%.tutti.v1.Publication.PublishersEntryR\n" +
+	"publishers\x1a9\n" +
 	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a=\n" +
+	"\x0fPublishersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"o\n" +
 	"\aUpgrade\x12\x0e\n" +
@@ -4317,20 +4729,24 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\vProvidePort\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06places\x18\x02 \x03(\tR\x06places\x12(\n" +
-	"\x06source\x18\x03 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xde\x01\n" +
+	"\x06source\x18\x03 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xa7\x02\n" +
 	"\aUsePort\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06places\x18\x02 \x03(\tR\x06places\x12#\n" +
 	"\fsame_version\x18\x03 \x01(\bH\x00R\vsameVersion\x120\n" +
 	"\aaccepts\x18\x04 \x01(\v2\x14.tutti.v1.VersionMapH\x00R\aaccepts\x12(\n" +
 	"\x06source\x18\x05 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x1b\n" +
-	"\ton_change\x18\x06 \x01(\tR\bonChangeB\t\n" +
-	"\aversion\"\xa2\x01\n" +
+	"\ton_change\x18\x06 \x01(\tR\bonChange\x12\x1a\n" +
+	"\bharmless\x18\a \x01(\bR\bharmless\x12+\n" +
+	"\x06values\x18\b \x01(\v2\x13.tutti.v1.ValueKeysR\x06valuesB\t\n" +
+	"\aversion\"\x1f\n" +
+	"\tValueKeys\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\tR\x04keys\"\xa2\x01\n" +
 	"\bBehavior\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
 	"\vtransitions\x18\x02 \x03(\v2\x14.tutti.v1.TransitionR\vtransitions\x12 \n" +
 	"\vdestructive\x18\x03 \x01(\bR\vdestructive\x12(\n" +
-	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xe0\x04\n" +
+	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\x93\x05\n" +
 	"\n" +
 	"Transition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -4350,10 +4766,13 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	" \x01(\rR\aretries\x123\n" +
 	"\abackoff\x18\v \x01(\v2\x19.google.protobuf.DurationR\abackoff\x12\x1c\n" +
 	"\tpublishes\x18\f \x03(\tR\tpublishes\x12\"\n" +
-	"\x04gate\x18\r \x01(\v2\x0e.tutti.v1.GateR\x04gate\x12\x12\n" +
+	"\x04gate\x18\r \x01(\v2\x0e.tutti.v1.GateR\x04gate\x12\"\n" +
+	"\n" +
+	"takes_down\x18\x0e \x01(\bH\x00R\ttakesDown\x88\x01\x01\x12\x12\n" +
 	"\x04step\x18\x1e \x01(\tR\x04step\x12/\n" +
 	"\targuments\x18\x1f \x03(\v2\x11.tutti.v1.SettingR\targuments\x12 \n" +
-	"\vunabortable\x18  \x01(\bR\vunabortable\"k\n" +
+	"\vunabortable\x18  \x01(\bR\vunabortableB\r\n" +
+	"\v_takes_down\"k\n" +
 	"\tTimeRange\x12/\n" +
 	"\x05least\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05least\x12-\n" +
 	"\x04most\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04most\"\xa4\x01\n" +
@@ -4406,7 +4825,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x05picks\x18\x05 \x01(\bR\x05picks\"7\n" +
 	"\x05State\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\tR\x05place\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\xe6\x03\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"\xb7\x04\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12%\n" +
@@ -4420,11 +4839,21 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x06former\x18\n" +
 	" \x01(\v2\x0f.tutti.v1.SetupR\x06former\x121\n" +
 	"\tcondition\x18\v \x01(\v2\x13.tutti.v1.ConditionR\tcondition\x12\x14\n" +
-	"\x05group\x18\f \x01(\tR\x05group\x12\x1a\n" +
-	"\binstance\x18\x1e \x01(\tR\binstance\"j\n" +
+	"\x05group\x18\f \x01(\tR\x05group\x12\x18\n" +
+	"\aversion\x18\r \x01(\tR\aversion\x125\n" +
+	"\vhost_change\x18\x0e \x01(\v2\x14.tutti.v1.HostChangeR\n" +
+	"hostChange\x12\x1a\n" +
+	"\binstance\x18\x1e \x01(\tR\binstance\"(\n" +
+	"\n" +
+	"HostChange\x12\x1a\n" +
+	"\bbehavior\x18\x01 \x01(\tR\bbehavior\"\x8e\x01\n" +
 	"\x05Setup\x126\n" +
 	"\vconnections\x18\x01 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x12)\n" +
-	"\x06params\x18\x02 \x03(\v2\x11.tutti.v1.SettingR\x06params\"\x9c\x03\n" +
+	"\x06params\x18\x02 \x03(\v2\x11.tutti.v1.SettingR\x06params\x12\"\n" +
+	"\x04host\x18\x03 \x01(\v2\x0e.tutti.v1.HostR\x04host\"M\n" +
+	"\x06Target\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12%\n" +
+	"\x05setup\x18\x02 \x01(\v2\x0f.tutti.v1.SetupR\x05setup\"\xac\x04\n" +
 	"\tCondition\x12\x14\n" +
 	"\x05fresh\x18\x01 \x01(\bR\x05fresh\x12\x1a\n" +
 	"\bdeparted\x18\x02 \x01(\bR\bdeparted\x12\x16\n" +
@@ -4436,10 +4865,15 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x05holds\x18\b \x03(\tR\x05holds\x12\x12\n" +
 	"\x04stop\x18\t \x01(\tR\x04stop\x12\x18\n" +
 	"\aremoved\x18\n" +
-	" \x01(\bR\aremoved\x12(\n" +
+	" \x01(\bR\aremoved\x12*\n" +
+	"\x0estated_version\x18\v \x01(\tH\x00R\rstatedVersion\x88\x01\x01\x12\x12\n" +
+	"\x04redo\x18\f \x01(\tR\x04redo\x12\x18\n" +
+	"\ajoining\x18\r \x01(\bR\ajoining\x12!\n" +
+	"\fstrayed_from\x18\x0e \x01(\tR\vstrayedFrom\x12(\n" +
 	"\x06health\x18( \x01(\v2\x10.tutti.v1.HealthR\x06health\x12\x18\n" +
 	"\adrifted\x18) \x01(\bR\adrifted\x12\x1b\n" +
-	"\twas_whole\x18* \x01(\bR\bwasWhole\",\n" +
+	"\twas_whole\x18* \x01(\bR\bwasWholeB\x11\n" +
+	"\x0f_stated_version\",\n" +
 	"\x06Rename\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"2\n" +
@@ -4506,7 +4940,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\battempts\x18\x03 \x01(\rR\battempts\x12\x14\n" +
 	"\x05flaps\x18\x04 \x01(\rR\x05flaps\x121\n" +
 	"\x06window\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06window\x12*\n" +
-	"\x05allow\x18\x06 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\"\x96\x03\n" +
+	"\x05allow\x18\x06 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\"\xba\x03\n" +
 	"\bAssembly\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12$\n" +
 	"\x05types\x18\x02 \x03(\v2\x0e.tutti.v1.TypeR\x05types\x123\n" +
@@ -4518,9 +4952,14 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\arenames\x18\x06 \x03(\v2\x10.tutti.v1.RenameR\arenames\x122\n" +
 	"\n" +
 	"properties\x18\f \x03(\v2\x12.tutti.v1.PropertyR\n" +
-	"properties\x127\n" +
+	"properties\x12\"\n" +
+	"\x04home\x18\r \x01(\v2\x0e.tutti.v1.HomeR\x04home\x127\n" +
 	"\treconcile\x18( \x01(\v2\x19.tutti.v1.ReconcilePolicyR\treconcile\x12+\n" +
-	"\acatalog\x18\x1e \x01(\v2\x11.tutti.v1.CatalogR\acatalog\"\x83\x01\n" +
+	"\acatalog\x18\x1e \x01(\v2\x11.tutti.v1.CatalogR\acatalog\"=\n" +
+	"\x04Home\x12\x16\n" +
+	"\x06folder\x18\x01 \x01(\tR\x06folder\x12\x1d\n" +
+	"\n" +
+	"from_store\x18\x02 \x01(\tR\tfromStore\"\x83\x01\n" +
 	"\aCatalog\x124\n" +
 	"\bservices\x18\x01 \x03(\v2\x18.tutti.v1.ManagedServiceR\bservices\x12B\n" +
 	"\foptimization\x18\x02 \x01(\x0e2\x1e.tutti.v1.TransferOptimizationR\foptimization\"\x8b\x02\n" +
@@ -4550,12 +4989,16 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\bPortGoal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x128\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x14.tutti.v1.PortStatusB\n" +
-	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x06status\"~\n" +
+	"\xbaH\a\x82\x01\x04\x10\x01 \x00R\x06status\"\xb8\x01\n" +
 	"\bEditGoal\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.tutti.v1.EditKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bbehavior\x18\x03 \x01(\tR\bbehavior\x12\x1a\n" +
-	"\breleases\x18\x04 \x01(\bR\breleases\"\xcd\x02\n" +
+	"\breleases\x18\x04 \x01(\bR\breleases\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\x12\x1e\n" +
+	"\n" +
+	"reinstalls\x18\x06 \x01(\bR\n" +
+	"reinstalls\"\x86\x03\n" +
 	"\x04Goal\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x1c\n" +
 	"\bbehavior\x18\x02 \x01(\tH\x00R\bbehavior\x12\x18\n" +
@@ -4567,7 +5010,10 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\bpriority\x18\x06 \x01(\x05R\bpriority\x12(\n" +
 	"\x06source\x18\a \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x0e\n" +
 	"\x02id\x18\b \x01(\tR\x02id\x12\x1a\n" +
-	"\bstanding\x18\t \x01(\bR\bstandingB\r\n" +
+	"\bstanding\x18\t \x01(\bR\bstanding\x12\x18\n" +
+	"\apassing\x18\v \x01(\bR\apassing\x12\x1d\n" +
+	"\n" +
+	"for_copies\x18\f \x01(\bR\tforCopiesB\r\n" +
 	"\x04want\x12\x05\xbaH\x02\b\x01\"O\n" +
 	"\n" +
 	"Permission\x12\x1c\n" +
@@ -4607,7 +5053,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x17PORT_STATUS_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12PORT_STATUS_ACTIVE\x10\x01\x12\x18\n" +
 	"\x14PORT_STATUS_INACTIVE\x10\x02\x12\x1d\n" +
-	"\x19PORT_STATUS_UNINTERRUPTED\x10\x03*\xba\x01\n" +
+	"\x19PORT_STATUS_UNINTERRUPTED\x10\x03*\xf9\x01\n" +
 	"\bEditKind\x12\x19\n" +
 	"\x15EDIT_KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rEDIT_KIND_ADD\x10\x01\x12\x14\n" +
@@ -4616,7 +5062,11 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x11EDIT_KIND_CONNECT\x10\x04\x12\x13\n" +
 	"\x0fEDIT_KIND_PARAM\x10\x05\x12\x14\n" +
 	"\x10EDIT_KIND_VALUES\x10\x06\x12\x12\n" +
-	"\x0eEDIT_KIND_MEND\x10\aB\x8d\x01\n" +
+	"\x0eEDIT_KIND_MEND\x10\a\x12\x12\n" +
+	"\x0eEDIT_KIND_HOST\x10\b\x12\x15\n" +
+	"\x11EDIT_KIND_VERSION\x10\t\x12\x12\n" +
+	"\x0eEDIT_KIND_REDO\x10\n" +
+	"B\x8d\x01\n" +
 	"\fcom.tutti.v1B\n" +
 	"ModelProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
@@ -4633,7 +5083,7 @@ func file_tutti_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_tutti_v1_model_proto_goTypes = []any{
 	(ArgumentType)(0),             // 0: tutti.v1.ArgumentType
 	(Stance)(0),                   // 1: tutti.v1.Stance
@@ -4650,172 +5100,183 @@ var file_tutti_v1_model_proto_goTypes = []any{
 	(*VersionMap)(nil),            // 12: tutti.v1.VersionMap
 	(*ProvidePort)(nil),           // 13: tutti.v1.ProvidePort
 	(*UsePort)(nil),               // 14: tutti.v1.UsePort
-	(*Behavior)(nil),              // 15: tutti.v1.Behavior
-	(*Transition)(nil),            // 16: tutti.v1.Transition
-	(*TimeRange)(nil),             // 17: tutti.v1.TimeRange
-	(*ServiceStep)(nil),           // 18: tutti.v1.ServiceStep
-	(*StepParameter)(nil),         // 19: tutti.v1.StepParameter
-	(*Runbook)(nil),               // 20: tutti.v1.Runbook
-	(*StepCall)(nil),              // 21: tutti.v1.StepCall
-	(*Argument)(nil),              // 22: tutti.v1.Argument
-	(*PortRef)(nil),               // 23: tutti.v1.PortRef
-	(*Link)(nil),                  // 24: tutti.v1.Link
-	(*Connection)(nil),            // 25: tutti.v1.Connection
-	(*State)(nil),                 // 26: tutti.v1.State
-	(*Component)(nil),             // 27: tutti.v1.Component
-	(*Setup)(nil),                 // 28: tutti.v1.Setup
-	(*Condition)(nil),             // 29: tutti.v1.Condition
-	(*Rename)(nil),                // 30: tutti.v1.Rename
-	(*Access)(nil),                // 31: tutti.v1.Access
-	(*Consent)(nil),               // 32: tutti.v1.Consent
-	(*Freeze)(nil),                // 33: tutti.v1.Freeze
-	(*Window)(nil),                // 34: tutti.v1.Window
-	(*Term)(nil),                  // 35: tutti.v1.Term
-	(*Property)(nil),              // 36: tutti.v1.Property
-	(*ReconcilePolicy)(nil),       // 37: tutti.v1.ReconcilePolicy
-	(*Assembly)(nil),              // 38: tutti.v1.Assembly
-	(*Catalog)(nil),               // 39: tutti.v1.Catalog
-	(*ManagedService)(nil),        // 40: tutti.v1.ManagedService
-	(*Template)(nil),              // 41: tutti.v1.Template
-	(*Rendering)(nil),             // 42: tutti.v1.Rendering
-	(*PortGoal)(nil),              // 43: tutti.v1.PortGoal
-	(*EditGoal)(nil),              // 44: tutti.v1.EditGoal
-	(*Goal)(nil),                  // 45: tutti.v1.Goal
-	(*Permission)(nil),            // 46: tutti.v1.Permission
-	(*GoalDocument)(nil),          // 47: tutti.v1.GoalDocument
-	nil,                           // 48: tutti.v1.Publication.ValuesEntry
-	(*VersionMap_Entry)(nil),      // 49: tutti.v1.VersionMap.Entry
-	(*Consent_Exception)(nil),     // 50: tutti.v1.Consent.Exception
-	(*Property_Never)(nil),        // 51: tutti.v1.Property.Never
-	(*Property_Sequence)(nil),     // 52: tutti.v1.Property.Sequence
-	(*Property_MaxOutage)(nil),    // 53: tutti.v1.Property.MaxOutage
-	(*HealthProbe)(nil),           // 54: tutti.v1.HealthProbe
-	(*timestamppb.Timestamp)(nil), // 55: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 56: google.protobuf.Duration
-	(*Action)(nil),                // 57: tutti.v1.Action
-	(*Gate)(nil),                  // 58: tutti.v1.Gate
-	(*Host)(nil),                  // 59: tutti.v1.Host
-	(*Health)(nil),                // 60: tutti.v1.Health
-	(TransferOptimization)(0),     // 61: tutti.v1.TransferOptimization
-	(*Attribute)(nil),             // 62: tutti.v1.Attribute
-	(*StateMachine)(nil),          // 63: tutti.v1.StateMachine
-	(*Blank)(nil),                 // 64: tutti.v1.Blank
+	(*ValueKeys)(nil),             // 15: tutti.v1.ValueKeys
+	(*Behavior)(nil),              // 16: tutti.v1.Behavior
+	(*Transition)(nil),            // 17: tutti.v1.Transition
+	(*TimeRange)(nil),             // 18: tutti.v1.TimeRange
+	(*ServiceStep)(nil),           // 19: tutti.v1.ServiceStep
+	(*StepParameter)(nil),         // 20: tutti.v1.StepParameter
+	(*Runbook)(nil),               // 21: tutti.v1.Runbook
+	(*StepCall)(nil),              // 22: tutti.v1.StepCall
+	(*Argument)(nil),              // 23: tutti.v1.Argument
+	(*PortRef)(nil),               // 24: tutti.v1.PortRef
+	(*Link)(nil),                  // 25: tutti.v1.Link
+	(*Connection)(nil),            // 26: tutti.v1.Connection
+	(*State)(nil),                 // 27: tutti.v1.State
+	(*Component)(nil),             // 28: tutti.v1.Component
+	(*HostChange)(nil),            // 29: tutti.v1.HostChange
+	(*Setup)(nil),                 // 30: tutti.v1.Setup
+	(*Target)(nil),                // 31: tutti.v1.Target
+	(*Condition)(nil),             // 32: tutti.v1.Condition
+	(*Rename)(nil),                // 33: tutti.v1.Rename
+	(*Access)(nil),                // 34: tutti.v1.Access
+	(*Consent)(nil),               // 35: tutti.v1.Consent
+	(*Freeze)(nil),                // 36: tutti.v1.Freeze
+	(*Window)(nil),                // 37: tutti.v1.Window
+	(*Term)(nil),                  // 38: tutti.v1.Term
+	(*Property)(nil),              // 39: tutti.v1.Property
+	(*ReconcilePolicy)(nil),       // 40: tutti.v1.ReconcilePolicy
+	(*Assembly)(nil),              // 41: tutti.v1.Assembly
+	(*Home)(nil),                  // 42: tutti.v1.Home
+	(*Catalog)(nil),               // 43: tutti.v1.Catalog
+	(*ManagedService)(nil),        // 44: tutti.v1.ManagedService
+	(*Template)(nil),              // 45: tutti.v1.Template
+	(*Rendering)(nil),             // 46: tutti.v1.Rendering
+	(*PortGoal)(nil),              // 47: tutti.v1.PortGoal
+	(*EditGoal)(nil),              // 48: tutti.v1.EditGoal
+	(*Goal)(nil),                  // 49: tutti.v1.Goal
+	(*Permission)(nil),            // 50: tutti.v1.Permission
+	(*GoalDocument)(nil),          // 51: tutti.v1.GoalDocument
+	nil,                           // 52: tutti.v1.Publication.ValuesEntry
+	nil,                           // 53: tutti.v1.Publication.PublishersEntry
+	(*VersionMap_Entry)(nil),      // 54: tutti.v1.VersionMap.Entry
+	(*Consent_Exception)(nil),     // 55: tutti.v1.Consent.Exception
+	(*Property_Never)(nil),        // 56: tutti.v1.Property.Never
+	(*Property_Sequence)(nil),     // 57: tutti.v1.Property.Sequence
+	(*Property_MaxOutage)(nil),    // 58: tutti.v1.Property.MaxOutage
+	(*HealthProbe)(nil),           // 59: tutti.v1.HealthProbe
+	(*timestamppb.Timestamp)(nil), // 60: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 61: google.protobuf.Duration
+	(*Action)(nil),                // 62: tutti.v1.Action
+	(*Gate)(nil),                  // 63: tutti.v1.Gate
+	(*Host)(nil),                  // 64: tutti.v1.Host
+	(*Health)(nil),                // 65: tutti.v1.Health
+	(TransferOptimization)(0),     // 66: tutti.v1.TransferOptimization
+	(*Attribute)(nil),             // 67: tutti.v1.Attribute
+	(*StateMachine)(nil),          // 68: tutti.v1.StateMachine
+	(*Blank)(nil),                 // 69: tutti.v1.Blank
 }
 var file_tutti_v1_model_proto_depIdxs = []int32{
 	11,  // 0: tutti.v1.Type.upgrade:type_name -> tutti.v1.Upgrade
 	13,  // 1: tutti.v1.Type.provides:type_name -> tutti.v1.ProvidePort
 	14,  // 2: tutti.v1.Type.uses:type_name -> tutti.v1.UsePort
-	15,  // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
+	16,  // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
 	5,   // 4: tutti.v1.Type.source:type_name -> tutti.v1.Source
 	7,   // 5: tutti.v1.Type.params:type_name -> tutti.v1.Param
-	54,  // 6: tutti.v1.Type.probe:type_name -> tutti.v1.HealthProbe
-	18,  // 7: tutti.v1.Type.steps:type_name -> tutti.v1.ServiceStep
-	20,  // 8: tutti.v1.Type.runbooks:type_name -> tutti.v1.Runbook
+	59,  // 6: tutti.v1.Type.probe:type_name -> tutti.v1.HealthProbe
+	19,  // 7: tutti.v1.Type.steps:type_name -> tutti.v1.ServiceStep
+	21,  // 8: tutti.v1.Type.runbooks:type_name -> tutti.v1.Runbook
 	8,   // 9: tutti.v1.Param.default:type_name -> tutti.v1.Value
 	5,   // 10: tutti.v1.Param.source:type_name -> tutti.v1.Source
 	8,   // 11: tutti.v1.Setting.value:type_name -> tutti.v1.Value
 	5,   // 12: tutti.v1.Setting.source:type_name -> tutti.v1.Source
-	23,  // 13: tutti.v1.Publication.port:type_name -> tutti.v1.PortRef
-	48,  // 14: tutti.v1.Publication.values:type_name -> tutti.v1.Publication.ValuesEntry
-	55,  // 15: tutti.v1.Publication.time:type_name -> google.protobuf.Timestamp
-	12,  // 16: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
-	5,   // 17: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
-	49,  // 18: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
-	5,   // 19: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
-	12,  // 20: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
-	5,   // 21: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
-	16,  // 22: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
-	5,   // 23: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
-	56,  // 24: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
-	17,  // 25: tutti.v1.Transition.takes_range:type_name -> tutti.v1.TimeRange
-	57,  // 26: tutti.v1.Transition.action:type_name -> tutti.v1.Action
-	57,  // 27: tutti.v1.Transition.check:type_name -> tutti.v1.Action
-	56,  // 28: tutti.v1.Transition.timeout:type_name -> google.protobuf.Duration
-	56,  // 29: tutti.v1.Transition.backoff:type_name -> google.protobuf.Duration
-	58,  // 30: tutti.v1.Transition.gate:type_name -> tutti.v1.Gate
-	9,   // 31: tutti.v1.Transition.arguments:type_name -> tutti.v1.Setting
-	56,  // 32: tutti.v1.TimeRange.least:type_name -> google.protobuf.Duration
-	56,  // 33: tutti.v1.TimeRange.most:type_name -> google.protobuf.Duration
-	19,  // 34: tutti.v1.ServiceStep.parameters:type_name -> tutti.v1.StepParameter
-	16,  // 35: tutti.v1.ServiceStep.work:type_name -> tutti.v1.Transition
-	0,   // 36: tutti.v1.StepParameter.type:type_name -> tutti.v1.ArgumentType
-	21,  // 37: tutti.v1.Runbook.steps:type_name -> tutti.v1.StepCall
-	58,  // 38: tutti.v1.StepCall.gate:type_name -> tutti.v1.Gate
-	22,  // 39: tutti.v1.StepCall.args:type_name -> tutti.v1.Argument
-	5,   // 40: tutti.v1.StepCall.source:type_name -> tutti.v1.Source
-	5,   // 41: tutti.v1.Argument.source:type_name -> tutti.v1.Source
-	23,  // 42: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
-	23,  // 43: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
-	23,  // 44: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
-	5,   // 45: tutti.v1.Connection.source:type_name -> tutti.v1.Source
-	26,  // 46: tutti.v1.Component.state:type_name -> tutti.v1.State
-	25,  // 47: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
-	5,   // 48: tutti.v1.Component.source:type_name -> tutti.v1.Source
-	31,  // 49: tutti.v1.Component.access:type_name -> tutti.v1.Access
-	9,   // 50: tutti.v1.Component.params:type_name -> tutti.v1.Setting
-	59,  // 51: tutti.v1.Component.host:type_name -> tutti.v1.Host
-	28,  // 52: tutti.v1.Component.former:type_name -> tutti.v1.Setup
-	29,  // 53: tutti.v1.Component.condition:type_name -> tutti.v1.Condition
-	25,  // 54: tutti.v1.Setup.connections:type_name -> tutti.v1.Connection
-	9,   // 55: tutti.v1.Setup.params:type_name -> tutti.v1.Setting
-	10,  // 56: tutti.v1.Condition.published:type_name -> tutti.v1.Publication
-	10,  // 57: tutti.v1.Condition.received:type_name -> tutti.v1.Publication
-	60,  // 58: tutti.v1.Condition.health:type_name -> tutti.v1.Health
-	1,   // 59: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
-	50,  // 60: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
-	33,  // 61: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
-	34,  // 62: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
-	1,   // 63: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
-	55,  // 64: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
-	55,  // 65: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
-	1,   // 66: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
-	2,   // 67: tutti.v1.Term.kind:type_name -> tutti.v1.TermKind
-	5,   // 68: tutti.v1.Property.source:type_name -> tutti.v1.Source
-	51,  // 69: tutti.v1.Property.never:type_name -> tutti.v1.Property.Never
-	52,  // 70: tutti.v1.Property.sequence:type_name -> tutti.v1.Property.Sequence
-	56,  // 71: tutti.v1.Property.max_time:type_name -> google.protobuf.Duration
-	53,  // 72: tutti.v1.Property.max_outage:type_name -> tutti.v1.Property.MaxOutage
-	56,  // 73: tutti.v1.ReconcilePolicy.backoff:type_name -> google.protobuf.Duration
-	56,  // 74: tutti.v1.ReconcilePolicy.max_backoff:type_name -> google.protobuf.Duration
-	56,  // 75: tutti.v1.ReconcilePolicy.window:type_name -> google.protobuf.Duration
-	46,  // 76: tutti.v1.ReconcilePolicy.allow:type_name -> tutti.v1.Permission
-	6,   // 77: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
-	27,  // 78: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
-	24,  // 79: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
-	32,  // 80: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
-	30,  // 81: tutti.v1.Assembly.renames:type_name -> tutti.v1.Rename
-	36,  // 82: tutti.v1.Assembly.properties:type_name -> tutti.v1.Property
-	37,  // 83: tutti.v1.Assembly.reconcile:type_name -> tutti.v1.ReconcilePolicy
-	39,  // 84: tutti.v1.Assembly.catalog:type_name -> tutti.v1.Catalog
-	40,  // 85: tutti.v1.Catalog.services:type_name -> tutti.v1.ManagedService
-	61,  // 86: tutti.v1.Catalog.optimization:type_name -> tutti.v1.TransferOptimization
-	62,  // 87: tutti.v1.ManagedService.attributes:type_name -> tutti.v1.Attribute
-	63,  // 88: tutti.v1.ManagedService.lifecycle:type_name -> tutti.v1.StateMachine
-	41,  // 89: tutti.v1.ManagedService.template:type_name -> tutti.v1.Template
-	31,  // 90: tutti.v1.ManagedService.access:type_name -> tutti.v1.Access
-	27,  // 91: tutti.v1.Template.components:type_name -> tutti.v1.Component
-	47,  // 92: tutti.v1.Template.goals:type_name -> tutti.v1.GoalDocument
-	64,  // 93: tutti.v1.Template.blanks:type_name -> tutti.v1.Blank
-	46,  // 94: tutti.v1.Template.purge_allow:type_name -> tutti.v1.Permission
-	27,  // 95: tutti.v1.Rendering.components:type_name -> tutti.v1.Component
-	3,   // 96: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
-	4,   // 97: tutti.v1.EditGoal.kind:type_name -> tutti.v1.EditKind
-	43,  // 98: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
-	44,  // 99: tutti.v1.Goal.edit:type_name -> tutti.v1.EditGoal
-	5,   // 100: tutti.v1.Goal.source:type_name -> tutti.v1.Source
-	45,  // 101: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
-	46,  // 102: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
-	1,   // 103: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
-	35,  // 104: tutti.v1.Property.Never.conditions:type_name -> tutti.v1.Term
-	35,  // 105: tutti.v1.Property.Sequence.first:type_name -> tutti.v1.Term
-	35,  // 106: tutti.v1.Property.Sequence.then:type_name -> tutti.v1.Term
-	56,  // 107: tutti.v1.Property.MaxOutage.limit:type_name -> google.protobuf.Duration
-	35,  // 108: tutti.v1.Property.MaxOutage.ports:type_name -> tutti.v1.Term
-	109, // [109:109] is the sub-list for method output_type
-	109, // [109:109] is the sub-list for method input_type
-	109, // [109:109] is the sub-list for extension type_name
-	109, // [109:109] is the sub-list for extension extendee
-	0,   // [0:109] is the sub-list for field type_name
+	24,  // 13: tutti.v1.Publication.port:type_name -> tutti.v1.PortRef
+	52,  // 14: tutti.v1.Publication.values:type_name -> tutti.v1.Publication.ValuesEntry
+	60,  // 15: tutti.v1.Publication.time:type_name -> google.protobuf.Timestamp
+	53,  // 16: tutti.v1.Publication.publishers:type_name -> tutti.v1.Publication.PublishersEntry
+	12,  // 17: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
+	5,   // 18: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
+	54,  // 19: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
+	5,   // 20: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
+	12,  // 21: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
+	5,   // 22: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
+	15,  // 23: tutti.v1.UsePort.values:type_name -> tutti.v1.ValueKeys
+	17,  // 24: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
+	5,   // 25: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
+	61,  // 26: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
+	18,  // 27: tutti.v1.Transition.takes_range:type_name -> tutti.v1.TimeRange
+	62,  // 28: tutti.v1.Transition.action:type_name -> tutti.v1.Action
+	62,  // 29: tutti.v1.Transition.check:type_name -> tutti.v1.Action
+	61,  // 30: tutti.v1.Transition.timeout:type_name -> google.protobuf.Duration
+	61,  // 31: tutti.v1.Transition.backoff:type_name -> google.protobuf.Duration
+	63,  // 32: tutti.v1.Transition.gate:type_name -> tutti.v1.Gate
+	9,   // 33: tutti.v1.Transition.arguments:type_name -> tutti.v1.Setting
+	61,  // 34: tutti.v1.TimeRange.least:type_name -> google.protobuf.Duration
+	61,  // 35: tutti.v1.TimeRange.most:type_name -> google.protobuf.Duration
+	20,  // 36: tutti.v1.ServiceStep.parameters:type_name -> tutti.v1.StepParameter
+	17,  // 37: tutti.v1.ServiceStep.work:type_name -> tutti.v1.Transition
+	0,   // 38: tutti.v1.StepParameter.type:type_name -> tutti.v1.ArgumentType
+	22,  // 39: tutti.v1.Runbook.steps:type_name -> tutti.v1.StepCall
+	63,  // 40: tutti.v1.StepCall.gate:type_name -> tutti.v1.Gate
+	23,  // 41: tutti.v1.StepCall.args:type_name -> tutti.v1.Argument
+	5,   // 42: tutti.v1.StepCall.source:type_name -> tutti.v1.Source
+	5,   // 43: tutti.v1.Argument.source:type_name -> tutti.v1.Source
+	24,  // 44: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
+	24,  // 45: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
+	24,  // 46: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
+	5,   // 47: tutti.v1.Connection.source:type_name -> tutti.v1.Source
+	27,  // 48: tutti.v1.Component.state:type_name -> tutti.v1.State
+	26,  // 49: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
+	5,   // 50: tutti.v1.Component.source:type_name -> tutti.v1.Source
+	34,  // 51: tutti.v1.Component.access:type_name -> tutti.v1.Access
+	9,   // 52: tutti.v1.Component.params:type_name -> tutti.v1.Setting
+	64,  // 53: tutti.v1.Component.host:type_name -> tutti.v1.Host
+	30,  // 54: tutti.v1.Component.former:type_name -> tutti.v1.Setup
+	32,  // 55: tutti.v1.Component.condition:type_name -> tutti.v1.Condition
+	29,  // 56: tutti.v1.Component.host_change:type_name -> tutti.v1.HostChange
+	26,  // 57: tutti.v1.Setup.connections:type_name -> tutti.v1.Connection
+	9,   // 58: tutti.v1.Setup.params:type_name -> tutti.v1.Setting
+	64,  // 59: tutti.v1.Setup.host:type_name -> tutti.v1.Host
+	30,  // 60: tutti.v1.Target.setup:type_name -> tutti.v1.Setup
+	10,  // 61: tutti.v1.Condition.published:type_name -> tutti.v1.Publication
+	10,  // 62: tutti.v1.Condition.received:type_name -> tutti.v1.Publication
+	65,  // 63: tutti.v1.Condition.health:type_name -> tutti.v1.Health
+	1,   // 64: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
+	55,  // 65: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
+	36,  // 66: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
+	37,  // 67: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
+	1,   // 68: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
+	60,  // 69: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
+	60,  // 70: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
+	1,   // 71: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
+	2,   // 72: tutti.v1.Term.kind:type_name -> tutti.v1.TermKind
+	5,   // 73: tutti.v1.Property.source:type_name -> tutti.v1.Source
+	56,  // 74: tutti.v1.Property.never:type_name -> tutti.v1.Property.Never
+	57,  // 75: tutti.v1.Property.sequence:type_name -> tutti.v1.Property.Sequence
+	61,  // 76: tutti.v1.Property.max_time:type_name -> google.protobuf.Duration
+	58,  // 77: tutti.v1.Property.max_outage:type_name -> tutti.v1.Property.MaxOutage
+	61,  // 78: tutti.v1.ReconcilePolicy.backoff:type_name -> google.protobuf.Duration
+	61,  // 79: tutti.v1.ReconcilePolicy.max_backoff:type_name -> google.protobuf.Duration
+	61,  // 80: tutti.v1.ReconcilePolicy.window:type_name -> google.protobuf.Duration
+	50,  // 81: tutti.v1.ReconcilePolicy.allow:type_name -> tutti.v1.Permission
+	6,   // 82: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
+	28,  // 83: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
+	25,  // 84: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
+	35,  // 85: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
+	33,  // 86: tutti.v1.Assembly.renames:type_name -> tutti.v1.Rename
+	39,  // 87: tutti.v1.Assembly.properties:type_name -> tutti.v1.Property
+	42,  // 88: tutti.v1.Assembly.home:type_name -> tutti.v1.Home
+	40,  // 89: tutti.v1.Assembly.reconcile:type_name -> tutti.v1.ReconcilePolicy
+	43,  // 90: tutti.v1.Assembly.catalog:type_name -> tutti.v1.Catalog
+	44,  // 91: tutti.v1.Catalog.services:type_name -> tutti.v1.ManagedService
+	66,  // 92: tutti.v1.Catalog.optimization:type_name -> tutti.v1.TransferOptimization
+	67,  // 93: tutti.v1.ManagedService.attributes:type_name -> tutti.v1.Attribute
+	68,  // 94: tutti.v1.ManagedService.lifecycle:type_name -> tutti.v1.StateMachine
+	45,  // 95: tutti.v1.ManagedService.template:type_name -> tutti.v1.Template
+	34,  // 96: tutti.v1.ManagedService.access:type_name -> tutti.v1.Access
+	28,  // 97: tutti.v1.Template.components:type_name -> tutti.v1.Component
+	51,  // 98: tutti.v1.Template.goals:type_name -> tutti.v1.GoalDocument
+	69,  // 99: tutti.v1.Template.blanks:type_name -> tutti.v1.Blank
+	50,  // 100: tutti.v1.Template.purge_allow:type_name -> tutti.v1.Permission
+	28,  // 101: tutti.v1.Rendering.components:type_name -> tutti.v1.Component
+	3,   // 102: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
+	4,   // 103: tutti.v1.EditGoal.kind:type_name -> tutti.v1.EditKind
+	47,  // 104: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
+	48,  // 105: tutti.v1.Goal.edit:type_name -> tutti.v1.EditGoal
+	5,   // 106: tutti.v1.Goal.source:type_name -> tutti.v1.Source
+	49,  // 107: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
+	50,  // 108: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
+	1,   // 109: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
+	38,  // 110: tutti.v1.Property.Never.conditions:type_name -> tutti.v1.Term
+	38,  // 111: tutti.v1.Property.Sequence.first:type_name -> tutti.v1.Term
+	38,  // 112: tutti.v1.Property.Sequence.then:type_name -> tutti.v1.Term
+	61,  // 113: tutti.v1.Property.MaxOutage.limit:type_name -> google.protobuf.Duration
+	38,  // 114: tutti.v1.Property.MaxOutage.ports:type_name -> tutti.v1.Term
+	115, // [115:115] is the sub-list for method output_type
+	115, // [115:115] is the sub-list for method input_type
+	115, // [115:115] is the sub-list for extension type_name
+	115, // [115:115] is the sub-list for extension extendee
+	0,   // [0:115] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_model_proto_init() }
@@ -4836,23 +5297,25 @@ func file_tutti_v1_model_proto_init() {
 		(*UsePort_SameVersion)(nil),
 		(*UsePort_Accepts)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[14].OneofWrappers = []any{}
-	file_tutti_v1_model_proto_msgTypes[16].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[12].OneofWrappers = []any{}
+	file_tutti_v1_model_proto_msgTypes[15].OneofWrappers = []any{}
+	file_tutti_v1_model_proto_msgTypes[17].OneofWrappers = []any{
 		(*StepCall_Step)(nil),
 		(*StepCall_Gate)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[17].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[18].OneofWrappers = []any{
 		(*Argument_Text)(nil),
 		(*Argument_Json)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[31].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[27].OneofWrappers = []any{}
+	file_tutti_v1_model_proto_msgTypes[34].OneofWrappers = []any{
 		(*Property_Never_)(nil),
 		(*Property_Sequence_)(nil),
 		(*Property_MaxTime)(nil),
 		(*Property_MaxOutage_)(nil),
 		(*Property_MaxActions)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[40].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[44].OneofWrappers = []any{
 		(*Goal_Behavior)(nil),
 		(*Goal_Status)(nil),
 		(*Goal_Version)(nil),
@@ -4865,7 +5328,7 @@ func file_tutti_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_model_proto_rawDesc), len(file_tutti_v1_model_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   49,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -560,7 +560,17 @@ type SitePlan struct {
 	// What the plan changes in the site's assembly, by component, kind and name.
 	Edits []*Edit `protobuf:"bytes,8,rep,name=edits,proto3" json:"edits,omitempty"`
 	// Only on its way to the origin, which times the whole plan by it.
-	Precedence    *Precedence `protobuf:"bytes,9,opt,name=precedence,proto3" json:"precedence,omitempty"`
+	Precedence *Precedence `protobuf:"bytes,9,opt,name=precedence,proto3" json:"precedence,omitempty"`
+	// The quorums that have to be healthy before members at this site go down.
+	Quorums []*Quorum `protobuf:"bytes,10,rep,name=quorums,proto3" json:"quorums,omitempty"`
+	// What probes have found that the site's record didn't have. The plan is made on that.
+	Findings []*ProbeResult `protobuf:"bytes,11,rep,name=findings,proto3" json:"findings,omitempty"`
+	// The edits that stay pending until their components are brought up.
+	Deferred []*Edit `protobuf:"bytes,12,rep,name=deferred,proto3" json:"deferred,omitempty"`
+	// A digest of the identity of the site's store. It is empty where nothing is stored yet.
+	Store []byte `protobuf:"bytes,13,opt,name=store,proto3" json:"store,omitempty"`
+	// For each component that moves or is edited: a digest of its commands, params and host.
+	Digests       map[string][]byte `protobuf:"bytes,14,rep,name=digests,proto3" json:"digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -658,6 +668,165 @@ func (x *SitePlan) GetPrecedence() *Precedence {
 	return nil
 }
 
+func (x *SitePlan) GetQuorums() []*Quorum {
+	if x != nil {
+		return x.Quorums
+	}
+	return nil
+}
+
+func (x *SitePlan) GetFindings() []*ProbeResult {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *SitePlan) GetDeferred() []*Edit {
+	if x != nil {
+		return x.Deferred
+	}
+	return nil
+}
+
+func (x *SitePlan) GetStore() []byte {
+	if x != nil {
+		return x.Store
+	}
+	return nil
+}
+
+func (x *SitePlan) GetDigests() map[string][]byte {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
+// Quorum is the providers of a use port, as far as a plan counts on them.
+type Quorum struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its site is a neighbour of all the members' sites.
+	User    string    `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	AtLeast uint32    `protobuf:"varint,2,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
+	Members []*Member `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	// The events with which members at one site go down while the user may be active.
+	Guarded       []*EventRef `protobuf:"bytes,4,rep,name=guarded,proto3" json:"guarded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quorum) Reset() {
+	*x = Quorum{}
+	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quorum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quorum) ProtoMessage() {}
+
+func (x *Quorum) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quorum.ProtoReflect.Descriptor instead.
+func (*Quorum) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Quorum) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Quorum) GetAtLeast() uint32 {
+	if x != nil {
+		return x.AtLeast
+	}
+	return 0
+}
+
+func (x *Quorum) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Quorum) GetGuarded() []*EventRef {
+	if x != nil {
+		return x.Guarded
+	}
+	return nil
+}
+
+// Member is one provider in a quorum.
+type Member struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Component     string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	Spells        []*Member_Spell        `protobuf:"bytes,2,rep,name=spells,proto3" json:"spells,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Member) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *Member) GetSpells() []*Member_Spell {
+	if x != nil {
+		return x.Spells
+	}
+	return nil
+}
+
 // Precedence is all the order among the events of one site's part. They are numbered from 0.
 type Precedence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -672,7 +841,7 @@ type Precedence struct {
 
 func (x *Precedence) Reset() {
 	*x = Precedence{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	mi := &file_tutti_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +853,7 @@ func (x *Precedence) String() string {
 func (*Precedence) ProtoMessage() {}
 
 func (x *Precedence) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[7]
+	mi := &file_tutti_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +866,7 @@ func (x *Precedence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Precedence.ProtoReflect.Descriptor instead.
 func (*Precedence) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Precedence) GetArcs() []uint32 {
@@ -730,7 +899,7 @@ type PastRuns struct {
 
 func (x *PastRuns) Reset() {
 	*x = PastRuns{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	mi := &file_tutti_v1_plan_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +911,7 @@ func (x *PastRuns) String() string {
 func (*PastRuns) ProtoMessage() {}
 
 func (x *PastRuns) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[8]
+	mi := &file_tutti_v1_plan_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +924,7 @@ func (x *PastRuns) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PastRuns.ProtoReflect.Descriptor instead.
 func (*PastRuns) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PastRuns) GetType() string {
@@ -798,7 +967,7 @@ type Edit struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	Kind      EditKind               `protobuf:"varint,2,opt,name=kind,proto3,enum=tutti.v1.EditKind" json:"kind,omitempty"`
-	// The port or the param; for a rename, the old full name.
+	// The port, the param, the version or the behavior to redo; for a rename, the old full name.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// For a use port: its connection before and after. Either is absent where it has none.
 	From *Connection `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
@@ -815,7 +984,7 @@ type Edit struct {
 
 func (x *Edit) Reset() {
 	*x = Edit{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[9]
+	mi := &file_tutti_v1_plan_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +996,7 @@ func (x *Edit) String() string {
 func (*Edit) ProtoMessage() {}
 
 func (x *Edit) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[9]
+	mi := &file_tutti_v1_plan_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +1009,7 @@ func (x *Edit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edit.ProtoReflect.Descriptor instead.
 func (*Edit) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Edit) GetComponent() string {
@@ -902,7 +1071,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[10]
+	mi := &file_tutti_v1_plan_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1083,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[10]
+	mi := &file_tutti_v1_plan_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1096,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Route) GetSites() []string {
@@ -954,7 +1123,7 @@ type Score struct {
 
 func (x *Score) Reset() {
 	*x = Score{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[11]
+	mi := &file_tutti_v1_plan_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1135,7 @@ func (x *Score) String() string {
 func (*Score) ProtoMessage() {}
 
 func (x *Score) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[11]
+	mi := &file_tutti_v1_plan_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1148,7 @@ func (x *Score) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Score.ProtoReflect.Descriptor instead.
 func (*Score) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Score) GetStopped() uint32 {
@@ -1030,7 +1199,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[12]
+	mi := &file_tutti_v1_plan_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1211,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[12]
+	mi := &file_tutti_v1_plan_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1224,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Plan) GetSites() []*SitePlan {
@@ -1119,7 +1288,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_tutti_v1_plan_proto_msgTypes[13]
+	mi := &file_tutti_v1_plan_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1131,7 +1300,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_plan_proto_msgTypes[13]
+	mi := &file_tutti_v1_plan_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1144,7 +1313,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Stats) GetPlanning() *durationpb.Duration {
@@ -1182,11 +1351,66 @@ func (x *Stats) GetLargestKnot() uint32 {
 	return 0
 }
 
+// Spell is a time during which it serves.
+type Member_Spell struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent when it serves from the beginning.
+	Up *EventRef `protobuf:"bytes,1,opt,name=up,proto3" json:"up,omitempty"`
+	// Absent when it goes on serving.
+	Down          *EventRef `protobuf:"bytes,2,opt,name=down,proto3" json:"down,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member_Spell) Reset() {
+	*x = Member_Spell{}
+	mi := &file_tutti_v1_plan_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member_Spell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member_Spell) ProtoMessage() {}
+
+func (x *Member_Spell) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_plan_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member_Spell.ProtoReflect.Descriptor instead.
+func (*Member_Spell) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_plan_proto_rawDescGZIP(), []int{8, 0}
+}
+
+func (x *Member_Spell) GetUp() *EventRef {
+	if x != nil {
+		return x.Up
+	}
+	return nil
+}
+
+func (x *Member_Spell) GetDown() *EventRef {
+	if x != nil {
+		return x.Down
+	}
+	return nil
+}
+
 var File_tutti_v1_plan_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x13tutti/v1/plan.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x13tutti/v1/gate.proto\x1a\x14tutti/v1/model.proto\"y\n" +
+	"\x13tutti/v1/plan.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x13tutti/v1/gate.proto\x1a\x15tutti/v1/health.proto\x1a\x14tutti/v1/model.proto\"y\n" +
 	"\bEventRef\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12'\n" +
@@ -1223,7 +1447,7 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"activities\x18\x05 \x03(\v2\x12.tutti.v1.ActivityR\n" +
 	"activities\x12*\n" +
-	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xdd\x02\n" +
+	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xf5\x04\n" +
 	"\bSitePlan\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x127\n" +
 	"\n" +
@@ -1237,7 +1461,27 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\x05edits\x18\b \x03(\v2\x0e.tutti.v1.EditR\x05edits\x124\n" +
 	"\n" +
 	"precedence\x18\t \x01(\v2\x14.tutti.v1.PrecedenceR\n" +
-	"precedence\">\n" +
+	"precedence\x12*\n" +
+	"\aquorums\x18\n" +
+	" \x03(\v2\x10.tutti.v1.QuorumR\aquorums\x121\n" +
+	"\bfindings\x18\v \x03(\v2\x15.tutti.v1.ProbeResultR\bfindings\x12*\n" +
+	"\bdeferred\x18\f \x03(\v2\x0e.tutti.v1.EditR\bdeferred\x12\x14\n" +
+	"\x05store\x18\r \x01(\fR\x05store\x129\n" +
+	"\adigests\x18\x0e \x03(\v2\x1f.tutti.v1.SitePlan.DigestsEntryR\adigests\x1a:\n" +
+	"\fDigestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x91\x01\n" +
+	"\x06Quorum\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x19\n" +
+	"\bat_least\x18\x02 \x01(\rR\aatLeast\x12*\n" +
+	"\amembers\x18\x03 \x03(\v2\x10.tutti.v1.MemberR\amembers\x12,\n" +
+	"\aguarded\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\aguarded\"\xab\x01\n" +
+	"\x06Member\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12.\n" +
+	"\x06spells\x18\x02 \x03(\v2\x16.tutti.v1.Member.SpellR\x06spells\x1aS\n" +
+	"\x05Spell\x12\"\n" +
+	"\x02up\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x02up\x12&\n" +
+	"\x04down\x18\x02 \x01(\v2\x12.tutti.v1.EventRefR\x04down\">\n" +
 	"\n" +
 	"Precedence\x12\x12\n" +
 	"\x04arcs\x18\x01 \x03(\rR\x04arcs\x12\x1c\n" +
@@ -1302,7 +1546,7 @@ func file_tutti_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tutti_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_tutti_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_tutti_v1_plan_proto_goTypes = []any{
 	(EventKind)(0),              // 0: tutti.v1.EventKind
 	(*EventRef)(nil),            // 1: tutti.v1.EventRef
@@ -1312,60 +1556,74 @@ var file_tutti_v1_plan_proto_goTypes = []any{
 	(*Outage)(nil),              // 5: tutti.v1.Outage
 	(*ComponentPlan)(nil),       // 6: tutti.v1.ComponentPlan
 	(*SitePlan)(nil),            // 7: tutti.v1.SitePlan
-	(*Precedence)(nil),          // 8: tutti.v1.Precedence
-	(*PastRuns)(nil),            // 9: tutti.v1.PastRuns
-	(*Edit)(nil),                // 10: tutti.v1.Edit
-	(*Route)(nil),               // 11: tutti.v1.Route
-	(*Score)(nil),               // 12: tutti.v1.Score
-	(*Plan)(nil),                // 13: tutti.v1.Plan
-	(*Stats)(nil),               // 14: tutti.v1.Stats
-	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
-	(GateKind)(0),               // 16: tutti.v1.GateKind
-	(*State)(nil),               // 17: tutti.v1.State
-	(*Goal)(nil),                // 18: tutti.v1.Goal
-	(EditKind)(0),               // 19: tutti.v1.EditKind
-	(*Connection)(nil),          // 20: tutti.v1.Connection
+	(*Quorum)(nil),              // 8: tutti.v1.Quorum
+	(*Member)(nil),              // 9: tutti.v1.Member
+	(*Precedence)(nil),          // 10: tutti.v1.Precedence
+	(*PastRuns)(nil),            // 11: tutti.v1.PastRuns
+	(*Edit)(nil),                // 12: tutti.v1.Edit
+	(*Route)(nil),               // 13: tutti.v1.Route
+	(*Score)(nil),               // 14: tutti.v1.Score
+	(*Plan)(nil),                // 15: tutti.v1.Plan
+	(*Stats)(nil),               // 16: tutti.v1.Stats
+	nil,                         // 17: tutti.v1.SitePlan.DigestsEntry
+	(*Member_Spell)(nil),        // 18: tutti.v1.Member.Spell
+	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(GateKind)(0),               // 20: tutti.v1.GateKind
+	(*State)(nil),               // 21: tutti.v1.State
+	(*Goal)(nil),                // 22: tutti.v1.Goal
+	(*ProbeResult)(nil),         // 23: tutti.v1.ProbeResult
+	(EditKind)(0),               // 24: tutti.v1.EditKind
+	(*Connection)(nil),          // 25: tutti.v1.Connection
 }
 var file_tutti_v1_plan_proto_depIdxs = []int32{
 	0,  // 0: tutti.v1.EventRef.kind:type_name -> tutti.v1.EventKind
 	1,  // 1: tutti.v1.Edge.before:type_name -> tutti.v1.EventRef
 	1,  // 2: tutti.v1.Edge.after:type_name -> tutti.v1.EventRef
 	1,  // 3: tutti.v1.Activity.event:type_name -> tutti.v1.EventRef
-	15, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
-	15, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
+	19, // 4: tutti.v1.Activity.start:type_name -> google.protobuf.Duration
+	19, // 5: tutti.v1.Activity.end:type_name -> google.protobuf.Duration
 	1,  // 6: tutti.v1.Activity.follows:type_name -> tutti.v1.EventRef
-	15, // 7: tutti.v1.Activity.remaining:type_name -> google.protobuf.Duration
-	15, // 8: tutti.v1.Activity.predicted:type_name -> google.protobuf.Duration
-	16, // 9: tutti.v1.Activity.gate:type_name -> tutti.v1.GateKind
-	15, // 10: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
-	15, // 11: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
-	17, // 12: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
+	19, // 7: tutti.v1.Activity.remaining:type_name -> google.protobuf.Duration
+	19, // 8: tutti.v1.Activity.predicted:type_name -> google.protobuf.Duration
+	20, // 9: tutti.v1.Activity.gate:type_name -> tutti.v1.GateKind
+	19, // 10: tutti.v1.Outage.start:type_name -> google.protobuf.Duration
+	19, // 11: tutti.v1.Outage.end:type_name -> google.protobuf.Duration
+	21, // 12: tutti.v1.ComponentPlan.from:type_name -> tutti.v1.State
 	3,  // 13: tutti.v1.ComponentPlan.steps:type_name -> tutti.v1.Step
-	17, // 14: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
+	21, // 14: tutti.v1.ComponentPlan.to:type_name -> tutti.v1.State
 	4,  // 15: tutti.v1.ComponentPlan.activities:type_name -> tutti.v1.Activity
 	5,  // 16: tutti.v1.ComponentPlan.outages:type_name -> tutti.v1.Outage
 	6,  // 17: tutti.v1.SitePlan.components:type_name -> tutti.v1.ComponentPlan
 	2,  // 18: tutti.v1.SitePlan.order:type_name -> tutti.v1.Edge
-	18, // 19: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
-	10, // 20: tutti.v1.SitePlan.edits:type_name -> tutti.v1.Edit
-	8,  // 21: tutti.v1.SitePlan.precedence:type_name -> tutti.v1.Precedence
-	19, // 22: tutti.v1.Edit.kind:type_name -> tutti.v1.EditKind
-	20, // 23: tutti.v1.Edit.from:type_name -> tutti.v1.Connection
-	20, // 24: tutti.v1.Edit.to:type_name -> tutti.v1.Connection
-	1,  // 25: tutti.v1.Edit.at:type_name -> tutti.v1.EventRef
-	1,  // 26: tutti.v1.Edit.since:type_name -> tutti.v1.EventRef
-	15, // 27: tutti.v1.Score.work:type_name -> google.protobuf.Duration
-	7,  // 28: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
-	12, // 29: tutti.v1.Plan.score:type_name -> tutti.v1.Score
-	15, // 30: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
-	4,  // 31: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
-	15, // 32: tutti.v1.Plan.predicted:type_name -> google.protobuf.Duration
-	15, // 33: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	22, // 19: tutti.v1.SitePlan.goals:type_name -> tutti.v1.Goal
+	12, // 20: tutti.v1.SitePlan.edits:type_name -> tutti.v1.Edit
+	10, // 21: tutti.v1.SitePlan.precedence:type_name -> tutti.v1.Precedence
+	8,  // 22: tutti.v1.SitePlan.quorums:type_name -> tutti.v1.Quorum
+	23, // 23: tutti.v1.SitePlan.findings:type_name -> tutti.v1.ProbeResult
+	12, // 24: tutti.v1.SitePlan.deferred:type_name -> tutti.v1.Edit
+	17, // 25: tutti.v1.SitePlan.digests:type_name -> tutti.v1.SitePlan.DigestsEntry
+	9,  // 26: tutti.v1.Quorum.members:type_name -> tutti.v1.Member
+	1,  // 27: tutti.v1.Quorum.guarded:type_name -> tutti.v1.EventRef
+	18, // 28: tutti.v1.Member.spells:type_name -> tutti.v1.Member.Spell
+	24, // 29: tutti.v1.Edit.kind:type_name -> tutti.v1.EditKind
+	25, // 30: tutti.v1.Edit.from:type_name -> tutti.v1.Connection
+	25, // 31: tutti.v1.Edit.to:type_name -> tutti.v1.Connection
+	1,  // 32: tutti.v1.Edit.at:type_name -> tutti.v1.EventRef
+	1,  // 33: tutti.v1.Edit.since:type_name -> tutti.v1.EventRef
+	19, // 34: tutti.v1.Score.work:type_name -> google.protobuf.Duration
+	7,  // 35: tutti.v1.Plan.sites:type_name -> tutti.v1.SitePlan
+	14, // 36: tutti.v1.Plan.score:type_name -> tutti.v1.Score
+	19, // 37: tutti.v1.Plan.estimate:type_name -> google.protobuf.Duration
+	4,  // 38: tutti.v1.Plan.critical_path:type_name -> tutti.v1.Activity
+	19, // 39: tutti.v1.Plan.predicted:type_name -> google.protobuf.Duration
+	19, // 40: tutti.v1.Stats.planning:type_name -> google.protobuf.Duration
+	1,  // 41: tutti.v1.Member.Spell.up:type_name -> tutti.v1.EventRef
+	1,  // 42: tutti.v1.Member.Spell.down:type_name -> tutti.v1.EventRef
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_plan_proto_init() }
@@ -1374,6 +1632,7 @@ func file_tutti_v1_plan_proto_init() {
 		return
 	}
 	file_tutti_v1_gate_proto_init()
+	file_tutti_v1_health_proto_init()
 	file_tutti_v1_model_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1381,7 +1640,7 @@ func file_tutti_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_plan_proto_rawDesc), len(file_tutti_v1_plan_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

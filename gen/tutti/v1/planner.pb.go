@@ -300,7 +300,9 @@ type PlanResponse struct {
 	Outcome isPlanResponse_Outcome `protobuf_oneof:"outcome"`
 	Stats   *Stats                 `protobuf:"bytes,5,opt,name=stats,proto3" json:"stats,omitempty"`
 	// Beside a plan: the judgements on the properties that its sites keep. Unless all hold, it can't be applied.
-	Verification  *Verification `protobuf:"bytes,9,opt,name=verification,proto3" json:"verification,omitempty"`
+	Verification *Verification `protobuf:"bytes,9,opt,name=verification,proto3" json:"verification,omitempty"`
+	// What probes have found that the sites' records didn't have, by component. The answer is made on that.
+	Findings      []*ProbeResult `protobuf:"bytes,10,rep,name=findings,proto3" json:"findings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +388,13 @@ func (x *PlanResponse) GetStats() *Stats {
 func (x *PlanResponse) GetVerification() *Verification {
 	if x != nil {
 		return x.Verification
+	}
+	return nil
+}
+
+func (x *PlanResponse) GetFindings() []*ProbeResult {
+	if x != nil {
+		return x.Findings
 	}
 	return nil
 }
@@ -862,7 +871,7 @@ var File_tutti_v1_planner_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\n" +
-	"\x16tutti/v1/planner.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1atutti/v1/explanation.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\x1a\x15tutti/v1/verify.proto\"\xab\x01\n" +
+	"\x16tutti/v1/planner.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1atutti/v1/explanation.proto\x1a\x15tutti/v1/health.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\x1a\x15tutti/v1/verify.proto\"\xab\x01\n" +
 	"\x0eProposeRequest\x129\n" +
 	"\tchange_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{1,64}$R\bchangeId\x124\n" +
 	"\tdocuments\x18\x02 \x03(\v2\x16.tutti.v1.GoalDocumentR\tdocuments\x12(\n" +
@@ -882,14 +891,16 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\x05joins\x18\x06 \x01(\tR\x05joins\x123\n" +
 	"\n" +
 	"candidates\x18\x1e \x03(\v2\x13.tutti.v1.RenderingR\n" +
-	"candidates\"\xa9\x02\n" +
+	"candidates\"\xdc\x02\n" +
 	"\fPlanResponse\x12\x1b\n" +
 	"\tchange_id\x18\x01 \x01(\tR\bchangeId\x12$\n" +
 	"\x04plan\x18\x02 \x01(\v2\x0e.tutti.v1.PlanH\x00R\x04plan\x123\n" +
 	"\bconflict\x18\x03 \x01(\v2\x15.tutti.v1.ExplanationH\x00R\bconflict\x123\n" +
 	"\tundecided\x18\x04 \x01(\v2\x13.tutti.v1.UndecidedH\x00R\tundecided\x12%\n" +
 	"\x05stats\x18\x05 \x01(\v2\x0f.tutti.v1.StatsR\x05stats\x12:\n" +
-	"\fverification\x18\t \x01(\v2\x16.tutti.v1.VerificationR\fverificationB\t\n" +
+	"\fverification\x18\t \x01(\v2\x16.tutti.v1.VerificationR\fverification\x121\n" +
+	"\bfindings\x18\n" +
+	" \x03(\v2\x15.tutti.v1.ProbeResultR\bfindingsB\t\n" +
 	"\aoutcome\"C\n" +
 	"\tUndecided\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x1e\n" +
@@ -967,11 +978,12 @@ var file_tutti_v1_planner_proto_goTypes = []any{
 	(*Explanation)(nil),           // 22: tutti.v1.Explanation
 	(*Stats)(nil),                 // 23: tutti.v1.Stats
 	(*Verification)(nil),          // 24: tutti.v1.Verification
-	(*Reason)(nil),                // 25: tutti.v1.Reason
-	(*Property)(nil),              // 26: tutti.v1.Property
-	(*Variation)(nil),             // 27: tutti.v1.Variation
-	(*Proof)(nil),                 // 28: tutti.v1.Proof
-	(*Envelope)(nil),              // 29: tutti.v1.Envelope
+	(*ProbeResult)(nil),           // 25: tutti.v1.ProbeResult
+	(*Reason)(nil),                // 26: tutti.v1.Reason
+	(*Property)(nil),              // 27: tutti.v1.Property
+	(*Variation)(nil),             // 28: tutti.v1.Variation
+	(*Proof)(nil),                 // 29: tutti.v1.Proof
+	(*Envelope)(nil),              // 30: tutti.v1.Envelope
 }
 var file_tutti_v1_planner_proto_depIdxs = []int32{
 	14, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
@@ -988,30 +1000,31 @@ var file_tutti_v1_planner_proto_depIdxs = []int32{
 	5,  // 11: tutti.v1.PlanResponse.undecided:type_name -> tutti.v1.Undecided
 	23, // 12: tutti.v1.PlanResponse.stats:type_name -> tutti.v1.Stats
 	24, // 13: tutti.v1.PlanResponse.verification:type_name -> tutti.v1.Verification
-	25, // 14: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
-	21, // 15: tutti.v1.VerifyRequest.plan:type_name -> tutti.v1.Plan
-	26, // 16: tutti.v1.VerifyRequest.properties:type_name -> tutti.v1.Property
-	24, // 17: tutti.v1.VerifyResponse.verification:type_name -> tutti.v1.Verification
-	27, // 18: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
-	28, // 19: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
-	29, // 20: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
-	0,  // 21: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
-	3,  // 22: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
-	6,  // 23: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
-	8,  // 24: tutti.v1.PlannerService.Verify:input_type -> tutti.v1.VerifyRequest
-	10, // 25: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
-	12, // 26: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
-	1,  // 27: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
-	4,  // 28: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
-	7,  // 29: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
-	9,  // 30: tutti.v1.PlannerService.Verify:output_type -> tutti.v1.VerifyResponse
-	11, // 31: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
-	13, // 32: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
-	27, // [27:33] is the sub-list for method output_type
-	21, // [21:27] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	25, // 14: tutti.v1.PlanResponse.findings:type_name -> tutti.v1.ProbeResult
+	26, // 15: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
+	21, // 16: tutti.v1.VerifyRequest.plan:type_name -> tutti.v1.Plan
+	27, // 17: tutti.v1.VerifyRequest.properties:type_name -> tutti.v1.Property
+	24, // 18: tutti.v1.VerifyResponse.verification:type_name -> tutti.v1.Verification
+	28, // 19: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
+	29, // 20: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
+	30, // 21: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
+	0,  // 22: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
+	3,  // 23: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
+	6,  // 24: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
+	8,  // 25: tutti.v1.PlannerService.Verify:input_type -> tutti.v1.VerifyRequest
+	10, // 26: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
+	12, // 27: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
+	1,  // 28: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
+	4,  // 29: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
+	7,  // 30: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
+	9,  // 31: tutti.v1.PlannerService.Verify:output_type -> tutti.v1.VerifyResponse
+	11, // 32: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
+	13, // 33: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
+	28, // [28:34] is the sub-list for method output_type
+	22, // [22:28] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_planner_proto_init() }
@@ -1020,6 +1033,7 @@ func file_tutti_v1_planner_proto_init() {
 		return
 	}
 	file_tutti_v1_explanation_proto_init()
+	file_tutti_v1_health_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_peer_proto_init()
 	file_tutti_v1_plan_proto_init()

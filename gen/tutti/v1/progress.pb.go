@@ -41,7 +41,10 @@ type Progress struct {
 	Asks bool `protobuf:"varint,5,opt,name=asks,proto3" json:"asks,omitempty"`
 	// The latest values on the ports that the receiver uses, of the components in `happened`. A message
 	// that another site passes on has none.
-	Values        []*Publication `protobuf:"bytes,6,rep,name=values,proto3" json:"values,omitempty"`
+	Values []*Publication `protobuf:"bytes,6,rep,name=values,proto3" json:"values,omitempty"`
+	// Either comes alone.
+	Poll          *Poll       `protobuf:"bytes,7,opt,name=poll,proto3" json:"poll,omitempty"`
+	PollAnswer    *PollAnswer `protobuf:"bytes,8,opt,name=poll_answer,json=pollAnswer,proto3" json:"poll_answer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -118,6 +121,126 @@ func (x *Progress) GetValues() []*Publication {
 	return nil
 }
 
+func (x *Progress) GetPoll() *Poll {
+	if x != nil {
+		return x.Poll
+	}
+	return nil
+}
+
+func (x *Progress) GetPollAnswer() *PollAnswer {
+	if x != nil {
+		return x.PollAnswer
+	}
+	return nil
+}
+
+// Poll asks a site to probe its members of a quorum now.
+type Poll struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Members       []*Member              `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Poll) Reset() {
+	*x = Poll{}
+	mi := &file_tutti_v1_progress_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Poll) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Poll) ProtoMessage() {}
+
+func (x *Poll) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_progress_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Poll.ProtoReflect.Descriptor instead.
+func (*Poll) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_progress_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Poll) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Poll) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// PollAnswer has a reading for each member that the plan has serving.
+type PollAnswer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Readings      []*PollAnswer_Reading  `protobuf:"bytes,2,rep,name=readings,proto3" json:"readings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PollAnswer) Reset() {
+	*x = PollAnswer{}
+	mi := &file_tutti_v1_progress_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PollAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PollAnswer) ProtoMessage() {}
+
+func (x *PollAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_progress_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PollAnswer.ProtoReflect.Descriptor instead.
+func (*PollAnswer) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_progress_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PollAnswer) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *PollAnswer) GetReadings() []*PollAnswer_Reading {
+	if x != nil {
+		return x.Readings
+	}
+	return nil
+}
+
 // BlockedEvent is an event that won't happen, and why.
 type BlockedEvent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -129,7 +252,7 @@ type BlockedEvent struct {
 
 func (x *BlockedEvent) Reset() {
 	*x = BlockedEvent{}
-	mi := &file_tutti_v1_progress_proto_msgTypes[1]
+	mi := &file_tutti_v1_progress_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -141,7 +264,7 @@ func (x *BlockedEvent) String() string {
 func (*BlockedEvent) ProtoMessage() {}
 
 func (x *BlockedEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_progress_proto_msgTypes[1]
+	mi := &file_tutti_v1_progress_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -154,7 +277,7 @@ func (x *BlockedEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockedEvent.ProtoReflect.Descriptor instead.
 func (*BlockedEvent) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_progress_proto_rawDescGZIP(), []int{1}
+	return file_tutti_v1_progress_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *BlockedEvent) GetEvent() *EventRef {
@@ -171,18 +294,95 @@ func (x *BlockedEvent) GetObstacle() *Obstacle {
 	return nil
 }
 
+// Reading is how one member is.
+type PollAnswer_Reading struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	// Healthy also where no probe applies.
+	Health HealthStatus `protobuf:"varint,2,opt,name=health,proto3,enum=tutti.v1.HealthStatus" json:"health,omitempty"`
+	// The plan won't take it down any more.
+	Stays         bool `protobuf:"varint,3,opt,name=stays,proto3" json:"stays,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PollAnswer_Reading) Reset() {
+	*x = PollAnswer_Reading{}
+	mi := &file_tutti_v1_progress_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PollAnswer_Reading) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PollAnswer_Reading) ProtoMessage() {}
+
+func (x *PollAnswer_Reading) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_progress_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PollAnswer_Reading.ProtoReflect.Descriptor instead.
+func (*PollAnswer_Reading) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_progress_proto_rawDescGZIP(), []int{2, 0}
+}
+
+func (x *PollAnswer_Reading) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *PollAnswer_Reading) GetHealth() HealthStatus {
+	if x != nil {
+		return x.Health
+	}
+	return HealthStatus_HEALTH_STATUS_UNSPECIFIED
+}
+
+func (x *PollAnswer_Reading) GetStays() bool {
+	if x != nil {
+		return x.Stays
+	}
+	return false
+}
+
 var File_tutti_v1_progress_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_progress_proto_rawDesc = "" +
 	"\n" +
-	"\x17tutti/v1/progress.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xfb\x01\n" +
+	"\x17tutti/v1/progress.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tutti/v1/health.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\"\xd6\x02\n" +
 	"\bProgress\x12.\n" +
 	"\bhappened\x18\x01 \x03(\v2\x12.tutti.v1.EventRefR\bhappened\x120\n" +
 	"\ablocked\x18\x02 \x03(\v2\x16.tutti.v1.BlockedEventR\ablocked\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
 	"\bcomplete\x18\x04 \x01(\bR\bcomplete\x12\x12\n" +
 	"\x04asks\x18\x05 \x01(\bR\x04asks\x12-\n" +
-	"\x06values\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\x06values\"h\n" +
+	"\x06values\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\x06values\x12\"\n" +
+	"\x04poll\x18\a \x01(\v2\x0e.tutti.v1.PollR\x04poll\x125\n" +
+	"\vpoll_answer\x18\b \x01(\v2\x14.tutti.v1.PollAnswerR\n" +
+	"pollAnswer\"B\n" +
+	"\x04Poll\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12*\n" +
+	"\amembers\x18\x02 \x03(\v2\x10.tutti.v1.MemberR\amembers\"\xc5\x01\n" +
+	"\n" +
+	"PollAnswer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x128\n" +
+	"\breadings\x18\x02 \x03(\v2\x1c.tutti.v1.PollAnswer.ReadingR\breadings\x1am\n" +
+	"\aReading\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12.\n" +
+	"\x06health\x18\x02 \x01(\x0e2\x16.tutti.v1.HealthStatusR\x06health\x12\x14\n" +
+	"\x05stays\x18\x03 \x01(\bR\x05stays\"h\n" +
 	"\fBlockedEvent\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x12.tutti.v1.EventRefR\x05event\x12.\n" +
 	"\bobstacle\x18\x02 \x01(\v2\x12.tutti.v1.ObstacleR\bobstacleB\x90\x01\n" +
@@ -200,27 +400,37 @@ func file_tutti_v1_progress_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_progress_proto_rawDescData
 }
 
-var file_tutti_v1_progress_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_tutti_v1_progress_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_tutti_v1_progress_proto_goTypes = []any{
 	(*Progress)(nil),              // 0: tutti.v1.Progress
-	(*BlockedEvent)(nil),          // 1: tutti.v1.BlockedEvent
-	(*EventRef)(nil),              // 2: tutti.v1.EventRef
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
-	(*Publication)(nil),           // 4: tutti.v1.Publication
-	(*Obstacle)(nil),              // 5: tutti.v1.Obstacle
+	(*Poll)(nil),                  // 1: tutti.v1.Poll
+	(*PollAnswer)(nil),            // 2: tutti.v1.PollAnswer
+	(*BlockedEvent)(nil),          // 3: tutti.v1.BlockedEvent
+	(*PollAnswer_Reading)(nil),    // 4: tutti.v1.PollAnswer.Reading
+	(*EventRef)(nil),              // 5: tutti.v1.EventRef
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Publication)(nil),           // 7: tutti.v1.Publication
+	(*Member)(nil),                // 8: tutti.v1.Member
+	(*Obstacle)(nil),              // 9: tutti.v1.Obstacle
+	(HealthStatus)(0),             // 10: tutti.v1.HealthStatus
 }
 var file_tutti_v1_progress_proto_depIdxs = []int32{
-	2, // 0: tutti.v1.Progress.happened:type_name -> tutti.v1.EventRef
-	1, // 1: tutti.v1.Progress.blocked:type_name -> tutti.v1.BlockedEvent
-	3, // 2: tutti.v1.Progress.time:type_name -> google.protobuf.Timestamp
-	4, // 3: tutti.v1.Progress.values:type_name -> tutti.v1.Publication
-	2, // 4: tutti.v1.BlockedEvent.event:type_name -> tutti.v1.EventRef
-	5, // 5: tutti.v1.BlockedEvent.obstacle:type_name -> tutti.v1.Obstacle
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	5,  // 0: tutti.v1.Progress.happened:type_name -> tutti.v1.EventRef
+	3,  // 1: tutti.v1.Progress.blocked:type_name -> tutti.v1.BlockedEvent
+	6,  // 2: tutti.v1.Progress.time:type_name -> google.protobuf.Timestamp
+	7,  // 3: tutti.v1.Progress.values:type_name -> tutti.v1.Publication
+	1,  // 4: tutti.v1.Progress.poll:type_name -> tutti.v1.Poll
+	2,  // 5: tutti.v1.Progress.poll_answer:type_name -> tutti.v1.PollAnswer
+	8,  // 6: tutti.v1.Poll.members:type_name -> tutti.v1.Member
+	4,  // 7: tutti.v1.PollAnswer.readings:type_name -> tutti.v1.PollAnswer.Reading
+	5,  // 8: tutti.v1.BlockedEvent.event:type_name -> tutti.v1.EventRef
+	9,  // 9: tutti.v1.BlockedEvent.obstacle:type_name -> tutti.v1.Obstacle
+	10, // 10: tutti.v1.PollAnswer.Reading.health:type_name -> tutti.v1.HealthStatus
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_progress_proto_init() }
@@ -228,6 +438,7 @@ func file_tutti_v1_progress_proto_init() {
 	if File_tutti_v1_progress_proto != nil {
 		return
 	}
+	file_tutti_v1_health_proto_init()
 	file_tutti_v1_journal_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
@@ -237,7 +448,7 @@ func file_tutti_v1_progress_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_progress_proto_rawDesc), len(file_tutti_v1_progress_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -601,7 +601,10 @@ type Rule struct {
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Source *Source                `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	// For an unconnected port: it has its old providers until it lets go.
-	Moving        bool `protobuf:"varint,3,opt,name=moving,proto3" json:"moving,omitempty"`
+	Moving bool `protobuf:"varint,3,opt,name=moving,proto3" json:"moving,omitempty"`
+	// For a protected behavior: only a failed probe has put the component in its initial place, where this
+	// behavior leads. So installing it again is protected too.
+	Fallen        bool `protobuf:"varint,4,opt,name=fallen,proto3" json:"fallen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +656,13 @@ func (x *Rule) GetSource() *Source {
 func (x *Rule) GetMoving() bool {
 	if x != nil {
 		return x.Moving
+	}
+	return false
+}
+
+func (x *Rule) GetFallen() bool {
+	if x != nil {
+		return x.Fallen
 	}
 	return false
 }
@@ -1229,11 +1239,12 @@ const file_tutti_v1_proof_proto_rawDesc = "" +
 	"\bmediated\x18\t \x01(\v2\x12.tutti.v1.MediatedH\x00R\bmediated\x12\x1a\n" +
 	"\bversions\x18\n" +
 	" \x03(\tR\bversionsB\x06\n" +
-	"\x04kind\"\\\n" +
+	"\x04kind\"t\n" +
 	"\x04Rule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06source\x18\x02 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x16\n" +
-	"\x06moving\x18\x03 \x01(\bR\x06moving\"\xb3\x01\n" +
+	"\x06moving\x18\x03 \x01(\bR\x06moving\x12\x16\n" +
+	"\x06fallen\x18\x04 \x01(\bR\x06fallen\"\xb3\x01\n" +
 	"\n" +
 	"Dependency\x12%\n" +
 	"\x04port\x18\x01 \x01(\v2\x11.tutti.v1.UsePortR\x04port\x124\n" +

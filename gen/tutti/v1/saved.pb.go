@@ -31,7 +31,9 @@ type SavedPlan struct {
 	// The id of the conflict that it joins.
 	Joins string `protobuf:"bytes,3,opt,name=joins,proto3" json:"joins,omitempty"`
 	Plan  *Plan  `protobuf:"bytes,4,opt,name=plan,proto3" json:"plan,omitempty"`
-	// The values of the params that the plan changes. A secret is only its reference.
+	// No longer written: the plan's digests stand for the params.
+	//
+	// Deprecated: Marked as deprecated in tutti/v1/saved.proto.
 	Params        []*PendingEdit `protobuf:"bytes,5,rep,name=params,proto3" json:"params,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -95,6 +97,7 @@ func (x *SavedPlan) GetPlan() *Plan {
 	return nil
 }
 
+// Deprecated: Marked as deprecated in tutti/v1/saved.proto.
 func (x *SavedPlan) GetParams() []*PendingEdit {
 	if x != nil {
 		return x.Params
@@ -151,13 +154,13 @@ var File_tutti_v1_saved_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_saved_proto_rawDesc = "" +
 	"\n" +
-	"\x14tutti/v1/saved.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x13tutti/v1/site.proto\"\xa3\x02\n" +
+	"\x14tutti/v1/saved.proto\x12\btutti.v1\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x13tutti/v1/site.proto\"\xa7\x02\n" +
 	"\tSavedPlan\x124\n" +
 	"\x05goals\x18\x01 \x03(\v2\x1e.tutti.v1.SavedPlan.GoalsEntryR\x05goals\x12(\n" +
 	"\adropped\x18\x02 \x03(\v2\x0e.tutti.v1.GoalR\adropped\x12\x14\n" +
 	"\x05joins\x18\x03 \x01(\tR\x05joins\x12\"\n" +
-	"\x04plan\x18\x04 \x01(\v2\x0e.tutti.v1.PlanR\x04plan\x12-\n" +
-	"\x06params\x18\x05 \x03(\v2\x15.tutti.v1.PendingEditR\x06params\x1aM\n" +
+	"\x04plan\x18\x04 \x01(\v2\x0e.tutti.v1.PlanR\x04plan\x121\n" +
+	"\x06params\x18\x05 \x03(\v2\x15.tutti.v1.PendingEditB\x02\x18\x01R\x06params\x1aM\n" +
 	"\n" +
 	"GoalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +

@@ -150,9 +150,13 @@ func (x *GetStatusResponse) GetReconciliations() []*Reconciliation {
 type PendingEdit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Edit  *Edit                  `protobuf:"bytes,1,opt,name=edit,proto3" json:"edit,omitempty"`
-	// For a param. Either is absent where it has none.
-	Before        *Value `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
-	After         *Value `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	// For a param, or as text for a host. Either is absent where it has none.
+	Before *Value `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	After  *Value `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	// It stays pending until its component is brought up.
+	Deferred bool `protobuf:"varint,4,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	// Why the team's requests are refused for it, if they are.
+	Refusal       string `protobuf:"bytes,5,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,6 +212,20 @@ func (x *PendingEdit) GetAfter() *Value {
 	return nil
 }
 
+func (x *PendingEdit) GetDeferred() bool {
+	if x != nil {
+		return x.Deferred
+	}
+	return false
+}
+
+func (x *PendingEdit) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
 // OpenChange is a change that holds components of this site.
 type OpenChange struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -216,7 +234,9 @@ type OpenChange struct {
 	// How this site's part has ended. Absent while it is running.
 	Result *PartResult `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
 	// The `start`s of its holds, pauses and waits that have yet to end.
-	Gates         []*JournalEntry `protobuf:"bytes,4,rep,name=gates,proto3" json:"gates,omitempty"`
+	Gates []*JournalEntry `protobuf:"bytes,4,rep,name=gates,proto3" json:"gates,omitempty"`
+	// The `start`s of its actions that have yet to end.
+	Running       []*JournalEntry `protobuf:"bytes,5,rep,name=running,proto3" json:"running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +295,13 @@ func (x *OpenChange) GetResult() *PartResult {
 func (x *OpenChange) GetGates() []*JournalEntry {
 	if x != nil {
 		return x.Gates
+	}
+	return nil
+}
+
+func (x *OpenChange) GetRunning() []*JournalEntry {
+	if x != nil {
+		return x.Running
 	}
 	return nil
 }
@@ -1159,17 +1186,20 @@ const file_tutti_v1_site_proto_rawDesc = "" +
 	"\n" +
 	"reconciles\x18( \x01(\bR\n" +
 	"reconciles\x12B\n" +
-	"\x0freconciliations\x18) \x03(\v2\x18.tutti.v1.ReconciliationR\x0freconciliations\"\x81\x01\n" +
+	"\x0freconciliations\x18) \x03(\v2\x18.tutti.v1.ReconciliationR\x0freconciliations\"\xb7\x01\n" +
 	"\vPendingEdit\x12\"\n" +
 	"\x04edit\x18\x01 \x01(\v2\x0e.tutti.v1.EditR\x04edit\x12'\n" +
 	"\x06before\x18\x02 \x01(\v2\x0f.tutti.v1.ValueR\x06before\x12%\n" +
-	"\x05after\x18\x03 \x01(\v2\x0f.tutti.v1.ValueR\x05after\"\x90\x01\n" +
+	"\x05after\x18\x03 \x01(\v2\x0f.tutti.v1.ValueR\x05after\x12\x1a\n" +
+	"\bdeferred\x18\x04 \x01(\bR\bdeferred\x12\x18\n" +
+	"\arefusal\x18\x05 \x01(\tR\arefusal\"\xc2\x01\n" +
 	"\n" +
 	"OpenChange\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12,\n" +
 	"\x06result\x18\x03 \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12,\n" +
-	"\x05gates\x18\x04 \x03(\v2\x16.tutti.v1.JournalEntryR\x05gates\"]\n" +
+	"\x05gates\x18\x04 \x03(\v2\x16.tutti.v1.JournalEntryR\x05gates\x120\n" +
+	"\arunning\x18\x05 \x03(\v2\x16.tutti.v1.JournalEntryR\arunning\"]\n" +
 	"\x15ListComponentsRequest\x12%\n" +
 	"\tpage_size\x18\x01 \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aR\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1296,37 +1326,38 @@ var file_tutti_v1_site_proto_depIdxs = []int32{
 	22, // 5: tutti.v1.PendingEdit.after:type_name -> tutti.v1.Value
 	23, // 6: tutti.v1.OpenChange.result:type_name -> tutti.v1.PartResult
 	24, // 7: tutti.v1.OpenChange.gates:type_name -> tutti.v1.JournalEntry
-	6,  // 8: tutti.v1.ListComponentsResponse.components:type_name -> tutti.v1.ComponentStatus
-	25, // 9: tutti.v1.ComponentStatus.state:type_name -> tutti.v1.State
-	7,  // 10: tutti.v1.ComponentStatus.within:type_name -> tutti.v1.Within
-	26, // 11: tutti.v1.ComponentStatus.published:type_name -> tutti.v1.Publication
-	27, // 12: tutti.v1.ComponentStatus.health:type_name -> tutti.v1.Health
-	28, // 13: tutti.v1.ComponentStatus.failing_providers:type_name -> tutti.v1.FailingPort
-	29, // 14: tutti.v1.ComponentStatus.service:type_name -> tutti.v1.ServiceStatus
-	30, // 15: tutti.v1.ListStandingGoalsResponse.goals:type_name -> tutti.v1.Goal
-	31, // 16: tutti.v1.ListPeersResponse.peers:type_name -> tutti.v1.Peer
-	32, // 17: tutti.v1.ListAuditResponse.entries:type_name -> tutti.v1.AuditEntry
-	0,  // 18: tutti.v1.SiteService.GetStatus:input_type -> tutti.v1.GetStatusRequest
-	4,  // 19: tutti.v1.SiteService.ListComponents:input_type -> tutti.v1.ListComponentsRequest
-	8,  // 20: tutti.v1.SiteService.ListStandingGoals:input_type -> tutti.v1.ListStandingGoalsRequest
-	10, // 21: tutti.v1.SiteService.DropStandingGoals:input_type -> tutti.v1.DropStandingGoalsRequest
-	12, // 22: tutti.v1.SiteService.ListPeers:input_type -> tutti.v1.ListPeersRequest
-	14, // 23: tutti.v1.SiteService.Halt:input_type -> tutti.v1.HaltRequest
-	16, // 24: tutti.v1.SiteService.LiftHalt:input_type -> tutti.v1.LiftHaltRequest
-	18, // 25: tutti.v1.SiteService.ListAudit:input_type -> tutti.v1.ListAuditRequest
-	1,  // 26: tutti.v1.SiteService.GetStatus:output_type -> tutti.v1.GetStatusResponse
-	5,  // 27: tutti.v1.SiteService.ListComponents:output_type -> tutti.v1.ListComponentsResponse
-	9,  // 28: tutti.v1.SiteService.ListStandingGoals:output_type -> tutti.v1.ListStandingGoalsResponse
-	11, // 29: tutti.v1.SiteService.DropStandingGoals:output_type -> tutti.v1.DropStandingGoalsResponse
-	13, // 30: tutti.v1.SiteService.ListPeers:output_type -> tutti.v1.ListPeersResponse
-	15, // 31: tutti.v1.SiteService.Halt:output_type -> tutti.v1.HaltResponse
-	17, // 32: tutti.v1.SiteService.LiftHalt:output_type -> tutti.v1.LiftHaltResponse
-	19, // 33: tutti.v1.SiteService.ListAudit:output_type -> tutti.v1.ListAuditResponse
-	26, // [26:34] is the sub-list for method output_type
-	18, // [18:26] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	24, // 8: tutti.v1.OpenChange.running:type_name -> tutti.v1.JournalEntry
+	6,  // 9: tutti.v1.ListComponentsResponse.components:type_name -> tutti.v1.ComponentStatus
+	25, // 10: tutti.v1.ComponentStatus.state:type_name -> tutti.v1.State
+	7,  // 11: tutti.v1.ComponentStatus.within:type_name -> tutti.v1.Within
+	26, // 12: tutti.v1.ComponentStatus.published:type_name -> tutti.v1.Publication
+	27, // 13: tutti.v1.ComponentStatus.health:type_name -> tutti.v1.Health
+	28, // 14: tutti.v1.ComponentStatus.failing_providers:type_name -> tutti.v1.FailingPort
+	29, // 15: tutti.v1.ComponentStatus.service:type_name -> tutti.v1.ServiceStatus
+	30, // 16: tutti.v1.ListStandingGoalsResponse.goals:type_name -> tutti.v1.Goal
+	31, // 17: tutti.v1.ListPeersResponse.peers:type_name -> tutti.v1.Peer
+	32, // 18: tutti.v1.ListAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	0,  // 19: tutti.v1.SiteService.GetStatus:input_type -> tutti.v1.GetStatusRequest
+	4,  // 20: tutti.v1.SiteService.ListComponents:input_type -> tutti.v1.ListComponentsRequest
+	8,  // 21: tutti.v1.SiteService.ListStandingGoals:input_type -> tutti.v1.ListStandingGoalsRequest
+	10, // 22: tutti.v1.SiteService.DropStandingGoals:input_type -> tutti.v1.DropStandingGoalsRequest
+	12, // 23: tutti.v1.SiteService.ListPeers:input_type -> tutti.v1.ListPeersRequest
+	14, // 24: tutti.v1.SiteService.Halt:input_type -> tutti.v1.HaltRequest
+	16, // 25: tutti.v1.SiteService.LiftHalt:input_type -> tutti.v1.LiftHaltRequest
+	18, // 26: tutti.v1.SiteService.ListAudit:input_type -> tutti.v1.ListAuditRequest
+	1,  // 27: tutti.v1.SiteService.GetStatus:output_type -> tutti.v1.GetStatusResponse
+	5,  // 28: tutti.v1.SiteService.ListComponents:output_type -> tutti.v1.ListComponentsResponse
+	9,  // 29: tutti.v1.SiteService.ListStandingGoals:output_type -> tutti.v1.ListStandingGoalsResponse
+	11, // 30: tutti.v1.SiteService.DropStandingGoals:output_type -> tutti.v1.DropStandingGoalsResponse
+	13, // 31: tutti.v1.SiteService.ListPeers:output_type -> tutti.v1.ListPeersResponse
+	15, // 32: tutti.v1.SiteService.Halt:output_type -> tutti.v1.HaltResponse
+	17, // 33: tutti.v1.SiteService.LiftHalt:output_type -> tutti.v1.LiftHaltResponse
+	19, // 34: tutti.v1.SiteService.ListAudit:output_type -> tutti.v1.ListAuditResponse
+	27, // [27:35] is the sub-list for method output_type
+	19, // [19:27] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_site_proto_init() }

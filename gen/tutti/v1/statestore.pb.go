@@ -166,6 +166,8 @@ type GetSiteResponse struct {
 	Halted bool `protobuf:"varint,9,opt,name=halted,proto3" json:"halted,omitempty"`
 	// If they were asked for: the times of past runs. They don't count towards the revision.
 	Timings []*PastRuns `protobuf:"bytes,10,rep,name=timings,proto3" json:"timings,omitempty"`
+	// Tells this store from any other that has a site of this name. It is empty until the site is stored.
+	Identity []byte `protobuf:"bytes,11,opt,name=identity,proto3" json:"identity,omitempty"`
 	// The rest only with `with_drift`. The number of the last turn of health.
 	HealthTurns uint64 `protobuf:"varint,40,opt,name=health_turns,json=healthTurns,proto3" json:"health_turns,omitempty"`
 	// The ports of other sites that those have said are failing.
@@ -276,6 +278,13 @@ func (x *GetSiteResponse) GetTimings() []*PastRuns {
 	return nil
 }
 
+func (x *GetSiteResponse) GetIdentity() []byte {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
 func (x *GetSiteResponse) GetHealthTurns() uint64 {
 	if x != nil {
 		return x.HealthTurns
@@ -303,7 +312,9 @@ type Reservation struct {
 	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	ChangeId  string                 `protobuf:"bytes,2,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
 	// The change moves it. Otherwise it relies on it to stay still, as other changes may too.
-	Moves         bool `protobuf:"varint,3,opt,name=moves,proto3" json:"moves,omitempty"`
+	Moves bool `protobuf:"varint,3,opt,name=moves,proto3" json:"moves,omitempty"`
+	// The site's part of the change has finished.
+	Finished      bool `protobuf:"varint,4,opt,name=finished,proto3" json:"finished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,6 +370,13 @@ func (x *Reservation) GetMoves() bool {
 	return false
 }
 
+func (x *Reservation) GetFinished() bool {
+	if x != nil {
+		return x.Finished
+	}
+	return false
+}
+
 type PrepareChangeRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -372,6 +390,9 @@ type PrepareChangeRequest struct {
 	Heard []*Publication `protobuf:"bytes,5,rep,name=heard,proto3" json:"heard,omitempty"`
 	// The site's ports whose users all have the latest values once the plan has run.
 	Announced []*PortRef `protobuf:"bytes,6,rep,name=announced,proto3" json:"announced,omitempty"`
+	// What the plan was made on, besides the store. The findings are recorded.
+	Findings []*ProbeResult `protobuf:"bytes,7,rep,name=findings,proto3" json:"findings,omitempty"`
+	Targets  []*Target      `protobuf:"bytes,8,rep,name=targets,proto3" json:"targets,omitempty"`
 	// What a program adds and no file declares: components, their types, and links from other sites.
 	Additions *Assembly `protobuf:"bytes,50,opt,name=additions,proto3" json:"additions,omitempty"`
 	// At the origin of a service: its steps.
@@ -450,6 +471,20 @@ func (x *PrepareChangeRequest) GetHeard() []*Publication {
 func (x *PrepareChangeRequest) GetAnnounced() []*PortRef {
 	if x != nil {
 		return x.Announced
+	}
+	return nil
+}
+
+func (x *PrepareChangeRequest) GetFindings() []*ProbeResult {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *PrepareChangeRequest) GetTargets() []*Target {
+	if x != nil {
+		return x.Targets
 	}
 	return nil
 }
@@ -2636,7 +2671,9 @@ type ProbeFinding struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Result *ProbeResult           `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
 	// The site's revision before the first of the runs that it rests on.
-	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// For a component that a change is moving: the length of its journal before the last run.
+	Position      uint32 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2685,11 +2722,20 @@ func (x *ProbeFinding) GetRevision() uint64 {
 	return 0
 }
 
+func (x *ProbeFinding) GetPosition() uint32 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
 type RecordHealthRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Findings []*ProbeFinding        `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
 	// Who has asked for the runs, for the audit log.
-	Actor         string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	// A secret that has no fingerprint yet takes the one that it has here.
+	Targets       []*Target `protobuf:"bytes,3,rep,name=targets,proto3" json:"targets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2736,6 +2782,13 @@ func (x *RecordHealthRequest) GetActor() string {
 		return x.Actor
 	}
 	return ""
+}
+
+func (x *RecordHealthRequest) GetTargets() []*Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
 }
 
 type RecordHealthResponse struct {
@@ -3068,7 +3121,7 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"with_drift\x18( \x01(\bR\twithDrift\x123\n" +
 	"\n" +
 	"candidates\x18\x1e \x03(\v2\x13.tutti.v1.RenderingR\n" +
-	"candidates\"\xb4\x04\n" +
+	"candidates\"\xd0\x04\n" +
 	"\x0fGetSiteResponse\x12.\n" +
 	"\bassembly\x18\x01 \x01(\v2\x12.tutti.v1.AssemblyR\bassembly\x125\n" +
 	"\x0estanding_goals\x18\x02 \x03(\v2\x0e.tutti.v1.GoalR\rstandingGoals\x12\x1a\n" +
@@ -3080,21 +3133,25 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\aborders\x18\b \x03(\tR\aborders\x12\x16\n" +
 	"\x06halted\x18\t \x01(\bR\x06halted\x12,\n" +
 	"\atimings\x18\n" +
-	" \x03(\v2\x12.tutti.v1.PastRunsR\atimings\x12!\n" +
+	" \x03(\v2\x12.tutti.v1.PastRunsR\atimings\x12\x1a\n" +
+	"\bidentity\x18\v \x01(\fR\bidentity\x12!\n" +
 	"\fhealth_turns\x18( \x01(\x04R\vhealthTurns\x121\n" +
 	"\bwarnings\x18) \x03(\v2\x15.tutti.v1.FailingPortR\bwarnings\x12B\n" +
-	"\x0freconciliations\x18* \x03(\v2\x18.tutti.v1.ReconciliationR\x0freconciliations\"^\n" +
+	"\x0freconciliations\x18* \x03(\v2\x18.tutti.v1.ReconciliationR\x0freconciliations\"z\n" +
 	"\vReservation\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x1b\n" +
 	"\tchange_id\x18\x02 \x01(\tR\bchangeId\x12\x14\n" +
-	"\x05moves\x18\x03 \x01(\bR\x05moves\"\xfa\x02\n" +
+	"\x05moves\x18\x03 \x01(\bR\x05moves\x12\x1a\n" +
+	"\bfinished\x18\x04 \x01(\bR\bfinished\"\xd9\x03\n" +
 	"\x14PrepareChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x1f\n" +
 	"\x06origin\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x06origin\x12.\n" +
 	"\x04plan\x18\x03 \x01(\v2\x12.tutti.v1.SitePlanB\x06\xbaH\x03\xc8\x01\x01R\x04plan\x12\x14\n" +
 	"\x05fence\x18\x04 \x01(\x04R\x05fence\x12+\n" +
 	"\x05heard\x18\x05 \x03(\v2\x15.tutti.v1.PublicationR\x05heard\x12/\n" +
-	"\tannounced\x18\x06 \x03(\v2\x11.tutti.v1.PortRefR\tannounced\x120\n" +
+	"\tannounced\x18\x06 \x03(\v2\x11.tutti.v1.PortRefR\tannounced\x121\n" +
+	"\bfindings\x18\a \x03(\v2\x15.tutti.v1.ProbeResultR\bfindings\x12*\n" +
+	"\atargets\x18\b \x03(\v2\x10.tutti.v1.TargetR\atargets\x120\n" +
 	"\tadditions\x182 \x01(\v2\x12.tutti.v1.AssemblyR\tadditions\x12-\n" +
 	"\aservice\x18\x1e \x01(\v2\x13.tutti.v1.ServicingR\aservice\x12\x16\n" +
 	"\x06within\x18\x1f \x03(\tR\x06within\"\x17\n" +
@@ -3217,13 +3274,15 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\"\x12\n" +
 	"\x10SaveHaltResponse\"\x12\n" +
 	"\x10WatchSiteRequest\"\x13\n" +
-	"\x11WatchSiteResponse\"a\n" +
+	"\x11WatchSiteResponse\"}\n" +
 	"\fProbeFinding\x125\n" +
 	"\x06result\x18\x01 \x01(\v2\x15.tutti.v1.ProbeResultB\x06\xbaH\x03\xc8\x01\x01R\x06result\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\"_\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\rR\bposition\"\x8b\x01\n" +
 	"\x13RecordHealthRequest\x122\n" +
 	"\bfindings\x18\x01 \x03(\v2\x16.tutti.v1.ProbeFindingR\bfindings\x12\x14\n" +
-	"\x05actor\x18\x02 \x01(\tR\x05actor\"G\n" +
+	"\x05actor\x18\x02 \x01(\tR\x05actor\x12*\n" +
+	"\atargets\x18\x03 \x03(\v2\x10.tutti.v1.TargetR\atargets\"G\n" +
 	"\x14RecordHealthResponse\x12/\n" +
 	"\aresults\x18\x01 \x03(\v2\x15.tutti.v1.ProbeResultR\aresults\")\n" +
 	"\x11ReadHealthRequest\x12\x14\n" +
@@ -3363,18 +3422,19 @@ var file_tutti_v1_statestore_proto_goTypes = []any{
 	(*SitePlan)(nil),                    // 66: tutti.v1.SitePlan
 	(*Publication)(nil),                 // 67: tutti.v1.Publication
 	(*PortRef)(nil),                     // 68: tutti.v1.PortRef
-	(*Servicing)(nil),                   // 69: tutti.v1.Servicing
-	(*JournalEntry)(nil),                // 70: tutti.v1.JournalEntry
-	(*PartResult)(nil),                  // 71: tutti.v1.PartResult
-	(*Sighting)(nil),                    // 72: tutti.v1.Sighting
-	(*AuditEntry)(nil),                  // 73: tutti.v1.AuditEntry
-	(*Dossier)(nil),                     // 74: tutti.v1.Dossier
-	(*Catalog)(nil),                     // 75: tutti.v1.Catalog
-	(*Instance)(nil),                    // 76: tutti.v1.Instance
-	(*TransferRecord)(nil),              // 77: tutti.v1.TransferRecord
-	(*Link)(nil),                        // 78: tutti.v1.Link
-	(*ProbeResult)(nil),                 // 79: tutti.v1.ProbeResult
-	(*HealthTurn)(nil),                  // 80: tutti.v1.HealthTurn
+	(*ProbeResult)(nil),                 // 69: tutti.v1.ProbeResult
+	(*Target)(nil),                      // 70: tutti.v1.Target
+	(*Servicing)(nil),                   // 71: tutti.v1.Servicing
+	(*JournalEntry)(nil),                // 72: tutti.v1.JournalEntry
+	(*PartResult)(nil),                  // 73: tutti.v1.PartResult
+	(*Sighting)(nil),                    // 74: tutti.v1.Sighting
+	(*AuditEntry)(nil),                  // 75: tutti.v1.AuditEntry
+	(*Dossier)(nil),                     // 76: tutti.v1.Dossier
+	(*Catalog)(nil),                     // 77: tutti.v1.Catalog
+	(*Instance)(nil),                    // 78: tutti.v1.Instance
+	(*TransferRecord)(nil),              // 79: tutti.v1.TransferRecord
+	(*Link)(nil),                        // 80: tutti.v1.Link
+	(*HealthTurn)(nil),                  // 81: tutti.v1.HealthTurn
 }
 var file_tutti_v1_statestore_proto_depIdxs = []int32{
 	59, // 0: tutti.v1.GetSiteRequest.candidates:type_name -> tutti.v1.Rendering
@@ -3388,103 +3448,106 @@ var file_tutti_v1_statestore_proto_depIdxs = []int32{
 	66, // 8: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
 	67, // 9: tutti.v1.PrepareChangeRequest.heard:type_name -> tutti.v1.Publication
 	68, // 10: tutti.v1.PrepareChangeRequest.announced:type_name -> tutti.v1.PortRef
-	60, // 11: tutti.v1.PrepareChangeRequest.additions:type_name -> tutti.v1.Assembly
-	69, // 12: tutti.v1.PrepareChangeRequest.service:type_name -> tutti.v1.Servicing
-	70, // 13: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
-	71, // 14: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
-	72, // 15: tutti.v1.AbandonPartRequest.sightings:type_name -> tutti.v1.Sighting
-	72, // 16: tutti.v1.RecordStateRequest.sighting:type_name -> tutti.v1.Sighting
-	73, // 17: tutti.v1.RecordStateRequest.audit:type_name -> tutti.v1.AuditEntry
-	18, // 18: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
-	70, // 19: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
-	0,  // 20: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
-	66, // 21: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
-	60, // 22: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
-	58, // 23: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
-	71, // 24: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
-	67, // 25: tutti.v1.ChangeRecord.values:type_name -> tutti.v1.Publication
-	68, // 26: tutti.v1.ChangeRecord.announced:type_name -> tutti.v1.PortRef
-	69, // 27: tutti.v1.ChangeRecord.service:type_name -> tutti.v1.Servicing
-	74, // 28: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
-	73, // 29: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
-	74, // 30: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
-	74, // 31: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
-	73, // 32: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
-	75, // 33: tutti.v1.GetCatalogResponse.catalog:type_name -> tutti.v1.Catalog
-	76, // 34: tutti.v1.SaveInstanceRequest.instance:type_name -> tutti.v1.Instance
-	73, // 35: tutti.v1.SaveInstanceRequest.audit:type_name -> tutti.v1.AuditEntry
-	76, // 36: tutti.v1.GetInstanceResponse.instance:type_name -> tutti.v1.Instance
-	76, // 37: tutti.v1.ReadInstancesResponse.instances:type_name -> tutti.v1.Instance
-	77, // 38: tutti.v1.ReadTransfersResponse.transfers:type_name -> tutti.v1.TransferRecord
-	78, // 39: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
-	62, // 40: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
-	73, // 41: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
-	79, // 42: tutti.v1.ProbeFinding.result:type_name -> tutti.v1.ProbeResult
-	49, // 43: tutti.v1.RecordHealthRequest.findings:type_name -> tutti.v1.ProbeFinding
-	79, // 44: tutti.v1.RecordHealthResponse.results:type_name -> tutti.v1.ProbeResult
-	80, // 45: tutti.v1.ReadHealthResponse.turns:type_name -> tutti.v1.HealthTurn
-	64, // 46: tutti.v1.SaveWarningRequest.ports:type_name -> tutti.v1.FailingPort
-	65, // 47: tutti.v1.SaveReconciliationsRequest.reconciliations:type_name -> tutti.v1.Reconciliation
-	73, // 48: tutti.v1.SaveReconciliationsRequest.audit:type_name -> tutti.v1.AuditEntry
-	1,  // 49: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
-	4,  // 50: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
-	6,  // 51: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
-	8,  // 52: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
-	10, // 53: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
-	12, // 54: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
-	14, // 55: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
-	16, // 56: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
-	19, // 57: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
-	21, // 58: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
-	23, // 59: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
-	25, // 60: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
-	27, // 61: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
-	29, // 62: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
-	31, // 63: tutti.v1.StateStoreService.GetCatalog:input_type -> tutti.v1.GetCatalogRequest
-	33, // 64: tutti.v1.StateStoreService.SaveInstance:input_type -> tutti.v1.SaveInstanceRequest
-	35, // 65: tutti.v1.StateStoreService.GetInstance:input_type -> tutti.v1.GetInstanceRequest
-	37, // 66: tutti.v1.StateStoreService.ReadInstances:input_type -> tutti.v1.ReadInstancesRequest
-	39, // 67: tutti.v1.StateStoreService.ReadTransfers:input_type -> tutti.v1.ReadTransfersRequest
-	41, // 68: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
-	43, // 69: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
-	45, // 70: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
-	47, // 71: tutti.v1.StateStoreService.WatchSite:input_type -> tutti.v1.WatchSiteRequest
-	50, // 72: tutti.v1.StateStoreService.RecordHealth:input_type -> tutti.v1.RecordHealthRequest
-	52, // 73: tutti.v1.StateStoreService.ReadHealth:input_type -> tutti.v1.ReadHealthRequest
-	54, // 74: tutti.v1.StateStoreService.SaveWarning:input_type -> tutti.v1.SaveWarningRequest
-	56, // 75: tutti.v1.StateStoreService.SaveReconciliations:input_type -> tutti.v1.SaveReconciliationsRequest
-	2,  // 76: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
-	5,  // 77: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
-	7,  // 78: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
-	9,  // 79: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
-	11, // 80: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
-	13, // 81: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
-	15, // 82: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
-	17, // 83: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
-	20, // 84: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
-	22, // 85: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
-	24, // 86: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
-	26, // 87: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
-	28, // 88: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
-	30, // 89: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
-	32, // 90: tutti.v1.StateStoreService.GetCatalog:output_type -> tutti.v1.GetCatalogResponse
-	34, // 91: tutti.v1.StateStoreService.SaveInstance:output_type -> tutti.v1.SaveInstanceResponse
-	36, // 92: tutti.v1.StateStoreService.GetInstance:output_type -> tutti.v1.GetInstanceResponse
-	38, // 93: tutti.v1.StateStoreService.ReadInstances:output_type -> tutti.v1.ReadInstancesResponse
-	40, // 94: tutti.v1.StateStoreService.ReadTransfers:output_type -> tutti.v1.ReadTransfersResponse
-	42, // 95: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
-	44, // 96: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
-	46, // 97: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
-	48, // 98: tutti.v1.StateStoreService.WatchSite:output_type -> tutti.v1.WatchSiteResponse
-	51, // 99: tutti.v1.StateStoreService.RecordHealth:output_type -> tutti.v1.RecordHealthResponse
-	53, // 100: tutti.v1.StateStoreService.ReadHealth:output_type -> tutti.v1.ReadHealthResponse
-	55, // 101: tutti.v1.StateStoreService.SaveWarning:output_type -> tutti.v1.SaveWarningResponse
-	57, // 102: tutti.v1.StateStoreService.SaveReconciliations:output_type -> tutti.v1.SaveReconciliationsResponse
-	76, // [76:103] is the sub-list for method output_type
-	49, // [49:76] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	69, // 11: tutti.v1.PrepareChangeRequest.findings:type_name -> tutti.v1.ProbeResult
+	70, // 12: tutti.v1.PrepareChangeRequest.targets:type_name -> tutti.v1.Target
+	60, // 13: tutti.v1.PrepareChangeRequest.additions:type_name -> tutti.v1.Assembly
+	71, // 14: tutti.v1.PrepareChangeRequest.service:type_name -> tutti.v1.Servicing
+	72, // 15: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
+	73, // 16: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
+	74, // 17: tutti.v1.AbandonPartRequest.sightings:type_name -> tutti.v1.Sighting
+	74, // 18: tutti.v1.RecordStateRequest.sighting:type_name -> tutti.v1.Sighting
+	75, // 19: tutti.v1.RecordStateRequest.audit:type_name -> tutti.v1.AuditEntry
+	18, // 20: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
+	72, // 21: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
+	0,  // 22: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
+	66, // 23: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
+	60, // 24: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
+	58, // 25: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
+	73, // 26: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
+	67, // 27: tutti.v1.ChangeRecord.values:type_name -> tutti.v1.Publication
+	68, // 28: tutti.v1.ChangeRecord.announced:type_name -> tutti.v1.PortRef
+	71, // 29: tutti.v1.ChangeRecord.service:type_name -> tutti.v1.Servicing
+	76, // 30: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
+	75, // 31: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
+	76, // 32: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
+	76, // 33: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
+	75, // 34: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	77, // 35: tutti.v1.GetCatalogResponse.catalog:type_name -> tutti.v1.Catalog
+	78, // 36: tutti.v1.SaveInstanceRequest.instance:type_name -> tutti.v1.Instance
+	75, // 37: tutti.v1.SaveInstanceRequest.audit:type_name -> tutti.v1.AuditEntry
+	78, // 38: tutti.v1.GetInstanceResponse.instance:type_name -> tutti.v1.Instance
+	78, // 39: tutti.v1.ReadInstancesResponse.instances:type_name -> tutti.v1.Instance
+	79, // 40: tutti.v1.ReadTransfersResponse.transfers:type_name -> tutti.v1.TransferRecord
+	80, // 41: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
+	62, // 42: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
+	75, // 43: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
+	69, // 44: tutti.v1.ProbeFinding.result:type_name -> tutti.v1.ProbeResult
+	49, // 45: tutti.v1.RecordHealthRequest.findings:type_name -> tutti.v1.ProbeFinding
+	70, // 46: tutti.v1.RecordHealthRequest.targets:type_name -> tutti.v1.Target
+	69, // 47: tutti.v1.RecordHealthResponse.results:type_name -> tutti.v1.ProbeResult
+	81, // 48: tutti.v1.ReadHealthResponse.turns:type_name -> tutti.v1.HealthTurn
+	64, // 49: tutti.v1.SaveWarningRequest.ports:type_name -> tutti.v1.FailingPort
+	65, // 50: tutti.v1.SaveReconciliationsRequest.reconciliations:type_name -> tutti.v1.Reconciliation
+	75, // 51: tutti.v1.SaveReconciliationsRequest.audit:type_name -> tutti.v1.AuditEntry
+	1,  // 52: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
+	4,  // 53: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
+	6,  // 54: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
+	8,  // 55: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
+	10, // 56: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
+	12, // 57: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
+	14, // 58: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
+	16, // 59: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
+	19, // 60: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
+	21, // 61: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
+	23, // 62: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
+	25, // 63: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
+	27, // 64: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
+	29, // 65: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
+	31, // 66: tutti.v1.StateStoreService.GetCatalog:input_type -> tutti.v1.GetCatalogRequest
+	33, // 67: tutti.v1.StateStoreService.SaveInstance:input_type -> tutti.v1.SaveInstanceRequest
+	35, // 68: tutti.v1.StateStoreService.GetInstance:input_type -> tutti.v1.GetInstanceRequest
+	37, // 69: tutti.v1.StateStoreService.ReadInstances:input_type -> tutti.v1.ReadInstancesRequest
+	39, // 70: tutti.v1.StateStoreService.ReadTransfers:input_type -> tutti.v1.ReadTransfersRequest
+	41, // 71: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
+	43, // 72: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
+	45, // 73: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
+	47, // 74: tutti.v1.StateStoreService.WatchSite:input_type -> tutti.v1.WatchSiteRequest
+	50, // 75: tutti.v1.StateStoreService.RecordHealth:input_type -> tutti.v1.RecordHealthRequest
+	52, // 76: tutti.v1.StateStoreService.ReadHealth:input_type -> tutti.v1.ReadHealthRequest
+	54, // 77: tutti.v1.StateStoreService.SaveWarning:input_type -> tutti.v1.SaveWarningRequest
+	56, // 78: tutti.v1.StateStoreService.SaveReconciliations:input_type -> tutti.v1.SaveReconciliationsRequest
+	2,  // 79: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
+	5,  // 80: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
+	7,  // 81: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
+	9,  // 82: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
+	11, // 83: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
+	13, // 84: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
+	15, // 85: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
+	17, // 86: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
+	20, // 87: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
+	22, // 88: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
+	24, // 89: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
+	26, // 90: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
+	28, // 91: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
+	30, // 92: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
+	32, // 93: tutti.v1.StateStoreService.GetCatalog:output_type -> tutti.v1.GetCatalogResponse
+	34, // 94: tutti.v1.StateStoreService.SaveInstance:output_type -> tutti.v1.SaveInstanceResponse
+	36, // 95: tutti.v1.StateStoreService.GetInstance:output_type -> tutti.v1.GetInstanceResponse
+	38, // 96: tutti.v1.StateStoreService.ReadInstances:output_type -> tutti.v1.ReadInstancesResponse
+	40, // 97: tutti.v1.StateStoreService.ReadTransfers:output_type -> tutti.v1.ReadTransfersResponse
+	42, // 98: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
+	44, // 99: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
+	46, // 100: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
+	48, // 101: tutti.v1.StateStoreService.WatchSite:output_type -> tutti.v1.WatchSiteResponse
+	51, // 102: tutti.v1.StateStoreService.RecordHealth:output_type -> tutti.v1.RecordHealthResponse
+	53, // 103: tutti.v1.StateStoreService.ReadHealth:output_type -> tutti.v1.ReadHealthResponse
+	55, // 104: tutti.v1.StateStoreService.SaveWarning:output_type -> tutti.v1.SaveWarningResponse
+	57, // 105: tutti.v1.StateStoreService.SaveReconciliations:output_type -> tutti.v1.SaveReconciliationsResponse
+	79, // [79:106] is the sub-list for method output_type
+	52, // [52:79] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_statestore_proto_init() }

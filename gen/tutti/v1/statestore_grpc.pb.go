@@ -111,8 +111,7 @@ type StateStoreServiceClient interface {
 	// goals, warnings or halt have changed, or a site that probes or reconciles has freed a component.
 	// Several may count as one.
 	WatchSite(ctx context.Context, in *WatchSiteRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSiteResponse], error)
-	// RecordHealth takes what probes have found. It skips a component that a change holds, or that has
-	// changed since its finding's revision.
+	// RecordHealth takes what probes have found. It skips a component that has moved since its probe began.
 	RecordHealth(ctx context.Context, in *RecordHealthRequest, opts ...grpc.CallOption) (*RecordHealthResponse, error)
 	// ReadHealth lists turns of health, oldest first, up to 500 at a time.
 	ReadHealth(ctx context.Context, in *ReadHealthRequest, opts ...grpc.CallOption) (*ReadHealthResponse, error)
@@ -472,8 +471,7 @@ type StateStoreServiceServer interface {
 	// goals, warnings or halt have changed, or a site that probes or reconciles has freed a component.
 	// Several may count as one.
 	WatchSite(*WatchSiteRequest, grpc.ServerStreamingServer[WatchSiteResponse]) error
-	// RecordHealth takes what probes have found. It skips a component that a change holds, or that has
-	// changed since its finding's revision.
+	// RecordHealth takes what probes have found. It skips a component that has moved since its probe began.
 	RecordHealth(context.Context, *RecordHealthRequest) (*RecordHealthResponse, error)
 	// ReadHealth lists turns of health, oldest first, up to 500 at a time.
 	ReadHealth(context.Context, *ReadHealthRequest) (*ReadHealthResponse, error)

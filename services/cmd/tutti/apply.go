@@ -256,7 +256,7 @@ func (p *application) conclude(ctx context.Context, w *watch, planned *tuttiv1.P
 		if hint := p.resumeHint(ctx); hint != nil {
 			fmt.Fprintln(p.stderr, hint)
 		}
-		if p.here != nil && render.NeedsPatience(w.change) && !slices.ContainsFunc(w.change.GetBlockers(), render.IsAdrift) {
+		if p.here != nil && render.NeedsPatience(w.change) && !slices.ContainsFunc(w.change.GetBlockers(), render.NeedsPerson) {
 			how := "add a goals document with its 'site'."
 			if p.service != nil {
 				how = "pass --speak-for SITE."

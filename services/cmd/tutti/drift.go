@@ -14,12 +14,13 @@ import (
 func (a *app) refreshCommand() *cobra.Command {
 	var flags reachFlags
 	var names []string
+	var check bool
 	cmd := &cobra.Command{
 		Use:   "refresh [PATH...]",
 		Short: "Run the health probes once, and record what they find",
 		Long: `Run the health probes once. A component that fails is recorded in the place that its type names for that,
 and its users' sites are told. One that passes again is recorded as running. No action runs.
-The exit code is 0 whatever the probes find, and 1 if one can't be run.
+The exit code is 1 if a probe can't be run and, with --check, also if a component is failing or unknown.
 
 Probes are taken from the files at PATH. With no PATH, they are those last stored. With --server there is no PATH.`,
 		Example: `  tutti refresh system.yaml
@@ -32,7 +33,7 @@ Probes are taken from the files at PATH. With no PATH, they are those last store
 					return err
 				}
 				refreshed := render.NewRefreshed(answers)
-				if err := a.print(refreshed, func() string { return flags.text(r, paths).Refreshed(refreshed) }); err != nil || !refreshed.Broken() {
+				if err := a.print(refreshed, func() string { return flags.text(r, paths).Refreshed(refreshed) }); err != nil || !refreshed.Broken() && (!check || !refreshed.Unwell()) {
 					return err
 				}
 				return exitFailure
@@ -40,6 +41,7 @@ Probes are taken from the files at PATH. With no PATH, they are those last store
 		},
 	}
 	flags.addTo(cmd)
+	addCheckFlag(cmd, &check)
 	cmd.Flags().StringArrayVarP(&names, "component", "c", nil, "probe only the component `NAME`; may be repeated")
 	return cmd
 }

@@ -56,7 +56,7 @@ func (a *app) report(err error) exitCode {
 		code, failure, text = exitBadInput, render.NewInvalid(invalid.Problems), render.Problems(invalid.Problems)
 	} else if errors.As(err, new(usageError)) || status.Code(err) == codes.InvalidArgument {
 		code, failure.Outcome = exitBadInput, render.OutcomeInvalid
-	} else if errors.As(err, new(waitError)) || slices.ContainsFunc(model.Blockers(err), render.IsAdrift) {
+	} else if errors.As(err, new(waitError)) || slices.ContainsFunc(model.Blockers(err), render.NeedsPerson) || slices.ContainsFunc(model.Blockers(err), model.AwaitsProbe) {
 		code = exitWaiting
 	}
 	fmt.Fprint(a.stderr, text)

@@ -64,6 +64,8 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 	commands := commandsIn(options.stateDir)
 	if options.mode == readWrite {
 		commands.WayBack = wayBack(stateVariable, options.stateDir)
+	} else {
+		commands.AsGuest()
 	}
 	m := &mesh{host: host{whole: true, logger: logger, tracer: telemetry.Tracer(ctx), cache: planner.NewCache(), run: commands}}
 	m.slots = executor.NewSlots(options.parallel)

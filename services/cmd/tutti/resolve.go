@@ -53,7 +53,7 @@ With --server there is no PATH, and the component must be that site's own.`,
 	flags.addTo(cmd)
 	cmd.Flags().BoolVar(&flags.retry, "retry", false, "run its actions that failed or were cut off again")
 	cmd.Flags().BoolVar(&flags.done, "done", false, "count those actions as done, and don't run them")
-	cmd.Flags().StringArrayVar(&flags.values, "value", nil, "with --done, what the action would have published, as `PORT.KEY=VALUE`; may be repeated")
+	cmd.Flags().StringArrayVar(&flags.values, "value", nil, "with --done or --at, a value that it would have published, as `PORT.KEY=VALUE`; may be repeated")
 	cmd.Flags().StringVar(&flags.transition, "transition", "", "with --retry or --done, only the action of the transition `NAME`")
 	cmd.Flags().StringVar(&flags.place, "at", "", "record that it is in `PLACE`")
 	cmd.Flags().StringVar(&flags.version, "version", "", "with --at, record that it has the version `V`")
@@ -65,8 +65,8 @@ With --server there is no PATH, and the component must be that site's own.`,
 func (f *resolveFlags) word(cmd *cobra.Command) (*tuttiv1.ResolveComponentRequest, error) {
 	word := &tuttiv1.ResolveComponentRequest{Transition: f.transition, RequestId: model.NewID()}
 	switch at := cmd.Flags().Changed("at"); {
-	case len(f.values) > 0 && !f.done:
-		return nil, usageErrorf("--value goes only with --done")
+	case len(f.values) > 0 && !f.done && !at:
+		return nil, usageErrorf("--value goes only with --done or --at")
 	case f.version != "" && !at:
 		return nil, usageErrorf("--version goes only with --at")
 	case f.transition != "" && at:

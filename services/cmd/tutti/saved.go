@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -35,12 +34,18 @@ func (q *request) save(path string, plan *tuttiv1.Plan) error {
 		}
 	}
 	saved := proto.CloneOf(q.wish)
-	saved.Plan, saved.Params = plan, q.text.Insight.Params(plan)
+	saved.Plan = plan
 	data, err := protojson.MarshalOptions{Multiline: true, UseProtoNames: true}.Marshal(saved)
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path, append(data, '\n'), 0o644); err != nil {
+	// A file that is written over keeps its mode.
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		if err := os.Chmod(path, 0o600); err != nil {
+			return fmt.Errorf("can't keep the plan from other users: %w", err)
+		}
+	}
+	if err := os.WriteFile(path, append(data, '\n'), 0o600); err != nil {
 		return fmt.Errorf("can't save the plan: %w", err)
 	}
 	return nil
@@ -81,18 +86,5 @@ func (q *request) load(path string) (_ *tuttiv1.Plan, err error) {
 	if err := foreign(slices.Sorted(maps.Keys(q.wish.GetGoals()))); err != nil {
 		return nil, err
 	}
-	return q.wish.GetPlan(), cmp.Or(foreign(q.joinedSites()), q.checkSavedParams(path))
-}
-
-// checkSavedParams refuses values that nobody saw when the plan was saved. A plan holds none, so it
-// is the same for any. Where a param no longer changes at all, the site refuses the plan itself.
-func (q *request) checkSavedParams(path string) error {
-	now := q.text.Insight.Params(q.wish.GetPlan())
-	for i, saved := range q.wish.GetParams()[:min(len(now), len(q.wish.GetParams()))] {
-		if after := now[i].GetAfter(); after != nil && !proto.Equal(after, saved.GetAfter()) {
-			return fmt.Errorf("the files now give the param %s of %s another value than when %s was saved, so nothing has run; plan again",
-				saved.GetEdit().GetName(), saved.GetEdit().GetComponent(), path)
-		}
-	}
-	return nil
+	return q.wish.GetPlan(), foreign(q.joinedSites())
 }

@@ -14,7 +14,7 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	var flags reachFlags
-	var full bool
+	var full, check bool
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show where every component is, what it publishes, and what is unfinished or pending",
@@ -47,13 +47,21 @@ func (a *app) statusCommand() *cobra.Command {
 				}
 				text := flags.text(r, nil)
 				text.Full = full
-				return a.print(status, func() string { return text.Status(status, source) })
+				if err := a.print(status, func() string { return text.Status(status, source) }); err != nil || !check || !status.Unwell() {
+					return err
+				}
+				return exitFailure
 			})
 		},
 	}
 	flags.addTo(cmd)
 	addFullFlag(cmd, &full)
+	addCheckFlag(cmd, &check)
 	return cmd
+}
+
+func addCheckFlag(cmd *cobra.Command, check *bool) {
+	cmd.Flags().BoolVar(check, "check", false, "exit with 1 if anything is failing, or its health is unknown")
 }
 
 func (r *reach) statuses(ctx context.Context) ([]*tuttiv1.GetStatusResponse, error) {

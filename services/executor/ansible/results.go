@@ -51,6 +51,9 @@ func (r Results) Publish(to *values.Publisher) error {
 }
 
 func publish(to *values.Publisher, name string, value json.RawMessage) error {
+	if to.Probing && name == values.VersionKey {
+		return to.SetVersion(plain(value))
+	}
 	if value[0] != '{' && value[0] != '[' && len(to.Ports) == 1 {
 		return to.Set(to.Ports[0], name, plain(value))
 	}

@@ -54,7 +54,7 @@ func (r Run) params(prefix string, settings []*tuttiv1.Setting) object {
 	params := object{}
 	for _, setting := range settings {
 		name, variable := identifier(setting.GetName()), prefix+values.Variable(setting.GetName())
-		if !values.IsSecret(setting.GetValue()) {
+		if !model.IsSecret(setting.GetValue()) {
 			params[name] = text{setting.GetValue().GetText()}
 		} else if r.Environment.Has(variable) {
 			params[name] = fmt.Sprintf("{{ lookup('env', '%s') | string }}", variable)

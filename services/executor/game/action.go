@@ -16,14 +16,18 @@ type Action struct {
 	Attempt    int
 	Behavior   string
 	Transition *tuttiv1.Transition
-	// Version is the one that counts during the run.
-	Version string
+	// Version is the one that it works on, and FormerVersion the one that its behavior began at, if that is another.
+	Version, FormerVersion string
+	// Place is set for a probe, to the one that it asks about.
+	Place string
 	// Directory is where its command starts.
 	Directory string
 	// Host is nil where it runs on this machine.
 	Host *tuttiv1.Host
 	// Params holds the component's, by name, and Former the earlier values of those that the change alters.
 	Params, Former []*tuttiv1.Setting
+	// Declared holds those of the files, which stand in for secrets that are no longer where they were.
+	Declared []*tuttiv1.Setting
 	// Inputs holds one for each of the component's connected use ports, by name.
 	Inputs []Input
 	// Token lets an agent that it starts call back. It is empty where nothing waits for that, and after a restart.
@@ -35,11 +39,23 @@ type Action struct {
 	Slack time.Duration
 }
 
+// Name is that of its transition, or `probe`.
+func (a Action) Name() string {
+	if a.Place != "" {
+		return "probe"
+	}
+	return a.Start.Name
+}
+
 // Input is what the providers of a use port have published, as far as this site knows when a job begins.
 type Input struct {
 	Port string
-	// Providers has one for each, in the order of the connection. One that has published nothing has no values.
+	// Providers is in the order of the connection. One that has published nothing has no values.
 	Providers []*tuttiv1.Publication
+	// Needy is the port, if the action can't do without the values that it names.
+	Needy *tuttiv1.UsePort
+	// down has the providers that are left out, with no values.
+	down []*tuttiv1.Publication
 }
 
 // Duty is what to do about an action.
@@ -55,6 +71,8 @@ const (
 	Rejoin
 	// Look asks once whether what a wait is for has come true: Succeeded means yes, and Failed no.
 	Look
+	// Probe runs the probe of a place that a component is about to enter.
+	Probe
 )
 
 // Job is a duty that the caller must carry out, and then Report. An action has one at a time.
@@ -73,4 +91,8 @@ type Outcome struct {
 	Took time.Duration
 	// Published holds, for an action that has succeeded, its values by provide port.
 	Published map[string]map[string]string
+	// complete says that the action itself has published that, so that a key which it leaves out is withdrawn.
+	complete bool
+	// Probe is all there is to the outcome of a probe. It is nil for one that was cut off.
+	Probe *tuttiv1.ProbeResult
 }

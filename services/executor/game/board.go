@@ -12,6 +12,8 @@ import (
 type node struct {
 	id       model.EventID
 	behavior string
+	// run is nil for another site's.
+	run *run
 	// task is set on a start and on its end.
 	task *task
 	// ends is set on the enter that ends a run.
@@ -30,6 +32,10 @@ type node struct {
 
 	// path is, for a start, the longest from it to the end of the change.
 	path time.Duration
+	// event is its index among those of its run.
+	event int
+	// guard is set where it takes a member of a quorum down.
+	guard *guard
 }
 
 func (n *node) precede(later *node) {
@@ -58,6 +64,7 @@ type board struct {
 	// waits is by the site of the user that they protect.
 	waits map[string][]wait
 
+	quorums  []*quorum
 	channels []*channel
 	byWay    map[Way]*channel
 }
@@ -80,9 +87,10 @@ func newBoard(change *tuttiv1.ChangeRecord) (*board, error) {
 		site: plan.GetSite(), change: change.GetId(), components: map[string]*component{},
 		byID: map[model.EventID]*node{}, waits: map[string][]wait{}, byWay: map[Way]*channel{},
 	}
+	edits := model.EditsByComponent(plan)
 	for _, c := range plan.GetComponents() {
 		def := defs[c.GetComponent()]
-		if err := b.addComponent(c, def, types[def.GetType()]); err != nil {
+		if err := b.addComponent(c, def, types[def.GetType()], edits[c.GetComponent()]); err != nil {
 			return nil, err
 		}
 	}
@@ -97,10 +105,15 @@ func newBoard(change *tuttiv1.ChangeRecord) (*board, error) {
 			return nil, err
 		}
 	}
+	for _, q := range plan.GetQuorums() {
+		if err := b.addQuorum(q); err != nil {
+			return nil, err
+		}
+	}
 	return b, nil
 }
 
-func (b *board) addComponent(plan *tuttiv1.ComponentPlan, def *tuttiv1.Component, t *model.Type) error {
+func (b *board) addComponent(plan *tuttiv1.ComponentPlan, def *tuttiv1.Component, t *model.Type, edits []*tuttiv1.Edit) error {
 	if t == nil {
 		return fmt.Errorf("site %s has no component %s", b.site, plan.GetComponent())
 	}
@@ -108,12 +121,12 @@ func (b *board) addComponent(plan *tuttiv1.ComponentPlan, def *tuttiv1.Component
 	if err != nil {
 		return fmt.Errorf("%s: %w", plan.GetComponent(), err)
 	}
-	c := newComponent(def, plan.GetFrom().GetPlace() == t.Def.GetInitial() && !model.IsFailing(def))
+	c, inForce := newComponent(def, t, model.StateOf(plan.GetFrom()), edits), t.InForce(moves, edits)
 	b.components[def.GetName()] = c
 	var previous *node
 	for step, move := range moves {
-		r := &run{component: c, reaches: move.End().Proto()}
-		nodes := b.addRun(r, step, move, t.Def)
+		r := &run{Move: move, component: c, settles: step+1 == len(moves) || moves[step+1].To != move.To}
+		nodes := b.addRun(r, step, inForce[step])
 		if previous != nil {
 			follow(previous, nodes[0])
 		}
@@ -129,20 +142,19 @@ func (b *board) addComponent(plan *tuttiv1.ComponentPlan, def *tuttiv1.Component
 	return nil
 }
 
-func (b *board) addRun(r *run, step int, move model.Move, t *tuttiv1.Type) []*node {
-	behavior, def := move.Run.Behavior.GetName(), r.component.def
+func (b *board) addRun(r *run, step int, inForce map[string]model.InForce) []*node {
+	move, behavior, def := r.Move, r.Run.Behavior.GetName(), r.component.def
 	nodes := make([]*node, len(move.Run.Events))
 	for i, event := range move.Run.Events {
-		n := &node{id: model.EventID{Component: def.GetName(), Step: step, Kind: event.Kind, Name: event.Name}, behavior: behavior}
+		n := &node{id: model.EventID{Component: def.GetName(), Step: step, Kind: event.Kind, Name: event.Name}, behavior: behavior, run: r, event: i}
 		nodes[i], b.byID[n.id] = n, n
 		for _, token := range event.Takes {
 			follow(nodes[move.Run.Tokens[token].From], n)
 		}
 		if event.Kind == model.End {
 			start := n.follows[0]
-			n.task = &task{run: r, start: start, end: n, Action: Action{
-				Change: b.change, Start: start.id, Behavior: behavior, Transition: event.Transition, Version: move.To, Directory: t.GetDirectory(),
-				Host: def.GetHost(), Params: def.GetParams(), Former: r.component.former,
+			n.task = &task{run: r, start: start, end: n, inForce: inForce[event.Name], Action: Action{
+				Change: b.change, Start: start.id, Behavior: behavior, Transition: event.Transition,
 			}}
 			start.task = n.task
 			n.missing++

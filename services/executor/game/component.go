@@ -14,11 +14,20 @@ import (
 // component is one that moves, with what its actions get of it.
 type component struct {
 	def *tuttiv1.Component
+	typ *model.Type
 	// fresh means that it starts in its initial place, and not for failing its probe, so that no earlier param has had any effect.
 	fresh bool
-	// altered names the params that the change alters, and former has those that had a value.
-	altered []string
-	former  []*tuttiv1.Setting
+	edits []*tuttiv1.Edit
+	// before is what was applied, and after what the change applies.
+	before, after *tuttiv1.Setup
+	// declared and declaredType are as the files have them now.
+	declared     *tuttiv1.Component
+	declaredType *tuttiv1.Type
+	// place is the last that it has entered, and inForce what its last command has had.
+	place   string
+	inForce model.InForce
+	// holding counts the tokens that keep each port active.
+	holding map[*model.Port]int
 	// uses is by port.
 	uses  []*use
 	tasks []*task
@@ -48,23 +57,51 @@ func (u *use) providers() []*tuttiv1.PortRef {
 
 // run is one behavior of a component.
 type run struct {
+	model.Move
 	component *component
-	reaches   *tuttiv1.State
+	// settles says that no later run carries on with the version that it ends at.
+	settles bool
 	// last is the one with a command that has started last.
 	last *task
 }
 
-func newComponent(def *tuttiv1.Component, fresh bool) *component {
-	c := &component{def: def, fresh: fresh}
-	for _, former := range def.GetFormer().GetParams() {
-		if !proto.Equal(former.GetValue(), named(def.GetParams(), former.GetName()).GetValue()) {
-			c.former, c.altered = append(c.former, former), append(c.altered, former.GetName())
-		}
+func newComponent(def *tuttiv1.Component, t *model.Type, from model.State, edits []*tuttiv1.Edit) *component {
+	c := &component{
+		def: def, typ: t, fresh: from.Place == t.Def.GetInitial() && !model.IsFailing(def), edits: edits,
+		before: model.Before(def, edits), after: model.SetupOf(def), declared: def, declaredType: t.Def,
+		place: from.Place, inForce: model.InForce{Version: from.Version, Pending: edits}, holding: map[*model.Port]int{},
 	}
+	c.hold(t.PortsAt(from.Place), 1)
 	for _, connection := range def.GetConnections() {
 		c.use(connection.GetPort()).kept = connection.GetProviders()
 	}
 	return c
+}
+
+func (c *component) hold(ports []*model.Port, tokens int) {
+	for _, p := range ports {
+		c.holding[p] += tokens
+	}
+}
+
+// move takes and puts the tokens of one of its events.
+func (c *component) move(n *node) {
+	run := n.run.Run
+	for _, token := range run.Events[n.event].Takes {
+		c.hold(run.Tokens[token].Ports, -1)
+	}
+	for _, token := range run.Events[n.event].Puts {
+		c.hold(run.Tokens[token].Ports, 1)
+	}
+	switch n.event {
+	case 0:
+		c.hold(c.typ.PortsAt(run.Start), -1)
+	case len(run.Events) - 1:
+		c.hold(c.typ.PortsAt(run.End), 1)
+	}
+	if n.id.Kind == model.Enter {
+		c.place = n.id.Name
+	}
 }
 
 func (c *component) use(port string) *use {
@@ -78,8 +115,6 @@ func (c *component) use(port string) *use {
 func (b *board) addEdit(edit *tuttiv1.Edit) error {
 	switch c := b.components[edit.GetComponent()]; {
 	case c == nil:
-	case edit.GetKind() == tuttiv1.EditKind_EDIT_KIND_PARAM:
-		c.altered = append(c.altered, edit.GetName())
 	case edit.GetKind() == tuttiv1.EditKind_EDIT_KIND_CONNECT:
 		since, u, s := edit.GetSince(), c.use(edit.GetName()), spell{providers: edit.GetFrom().GetProviders()}
 		if len(since) == 0 && edit.GetAt() != nil && !inPlace(edit) {

@@ -25,7 +25,9 @@ type Effects struct {
 	Moot []model.EventID
 	// Halted is set for as long as a halt keeps something from starting.
 	Halted bool
-	// Wake, unless it is zero, is how soon Advance has a retry to start, or a gate to see to.
+	// HealthWaits has the events that wait for components to be healthy.
+	HealthWaits []*tuttiv1.Obstacle
+	// Wake, unless it is zero, is how soon Advance has a retry to start, or a gate or a probe to see to.
 	Wake time.Duration
 }
 
@@ -51,6 +53,15 @@ type Game struct {
 	queue   []*task
 
 	service service
+	// blind says that no probe is run. Otherwise arrivals has the places that are being probed, and
+	// guarded the events that wait for a quorum to be healthy.
+	blind    bool
+	arrivals []*arrival
+	guarded  []*node
+	// overdue has the waits for health that are obstacles.
+	overdue []*tuttiv1.Obstacle
+	// polls is the id of the next poll.
+	polls uint64
 
 	values ledger
 	// heard has the other sites' values that the journal lacks.
@@ -122,6 +133,8 @@ func (g *Game) Advance(now time.Time) Effects {
 	for _, t := range g.troubled {
 		t.timePause(now)
 	}
+	g.passArrivals(now)
+	g.ready, g.guarded = append(g.guarded, g.ready...), nil
 	if free {
 		g.takeUp(now)
 		g.ready, g.withheld = append(g.withheld, g.ready...), nil
@@ -130,12 +143,14 @@ func (g *Game) Advance(now time.Time) Effects {
 		g.fireReady(free)
 	}
 	g.disband()
+	g.probeArrivals(now)
+	polls := g.pollQuorums(now)
 	g.findObstacles()
 	unlooked := g.timeGates(now)
 	effects := g.effects
 	g.effects = Effects{}
 	g.noteSlack(effects.Jobs)
-	effects.Messages, effects.Result = g.messages(), g.result()
+	effects.Messages, effects.Result = append(g.messages(), polls...), g.result()
 	effects.Halted = g.halted && !g.stopped && (unlooked || len(g.withheld) > 0 || slices.ContainsFunc(g.troubled, (*task).isDue))
 	for _, entry := range effects.Entries {
 		date(entry, g.tick(now))
@@ -152,9 +167,14 @@ func (g *Game) Advance(now time.Time) Effects {
 func (g *Game) fireReady(free bool) {
 	for ; len(g.ready) > 0; g.ready = g.ready[1:] {
 		switch n := g.ready[0]; {
-		case n.happened:
+		// An action that has succeeded fails after all, if the probe that follows it does.
+		case n.happened || n.missing > 0:
 		case !free && (n.id.Kind == model.Leave || n.id.Kind == model.Start):
+			n.guard.forget()
 			g.withheld = append(g.withheld, n)
+		case g.awaitsProbe(n):
+		case n.guard != nil && !g.blind && !g.mayGoDown(n):
+			g.guarded = append(g.guarded, n)
 		case n.id.Kind == model.Start && g.skips(n.task):
 			g.skip(n.task)
 		case n.id.Kind == model.Start:
@@ -173,19 +193,22 @@ func (g *Game) fire(n *node) {
 			entry.Waiting = n.task.waiting(g.now)
 		}
 		g.issue(n.task, entry)
+		entry.Mended = n.run.component.mended(n.task)
 	}
 	g.happenHere(n, entry)
+	entry.Values = g.values.follow(n.run.component)
 	if n.id.Kind == model.Start && n.task.gate == nil {
 		g.assign(n.task, Run)
 	}
 	if n.ends != nil {
-		entry.Reached, entry.Received = n.ends.reaches, g.received(n.ends)
+		entry.Reached, entry.Received = n.ends.End().Proto(), g.received(n.ends)
 	}
 }
 
 func (g *Game) happenHere(n *node, entry *tuttiv1.JournalEntry) {
 	if !n.happened {
 		g.open--
+		n.run.component.move(n)
 	}
 	g.happen(n)
 	if n.id.Kind == model.Start {

@@ -18,14 +18,18 @@ type Way struct {
 // wayOf leads from one end of an edge to the other. Two providers needn't be neighbours, but each
 // is their user's.
 func wayOf(edge *tuttiv1.Edge, here string) Way {
-	way := Way{Site: model.SiteOf(edge.GetBefore().GetComponent()), Via: model.SiteOf(edge.GetUser())}
-	if way.Site == here {
-		way.Site = model.SiteOf(edge.GetAfter().GetComponent())
+	site := model.SiteOf(edge.GetBefore().GetComponent())
+	if site == here {
+		site = model.SiteOf(edge.GetAfter().GetComponent())
 	}
-	if way.Via == here || way.Via == way.Site {
-		way.Via = ""
+	return wayTo(site, edge.GetUser(), here)
+}
+
+func wayTo(site, user, here string) Way {
+	if via := model.SiteOf(user); via != here && via != site && site != here {
+		return Way{site, via}
 	}
-	return way
+	return Way{Site: site}
 }
 
 // Message is progress for another site.
@@ -71,6 +75,10 @@ func (n *node) wanted() bool { return !n.happened && slices.ContainsFunc(n.next,
 
 // Hear takes another site's progress. A site speaks for its own events only, and by the way that the plan gives.
 func (g *Game) Hear(from Way, progress *tuttiv1.Progress) {
+	if answer := progress.GetPollAnswer(); answer != nil {
+		g.hearPollAnswer(from, answer)
+		return
+	}
 	c := g.byWay[from]
 	if c == nil || c.closed {
 		return
@@ -92,6 +100,11 @@ func (g *Game) Hear(from Way, progress *tuttiv1.Progress) {
 // Ask has every site that this one still waits for say how things stand. Call it now and then: any
 // message may be lost.
 func (g *Game) Ask() {
+	for _, q := range g.quorums {
+		for _, p := range q.polls {
+			p.sent = false
+		}
+	}
 	for _, c := range g.channels {
 		c.asking = slices.ContainsFunc(c.awaited, (*node).wanted)
 	}

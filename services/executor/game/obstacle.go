@@ -15,7 +15,9 @@ func (g *Game) findObstacles() {
 	g.blocked, g.blockedHere = g.blocked[:0], 0
 	for _, t := range g.troubled {
 		if t.doing == none && (t.due == none || g.stopped) {
-			g.block(t.end, &tuttiv1.Obstacle{Event: t.Start.Proto(), Behavior: t.Behavior, Kind: t.failure.GetKind()})
+			obstacle := &tuttiv1.Obstacle{Event: t.Start.Proto(), Behavior: t.Behavior, Kind: t.failure.GetKind()}
+			g.block(t.end, obstacle)
+			g.block(t.arrives(), obstacle)
 		}
 	}
 	for _, t := range g.gates {
@@ -28,9 +30,38 @@ func (g *Game) findObstacles() {
 			g.block(c.byID[model.EventOf(b.GetEvent())], b.GetObstacle())
 		}
 	}
+	g.findHealthWaits()
 	if g.stopped && g.running == 0 {
 		for _, n := range g.local {
 			g.block(n, &tuttiv1.Obstacle{Event: n.id.Proto(), Behavior: n.behavior})
+		}
+	}
+}
+
+// findHealthWaits lists the events that wait for components to be healthy. Such a wait is an obstacle
+// once it has lasted as long as a failure takes to count.
+func (g *Game) findHealthWaits() {
+	g.overdue = nil
+	wait := func(n, first *node, overdue bool, components ...string) {
+		obstacle := &tuttiv1.Obstacle{Event: n.id.Proto(), Behavior: n.behavior, Unhealthy: components}
+		if g.effects.HealthWaits = append(g.effects.HealthWaits, obstacle); overdue {
+			g.overdue = append(g.overdue, obstacle)
+			g.block(first, obstacle)
+		}
+	}
+	for _, n := range g.guarded {
+		if len(n.guard.unhealthy) > 0 {
+			wait(n, n, g.now.Sub(n.guard.since) >= n.run.component.patience(), n.guard.unhealthy...)
+		}
+	}
+	for _, a := range g.arrivals {
+		if a.overdue && !g.stopped {
+			wait(a.enter, a.held, true, a.enter.id.Component)
+		}
+	}
+	for _, a := range g.arrivals {
+		if a.enter.obstacle != nil {
+			g.block(a.held, a.enter.obstacle)
 		}
 	}
 }
@@ -56,7 +87,10 @@ func (g *Game) result() *tuttiv1.PartResult {
 	if g.running > 0 || g.open > g.blockedHere || !g.stopped && (slices.ContainsFunc(g.troubled, (*task).isDue) || slices.ContainsFunc(g.gates, (*task).endsUnaided)) {
 		return nil
 	}
-	result := &tuttiv1.PartResult{Finished: g.Finished()}
+	result := &tuttiv1.PartResult{Finished: g.Finished(), HealthWaits: g.overdue}
+	for _, c := range g.components {
+		result.Probed = result.GetProbed() || g.Finished() && !g.blind && model.ProbedIn(c.declaredType, c.place)
+	}
 	for _, t := range g.tasks {
 		if t.failure != nil {
 			result.Failures = append(result.Failures, t.failure)
@@ -74,7 +108,9 @@ func (g *Game) result() *tuttiv1.PartResult {
 
 // holdup returns nil unless only the plan's order keeps the event from happening.
 func (n *node) holdup() *tuttiv1.Holdup {
-	if n.happened || slices.ContainsFunc(n.follows, pending) || n.id.Kind == model.End && !n.task.succeeded {
+	// The end of an action that has succeeded may be held back for the enter's sake.
+	unready := func(e *node) bool { return !e.happened && (e.id.Kind != model.End || e.missing > 0) }
+	if n.happened || slices.ContainsFunc(n.follows, unready) || n.id.Kind == model.End && !n.task.succeeded {
 		return nil
 	}
 	for _, awaited := range n.awaits {
@@ -95,6 +131,9 @@ func (g *Game) Evict(site string) {
 		}
 	}
 	delete(g.waits, site)
+	for _, q := range g.quorums {
+		q.evict(site)
+	}
 	for _, c := range g.channels {
 		if c.way.Site != site && c.way.Via != site {
 			continue

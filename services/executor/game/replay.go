@@ -37,19 +37,3 @@ func (g *Game) replay(journal []*tuttiv1.JournalEntry) error {
 	}
 	return nil
 }
-
-// LeftRunning counts the actions that a journal starts and has no outcome for.
-func LeftRunning(journal []*tuttiv1.JournalEntry) int {
-	running := map[model.EventID]bool{}
-	for _, entry := range journal {
-		switch id := model.EventOf(entry.GetEvent()); {
-		case entry.GetKind() == model.Aborted:
-		case id.Kind == model.Start && entry.GetKind() == model.Happened && entry.GetWaiting() == nil:
-			running[id] = true
-		case id.Kind == model.Start || id.Kind == model.End:
-			id.Kind = model.Start
-			delete(running, id)
-		}
-	}
-	return len(running)
-}

@@ -1,6 +1,7 @@
 package game
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ type task struct {
 	Action
 	run        *run
 	start, end *node
+	inForce    model.InForce
 
 	// doing is its job under way, and due the one that waits for that or for a halt to end.
 	doing, due Duty
@@ -45,6 +47,11 @@ func (g *Game) decide(t *task) {
 	case t.done != nil && (t.failure != nil || t.waits()):
 		g.conclude(t, *t.done, true)
 	case t.failure == nil:
+	case t.end.happened:
+		// Only its probe has failed, and the plan no longer has room for the action itself.
+		if t.retry {
+			g.conclude(t, Outcome{}, true)
+		}
 	case cutOff && t.Transition.GetCheck() != nil:
 		t.due = Check
 	case t.retry, t.failure.GetRetry() != nil, cutOff && t.Transition.GetIdempotent():
@@ -54,6 +61,10 @@ func (g *Game) decide(t *task) {
 
 // Report takes the end of a job.
 func (g *Game) Report(job Job, outcome Outcome) {
+	if job.Duty == Probe {
+		g.probed(g.byID[job.Start], outcome.Probe)
+		return
+	}
 	t := g.byID[job.Start].task
 	t.doing = none
 	g.running--
@@ -62,6 +73,7 @@ func (g *Game) Report(job Job, outcome Outcome) {
 	case t.succeeded:
 		// A person has forestalled its check, or its look.
 	case outcome.Kind == model.Succeeded:
+		outcome.complete = job.Duty != Check
 		g.conclude(t, outcome, false)
 	case job.Duty == Check:
 		g.checked(t, outcome)
@@ -81,7 +93,8 @@ func (g *Game) conclude(t *task, outcome Outcome, resolved bool) {
 	if outcome.Took > 0 {
 		t.took = durationpb.New(outcome.Took)
 	}
-	if values := g.values.publish(t.Start.Component, outcome.Published); troubled || resolved || t.end.missing > 0 || len(values) > 0 {
+	held := t.end.missing > 0 || g.hasProbe(t.arrives())
+	if values := g.values.publish(t, outcome); troubled || resolved || held || len(values) > 0 {
 		entry := g.record(model.Succeeded, t.start)
 		entry.Values, entry.Resolved = values, resolved
 	}
@@ -104,7 +117,7 @@ func (g *Game) fail(t *task, outcome Outcome) {
 	entry.Error, entry.Output = outcome.Error, outcome.Output
 	if outcome.Kind == model.Failed {
 		// Whoever has called an orphan done didn't know of this.
-		if t.done = nil; !t.retry {
+		if t.done = nil; !t.retry && !t.end.happened {
 			entry.Retry = t.nextRetry()
 		}
 	}
@@ -117,6 +130,10 @@ func (g *Game) trouble(t *task, failure *tuttiv1.JournalEntry) {
 	}
 	if t.gate != nil {
 		t.gate.signal = nil
+	}
+	if t.succeeded && !t.end.happened {
+		t.succeeded = false
+		t.end.missing++
 	}
 	t.failure, t.wake, t.retried = failure, time.Time{}, max(t.retried, failure.GetRetry().GetNumber())
 }
@@ -137,7 +154,18 @@ func (g *Game) succeed(t *task) {
 // begin notes that an action has started once more. Its check gets the same inputs.
 func (g *Game) begin(t *task, start *tuttiv1.JournalEntry) {
 	g.untrouble(t)
-	t.Attempt, t.Inputs = t.Attempt+1, g.values.inputs(t.run.component)
+	c := t.run.component
+	c.after = cmp.Or(start.GetMended(), c.after)
+	c.equip(&t.Action, t.inForce)
+	if t.Attempt, t.Inputs = t.Attempt+1, g.values.inputs(c); t.run.From != t.run.To {
+		t.FormerVersion = t.run.From
+	}
+	for i, input := range t.Inputs {
+		p := c.typ.Port(input.Port)
+		if p != nil && p.ActiveIn(t.Transition.GetTo()) && slices.Contains(t.Transition.GetNeeds(), p.Name) {
+			t.Inputs[i].Needy = cmp.Or(named(c.declaredType.GetUses(), p.Name), p.Use)
+		}
+	}
 	if start.GetResolved() {
 		t.retried = 0
 	}
@@ -145,7 +173,7 @@ func (g *Game) begin(t *task, start *tuttiv1.JournalEntry) {
 		t.gate.begin(start)
 	}
 	if t.Transition.GetAction() != nil {
-		t.run.last = t
+		t.run.last, c.inForce = t, t.inForce
 	}
 }
 
@@ -157,6 +185,9 @@ func (g *Game) assign(t *task, duty Duty) {
 	}
 	g.effects.Jobs = append(g.effects.Jobs, Job{duty, t.Action})
 }
+
+// arrives is the enter that follows its end.
+func (t *task) arrives() *node { return t.end.next[0] }
 
 func (t *task) isDue() bool { return t.due != none && t.doing == none }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
@@ -47,17 +48,45 @@ func (l ledger) learn(values []*tuttiv1.Publication) (news []*tuttiv1.Publicatio
 	return news
 }
 
-// publish merges a component's new values over the earlier ones. What it returns has no time yet.
-func (l ledger) publish(component string, published map[string]map[string]string) (values []*tuttiv1.Publication) {
-	for _, name := range slices.Sorted(maps.Keys(published)) {
-		if len(published[name]) == 0 {
+// publish takes what an action has published. It replaces what earlier ones that lead to the same place
+// have, but for those of the same run. What it returns has no time yet.
+func (l ledger) publish(t *task, outcome Outcome) (values []*tuttiv1.Publication) {
+	c, place := t.run.component, t.Transition.GetTo()
+	for _, name := range model.Distinct(t.Transition.GetPublishes()) {
+		if !outcome.complete && len(outcome.Published[name]) == 0 {
 			continue
 		}
-		port := model.PortRef{Component: component, Port: name}
-		p := &tuttiv1.Publication{Port: port.Proto(), Values: map[string]string{}}
-		maps.Copy(p.Values, l.latest[port].GetValues())
-		maps.Copy(p.Values, published[name])
-		l.latest[port], values = p, append(values, p)
+		joins := slices.ContainsFunc(t.arrives().follows, func(end *node) bool {
+			return end != t.end && (end.happened || end.task.succeeded) && end.task.publishes(name)
+		})
+		port := model.PortRef{Component: c.def.GetName(), Port: name}
+		l.latest[port] = c.typ.Republish(l.latest[port], port, place, outcome.Published[name], outcome.complete && !joins)
+		values = append(values, l.latest[port])
+	}
+	return values
+}
+
+// publishProbed takes what a probe has published, and returns what is news.
+func (l ledger) publishProbed(c *component, found []*tuttiv1.PortValues) (values []*tuttiv1.Publication) {
+	for _, p := range c.typ.Def.GetProvides() {
+		port := model.PortRef{Component: c.def.GetName(), Port: p.GetName()}
+		fresh := c.typ.Republish(l.latest[port], port, model.ByProbe, model.ValuesOn(found, port.Port), true)
+		if !maps.Equal(fresh.GetValues(), l.latest[port].GetValues()) {
+			fresh.Inactive = c.holding[c.typ.Port(port.Port)] == 0
+			l.latest[port], values = fresh, append(values, fresh)
+		}
+	}
+	return values
+}
+
+// follow marks the values of a component's ports that have just gone down or come up, and returns those.
+func (l ledger) follow(c *component) (values []*tuttiv1.Publication) {
+	for _, p := range c.typ.Ports {
+		port := model.PortRef{Component: c.def.GetName(), Port: p.Name}
+		if known := l.latest[port]; known != nil && known.GetInactive() != (c.holding[p] == 0) {
+			l.latest[port] = proto.CloneOf(known)
+			l.latest[port].Inactive, values = !known.GetInactive(), append(values, l.latest[port])
+		}
 	}
 	return values
 }
@@ -87,7 +116,7 @@ func (l ledger) on(ports []model.PortRef) (values []*tuttiv1.Publication) {
 	return values
 }
 
-// inputs returns what a component's providers have published by now.
+// inputs returns what a component's providers have published by now. Where they have values, it leaves out those that are down.
 func (l ledger) inputs(c *component) (inputs []Input) {
 	for _, u := range c.uses {
 		input := Input{Port: u.port}
@@ -98,7 +127,15 @@ func (l ledger) inputs(c *component) (inputs []Input) {
 			}
 			input.Providers = append(input.Providers, p)
 		}
-		if len(input.Providers) > 0 {
+		if slices.ContainsFunc(input.Providers, func(p *tuttiv1.Publication) bool { return len(p.GetValues()) > 0 }) {
+			for _, p := range input.Providers {
+				if p.GetInactive() {
+					input.down = append(input.down, &tuttiv1.Publication{Port: p.GetPort()})
+				}
+			}
+			input.Providers = slices.DeleteFunc(input.Providers, (*tuttiv1.Publication).GetInactive)
+		}
+		if len(input.Providers)+len(input.down) > 0 {
 			inputs = append(inputs, input)
 		}
 	}
@@ -140,10 +177,11 @@ func (g *Game) received(r *run) (values []*tuttiv1.Publication) {
 	}
 	for _, input := range inputs {
 		for _, p := range input.Providers {
-			if len(p.GetValues()) > 0 {
+			if g.values.latest[model.PortOf(p.GetPort())] != nil {
 				values = append(values, p)
 			}
 		}
+		values = append(values, input.down...)
 	}
 	slices.SortFunc(values, func(a, b *tuttiv1.Publication) int {
 		return model.PortOf(a.GetPort()).Compare(model.PortOf(b.GetPort()))

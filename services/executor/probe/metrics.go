@@ -15,7 +15,7 @@ import (
 type metrics struct {
 	site    attribute.KeyValue
 	runs    metric.Int64Counter
-	targets atomic.Pointer[[]Target]
+	targets atomic.Pointer[[]target]
 }
 
 // newMetrics ignores errors, since a meter returns a usable instrument with them.
@@ -36,15 +36,15 @@ func (m *metrics) count(ctx context.Context, result *tuttiv1.ProbeResult) {
 	m.runs.Add(ctx, 1, metric.WithAttributes(m.site, attribute.String("outcome", outcome)))
 }
 
-func (m *metrics) show(targets []Target) { m.targets.Store(&targets) }
+func (m *metrics) show(targets []target) { m.targets.Store(&targets) }
 
 func (m *metrics) observe(_ context.Context, observer metric.Int64Observer) error {
 	for _, target := range *m.targets.Load() {
 		var failing int64
-		if model.IsFailing(target.Component) {
+		if model.IsFailing(target.Def) {
 			failing = 1
 		}
-		observer.Observe(failing, metric.WithAttributes(m.site, attribute.String("component", target.name())))
+		observer.Observe(failing, metric.WithAttributes(m.site, attribute.String("component", target.Name)))
 	}
 	return nil
 }

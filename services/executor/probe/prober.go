@@ -12,31 +12,20 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/internal/lock"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// Target is a component with a probe, as the store had it at one moment.
-type Target struct {
-	Component *tuttiv1.Component
-	Type      *tuttiv1.Type
-
-	revision uint64
-	// excuse is why it isn't probed now, if it isn't.
-	excuse string
-}
-
-func (t Target) name() string { return t.Component.GetName() }
-
-func (t Target) health() *tuttiv1.Health { return t.Component.GetCondition().GetHealth() }
+// secondLook is the longest pause before a probe that has failed is run again for a change.
+const secondLook = 200 * time.Millisecond
 
 // Runner runs a probe to its end, which comes early once the context is done.
 type Runner interface {
-	Probe(context.Context, Target) *tuttiv1.ProbeResult
+	Probe(context.Context, game.Action) *tuttiv1.ProbeResult
 }
 
 // Config is what a prober is made of. The clients are those of its own site.
@@ -57,6 +46,8 @@ type Prober struct {
 	metrics *metrics
 	// bell wakes the schedule, if there is one.
 	bell lock.Bell
+	// all says that the schedule is for every component, and not only for those that changes hold.
+	all atomic.Bool
 
 	mu sync.Mutex
 	// seats is by component.
@@ -86,92 +77,68 @@ func (p *Prober) seat(component string) *seat {
 	return p.seats[component]
 }
 
-// targets reads the site, and lists its components that have a probe, by name. With names, it lists those.
-func (p *Prober) targets(ctx context.Context, names ...string) (targets []Target, err error) {
-	site, err := p.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
-	if err != nil {
-		return nil, err
-	}
-	types, holders, all := map[string]*tuttiv1.Type{}, model.Holders(site.GetReservations()), map[string]Target{}
-	for _, t := range site.GetAssembly().GetTypes() {
-		types[t.GetName()] = t
-	}
-	for _, c := range site.GetAssembly().GetComponents() {
-		t := types[c.GetType()]
-		all[c.GetName()] = Target{c, t, site.GetRevision(), model.WhyNotProbed(c, t, holders[c.GetName()])}
-		if len(names) == 0 && t.GetProbe() != nil {
-			targets = append(targets, all[c.GetName()])
-		}
-	}
-	for _, name := range names {
-		target, known := all[model.FullName(p.Site, name)]
-		if !known {
-			return nil, status.Errorf(codes.InvalidArgument, "site %s has no component %s", p.Site, name)
-		}
-		if target.Type.GetProbe() == nil {
-			return nil, status.Errorf(codes.InvalidArgument, "%s can't be probed: its type %s has no probe", target.name(), target.Type.GetName())
-		}
-		targets = append(targets, target)
-	}
-	slices.SortFunc(targets, func(a, b Target) int { return cmp.Compare(a.name(), b.name()) })
-	return slices.CompactFunc(targets, func(a, b Target) bool { return a.name() == b.name() }), nil
-}
-
-// Refresh runs probes once, and records whatever they find.
-func (p *Prober) Refresh(ctx context.Context, components []string, actor string) ([]*tuttiv1.ProbeResult, error) {
-	targets, err := p.seated(ctx, components)
-	if err != nil {
-		return nil, err
-	}
-	results, err := p.sweep(ctx, targets, actor, func(target Target, result *tuttiv1.ProbeResult, _ time.Time) *tuttiv1.ProbeFinding {
-		p.seat(target.name()).tally = tally{}
-		return &tuttiv1.ProbeFinding{Result: result, Revision: target.revision}
-	}, func([]*tuttiv1.ProbeResult) {})
-	return byComponent(results), err
-}
-
-// Peek runs probes once, and records nothing.
-func (p *Prober) Peek(ctx context.Context, components []string) ([]*tuttiv1.ProbeResult, error) {
-	targets, err := p.seated(ctx, components)
-	if err != nil {
-		return nil, err
-	}
-	found := make(chan *tuttiv1.ProbeResult, len(targets))
-	results, err := p.sweep(ctx, targets, "", func(_ Target, result *tuttiv1.ProbeResult, _ time.Time) *tuttiv1.ProbeFinding {
-		found <- result
+// Try runs a probe once, for a change that asks itself. It returns nil if it was cut off.
+func (p *Prober) Try(ctx context.Context, run game.Action) *tuttiv1.ProbeResult {
+	result := p.Run.Probe(ctx, run)
+	if ctx.Err() != nil {
 		return nil
-	}, func([]*tuttiv1.ProbeResult) {})
-	for len(found) > 0 {
-		results = append(results, <-found)
 	}
-	return byComponent(results), err
+	p.metrics.count(ctx, result)
+	return result
 }
 
-func byComponent(results []*tuttiv1.ProbeResult) []*tuttiv1.ProbeResult {
-	slices.SortFunc(results, func(a, b *tuttiv1.ProbeResult) int { return cmp.Compare(a.GetComponent(), b.GetComponent()) })
-	return results
+// RunOnce does what ExecutorService.RunProbes is asked.
+func (p *Prober) RunOnce(ctx context.Context, request *tuttiv1.RunProbesRequest) ([]*tuttiv1.ProbeResult, error) {
+	targets, err := p.seated(ctx, !request.GetForChange(), request.GetComponents())
+	if err != nil {
+		return nil, err
+	}
+	s := sweep{actor: request.GetActor(), confirms: request.GetForChange()}
+	if !request.GetDryRun() {
+		s.counts = func(t target, result *tuttiv1.ProbeResult, _ time.Time) *tuttiv1.ProbeFinding {
+			p.seat(t.Name).tally = tally{}
+			return t.finding(result)
+		}
+	}
+	return p.sweep(ctx, targets, s)
+}
+
+// Poll probes components that a plan has serving, also while an action is at work on one, and records nothing.
+func (p *Prober) Poll(ctx context.Context, components []string) ([]*tuttiv1.ProbeResult, error) {
+	targets, err := p.seated(ctx, false, components)
+	if err != nil {
+		return nil, err
+	}
+	for i, t := range targets {
+		if t.busy {
+			targets[i].excuse = ""
+		}
+	}
+	return p.sweep(ctx, targets, sweep{})
 }
 
 // seated is targets, once it has taken their seats.
-func (p *Prober) seated(ctx context.Context, components []string) ([]Target, error) {
-	targets, err := p.targets(ctx, components...)
+func (p *Prober) seated(ctx context.Context, strict bool, components []string) ([]target, error) {
+	targets, err := p.targets(ctx, strict, components...)
 	if len(targets) == 0 {
 		return nil, err
 	}
 	names := make([]string, len(targets))
-	for i, target := range targets {
+	for i, t := range targets {
 		select {
-		case p.seat(target.name()).taken <- struct{}{}:
-			names[i] = target.name()
+		case p.seat(t.Name).taken <- struct{}{}:
+			names[i] = t.Name
 		case <-ctx.Done():
 			p.vacate(names[:i]...)
 			return nil, status.FromContextError(ctx.Err()).Err()
 		}
 	}
 	// A run that it has waited for may have moved the component.
-	if targets, err = p.targets(ctx, names...); err != nil {
-		p.vacate(names...)
+	targets, err = p.targets(ctx, false, names...)
+	for _, t := range targets {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == t.Name })
 	}
+	p.vacate(names...)
 	return targets, err
 }
 
@@ -184,55 +151,82 @@ func (p *Prober) vacate(components ...string) {
 	}
 }
 
-// judge returns what is to be recorded of a run that began at a time, if anything.
-type judge func(Target, *tuttiv1.ProbeResult, time.Time) *tuttiv1.ProbeFinding
+// sweep says what is done with the runs of some probes.
+type sweep struct {
+	actor string
+	// confirms has a failure count only once it has been seen as often as the probe's threshold asks.
+	confirms bool
+	// counts returns what is to be recorded of a run that began at a time, if anything. With none, nothing is.
+	counts func(target, *tuttiv1.ProbeResult, time.Time) *tuttiv1.ProbeFinding
+	// recorded, if set, hears what the store has made of that, before the seats are free.
+	recorded func([]*tuttiv1.ProbeResult)
+}
 
-// sweep probes targets whose seats are taken, and vacates those. A slow probe holds up no other, and
-// what is found while the store is busy goes there together. `recorded` hears of that before the seats are free.
-func (p *Prober) sweep(ctx context.Context, targets []Target, actor string, counts judge, recorded func([]*tuttiv1.ProbeResult)) (results []*tuttiv1.ProbeResult, failure error) {
-	found := make(chan *tuttiv1.ProbeFinding, len(targets))
-	var runs sync.WaitGroup
-	for _, target := range targets {
-		if target.excuse != "" {
-			results = append(results, &tuttiv1.ProbeResult{
-				Component: target.name(), Outcome: model.ProbeSkipped, Reason: target.excuse, Place: target.Component.GetState().GetPlace(),
-			})
-			p.vacate(target.name())
+// ran is the end of a run, with what is to be recorded of it, if anything.
+type ran struct {
+	result  *tuttiv1.ProbeResult
+	finding *tuttiv1.ProbeFinding
+}
+
+// sweep probes targets whose seats are taken, vacates those, and returns the results by component. A
+// slow probe holds up no other, and what is found while the store is busy goes there together.
+func (p *Prober) sweep(ctx context.Context, targets []target, s sweep) (results []*tuttiv1.ProbeResult, failure error) {
+	ended := make(chan ran, len(targets))
+	for _, t := range targets {
+		go func() {
+			r := p.run(ctx, t, s)
+			if r.finding == nil {
+				p.vacate(t.Name)
+			}
+			ended <- r
+		}()
+	}
+	for left := len(targets); left > 0; {
+		var findings []*tuttiv1.ProbeFinding
+		for more := true; more; more = len(ended) > 0 {
+			if r := <-ended; r.finding != nil {
+				findings = append(findings, r.finding)
+			} else if r.result != nil {
+				results = append(results, r.result)
+			}
+			left--
+		}
+		if len(findings) == 0 {
 			continue
 		}
-		runs.Go(func() {
-			if finding := p.run(ctx, target, counts); finding != nil {
-				found <- finding
-			} else {
-				p.vacate(target.name())
-			}
-		})
-	}
-	go func() {
-		runs.Wait()
-		close(found)
-	}()
-	for first := range found {
-		findings := []*tuttiv1.ProbeFinding{first}
-		for len(found) > 0 {
-			findings = append(findings, <-found)
+		response, err := p.Store.RecordHealth(ctx, &tuttiv1.RecordHealthRequest{Findings: findings, Actor: s.actor})
+		if s.recorded != nil {
+			s.recorded(response.GetResults())
 		}
-		response, err := p.Store.RecordHealth(ctx, &tuttiv1.RecordHealthRequest{Findings: findings, Actor: actor})
-		recorded(response.GetResults())
 		for _, finding := range findings {
 			p.vacate(finding.GetResult().GetComponent())
 		}
 		results, failure = append(results, response.GetResults()...), cmp.Or(failure, err)
 	}
+	slices.SortFunc(results, func(a, b *tuttiv1.ProbeResult) int { return cmp.Compare(a.GetComponent(), b.GetComponent()) })
 	return results, cmp.Or(failure, status.FromContextError(ctx.Err()).Err())
 }
 
-func (p *Prober) run(ctx context.Context, target Target, counts judge) *tuttiv1.ProbeFinding {
-	began := p.Now()
-	result := p.Run.Probe(ctx, target)
-	if ctx.Err() != nil {
-		return nil
+func (p *Prober) run(ctx context.Context, t target, s sweep) ran {
+	if t.excuse != "" {
+		return ran{result: &tuttiv1.ProbeResult{Component: t.Name, Outcome: model.ProbeSkipped, Reason: t.excuse, Place: t.State.Place}}
 	}
-	p.metrics.count(ctx, result)
-	return counts(target, result, began)
+	began := p.Now()
+	result := p.Try(ctx, t.run)
+	// Those that have hung have had their time already.
+	for runs := uint32(1); s.confirms && result.GetOutcome() == model.ProbeFailed && !model.IsFailing(t.Def) &&
+		runs < t.probe().GetFailures() && p.Now().Sub(began) < t.probe().GetTimeout().AsDuration(); runs++ {
+		select {
+		case <-time.After(min(t.probe().GetInterval().AsDuration(), secondLook)):
+		case <-ctx.Done():
+		}
+		result = p.Try(ctx, t.run)
+	}
+	if result != nil && !t.moving {
+		model.Interpret(result, t.Def, t.Type.Def)
+	}
+	if result == nil || s.counts == nil {
+		return ran{result: result}
+	}
+	return ran{result, s.counts(t, result, began)}
 }

@@ -15,7 +15,7 @@ import (
 // storePause comes before a store that has failed is read again.
 const storePause = time.Second
 
-// schedule is the prober at a served site.
+// schedule runs probes on their intervals.
 type schedule struct {
 	*Prober
 	epoch time.Time
@@ -31,7 +31,14 @@ type turn struct {
 	since time.Time
 }
 
-// KeepProbing runs each probe on its interval until ctx ends. A site with none only waits for news.
+// WatchAll has KeepProbing see to every component, as at a served site.
+func (p *Prober) WatchAll() { p.all.Store(true) }
+
+// Wake has KeepProbing look at which components changes hold.
+func (p *Prober) Wake() { p.bell.Ring() }
+
+// KeepProbing runs the probes of the components that changes hold, or of all, on their intervals until
+// ctx ends. A site with none only waits for news.
 func (p *Prober) KeepProbing(ctx context.Context) {
 	s := &schedule{Prober: p, epoch: p.Now()}
 	defer s.workers.Wait()
@@ -41,34 +48,37 @@ func (p *Prober) KeepProbing(ctx context.Context) {
 
 // step starts the runs that are due, and returns when the next one is.
 func (s *schedule) step(ctx context.Context) (next time.Time) {
-	targets, err := s.targets(ctx)
+	targets, err := s.targets(ctx, false)
 	now := s.Now()
 	if err != nil {
 		s.complain(ctx, "can't read what to probe", err)
 		return now.Add(storePause)
 	}
 	s.metrics.show(targets)
-	var batch []Target
+	var batch []target
 	turns := map[string]turn{}
 	for _, target := range targets {
-		if target.excuse != "" {
+		// One that is being moved may be ready at any time, and nothing tells when.
+		if target.excuse != "" && !target.moving || !target.held && !s.all.Load() {
 			continue
 		}
-		seat, t, since := s.seat(target.name()), s.turns[target.name()], target.health().GetSince().AsTime()
-		if moved := target.health().GetStatus() == model.Unprobed && !since.Equal(t.since); moved || !t.due.After(now) {
-			t = turn{nextRun(s.epoch, now, target.Type.GetProbe().GetInterval().AsDuration()), since}
-			seat.wanted.Store(true)
+		seat, since := s.seat(target.Name), target.health().GetSince().AsTime()
+		t, known := s.turns[target.Name]
+		if moved := target.health().GetStatus() == model.Unprobed && target.health().GetTrouble() == "" && !since.Equal(t.since); moved || !t.due.After(now) {
+			t = turn{nextRun(s.epoch, now, target.probe().GetInterval().AsDuration()), since}
+			// A change has just probed what it holds.
+			seat.wanted.Store(target.excuse == "" && (known || s.all.Load()))
 		}
 		if seat.wanted.Load() && seat.tryTake() {
 			batch = append(batch, target)
 		}
-		if turns[target.name()] = t; next.IsZero() || t.due.Before(next) {
+		if turns[target.Name] = t; next.IsZero() || t.due.Before(next) {
 			next = t.due
 		}
 	}
 	s.turns = turns
 	s.workers.Go(func() {
-		_, err := s.sweep(ctx, batch, "", s.counts, func(results []*tuttiv1.ProbeResult) { s.recorded(ctx, results) })
+		_, err := s.sweep(ctx, batch, sweep{counts: s.counts, recorded: func(results []*tuttiv1.ProbeResult) { s.recorded(ctx, results) }})
 		s.complain(ctx, "can't record what probes have found", err)
 	})
 	return next
@@ -85,8 +95,8 @@ func (s *seat) tryTake() bool {
 	}
 }
 
-func (s *schedule) counts(target Target, result *tuttiv1.ProbeResult, began time.Time) *tuttiv1.ProbeFinding {
-	return s.seat(target.name()).tally.count(target, result, began)
+func (s *schedule) counts(t target, result *tuttiv1.ProbeResult, began time.Time) *tuttiv1.ProbeFinding {
+	return s.seat(t.Name).tally.count(t, result, began)
 }
 
 // recorded repeats the runs that a change has overtaken, and hurries the news to other sites. A peer
@@ -99,8 +109,8 @@ func (s *schedule) recorded(ctx context.Context, results []*tuttiv1.ProbeResult)
 		}
 		if r.GetMoved() {
 			s.Logger.Warn("a probe has moved a component", "component", r.GetComponent(), "place", r.GetPlace(), "error", r.GetReason())
-			moved = true
 		}
+		moved = moved || r.GetMoved() || r.GetOutcome() == model.ProbeFailed
 	}
 	if moved {
 		s.workers.Go(func() { _, _ = s.Peer.Announce(ctx, &tuttiv1.AnnounceRequest{}, grpc.WaitForReady(false)) })

@@ -19,12 +19,12 @@ type tally struct {
 }
 
 // count takes a run that began at a time, and returns what is to be recorded, if anything.
-func (t *tally) count(target Target, result *tuttiv1.ProbeResult, began time.Time) *tuttiv1.ProbeFinding {
-	health, probe, outcome := target.health(), target.Type.GetProbe(), result.GetOutcome()
+func (t *tally) count(target target, result *tuttiv1.ProbeResult, began time.Time) *tuttiv1.ProbeFinding {
+	health, probe, outcome := target.health(), target.probe(), result.GetOutcome()
 	needed, fresh := uint32(1), health.GetStatus() == model.Unprobed
 	switch {
-	case outcome == model.ProbeBroken && result.GetReason() == health.GetTrouble(),
-		outcome == model.ProbePassed && health.GetStatus() == model.Healthy && health.GetTrouble() == "",
+	case model.Inconclusive(outcome) && result.GetReason() == health.GetTrouble(),
+		outcome == model.ProbePassed && health.GetStatus() == model.Healthy && !target.learns(result, began),
 		outcome == model.ProbeFailed && health.GetStatus() == model.Failing && health.GetTrouble() == "",
 		outcome == model.ProbeFailed && fresh && began.Before(health.GetSince().AsTime().Add(probe.GetGrace().AsDuration())):
 		*t = tally{}
@@ -41,7 +41,12 @@ func (t *tally) count(target Target, result *tuttiv1.ProbeResult, began time.Tim
 		return nil
 	}
 	t.runs = 0
-	return &tuttiv1.ProbeFinding{Result: result, Revision: t.revision}
+	return &tuttiv1.ProbeFinding{Result: result, Revision: t.revision, Position: target.position}
+}
+
+// learns reports whether a run that has passed tells more than that.
+func (t target) learns(result *tuttiv1.ProbeResult, now time.Time) bool {
+	return !t.moving && (t.health().GetPlace() != t.run.Place || model.Heed(proto.CloneOf(t.Def), t.Type, proto.CloneOf(result), now))
 }
 
 // nextRun is the first moment after now that is a whole number of intervals from an epoch. So all

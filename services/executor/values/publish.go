@@ -1,6 +1,7 @@
 package values
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -21,6 +22,9 @@ type Publisher struct {
 	Secrets Secrets
 	// Published holds the values by port and key.
 	Published map[string]map[string]string
+	// Probing lets it give a Version too.
+	Probing bool
+	Version string
 
 	bytes int
 }
@@ -54,12 +58,25 @@ func (p *Publisher) readLine(line string) error {
 	switch {
 	case found:
 		return p.Set(port, key, value)
+	case p.Probing && port == VersionKey:
+		return p.SetVersion(value)
+	case len(p.Ports) == 0 && p.Probing:
+		return errors.New("the type has no provide port")
 	case len(p.Ports) == 0:
 		return errors.New("the transition lists no port in `publishes`")
 	case len(p.Ports) > 1:
 		return fmt.Errorf("name the port, as in %s.KEY=VALUE, since the transition publishes on several", p.Ports[0])
 	}
 	return p.Set(p.Ports[0], port, value)
+}
+
+// VersionKey is the name under which a probe reports its component's version.
+const VersionKey = "version"
+
+// SetVersion takes the version that a probe reports.
+func (p *Publisher) SetVersion(version string) error {
+	p.Version = strings.TrimSpace(version)
+	return cmp.Or(p.refuseSecret(version), checkValue(VersionKey, version))
 }
 
 // Set publishes one value, in place of any earlier one.

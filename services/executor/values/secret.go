@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 const (
@@ -30,7 +31,7 @@ type form struct{ param, text string }
 
 // resolve returns a setting's text, and remembers it if it is a secret.
 func (s *Secrets) resolve(setting *tuttiv1.Setting) (string, error) {
-	if !IsSecret(setting.GetValue()) {
+	if !model.IsSecret(setting.GetValue()) {
 		return setting.GetValue().GetText(), nil
 	}
 	secret, err := readSecret(setting.GetValue())

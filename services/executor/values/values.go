@@ -19,6 +19,8 @@ const (
 	FormerPrefix   = "TUTTI_OLD_PARAM_"
 	ArgumentPrefix = "TUTTI_ARG_"
 	stepVariable   = "TUTTI_STEP"
+	placeVariable  = "TUTTI_PLACE"
+	formerVersion  = "TUTTI_OLD_VERSION"
 	usePrefix      = "TUTTI_USE_"
 	// Callback is also the whole name of the one with the token.
 	Callback = "TUTTI_CALLBACK"
@@ -46,9 +48,15 @@ func Resolve(action game.Action) (*Environment, error) {
 		"TUTTI_SITE=" + model.SiteOf(action.Start.Component),
 		"TUTTI_COMPONENT=" + model.ShortName(action.Start.Component),
 		"TUTTI_BEHAVIOR=" + action.Behavior,
-		"TUTTI_TRANSITION=" + action.Start.Name,
+		"TUTTI_TRANSITION=" + action.Name(),
 		"TUTTI_VERSION=" + action.Version,
 	}}
+	if action.Place != "" {
+		e.Variables = append(e.Variables, placeVariable+"="+action.Place)
+	}
+	if action.FormerVersion != "" {
+		e.Variables = append(e.Variables, formerVersion+"="+action.FormerVersion)
+	}
 	if action.Token != "" {
 		e.Variables = append(e.Variables, Callback+"="+action.Token)
 		e.Secrets.Add(Callback, action.Token)
@@ -63,6 +71,9 @@ func Resolve(action game.Action) (*Environment, error) {
 	}
 	for _, param := range action.Params {
 		text, err := e.Secrets.resolve(param)
+		if declared := model.SettingOf(&tuttiv1.Setup{Params: action.Declared}, param.GetName()); err != nil && declared != nil {
+			text, err = e.Secrets.resolve(declared)
+		}
 		if err == nil {
 			err = e.set(ParamPrefix+Variable(param.GetName()), text, "the param "+param.GetName())
 		}
@@ -88,9 +99,15 @@ func Resolve(action game.Action) (*Environment, error) {
 
 // addInput gives each variable of a port one line for each provider.
 func (e *Environment) addInput(input game.Input) error {
+	if len(input.Providers) == 0 {
+		return nil
+	}
 	names, columns := make([]string, len(input.Providers)), map[string][]string{}
 	for i, provider := range input.Providers {
 		names[i] = provider.GetPort().GetComponent()
+		if key := model.Lacks(input.Needy, provider.GetValues()); key != "" {
+			return fmt.Errorf("it needs the value %s of %s, which has published none", key, model.PortOf(provider.GetPort()))
+		}
 		for _, key := range slices.Sorted(maps.Keys(provider.GetValues())) {
 			value := provider.GetValues()[key]
 			if err := checkValue(key, value); err != nil {
@@ -132,8 +149,5 @@ func (e *Environment) Has(name string) bool { return e.meanings[name] != "" }
 // IsValue reports whether a variable is one that only Resolve may set.
 func IsValue(name string) bool {
 	return strings.HasPrefix(name, ParamPrefix) || strings.HasPrefix(name, FormerPrefix) || strings.HasPrefix(name, usePrefix) ||
-		strings.HasPrefix(name, Callback) || strings.HasPrefix(name, ArgumentPrefix) || name == stepVariable
+		strings.HasPrefix(name, Callback) || strings.HasPrefix(name, ArgumentPrefix) || name == stepVariable || name == placeVariable || name == formerVersion
 }
-
-// IsSecret reports whether a value only says where its text is.
-func IsSecret(value *tuttiv1.Value) bool { return value.GetEnv() != "" || value.GetFile() != "" }

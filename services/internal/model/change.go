@@ -55,6 +55,26 @@ func Adrift(c *tuttiv1.Component) *tuttiv1.Blocker {
 	}
 }
 
+// Unwell is the blocker of something that a site can't do for what a probe says, or doesn't.
+func Unwell(site, reason string) *tuttiv1.Blocker {
+	return &tuttiv1.Blocker{Kind: tuttiv1.BlockerKind_BLOCKER_KIND_PROBE, Site: site, Reason: reason}
+}
+
+// AwaitsProbe reports whether a blocker is one that a probe can lift.
+func AwaitsProbe(b *tuttiv1.Blocker) bool {
+	return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_PROBE || b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_VALUES
+}
+
+// HealthWait is the blocker of an event that waits for components to be healthy.
+func HealthWait(wait *tuttiv1.Obstacle) *tuttiv1.Blocker {
+	event := EventOf(wait.GetEvent())
+	if event.Kind == Enter {
+		return Unwell(SiteOf(event.Component), event.Component+" enters "+event.Name+" once its probe can tell that it is healthy")
+	}
+	return Unwell(SiteOf(event.Component), event.Component+" stays up, since its quorum can't spare it without "+
+		strings.Join(wait.GetUnhealthy(), " and ")+", whose probe has to pass first")
+}
+
 // Blocked is an error that carries blockers as its details, or nil where there are none.
 func Blocked(blockers ...*tuttiv1.Blocker) error {
 	if len(blockers) == 0 {

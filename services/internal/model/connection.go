@@ -147,8 +147,3 @@ func (r Renames) Name(component string) string { return cmp.Or(r[component], com
 func (r Renames) Link(l Link) Link {
 	return Link{PortRef{r.Name(l.User.Component), l.User.Port}, PortRef{r.Name(l.Provider.Component), l.Provider.Port}}
 }
-
-// PublicationOf returns nil for a port that has none in the list.
-func PublicationOf(list []*tuttiv1.Publication, port PortRef) *tuttiv1.Publication {
-	return find(list, func(p *tuttiv1.Publication) bool { return PortOf(p.GetPort()) == port })
-}

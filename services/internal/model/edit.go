@@ -1,7 +1,10 @@
 package model
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
+	"net"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -18,6 +21,9 @@ const (
 	Param   = tuttiv1.EditKind_EDIT_KIND_PARAM
 	Values  = tuttiv1.EditKind_EDIT_KIND_VALUES
 	Mend    = tuttiv1.EditKind_EDIT_KIND_MEND
+	Host    = tuttiv1.EditKind_EDIT_KIND_HOST
+	Version = tuttiv1.EditKind_EDIT_KIND_VERSION
+	Redo    = tuttiv1.EditKind_EDIT_KIND_REDO
 )
 
 // CompareEdits orders edits by component, kind and name.
@@ -25,14 +31,114 @@ func CompareEdits(a, b *tuttiv1.Edit) int {
 	return cmp.Or(cmp.Compare(a.GetComponent(), b.GetComponent()), cmp.Compare(a.GetKind(), b.GetKind()), cmp.Compare(a.GetName(), b.GetName()))
 }
 
+// EditsByComponent groups a plan's edits.
+func EditsByComponent(plan *tuttiv1.SitePlan) map[string][]*tuttiv1.Edit {
+	edits := map[string][]*tuttiv1.Edit{}
+	for _, e := range plan.GetEdits() {
+		edits[e.GetComponent()] = append(edits[e.GetComponent()], e)
+	}
+	return edits
+}
+
 // Substantial leaves out the edits that the store adopts with any change, and that only show in a plan.
 func Substantial(edits []*tuttiv1.Edit) []*tuttiv1.Edit {
 	return slices.DeleteFunc(slices.Clone(edits), func(e *tuttiv1.Edit) bool { return e.GetKind() == Add || e.GetKind() == Rename })
 }
 
-// SetupOf returns the connections and params that a component's files ask for.
+// SetupOf returns the connections, params and host that a component's files ask for.
 func SetupOf(c *tuttiv1.Component) *tuttiv1.Setup {
-	return &tuttiv1.Setup{Connections: c.GetConnections(), Params: c.GetParams()}
+	return &tuttiv1.Setup{Connections: c.GetConnections(), Params: c.GetParams(), Host: c.GetHost()}
+}
+
+// SetUp gives a component a setup.
+func SetUp(c *tuttiv1.Component, setup *tuttiv1.Setup) {
+	c.Connections, c.Params, c.Host = setup.GetConnections(), setup.GetParams(), setup.GetHost()
+}
+
+// Applied returns the setup that a component has now, whatever its files ask for. A param that it has
+// no value for yet has that of the files, since its commands may read it.
+func Applied(c *tuttiv1.Component) *tuttiv1.Setup {
+	former := c.GetFormer()
+	if former == nil {
+		return SetupOf(c)
+	}
+	var missing []*tuttiv1.Edit
+	for _, s := range c.GetParams() {
+		if SettingOf(former, s.GetName()) == nil {
+			missing = append(missing, &tuttiv1.Edit{Kind: Param, Name: s.GetName()})
+		}
+	}
+	return Edited(former, SetupOf(c), missing)
+}
+
+// Want has a component ask for a setup, given the one that was applied. It may change both. What
+// differs only in form, such as the path of a secret or of an SSH key, follows the wanted one at once.
+func Want(c *tuttiv1.Component, initial string, applied, wanted *tuttiv1.Setup) {
+	for i, was := range applied.GetParams() {
+		s := SettingOf(wanted, was.GetName())
+		if s != nil && len(s.GetFingerprint()) == 0 && proto.Equal(s.GetValue(), was.GetValue()) {
+			s.Fingerprint = was.GetFingerprint()
+		}
+		if sameSetting(was, s) {
+			applied.Params[i] = s
+		}
+	}
+	if SameMachine(applied.GetHost(), wanted.GetHost()) {
+		applied.Host = wanted.GetHost()
+	}
+	SetUp(c, wanted)
+	// In its initial place a component has nothing that an edit could disturb.
+	if c.Former = nil; !IsAbsent(c, initial) && len(Differences(c.GetName(), applied, wanted)) > 0 {
+		c.Former = applied
+	}
+}
+
+// Retarget has the site's components ask for other setups than their files do.
+func (s *Site) Retarget(targets []*tuttiv1.Target) {
+	for _, target := range targets {
+		if c := s.Component(target.GetComponent()); c != nil {
+			applied := cmp.Or(c.Def.GetFormer(), SetupOf(c.Def))
+			Want(c.Def, c.Type.Def.GetInitial(), applied, proto.CloneOf(target.GetSetup()))
+		}
+	}
+}
+
+// IsAbsent reports whether nothing of a component exists. Of one that is only taken to be in its
+// initial place, something may.
+func IsAbsent(c *tuttiv1.Component, initial string) bool {
+	return c.GetState().GetPlace() == initial && c.GetCondition().GetAdrift() == "" && !IsFailing(c)
+}
+
+// IsSecret reports whether a value only says where its text is.
+func IsSecret(value *tuttiv1.Value) bool { return value.GetEnv() != "" || value.GetFile() != "" }
+
+// sameSetting compares secrets by their content, where that is known of both.
+func sameSetting(applied, wanted *tuttiv1.Setting) bool {
+	switch {
+	case applied == nil || wanted == nil || applied.GetDoubted() && !wanted.GetDoubted():
+		return false
+	case len(applied.GetFingerprint()) > 0 && len(wanted.GetFingerprint()) > 0:
+		return bytes.Equal(applied.GetFingerprint(), wanted.GetFingerprint())
+	}
+	return proto.Equal(applied.GetValue(), wanted.GetValue())
+}
+
+// SameMachine reports whether two hosts differ at most in the keys by which they are reached.
+func SameMachine(a, b *tuttiv1.Host) bool { return HostText(a) == HostText(b) }
+
+// HostText is such as `deploy@db1:2222:/srv/db`, and empty for the executor's own machine.
+func HostText(h *tuttiv1.Host) string {
+	text := h.GetAddress()
+	if h.GetPort() != 0 {
+		text = net.JoinHostPort(text, fmt.Sprint(h.GetPort()))
+	}
+	if h.GetUser() != "" {
+		text = h.GetUser() + "@" + text
+	}
+	if h.GetFolder() != "" {
+		text += ":" + h.GetFolder()
+	}
+	return text
 }
 
 // Differences lists the edits that lead from one setup of a component to another. A param that is
@@ -44,23 +150,28 @@ func Differences(component string, from, to *tuttiv1.Setup) (edits []*tuttiv1.Ed
 		}
 	}
 	for _, s := range to.GetParams() {
-		if !proto.Equal(s.GetValue(), SettingOf(from, s.GetName()).GetValue()) {
+		if !sameSetting(SettingOf(from, s.GetName()), s) {
 			edits = append(edits, &tuttiv1.Edit{Component: component, Kind: Param, Name: s.GetName()})
 		}
+	}
+	if !SameMachine(from.GetHost(), to.GetHost()) {
+		edits = append(edits, &tuttiv1.Edit{Component: component, Kind: Host})
 	}
 	slices.SortFunc(edits, CompareEdits)
 	return slices.CompactFunc(edits, func(a, b *tuttiv1.Edit) bool { return CompareEdits(a, b) == 0 })
 }
 
-// Edited returns a setup after some edits, in their order. They hold no values, so params are taken from another.
+// Edited returns a setup after some edits, in their order. They hold no values, so params and the host are taken from another.
 func Edited(setup, other *tuttiv1.Setup, edits []*tuttiv1.Edit) *tuttiv1.Setup {
-	edited := &tuttiv1.Setup{Connections: slices.Clone(setup.GetConnections()), Params: slices.Clone(setup.GetParams())}
+	edited := &tuttiv1.Setup{Connections: slices.Clone(setup.GetConnections()), Params: slices.Clone(setup.GetParams()), Host: setup.GetHost()}
 	for _, e := range edits {
 		switch e.GetKind() {
 		case Connect:
 			edited.Connections = replace(edited.Connections, ConnectionOf(edited, e.GetName()), e.GetTo())
 		case Param:
 			edited.Params = replace(edited.Params, SettingOf(setup, e.GetName()), SettingOf(other, e.GetName()))
+		case Host:
+			edited.Host = other.GetHost()
 		}
 	}
 	slices.SortFunc(edited.Params, func(a, b *tuttiv1.Setting) int { return cmp.Compare(a.GetName(), b.GetName()) })
@@ -85,77 +196,4 @@ func find[T any](items []*T, wanted func(*T) bool) *T {
 		return items[i]
 	}
 	return nil
-}
-
-// Edits lists, in order, what is pending for the component until its own team asks for a change.
-func (c *Component) Edits() (edits []*tuttiv1.Edit) {
-	condition := c.Def.GetCondition()
-	if condition.GetAdrift() != "" {
-		return nil
-	}
-	if condition.GetDeparted() {
-		edits = append(edits, &tuttiv1.Edit{Component: c.Name, Kind: Remove})
-	}
-	if former := c.Def.GetFormer(); former != nil {
-		edits = append(edits, Differences(c.Name, former, SetupOf(c.Def))...)
-	}
-	for _, port := range condition.GetUnannounced() {
-		if c.Provides(port) {
-			edits = append(edits, &tuttiv1.Edit{Component: c.Name, Kind: Values, Name: port})
-		}
-	}
-	if condition.GetShaken() {
-		edits = append(edits, &tuttiv1.Edit{Component: c.Name, Kind: Mend})
-	}
-	return edits
-}
-
-// EditGoals returns the pending edits of the components that a request covers, as goals.
-func (s *Site) EditGoals(request Request) (goals []*tuttiv1.Goal) {
-	for _, c := range s.Components {
-		for _, e := range c.Edits() {
-			if request.Covers(c) {
-				goals = append(goals, c.editGoal(e))
-			}
-		}
-	}
-	return goals
-}
-
-func (c *Component) editGoal(e *tuttiv1.Edit) *tuttiv1.Goal {
-	want := &tuttiv1.EditGoal{Kind: e.GetKind(), Name: e.GetName()}
-	goal := &tuttiv1.Goal{Component: c.Name, Want: &tuttiv1.Goal_Edit{Edit: want}}
-	switch e.GetKind() {
-	case Connect:
-		goal.Source = cmp.Or(e.GetTo().GetSource(), c.Def.GetSource())
-		if p := c.Type.Port(e.GetName()); p.ActiveIn(c.State.Place) {
-			if want.Releases = Disjoint(e.GetFrom(), e.GetTo()); !want.GetReleases() && !sameProviders(e.GetFrom(), e.GetTo()) {
-				want.Behavior = p.Use.GetOnChange()
-			}
-		}
-	case Param:
-		goal.Source = cmp.Or(SettingOf(SetupOf(c.Def), e.GetName()).GetSource(), c.Def.GetSource())
-		behavior := find(c.Type.Def.GetParams(), func(p *tuttiv1.Param) bool { return p.GetName() == e.GetName() }).GetOnChange()
-		// One that isn't running is not brought up just to take a value in.
-		if c.State.Place == c.Type.Def.GetRunning() || c.Type.Run(c.State.Place, behavior) != nil {
-			want.Behavior = behavior
-		}
-	}
-	goal.Id = GoalID(goal)
-	return goal
-}
-
-// editID is what follows the component in the id of an edit's goal.
-func editID(e *tuttiv1.EditGoal) string {
-	switch e.GetKind() {
-	case Connect:
-		return "connect." + e.GetName()
-	case Param:
-		return "param." + e.GetName()
-	case Values:
-		return "values." + e.GetName()
-	case Mend:
-		return "mended"
-	}
-	return "removed"
 }

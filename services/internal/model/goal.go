@@ -21,6 +21,8 @@ type Request struct {
 	// Goals is sorted by id.
 	Goals []*tuttiv1.Goal
 	Allow map[Permission]bool
+	// Deferred has the edits that stay pending until their components are brought up.
+	Deferred []*tuttiv1.Edit
 
 	// speaksFor has instances by their ids, and the team itself as "".
 	speaksFor map[string]bool
@@ -115,6 +117,9 @@ func (s *Site) expandGoals(document *tuttiv1.GoalDocument) (goals []*tuttiv1.Goa
 			problems = append(problems, check(named[len(named)-1], c.Type))
 		}
 	}
+	for _, g := range named {
+		g.ForCopies = false
+	}
 	goals = named
 	for _, wider := range [][]*tuttiv1.Goal{grouped, broad} {
 		taken := map[string]bool{}
@@ -125,6 +130,7 @@ func (s *Site) expandGoals(document *tuttiv1.GoalDocument) (goals []*tuttiv1.Goa
 		// One slip in such a goal is one problem, not one for each component.
 		var slip error
 		for _, g := range wider {
+			g.ForCopies = s.Component(g.GetComponent()).Def.GetGroup() != ""
 			slip = cmp.Or(slip, check(g, s.Component(g.GetComponent()).Type))
 		}
 		goals, problems = append(goals, wider...), append(problems, slip)
@@ -155,7 +161,7 @@ func forall(g *tuttiv1.Goal, c *Component) []*tuttiv1.Goal {
 
 func instance(g *tuttiv1.Goal, c *Component, port string) *tuttiv1.Goal {
 	goal := proto.CloneOf(g)
-	goal.Component, goal.Standing = c.Name, false
+	goal.Component, goal.Standing, goal.Passing = c.Name, false, false
 	if goal.GetPort() != nil {
 		goal.GetPort().Name = port
 	}
@@ -239,7 +245,7 @@ func (s *Site) Binding(standing, requested []*tuttiv1.Goal) []*tuttiv1.Goal {
 func (s *Site) Standing(before []*tuttiv1.Goal, plan *tuttiv1.SitePlan) []*tuttiv1.Goal {
 	var goals []*tuttiv1.Goal
 	for _, g := range s.Binding(before, plan.GetGoals()) {
-		if g.GetBehavior() == "" && !slices.Contains(plan.GetDroppedGoals(), g.GetId()) {
+		if g.GetBehavior() == "" && !g.GetPassing() && !slices.Contains(plan.GetDroppedGoals(), g.GetId()) {
 			g = proto.CloneOf(g)
 			g.Standing = true
 			goals = append(goals, g)

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
@@ -19,12 +21,16 @@ const (
 	ProbeFailed  = tuttiv1.ProbeOutcome_PROBE_OUTCOME_FAILED
 	ProbeBroken  = tuttiv1.ProbeOutcome_PROBE_OUTCOME_BROKEN
 	ProbeSkipped = tuttiv1.ProbeOutcome_PROBE_OUTCOME_SKIPPED
+	ProbeUnknown = tuttiv1.ProbeOutcome_PROBE_OUTCOME_UNKNOWN
 )
+
+// ProbingLimit is how long a change waits for all the probes that it has asked of a site.
+const ProbingLimit = 10 * time.Minute
 
 // Reconciler is who asks for what a site does by itself about drift. No certificate can have this name.
 const Reconciler = "the reconciler"
 
-// IsFailing reports whether a component is where its probe has put it.
+// IsFailing reports whether a component fails its probe. One at rest is then where that has put it.
 func IsFailing(c *tuttiv1.Component) bool { return c.GetCondition().GetHealth().GetStatus() == Failing }
 
 // Holders gives, for each component that is reserved, a change that holds it.
@@ -36,19 +42,72 @@ func Holders(reservations []*tuttiv1.Reservation) map[string]string {
 	return holders
 }
 
-// WhyNotProbed is empty where a component's probe has a say. `holder` is the change that holds it, if any.
-func WhyNotProbed(c *tuttiv1.Component, t *tuttiv1.Type, holder string) string {
+// Movers gives, for each component that an unfinished part moves, the latest such change.
+func Movers(reservations []*tuttiv1.Reservation) map[string]string {
+	return Holders(slices.DeleteFunc(slices.Clone(reservations), func(r *tuttiv1.Reservation) bool { return !r.GetMoves() || r.GetFinished() }))
+}
+
+// Inconclusive reports whether a probe has told nothing about its component.
+func Inconclusive(outcome tuttiv1.ProbeOutcome) bool {
+	return outcome == ProbeBroken || outcome == ProbeUnknown
+}
+
+// ProbedIn reports whether a type's probe applies in a place.
+func ProbedIn(t *tuttiv1.Type, place string) bool {
+	return t.GetProbe() != nil && (place == t.GetRunning() || slices.Contains(t.GetProbe().GetPlaces(), place))
+}
+
+// ProbedPlace is the place that a component's probe asks about: where it is, or was until it failed.
+func ProbedPlace(c *tuttiv1.Component, t *tuttiv1.Type) string {
+	if IsFailing(c) {
+		return cmp.Or(c.GetCondition().GetHealth().GetPlace(), t.GetRunning())
+	}
+	return c.GetState().GetPlace()
+}
+
+// WhyNotProbed is empty where the probe of a component at rest has a say.
+func WhyNotProbed(c *tuttiv1.Component, t *tuttiv1.Type) string {
 	switch {
 	case t.GetProbe() == nil:
 		return "its type has no probe"
-	case holder != "":
-		return "the change " + holder + " holds it"
 	case c.GetCondition().GetAdrift() != "":
 		return "it was left in the middle of " + c.GetCondition().GetAdrift()
-	case c.GetState().GetPlace() != t.GetRunning() && !IsFailing(c):
+	case c.GetCondition().GetDeparted() && FailsToRemoved(t):
+		return "it is to be removed"
+	case !ProbedIn(t, ProbedPlace(c, t)):
 		return "it isn't running"
 	}
 	return ""
+}
+
+// FailsToRemoved reports whether a failed probe puts a component where otherwise only a destructive
+// behavior does. Its data is then still there, to be protected and, in the end, removed.
+func FailsToRemoved(t *tuttiv1.Type) bool {
+	return t.GetProbe().GetFailed() == t.GetInitial() && slices.ContainsFunc(t.GetBehaviors(), (*tuttiv1.Behavior).GetDestructive)
+}
+
+// IsUnknown reports whether the last run of a component's probe couldn't tell how it is.
+func (c *Component) IsUnknown() bool {
+	return c.Def.GetCondition().GetHealth().GetTrouble() != "" && WhyNotProbed(c.Def, c.Type.Def) == ""
+}
+
+// ReinstallTakes lists the destructive behaviors that would have to be allowed for a component to be
+// where its failed probe has put it, if that is its initial place.
+func (c *Component) ReinstallTakes(allowed func(behavior string) bool) (behaviors []string) {
+	t, from := c.Type, ProbedPlace(c.Def, c.Type.Def)
+	open := func(r *Run) bool { return !r.Behavior.GetDestructive() || allowed(r.Behavior.GetName()) }
+	if initial := t.Def.GetInitial(); !IsFailing(c.Def) || c.State.Place != initial || t.Leads(from, initial, open) {
+		return nil
+	}
+	anyRun := func(*Run) bool { return true }
+	for _, place := range t.Resting {
+		for _, run := range t.RunsFrom(place) {
+			if !open(run) && t.Leads(from, place, open) && t.Leads(run.End, t.Def.GetInitial(), anyRun) {
+				behaviors = append(behaviors, run.Behavior.GetName())
+			}
+		}
+	}
+	return Distinct(behaviors)
 }
 
 // FailingPorts lists the provide ports that the site's failing components have lost, by component.
@@ -59,7 +118,7 @@ func FailingPorts(assembly *tuttiv1.Assembly) (ports []*tuttiv1.FailingPort) {
 		}
 		t := find(assembly.GetTypes(), func(t *tuttiv1.Type) bool { return t.GetName() == c.GetType() })
 		for _, p := range t.GetProvides() {
-			if slices.Contains(p.GetPlaces(), t.GetRunning()) && !slices.Contains(p.GetPlaces(), c.GetState().GetPlace()) {
+			if slices.Contains(p.GetPlaces(), ProbedPlace(c, t)) && !slices.Contains(p.GetPlaces(), t.GetProbe().GetFailed()) {
 				ports = append(ports, &tuttiv1.FailingPort{Component: c.GetName(), Port: p.GetName(), Since: c.GetCondition().GetHealth().GetSince()})
 			}
 		}
@@ -89,22 +148,6 @@ func (o Outages) Among(connections ...*tuttiv1.Connection) (failing []*tuttiv1.F
 		}
 	}
 	return failing
-}
-
-// Applied returns the connections and params that a component has now, whatever its files ask for.
-// A param that it has no value for yet has that of the files, since its commands may read it.
-func Applied(c *tuttiv1.Component) *tuttiv1.Setup {
-	former := c.GetFormer()
-	if former == nil {
-		return SetupOf(c)
-	}
-	var missing []*tuttiv1.Edit
-	for _, s := range c.GetParams() {
-		if SettingOf(former, s.GetName()) == nil {
-			missing = append(missing, &tuttiv1.Edit{Kind: Param, Name: s.GetName()})
-		}
-	}
-	return Edited(former, SetupOf(c), missing)
 }
 
 // Meets reports whether a standing goal holds where the component rests.

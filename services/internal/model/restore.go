@@ -17,7 +17,7 @@ func OnlyRestores(documents []*tuttiv1.GoalDocument) bool {
 // Restore adds to a request the goals that bring back the components that documents name: those of
 // their edits that come from what has happened, and not from the files. It takes them for shaken,
 // since what they have lost may be at another site.
-func (s *Site) Restore(request *Request, documents []*tuttiv1.GoalDocument) error {
+func (s *Site) Restore(request *Request, documents []*tuttiv1.GoalDocument, standing []*tuttiv1.Goal) error {
 	for _, document := range documents {
 		for _, name := range document.GetRestore() {
 			c := s.Component(name)
@@ -27,8 +27,10 @@ func (s *Site) Restore(request *Request, documents []*tuttiv1.GoalDocument) erro
 			c.Def = proto.CloneOf(c.Def)
 			proto.Merge(c.Def, &tuttiv1.Component{Condition: &tuttiv1.Condition{Shaken: true}})
 			for _, e := range c.Edits() {
-				goal := c.editGoal(e)
-				if known := slices.ContainsFunc(request.Goals, func(g *tuttiv1.Goal) bool { return g.GetId() == goal.GetId() }); !known && (e.GetKind() == Mend || e.GetKind() == Values) {
+				goal, _ := c.editGoal(e)
+				known := slices.ContainsFunc(request.Goals, func(g *tuttiv1.Goal) bool { return g.GetId() == goal.GetId() })
+				strayed := goal.GetPassing() && versionIn(ByComponent(standing)[c.Name]) == ""
+				if !known && (e.GetKind() == Mend || e.GetKind() == Values || strayed) {
 					request.Goals = append(request.Goals, goal)
 				}
 			}

@@ -112,6 +112,9 @@ func (t *Type) addPort(p *Port) {
 // Port returns the port of that name, or nil.
 func (t *Type) Port(name string) *Port { return t.ports[name] }
 
+// PortsAt lists the ports that a token in a place keeps active.
+func (t *Type) PortsAt(place string) []*Port { return t.portsAt[place] }
+
 // Behavior returns the behavior of that name, or nil.
 func (t *Type) Behavior(name string) *tuttiv1.Behavior {
 	for _, b := range t.Def.GetBehaviors() {
@@ -139,6 +142,32 @@ func (t *Type) Place(status string) string {
 		return t.Def.GetInitial()
 	}
 	return status
+}
+
+// Serves reports whether a component does a job in a place: it is the running one, or has a provide port active.
+func (t *Type) Serves(place string) bool {
+	provides := func(p *Port) bool { return p.Use == nil }
+	return place == t.Def.GetRunning() || place != t.Def.GetInitial() && slices.ContainsFunc(t.portsAt[place], provides)
+}
+
+// HasCommands reports whether any transition runs one.
+func (t *Type) HasCommands() bool {
+	return slices.ContainsFunc(t.Def.GetBehaviors(), func(b *tuttiv1.Behavior) bool {
+		return slices.ContainsFunc(b.GetTransitions(), func(tr *tuttiv1.Transition) bool { return tr.GetAction() != nil })
+	})
+}
+
+// Leads reports whether runs that pass a test lead from one resting place to another.
+func (t *Type) Leads(from, to string, passes func(*Run) bool) bool {
+	reached := []string{from}
+	for i := 0; i < len(reached); i++ {
+		for _, run := range t.runs[reached[i]] {
+			if passes(run) && !slices.Contains(reached, run.End) {
+				reached = append(reached, run.End)
+			}
+		}
+	}
+	return slices.Contains(reached, to)
 }
 
 // NextVersions lists the versions at which a run can end, the one that it starts with first.

@@ -24,7 +24,8 @@ func (d *drafter) edits(s *site) (edits []*tuttiv1.Edit) {
 	}
 	// It binds the team's pending edits, as a request with no goals does.
 	request, _ := s.Expand(nil)
-	for _, g := range s.EditGoals(request) {
+	_ = s.AddEdits(&request, nil, nil) // What can't be made stays pending, as do the edits that the program leaves out.
+	for _, g := range request.Goals {
 		if e := d.pendingEdit(d.byName[g.GetComponent()], g.GetEdit()); e != nil {
 			edits = append(edits, e)
 		}
@@ -49,12 +50,12 @@ func (c *component) endOfLast(fits func(*step) bool) *tuttiv1.EventRef {
 func (d *drafter) pendingEdit(c *component, want *tuttiv1.EditGoal) *tuttiv1.Edit {
 	e := &tuttiv1.Edit{Component: c.Name, Kind: want.GetKind(), Name: want.GetName()}
 	switch {
-	case want.GetKind() == model.Param && want.GetBehavior() != "":
+	case (want.GetKind() == model.Param || want.GetKind() == model.Host) && (want.GetBehavior() != "" || want.GetReinstalls()):
 		e.At = c.endOfLast(func(s *step) bool { return s.behavior() == want.GetBehavior() || s.Run.End == c.Type.Def.GetInitial() })
 		if e.GetAt() != nil {
 			return e
 		}
-	case want.GetKind() == model.Param, want.GetKind() == model.Mend && d.mended(c):
+	case (want.GetKind() == model.Param || want.GetKind() == model.Host) && c.Refusal(e) == nil, want.GetKind() == model.Mend && d.mended(c):
 		return e
 	}
 	return nil

@@ -29,12 +29,14 @@ func NewBlockers(blockers []*tuttiv1.Blocker) []Blocker {
 // NeedsPatience reports whether a change waits for a person or for a time, which may take days.
 func NeedsPatience(change *tuttiv1.Change) bool {
 	return slices.ContainsFunc(change.GetBlockers(), func(b *tuttiv1.Blocker) bool {
-		return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL || b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_TIME || IsAdrift(b)
+		return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL || b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_TIME || NeedsPerson(b)
 	})
 }
 
-// IsAdrift reports whether a blocker is a component whose place a person has to record.
-func IsAdrift(b *tuttiv1.Blocker) bool { return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_ADRIFT }
+// NeedsPerson reports whether a blocker is a component whose place, or whose values, a person has to give.
+func NeedsPerson(b *tuttiv1.Blocker) bool {
+	return b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_ADRIFT || b.GetKind() == tuttiv1.BlockerKind_BLOCKER_KIND_VALUES
+}
 
 // Blockers has a line for each thing that a change waits for, with what ends the wait. Gates are worded apart.
 func Blockers(change *tuttiv1.Change) []string {

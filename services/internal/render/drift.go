@@ -19,27 +19,65 @@ type Refreshed struct {
 }
 
 type probed struct {
-	// Probe is passed, failed, broken or skipped.
-	Probe  string `json:"probe"`
-	Reason string `json:"reason,omitzero"`
-	Output string `json:"output,omitzero"`
-	Place  string `json:"place"`
-	Moved  bool   `json:"moved"`
+	// Probe is passed, failed, unknown, broken or skipped.
+	Probe   string `json:"probe"`
+	Version string `json:"version,omitzero"`
+	Reason  string `json:"reason,omitzero"`
+	Output  string `json:"output,omitzero"`
+	Place   string `json:"place"`
+	Moved   bool   `json:"moved"`
 
 	outcome tuttiv1.ProbeOutcome
 }
 
 // NewRefreshed converts the answers of sites.
 func NewRefreshed(answers []*tuttiv1.RefreshResponse) Refreshed {
-	r := Refreshed{Components: map[string]probed{}}
+	var results []*tuttiv1.ProbeResult
+	var untold []string
 	for _, answer := range answers {
-		for _, p := range answer.GetResults() {
-			r.Components[p.GetComponent()] = probed{model.EnumName(p.GetOutcome(), "PROBE_OUTCOME_"), p.GetReason(), p.GetOutput(), p.GetPlace(), p.GetMoved(), p.GetOutcome()}
-		}
-		r.Untold = append(r.Untold, answer.GetUntold()...)
+		results, untold = append(results, answer.GetResults()...), append(untold, answer.GetUntold()...)
 	}
-	r.Untold = model.Distinct(r.Untold)
-	return r
+	return Refreshed{newProbed(results), model.Distinct(untold)}
+}
+
+func newProbed(results []*tuttiv1.ProbeResult) map[string]probed {
+	all := map[string]probed{}
+	for _, p := range results {
+		all[p.GetComponent()] = probed{
+			model.EnumName(p.GetOutcome(), "PROBE_OUTCOME_"), p.GetVersion(), p.GetReason(), p.GetOutput(), p.GetPlace(), p.GetMoved(), p.GetOutcome(),
+		}
+	}
+	return all
+}
+
+func findingsOf(plan *tuttiv1.Plan) (findings []*tuttiv1.ProbeResult) {
+	for _, site := range plan.GetSites() {
+		findings = append(findings, site.GetFindings()...)
+	}
+	return findings
+}
+
+// findings tells what an answer was made on, besides the record.
+func (t Text) findings(findings []*tuttiv1.ProbeResult) string {
+	if len(findings) == 0 {
+		return ""
+	}
+	return "The probes have found:\n" + table("  ", t.fold(convert(findings, func(f *tuttiv1.ProbeResult) string {
+		how := "is in " + State(&tuttiv1.State{Place: f.GetPlace(), Version: f.GetVersion()})
+		if f.GetOutcome() == model.ProbeFailed {
+			how = "is down, and so in " + f.GetPlace()
+		} else if model.Inconclusive(f.GetOutcome()) {
+			how = "is unknown"
+		}
+		return strings.TrimSuffix(f.GetComponent()+"\t"+how+": "+oneLine(f.GetReason()), ": ")
+	}), "component"))
+}
+
+// Unwell reports whether a component is failing, or its probe can't tell.
+func (r Refreshed) Unwell() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Components)), func(p probed) bool {
+		return p.outcome == model.ProbeFailed || model.Inconclusive(p.outcome)
+	})
 }
 
 // Broken reports whether a probe couldn't be run.
@@ -56,13 +94,16 @@ func (t Text) Refreshed(r Refreshed) string {
 		switch p.outcome {
 		case model.ProbeFailed:
 			troubles, failing = append(troubles, withOutput(name+" fails its probe: "+p.Reason, p.Output)), true
-		case model.ProbeBroken:
+		case model.ProbeBroken, model.ProbeUnknown:
 			troubles = append(troubles, withOutput(brokenProbe(name, p.Reason), p.Output))
 		case model.ProbeSkipped:
 			remark = p.Reason
 		}
 		if p.Moved {
 			remark = "recorded there now"
+		}
+		if p.Moved && p.Version != "" {
+			remark += ", at " + p.Version
 		}
 		rows = append(rows, name+"\t"+p.Probe+"\t"+p.Place+"\t"+remark)
 	}
@@ -77,7 +118,7 @@ func (t Text) Refreshed(r Refreshed) string {
 }
 
 func brokenProbe(component, reason string) string {
-	return "The probe of " + component + " can't be run, so nothing is recorded: " + reason
+	return "The health of " + component + " is unknown, since its probe can't tell: " + reason
 }
 
 // withOutput is a line, and under it what a command has printed.
@@ -133,7 +174,7 @@ type reconciliation struct {
 func newWellbeing(c *tuttiv1.ComponentStatus) (w wellbeing) {
 	if h := c.GetHealth(); h != nil {
 		w.Health = &health{"unknown", timeText(h.GetSince()), h.GetError(), h.GetOutput(), h.GetTrouble(), h.GetStatus(), clock(h.GetSince())}
-		if h.GetStatus() != model.Unprobed {
+		if h.GetStatus() != model.Unprobed && h.GetTrouble() == "" {
 			w.Health.Status = model.EnumName(h.GetStatus(), "HEALTH_STATUS_")
 		}
 	}
@@ -145,6 +186,14 @@ func newWellbeing(c *tuttiv1.ComponentStatus) (w wellbeing) {
 
 func (w wellbeing) isFailing() bool { return w.Health != nil && w.Health.status == model.Failing }
 
+// Unwell reports whether a component is failing, has lost a provider or is in a state that nobody knows,
+// or a change is stuck on a failure or on a component's health.
+func (s Status) Unwell() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.Components)), func(c componentStatus) bool {
+		return c.isFailing() || c.Health != nil && c.Health.Trouble != "" || len(c.FailingProviders) > 0 || c.Adrift
+	}) || slices.ContainsFunc(slices.Collect(maps.Values(s.Unfinished)), func(u *unfinished) bool { return len(u.Failures)+len(u.HealthWaits) > 0 })
+}
+
 func (s Status) hasHealth() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.Components)), func(c componentStatus) bool { return c.summary() != "" })
 }
@@ -152,7 +201,7 @@ func (s Status) hasHealth() bool {
 // summary is for the component's row.
 func (w wellbeing) summary() string {
 	var remarks []string
-	if w.Health != nil && w.Health.status != model.Unprobed {
+	if w.Health != nil && (w.Health.status != model.Unprobed || w.Health.Trouble != "") {
 		remarks = append(remarks, w.Health.Status)
 	}
 	if len(w.FailingProviders) > 0 {

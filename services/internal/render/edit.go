@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -16,19 +18,22 @@ const longValue = 40
 
 // Insight is what the sites within reach tell their own people, and a plan doesn't hold.
 type Insight struct {
-	params map[param]*tuttiv1.PendingEdit
-	types  map[string]string
+	pending map[editKey]*tuttiv1.PendingEdit
+	types   map[string]string
 }
 
-type param struct{ component, name string }
+type editKey struct {
+	component, name string
+	kind            tuttiv1.EditKind
+}
+
+func keyOf(e *tuttiv1.Edit) editKey { return editKey{e.GetComponent(), e.GetName(), e.GetKind()} }
 
 // NewInsight takes sites' pending edits, and the components of those sites that remove any.
 func NewInsight(pending []*tuttiv1.PendingEdit, components []*tuttiv1.ComponentStatus) Insight {
-	insight := Insight{map[param]*tuttiv1.PendingEdit{}, map[string]string{}}
+	insight := Insight{map[editKey]*tuttiv1.PendingEdit{}, map[string]string{}}
 	for _, p := range pending {
-		if edit := p.GetEdit(); edit.GetKind() == model.Param {
-			insight.params[param{edit.GetComponent(), edit.GetName()}] = p
-		}
+		insight.pending[keyOf(p.GetEdit())] = p
 	}
 	for _, c := range components {
 		insight.types[c.GetName()] = c.GetType()
@@ -36,25 +41,21 @@ func NewInsight(pending []*tuttiv1.PendingEdit, components []*tuttiv1.ComponentS
 	return insight
 }
 
-// Params lists the values of the params that a plan changes.
-func (i Insight) Params(plan *tuttiv1.Plan) (params []*tuttiv1.PendingEdit) {
-	for _, p := range i.edits(plan) {
-		if p.GetEdit().GetKind() == model.Param {
-			params = append(params, p)
-		}
-	}
-	return params
+// edits lists a plan's edits, with the values that are known here.
+func (i Insight) edits(plan *tuttiv1.Plan) []*tuttiv1.PendingEdit {
+	return i.valued(plan, (*tuttiv1.SitePlan).GetEdits)
 }
 
-// edits lists a plan's edits, with the values that are known here.
-func (i Insight) edits(plan *tuttiv1.Plan) (edits []*tuttiv1.PendingEdit) {
+// deferred lists those that it leaves pending.
+func (i Insight) deferred(plan *tuttiv1.Plan) []*tuttiv1.PendingEdit {
+	return i.valued(plan, (*tuttiv1.SitePlan).GetDeferred)
+}
+
+func (i Insight) valued(plan *tuttiv1.Plan, those func(*tuttiv1.SitePlan) []*tuttiv1.Edit) (edits []*tuttiv1.PendingEdit) {
 	for _, site := range plan.GetSites() {
-		for _, e := range site.GetEdits() {
-			valued := &tuttiv1.PendingEdit{Edit: e}
-			if known := i.params[param{e.GetComponent(), e.GetName()}]; e.GetKind() == model.Param {
-				valued.Before, valued.After = known.GetBefore(), known.GetAfter()
-			}
-			edits = append(edits, valued)
+		for _, e := range those(site) {
+			known := i.pending[keyOf(e)]
+			edits = append(edits, &tuttiv1.PendingEdit{Edit: e, Before: known.GetBefore(), After: known.GetAfter()})
 		}
 	}
 	return edits
@@ -71,6 +72,9 @@ type edit struct {
 	Before *value      `json:"before,omitzero"`
 	After  *value      `json:"after,omitzero"`
 	At     string      `json:"at,omitzero"`
+	// Deferred and Refusal are for one that is pending.
+	Deferred bool   `json:"deferred,omitzero"`
+	Refusal  string `json:"refusal,omitzero"`
 }
 
 type connection struct {
@@ -91,6 +95,7 @@ func newEdit(p *tuttiv1.PendingEdit) edit {
 	converted := edit{
 		Kind: model.EnumName(e.GetKind(), "EDIT_KIND_"), Component: e.GetComponent(), Name: e.GetName(),
 		From: newConnection(e.GetFrom()), To: newConnection(e.GetTo()), Before: newValue(p.GetBefore()), After: newValue(p.GetAfter()),
+		Deferred: p.GetDeferred(), Refusal: p.GetRefusal(),
 	}
 	if e.GetAt() != nil {
 		converted.At = model.EventOf(e.GetAt()).String()
@@ -148,6 +153,12 @@ func (t Text) edits(edits []*tuttiv1.PendingEdit) string {
 			alike.add(member, "values\tits latest values are taken in")
 		case model.Param:
 			alike.add(member, "param\t"+t.revaluation(p))
+		case model.Host:
+			alike.add(component, "host\t"+t.revaluation(p))
+		case model.Version:
+			alike.add(component, "version\tto "+quoteUnlessBare(e.GetName()))
+		case model.Redo:
+			alike.add(component, "redo\t"+e.GetName()+" was given up half way, so it runs again")
 		case model.Connect:
 			for _, description := range t.rewiring(e.GetFrom(), e.GetTo()) {
 				alike.add(member, description)
@@ -187,6 +198,11 @@ func (t Text) rewiring(from, to *tuttiv1.Connection) (descriptions []string) {
 func (t Text) revaluation(p *tuttiv1.PendingEdit) string {
 	if p.GetBefore() == nil && p.GetAfter() == nil {
 		return "has a new value"
+	}
+	if proto.Equal(p.GetBefore(), p.GetAfter()) && model.IsSecret(p.GetAfter()) {
+		return t.value(p.GetAfter()) + " has other content"
+	} else if proto.Equal(p.GetBefore(), p.GetAfter()) {
+		return t.value(p.GetAfter()) + " again, since a change that failed has had another value"
 	}
 	return t.value(p.GetBefore()) + " → " + t.value(p.GetAfter())
 }

@@ -34,7 +34,14 @@ func editWish(component string, e *tuttiv1.EditGoal) string {
 	case model.Connect:
 		return fmt.Sprintf("wants the port %s.%s rewired", component, e.GetName())
 	case model.Param:
+		if e.GetVersion() != "" {
+			return fmt.Sprintf("wants the param %s.%s changed at %s", component, e.GetName(), e.GetVersion())
+		}
 		return fmt.Sprintf("wants the param %s.%s changed", component, e.GetName())
+	case model.Host:
+		return fmt.Sprintf("wants %s on another host", component)
+	case model.Redo:
+		return fmt.Sprintf("wants %s to run %s again", component, e.GetBehavior())
 	case model.Values:
 		return fmt.Sprintf("wants the new values of %s.%s passed on", component, e.GetName())
 	}
@@ -59,6 +66,10 @@ func origin(g *tuttiv1.Goal) string {
 		return "(it has left the files)"
 	case g.GetEdit().GetKind() == model.Mend:
 		return "(no plan put it where it is)"
+	case g.GetEdit().GetKind() == model.Redo:
+		return "(that was given up half way)"
+	case g.GetPassing():
+		return "(it follows from the record, and no goal says otherwise)"
 	case !g.GetStanding():
 		return cite(g.GetSource())
 	case g.GetSource().GetFile() == "":

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -34,6 +35,8 @@ type Answer struct {
 	Knot []string `json:"knot,omitempty"`
 	// Properties judges a plan by those that its sites keep.
 	Properties []judgement `json:"properties,omitempty"`
+	// Findings has what probes have found that the record didn't have, by component.
+	Findings map[string]probed `json:"findings,omitempty"`
 	// Dropped is the goals of the repair that was taken.
 	Dropped  []string  `json:"dropped,omitempty"`
 	Rollback *Rollback `json:"rollback,omitzero"`
@@ -44,6 +47,7 @@ type Answer struct {
 type planKeys struct {
 	Components       map[string]componentPlan `json:"components"`
 	Edits            []edit                   `json:"edits"`
+	Deferred         []edit                   `json:"deferred,omitempty"`
 	Order            [][2]string              `json:"order"`
 	EstimatedSeconds float64                  `json:"estimated_seconds"`
 	PredictedSeconds float64                  `json:"predicted_seconds,omitzero"`
@@ -108,6 +112,7 @@ func (t Text) NewAnswer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal)
 		PlanningMS: float64(s.GetPlanning().AsDuration().Round(time.Microsecond)) / float64(time.Millisecond),
 		Rounds:     s.GetRounds(), Messages: s.GetMessages(), Mediations: s.GetMediations(), LargestKnot: s.GetLargestKnot(),
 	}}
+	answer.Findings = newProbed(slices.Concat(response.GetFindings(), findingsOf(response.GetPlan())))
 	switch outcome := response.GetOutcome().(type) {
 	case *tuttiv1.PlanResponse_Plan:
 		answer.Outcome, answer.planKeys = OutcomePlan, t.newPlanKeys(outcome.Plan)
@@ -128,6 +133,7 @@ func (t Text) newPlanKeys(plan *tuttiv1.Plan) *planKeys {
 	keys := &planKeys{
 		Components:       map[string]componentPlan{},
 		Edits:            convert(t.Insight.edits(plan), newEdit),
+		Deferred:         convert(t.Insight.deferred(plan), newEdit),
 		Order:            convert(order(plan), func(e edge) [2]string { return [2]string{e.before.String(), e.after.String()} }),
 		EstimatedSeconds: seconds(plan.GetEstimate()),
 		PredictedSeconds: seconds(plan.GetPredicted()),

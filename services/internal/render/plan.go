@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,9 +10,19 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
+const deferredHeading = "Edits that stay pending until their components are started:\n"
+
 // Plan shows what changes for each team, which ports go down, and the critical path. Components
 // that do the same share a row, and so do sites.
 func (t Text) Plan(plan *tuttiv1.Plan) string {
+	var deferred string
+	if edits := t.Insight.deferred(plan); len(edits) > 0 {
+		deferred = deferredHeading + t.edits(edits)
+	}
+	return paragraphs(t.findings(findingsOf(plan)), t.moves(plan), deferred)
+}
+
+func (t Text) moves(plan *tuttiv1.Plan) string {
 	var sites groups
 	var outages []*downtime
 	components, teams := 0, 0
@@ -34,6 +45,9 @@ func (t Text) Plan(plan *tuttiv1.Plan) string {
 	case components == 0 && len(edits) == 0:
 		if t.Script != nil {
 			return "Nothing to do: the program moves and edits nothing.\n"
+		}
+		if len(t.Insight.deferred(plan)) > 0 || slices.ContainsFunc(findingsOf(plan), func(f *tuttiv1.ProbeResult) bool { return model.Inconclusive(f.GetOutcome()) }) {
+			return "Nothing is to be run now.\n"
 		}
 		return "Nothing to do: the goals hold already.\n"
 	case components == 0:

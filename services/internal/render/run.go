@@ -217,6 +217,8 @@ func (t Text) Trouble(r Run) string {
 		return "\n" + paragraphs(t.trouble(r.trouble), ways)
 	case r.Result == Interrupted:
 		closing = "The change was interrupted.\n"
+	case len(r.Failures) == 0 && len(r.HealthWaits) > 0:
+		return "\n" + paragraphs(t.trouble(r.trouble), "The change "+id+" waits for the health of components.\n"+t.healthRemedies(id))
 	case len(r.Failures) == 0 && r.holds() > 0:
 		return "\n" + paragraphs(t.trouble(r.trouble), "The change "+id+" is held.\n"+t.remedies(r.trouble, id))
 	default:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
@@ -27,8 +28,24 @@ type unfinished struct {
 	// OtherSites lists the sites out of reach whose parts are known to be unfinished.
 	OtherSites []string  `json:"other_sites,omitempty"`
 	Blockers   []Blocker `json:"blockers,omitempty"`
+	Running    []running `json:"running,omitempty"`
 
 	waiting []string
+}
+
+// running is an action that has yet to end.
+type running struct {
+	Component  string `json:"component"`
+	Behavior   string `json:"behavior"`
+	Transition string `json:"transition"`
+	Since      string `json:"since"`
+
+	row string
+}
+
+func newRunning(start *tuttiv1.JournalEntry) running {
+	component, behavior, name := start.GetEvent().GetComponent(), start.GetBehavior(), start.GetEvent().GetName()
+	return running{component, behavior, name, timeText(start.GetTime()), actionName(component, behavior, name) + "\tsince " + clock(start.GetTime())}
 }
 
 type componentStatus struct {
@@ -60,9 +77,10 @@ func NewStatus(sites []*tuttiv1.GetStatusResponse, components []*tuttiv1.Compone
 			s.Halted = append(s.Halted, site.GetSite())
 		}
 		for _, open := range site.GetOpenChanges() {
-			s.Unfinished[open.GetId()] = cmp.Or(s.Unfinished[open.GetId()], &unfinished{})
-			s.Unfinished[open.GetId()].add(open.GetResult())
-			s.Unfinished[open.GetId()].addGates(open.GetId(), open.GetGates()...)
+			u := cmp.Or(s.Unfinished[open.GetId()], &unfinished{})
+			s.Unfinished[open.GetId()], u.Running = u, append(u.Running, convert(open.GetRunning(), newRunning)...)
+			u.add(open.GetResult())
+			u.addGates(open.GetId(), open.GetGates()...)
 		}
 		s.pending = append(s.pending, site.GetEdits()...)
 	}
@@ -122,17 +140,43 @@ func (t Text) Status(s Status, source string) string {
 		if found.holds() > 0 && len(found.Failures) == 0 {
 			opening = "The change %s is held.\n"
 		}
-		parts = append(parts, fmt.Sprintf(opening, id)+table("", s.Unfinished[id].waiting), t.trouble(found))
+		parts = append(parts, fmt.Sprintf(opening, id)+table("", s.Unfinished[id].waiting), t.running(s.Unfinished[id].Running), t.trouble(found))
+		if len(found.Failures) == 0 && len(found.HealthWaits) > 0 {
+			parts = append(parts, t.healthRemedies(id))
+		}
 		if len(found.Failures) > 0 {
 			failed := found.Failures[0].Component
 			parts = append(parts, "To run it again"+t.atSiteOf(failed)+": "+t.Shell.resolve(failed, "--retry")+"\n"+t.remedies(found, id))
 		}
 	}
 	parts = append(parts, t.Unplaced(s.adrift()))
-	if len(s.pending) > 0 {
-		parts = append(parts, "Edits that are pending:\n"+t.edits(s.pending)+"To make them: "+t.Shell.Apply()+"\n")
+	return paragraphs(append(parts, t.pending(s.pending)...)...)
+}
+
+func (t Text) running(actions []running) string {
+	if len(actions) == 0 {
+		return ""
 	}
-	return paragraphs(parts...)
+	return "Running:\n" + table("  ", t.fold(convert(actions, func(r running) string { return r.row }), "action"))
+}
+
+func (t Text) pending(edits []*tuttiv1.PendingEdit) (parts []string) {
+	var due, deferred []*tuttiv1.PendingEdit
+	var refusals []string
+	for _, e := range edits {
+		if e.GetDeferred() {
+			deferred = append(deferred, e)
+		} else if due = append(due, e); e.GetRefusal() != "" {
+			refusals = append(refusals, sentence(oneLine(e.GetRefusal()), "."))
+		}
+	}
+	if len(due) > 0 {
+		parts = append(parts, "Edits that are pending:\n"+t.edits(due)+cmp.Or(strings.Join(refusals, ""), "To make them: "+t.Shell.Apply()+"\n"))
+	}
+	if len(deferred) > 0 {
+		parts = append(parts, deferredHeading+t.edits(deferred))
+	}
+	return parts
 }
 
 func (s Status) table() string {

@@ -46,7 +46,7 @@ func (t Text) Answer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) st
 	case *tuttiv1.PlanResponse_Plan:
 		answer = paragraphs(t.Plan(outcome.Plan), t.script(), t.kept(response.GetVerification()))
 	case *tuttiv1.PlanResponse_Conflict:
-		answer = t.Explanation(outcome.Conflict)
+		answer = paragraphs(t.findings(response.GetFindings()), t.Explanation(outcome.Conflict))
 	case *tuttiv1.PlanResponse_Undecided:
 		answer = "Undecided: " + sentence(outcome.Undecided.GetReason(), ".")
 	}

@@ -14,6 +14,15 @@ type trouble struct {
 	Failures []actionFailure `json:"failures,omitempty"`
 	Gates    []gate          `json:"gates,omitempty"`
 	Waits    []wait          `json:"waits,omitempty"`
+	// HealthWaits has the events that have waited in vain for components to be healthy.
+	HealthWaits []healthWait `json:"health_waits,omitempty"`
+}
+
+type healthWait struct {
+	Event     string   `json:"event"`
+	Unhealthy []string `json:"unhealthy"`
+
+	sentence string
 }
 
 type actionFailure struct {
@@ -44,9 +53,13 @@ func (t *trouble) add(result *tuttiv1.PartResult) {
 			CutOff: entry.GetKind() == model.CutOff, Error: entry.GetError(), Output: strings.ToValidUTF8(string(entry.GetOutput()), "\uFFFD"),
 		})
 	}
+	for _, w := range result.GetHealthWaits() {
+		t.HealthWaits = append(t.HealthWaits, healthWait{model.EventOf(w.GetEvent()).String(), w.GetUnhealthy(), model.HealthWait(w).GetReason() + "."})
+	}
 	for _, holdup := range result.GetHoldups() {
 		// After a stop everything waits, and saying so helps nobody.
-		if obstacle := holdup.GetObstacle(); obstacle.GetKind() != tuttiv1.EntryKind_ENTRY_KIND_UNSPECIFIED || obstacle.GetEvictedSite() != "" || obstacle.GetHeld() {
+		if obstacle := holdup.GetObstacle(); obstacle.GetKind() != tuttiv1.EntryKind_ENTRY_KIND_UNSPECIFIED || obstacle.GetEvictedSite() != "" ||
+			obstacle.GetHeld() || len(obstacle.GetUnhealthy()) > 0 {
 			t.Waits = append(t.Waits, newWait(holdup))
 		}
 	}
@@ -60,6 +73,8 @@ func newWait(h *tuttiv1.Holdup) wait {
 		because = "site " + evicted + " was evicted"
 	} else if h.GetObstacle().GetHeld() {
 		because = actionName(cause.Component, h.GetObstacle().GetBehavior(), cause.Name) + " is held"
+	} else if unhealthy := h.GetObstacle().GetUnhealthy(); len(unhealthy) > 0 {
+		because = "the probe of " + strings.Join(unhealthy, " and ") + " has yet to pass"
 	}
 	return wait{event.String(), awaited.String(), cause.String(), evicted, fmt.Sprintf("%s\twaits for %s to %s %s\tbecause %s",
 		event.Component, awaited.Component, model.KindName(awaited.Kind), awaited.Name, because)}
@@ -89,5 +104,16 @@ func (t Text) trouble(found trouble) string {
 		rows := slices.Compact(convert(found.Waits, func(w wait) string { return w.sentence }))
 		waiting = "Waiting:\n" + table("  ", t.fold(rows, "wait"))
 	}
-	return paragraphs(failed, t.gates(found), waiting)
+	unwell := table("", t.fold(convert(found.HealthWaits, func(w healthWait) string { return w.sentence }), "wait"))
+	return paragraphs(failed, unwell, t.gates(found), waiting)
+
+}
+
+// healthRemedies are the ways on for a change that waits for nothing but components' health.
+func (t Text) healthRemedies(change string) string {
+	goesOn := "Once they are healthy, this carries it on: " + t.Shell.Line("resume")
+	if t.Shell.Served {
+		goesOn = "It goes on by itself once they are healthy."
+	}
+	return goesOn + "\nTo give it up, so that the next plan can bring them back first: " + t.Shell.Abandon(change) + "\n"
 }

@@ -51,6 +51,11 @@ func LifeCycle(t *tuttiv1.Type, service *tuttiv1.Servicing) (*tuttiv1.Type, erro
 		return append([]string{running}, between...)
 	})
 	def.Name, def.Places, def.Behaviors = t.GetName()+" in service", slices.Concat(t.GetPlaces(), between), []*tuttiv1.Behavior{chain}
+	// Its users come back only once it passes its probe. Under an outer service, that one sees to it.
+	if probe := t.GetProbe(); probe != nil && len(service.GetWithin()) == 0 {
+		def.Probe = proto.CloneOf(probe)
+		def.Probe.Places = nil
+	}
 	if running != t.GetInitial() {
 		// This only makes the running place a resting one.
 		def.Behaviors = append(def.Behaviors, &tuttiv1.Behavior{Name: "deploy", Transitions: []*tuttiv1.Transition{{Name: "deploy", From: t.GetInitial(), To: running}}})

@@ -29,13 +29,24 @@ func (t *lifeCycle) readBehaviors(n node) (joined bool) {
 }
 
 func (t *lifeCycle) readTransition(e entry) *tuttiv1.Transition {
-	f := e.value.fields("transition "+e.name, slices.Concat([]string{"from", "to", "needs", "publishes"}, workKeys, gateKeys)...)
+	f := e.value.fields("transition "+e.name, slices.Concat([]string{"from", "to", "needs", "publishes", "takes_down"}, workKeys, gateKeys)...)
 	transition := readWork(f)
 	if !f.get("publishes").empty() && f.get("run").empty() {
 		f.get("publishes").report("transition %s has nothing to run, so it cannot publish", e.name)
 	}
 	transition.Name, transition.From, transition.To = e.name, t.places.one(f.need("from")), t.places.one(f.need("to"))
 	transition.Needs, transition.Publishes = t.uses.some(f.get("needs")), t.provides.some(f.get("publishes"))
+	if !f.get("needs").present() && transition.GetAction() != nil {
+		// A command that starts or stops a user probably talks to the provider.
+		for _, p := range t.def.GetUses() {
+			if slices.Contains(p.GetPlaces(), transition.GetFrom()) || slices.Contains(p.GetPlaces(), transition.GetTo()) {
+				transition.Needs = append(transition.Needs, p.GetName())
+			}
+		}
+	}
+	if down, said := f.get("takes_down").flag(); said {
+		transition.TakesDown = &down
+	}
 	return transition
 }
 

@@ -24,7 +24,7 @@ func readHost(n node) *tuttiv1.Host {
 	if !n.is(yaml.MappingNode) {
 		return readDestination(n)
 	}
-	f := n.fields("host", "address", "user", "port", "key", "known_hosts", "folder")
+	f := n.fields("host", "address", "user", "port", "key", "known_hosts", "folder", "on_change")
 	host := readDestination(f.need("address"))
 	if user, ok := f.get("user").text(); ok {
 		if host.GetUser() != "" {

@@ -14,7 +14,7 @@ import (
 
 var variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-func (t *lifeCycle) readParams(n node, usualReaction string) {
+func (t *lifeCycle) readParams(n node, usual reaction) {
 	written := n.definitions("param")
 	if t.params.unknown = len(written) > maxParams || !n.empty() && !n.is(yaml.MappingNode); t.params.unknown {
 		t.key.checkCount(t.params.owner, len(written), "params", maxParams)
@@ -23,7 +23,7 @@ func (t *lifeCycle) readParams(n node, usualReaction string) {
 	checkVariables(written, "param", "TUTTI_PARAM_")
 	for _, e := range written {
 		t.params.define(e.name, e.key)
-		t.def.Params = append(t.def.Params, t.readParam(e, usualReaction))
+		t.def.Params = append(t.def.Params, t.readParam(e, usual))
 	}
 	slices.SortFunc(t.def.Params, func(a, b *tuttiv1.Param) int { return cmp.Compare(a.GetName(), b.GetName()) })
 }
@@ -40,15 +40,16 @@ func checkVariables(written []entry, kind, prefix string) {
 	}
 }
 
-func (t *lifeCycle) readParam(e entry, usualReaction string) *tuttiv1.Param {
-	param := &tuttiv1.Param{Name: e.name, OnChange: usualReaction, Source: e.key.source()}
+func (t *lifeCycle) readParam(e entry, usual reaction) *tuttiv1.Param {
+	param := &tuttiv1.Param{Name: e.name, OnChange: usual.behavior, Harmless: usual.harmless, Source: e.key.source()}
 	switch {
 	case e.value.blank():
 	case !e.value.is(yaml.MappingNode) || e.value.peek("env").present() || e.value.peek("file").present():
 		param.Default = readValue(e.value)
 	default:
 		f := e.value.fields("param "+e.name, "default", "required", "on_change")
-		param.OnChange = t.readReaction(f.get("on_change"), usualReaction)
+		own := t.readReaction(f.get("on_change"), usual)
+		param.OnChange, param.Harmless = own.behavior, own.harmless
 		if f.has("default") {
 			param.Default = readValue(f.get("default"))
 		}

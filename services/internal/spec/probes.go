@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 const (
@@ -23,7 +24,7 @@ func (t *lifeCycle) readProbe(n node) {
 	if n.empty() {
 		return
 	}
-	f := n.fields("the probe of type "+t.def.GetName(), "run", "failed", "interval", "timeout", "failures", "successes", "grace")
+	f := n.fields("the probe of type "+t.def.GetName(), "run", "failed", "interval", "timeout", "failures", "successes", "grace", "places")
 	if f.has("run") && f.get("run").empty() {
 		f.get("run").report("the probe of type %s has nothing to run", t.def.GetName())
 	}
@@ -36,6 +37,7 @@ func (t *lifeCycle) readProbe(n node) {
 		Successes: f.get("successes").countOr(1, 1),
 		Grace:     f.get("grace").duration(0),
 	}
+	t.readProbedPlaces(f.get("places"))
 	switch failed := t.def.GetProbe().GetFailed(); {
 	case failed == "" || t.compiled == nil:
 	case failed == t.def.GetRunning():
@@ -47,6 +49,21 @@ func (t *lifeCycle) readProbe(n node) {
 		t.def.Stops = []string{failed}
 		t.compile()
 	}
+}
+
+// readProbedPlaces leaves out the running place, in which a probe always applies.
+func (t *lifeCycle) readProbedPlaces(n node) {
+	probe, places := t.def.GetProbe(), t.places.some(n)
+	isDown := func(place string) bool { return place == t.def.GetInitial() || place == probe.GetFailed() }
+	if i := slices.IndexFunc(places, isDown); i >= 0 {
+		n.report("a component doesn't serve in %s, so it can't be probed there", places[i])
+	}
+	if !n.present() {
+		for _, p := range t.def.GetProvides() {
+			places = append(places, p.GetPlaces()...)
+		}
+	}
+	probe.Places = slices.DeleteFunc(model.Distinct(places), func(place string) bool { return isDown(place) || place == t.def.GetRunning() })
 }
 
 func (n node) durationOr(least, usual time.Duration) *durationpb.Duration {

@@ -12,7 +12,9 @@ import (
 
 // site is one team's components, from all the files that name it.
 type site struct {
-	name       string
+	name string
+	// folder is that of the first file that names it.
+	folder     string
 	components []*component
 	inbound    []inbound
 	consent    *tuttiv1.Consent
@@ -51,7 +53,7 @@ type component struct {
 func (l *loader) defineSite(e entry) []*component {
 	s := l.sites[e.name]
 	if s == nil {
-		s = &site{name: e.name, renames: map[string]string{}}
+		s = &site{name: e.name, folder: e.key.file.directory, renames: map[string]string{}}
 		l.sites[e.name] = s
 	}
 	f := e.value.fields("site "+e.name, "components", "catalog", "consent", "properties", "reconcile")
@@ -114,6 +116,9 @@ func (l *loader) readComponent(name string, e entry) *component {
 		c.readState(f.get("state"), f.get("version"))
 		c.readAccess(f.get("open_to"))
 		c.readSettings(f.get("params"))
+		if onChange := f.get("host").peek("on_change"); onChange.present() {
+			c.def.HostChange = &tuttiv1.HostChange{Behavior: c.typ.readReaction(onChange, reaction{}).behavior}
+		}
 	} else if ok && !l.incomplete {
 		f.get("type").report("there is no type %s", quote(typeName))
 		l.suggest(typeName, maps.Keys(l.types))
@@ -130,6 +135,7 @@ func (c *component) readState(place, version node) {
 	}
 	if version.present() {
 		state.Version = t.versions.one(version)
+		c.def.Version = state.GetVersion()
 	} else if len(t.versions.list) > 0 {
 		state.Version = t.versions.list[0]
 	}
@@ -201,6 +207,9 @@ func (l inbound) screens() bool {
 
 func (s *site) assembly() *tuttiv1.Assembly {
 	assembly := &tuttiv1.Assembly{Site: s.name, Catalog: s.catalog.def, Consent: s.consent, Properties: s.properties, Reconcile: s.reconcile}
+	if s.folder != "" {
+		assembly.Home = &tuttiv1.Home{Folder: s.folder}
+	}
 	types := map[string]*tuttiv1.Type{}
 	for _, c := range s.catalog.components {
 		types[c.def.GetType()] = c.typ.def

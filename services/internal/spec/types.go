@@ -55,9 +55,10 @@ func readType(e entry) *lifeCycle {
 	t.readPorts(f)
 	joined := t.readBehaviors(f.get("behaviors"))
 	t.readDestructive(f.get("destructive"))
-	usual := t.readReaction(f.get("on_change"), "")
+	usual := t.readReaction(f.get("on_change"), reaction{})
 	for i, port := range t.def.GetUses() {
-		port.OnChange = t.readReaction(t.reactions[i], usual)
+		own := t.readReaction(t.reactions[i], usual)
+		port.OnChange, port.Harmless = own.behavior, own.harmless
 	}
 	t.readParams(f.get("params"), usual)
 	t.readServicing(f.get("steps"), f.get("runbooks"))
@@ -95,36 +96,50 @@ func (t *lifeCycle) readPorts(f fields) {
 	for _, e := range uses {
 		t.ports.define(e.name, e.key)
 		t.uses.define(e.name, e.key)
-		port, reaction := t.readUsePort(e)
-		t.def.Uses, t.reactions = append(t.def.Uses, port), append(t.reactions, reaction)
+		port, onChange := t.readUsePort(e)
+		t.def.Uses, t.reactions = append(t.def.Uses, port), append(t.reactions, onChange)
 	}
 }
 
-func (t *lifeCycle) readUsePort(e entry) (port *tuttiv1.UsePort, reaction node) {
+func (t *lifeCycle) readUsePort(e entry) (port *tuttiv1.UsePort, onChange node) {
 	port = &tuttiv1.UsePort{Name: e.name, Source: e.key.source()}
 	if !e.value.is(yaml.MappingNode) {
 		port.Places = t.places.some(e.value)
 		return port, node{}
 	}
-	f := e.value.fields("port "+e.name, "places", "version", "on_change")
+	f := e.value.fields("port "+e.name, "places", "version", "on_change", "values")
 	port.Places = t.places.some(f.get("places"))
 	if rule := f.get("version"); rule.is(yaml.MappingNode) {
 		port.Version = &tuttiv1.UsePort_Accepts{Accepts: t.readVersionMap(rule, readForeignVersions)}
 	} else if _, ok := rule.keyword("same"); ok {
 		port.Version = &tuttiv1.UsePort_SameVersion{SameVersion: true}
 	}
+	if f.get("values").present() {
+		port.Values = &tuttiv1.ValueKeys{}
+	}
+	for _, item := range f.get("values").items() {
+		if key, ok := item.name(); ok {
+			port.Values.Keys = append(port.Values.Keys, key)
+		}
+	}
 	return port, f.get("on_change")
 }
 
-// readReaction reads an `on_change`. One with nothing after it turns the type's usual one off.
-func (t *lifeCycle) readReaction(n node, usual string) string {
+// reaction is what an `on_change` says. The zero value is that there is none.
+type reaction struct {
+	behavior string
+	harmless bool
+}
+
+// readReaction reads an `on_change`. One with nothing after it says that nothing is needed.
+func (t *lifeCycle) readReaction(n node, usual reaction) reaction {
 	switch {
 	case !n.present():
 		return usual
 	case n.empty():
-		return ""
+		return reaction{harmless: true}
 	}
-	return t.behaviors.one(n)
+	return reaction{behavior: t.behaviors.one(n)}
 }
 
 // readForeignVersions reads versions of providers, whose types may be unknown at this site.

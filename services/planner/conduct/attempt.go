@@ -1,7 +1,10 @@
 package conduct
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -64,7 +67,7 @@ func (f *file) attempt(ctx context.Context) (again bool) {
 
 	verdict := func(d *tuttiv1.Dossier) { f.judge(d, answer, err) }
 	var told []string
-	if err == nil && answer.GetPlan() != nil && verify.Worst(answer.GetVerification()) == verify.Holds && expected(d.GetRequest().GetExpect(), answer.GetPlan()) {
+	if err == nil && answer.GetPlan() != nil && verify.Worst(answer.GetVerification()) == verify.Holds && unexpected(d.GetRequest().GetExpect(), answer.GetPlan()) == "" {
 		if verdict, err = f.offer(ctx, negotiation, answer); err != nil {
 			told = sitesOf(answer.GetPlan())
 		}
@@ -188,7 +191,7 @@ func (f *file) judge(d *tuttiv1.Dossier, answer *tuttiv1.PlanResponse, err error
 	case verify.Worst(answer.GetVerification()) != verify.Holds:
 		end(d, refused, verify.Objection(answer.GetVerification()))
 	default:
-		end(d, refused, "the state has moved since the plan was made, and the plan is another now")
+		end(d, refused, unexpected(request.GetExpect(), answer.GetPlan()))
 	}
 	d.Change.Plan, d.Change.Stats = answer.GetPlan(), answer.GetStats()
 }
@@ -203,9 +206,28 @@ func (f *file) judgeConflict(d *tuttiv1.Dossier, answer *tuttiv1.PlanResponse, r
 	d.Routes = routes
 }
 
-// expected compares plans by what they do. Whether their states have moved is for each site to say,
-// and what past runs predict of them is no part of it.
-func expected(expect, plan *tuttiv1.Plan) bool {
+// unexpected says why a plan isn't the one that a request expects, if it isn't. It compares them by what
+// they do. Whether their states have moved is for each site to say, and what past runs predict is no part of it.
+func unexpected(expect, plan *tuttiv1.Plan) string {
+	if expect == nil {
+		return ""
+	}
+	var edited string
+	for _, shown := range expect.GetSites() {
+		i, found := slices.BinarySearchFunc(plan.GetSites(), shown.GetSite(), func(p *tuttiv1.SitePlan, site string) int { return cmp.Compare(p.GetSite(), site) })
+		if !found {
+			continue
+		}
+		part := plan.GetSites()[i]
+		if !bytes.Equal(shown.GetStore(), part.GetStore()) {
+			return "the plan was made for another store than that of site " + part.GetSite() + ", or before that had one"
+		}
+		for _, name := range slices.Sorted(maps.Keys(part.GetDigests())) {
+			if edited == "" && !bytes.Equal(shown.GetDigests()[name], part.GetDigests()[name]) {
+				edited = "the commands, the params or the host of " + name + " have been edited since the plan was made"
+			}
+		}
+	}
 	bare := func(part *tuttiv1.SitePlan) *tuttiv1.SitePlan {
 		b := &tuttiv1.SitePlan{Site: part.GetSite(), Order: part.GetOrder(), DroppedGoals: part.GetDroppedGoals(), Edits: model.Substantial(part.GetEdits())}
 		for _, c := range part.GetComponents() {
@@ -217,7 +239,10 @@ func expected(expect, plan *tuttiv1.Plan) bool {
 		}
 		return b
 	}
-	return expect == nil || slices.EqualFunc(expect.GetSites(), plan.GetSites(), func(a, b *tuttiv1.SitePlan) bool { return proto.Equal(bare(a), bare(b)) })
+	if !slices.EqualFunc(expect.GetSites(), plan.GetSites(), func(a, b *tuttiv1.SitePlan) bool { return proto.Equal(bare(a), bare(b)) }) {
+		return "the state has moved since the plan was made, and the plan is another now"
+	}
+	return edited
 }
 
 // abridged is a dossier as other sites may see it.

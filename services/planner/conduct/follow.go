@@ -58,7 +58,7 @@ func (f *file) report(route *tuttiv1.Route, must bool) error {
 			return err
 		}
 	case committed(state):
-		standing.Blockers, standing.Result = f.ownBlockers(), withoutOutput(f.own.result)
+		standing.Blockers, standing.Result, standing.Checked = f.ownBlockers(), withoutOutput(f.own.result), f.own.checked
 	case ended(state):
 		return nil
 	}
@@ -106,9 +106,9 @@ func withoutOutput(result *tuttiv1.PartResult) *tuttiv1.PartResult {
 func entriesWithoutOutput(entries []*tuttiv1.JournalEntry) []*tuttiv1.JournalEntry {
 	bare := slices.Clone(entries)
 	for i, entry := range bare {
-		if len(entry.GetOutput())+len(entry.GetValues())+len(entry.GetReceived()) > 0 {
+		if len(entry.GetOutput())+len(entry.GetValues())+len(entry.GetReceived()) > 0 || entry.GetMended() != nil {
 			bare[i] = proto.CloneOf(entry)
-			bare[i].Output, bare[i].Values, bare[i].Received = nil, nil, nil
+			bare[i].Output, bare[i].Values, bare[i].Received, bare[i].Mended = nil, nil, nil, nil
 		}
 	}
 	return bare

@@ -101,30 +101,32 @@ func (f *file) parts() []*tuttiv1.PartStatus {
 func (f *file) advance() error {
 	givesUp := f.givesUp()
 	allFinished, allStill, needsPerson := true, true, f.dossier.GetChange().GetStopped()
-	parts := f.parts()
+	parts, check := f.parts(), f.dossier.GetCheck()
 	for _, part := range parts {
 		result := part.GetResult()
 		allFinished, allStill = allFinished && result.GetFinished(), allStill && result != nil
-		needsPerson = needsPerson || len(result.GetFailures())+len(result.GetHolds()) > 0 || slices.ContainsFunc(result.GetHoldups(), func(h *tuttiv1.Holdup) bool {
+		check = check || result.GetProbed()
+		needsPerson = needsPerson || len(result.GetFailures())+len(result.GetHolds())+len(result.GetHealthWaits()) > 0 || slices.ContainsFunc(result.GetHoldups(), func(h *tuttiv1.Holdup) bool {
 			return h.GetObstacle().GetEvictedSite() != ""
 		})
 	}
-	state, release := running, f.dossier.GetRelease() || allFinished
+	check = check && allFinished || f.dossier.GetCheck()
+	state, release := running, f.dossier.GetRelease() || allFinished && (!check || f.dossier.GetAbandon() || f.checksPassed())
 	abandon := f.dossier.GetAbandon() || givesUp != "" && allStill && !release
 	switch {
 	case over(f.state()):
 		return nil
 	case f.own.released && !slices.ContainsFunc(f.dossier.GetRoutes(), func(r *tuttiv1.Route) bool { return !f.through(f.member(r)) }):
 		return f.update(f.finish)
-	case allStill && needsPerson && !release && !abandon && (f.dossier.GetChange().GetStopped() || !f.awaitsLiftedHold(parts)):
+	case allStill && needsPerson && !allFinished && !release && !abandon && (f.dossier.GetChange().GetStopped() || !f.awaitsLiftedHold(parts)):
 		state = stalled
 	}
 	// Most news changes nothing, and then spares a copy of the plan.
-	if state == f.state() && release == f.dossier.GetRelease() && abandon == f.dossier.GetAbandon() {
+	if state == f.state() && release == f.dossier.GetRelease() && abandon == f.dossier.GetAbandon() && check == f.dossier.GetCheck() {
 		return nil
 	}
 	return f.update(func(d *tuttiv1.Dossier) {
-		if d.Change.State, d.Release, d.Abandon = state, release, abandon; abandon {
+		if d.Change.State, d.Release, d.Abandon, d.Check = state, release, abandon, check; abandon {
 			d.Change.Reason = cmp.Or(d.GetChange().GetReason(), givesUp)
 		}
 	})
@@ -159,6 +161,7 @@ func (f *file) ruling() *tuttiv1.Ruling {
 	ruling := &tuttiv1.Ruling{
 		Revision: d.GetRevision(), Attempt: d.GetAttempt(), State: change.GetState(), Reason: change.GetReason(),
 		Blockers: change.GetBlockers(), Stopped: change.GetStopped() || d.GetInner() != "", Release: d.GetRelease(), Abandon: d.GetAbandon(),
+		Check: d.GetCheck(),
 	}
 	if committed(change.GetState()) {
 		ruling.Blockers = f.ruled.GetBlockers()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -21,9 +20,6 @@ import (
 // Prepare is this site's vote on an attempt. With nil it has promised to run its part if told to.
 func (c *Conductor) Prepare(ctx context.Context, id string, offer gossip.Offer) error {
 	offer.Part.Precedence = nil // Only the origin had a use for it.
-	if err := c.checkPresumed(ctx, offer); err != nil {
-		return err
-	}
 	return c.with(id, func(f *file) error {
 		if err := f.takeOffer(ctx, offer); err != nil {
 			return err
@@ -50,28 +46,10 @@ func (c *Conductor) Prepare(ctx context.Context, id string, offer gossip.Offer) 
 		_, err := f.Store.PrepareChange(ctx, &tuttiv1.PrepareChangeRequest{
 			ChangeId: id, Origin: f.origin(), Plan: offer.Part, Fence: f.dossier.GetRevision(),
 			Heard: offer.Values.Heard, Announced: offer.Values.Announced, Service: f.dossier.GetService(), Within: offer.Terms.GetWithin(),
-			Additions: offer.Additions,
+			Additions: offer.Additions, Findings: offer.Findings, Targets: offer.Targets,
 		})
 		return err
 	})
-}
-
-// checkPresumed keeps a restoring from counting on a component that has failed unnoticed. An action would
-// fail, and the change would then hold that component, so that its failure could never be recorded.
-func (c *Conductor) checkPresumed(ctx context.Context, offer gossip.Offer) error {
-	if len(offer.Presumed) == 0 {
-		return nil
-	}
-	ran, err := c.Executor.RunProbes(ctx, &tuttiv1.RunProbesRequest{Components: offer.Presumed, DryRun: true}, grpc.WaitForReady(false))
-	var blockers []*tuttiv1.Blocker
-	for _, result := range ran.GetResults() {
-		if result.GetOutcome() == model.ProbeFailed {
-			blockers = append(blockers, &tuttiv1.Blocker{
-				Kind: byProbe, Site: c.Site, Reason: "it counts on " + result.GetComponent() + ", which has just failed its probe",
-			})
-		}
-	}
-	return cmp.Or(err, model.Blocked(blockers...))
 }
 
 // checkMayRestore holds a site's own restoring to its halt, freezes and windows, which may have begun while that waited.

@@ -27,6 +27,10 @@ type part struct {
 	journal []*tuttiv1.JournalEntry
 	result  *tuttiv1.PartResult
 	halted  bool
+	// healthWaits has the events that wait for components to be healthy.
+	healthWaits []*tuttiv1.Obstacle
+	// checking and checked say how far its last check has come.
+	checking, checked bool
 	// waiting has the gates of the first so many entries.
 	waiting model.Gates
 	noted   int
@@ -71,6 +75,7 @@ func (f *file) keepPart() error {
 	if !f.own.result.GetFinished() && (f.own.unwatch == nil || f.own.stopped != f.stopped()) {
 		return f.steer()
 	}
+	f.checkMoved()
 	orphaned := f.isEvicted(f.origin())
 	if f.own.result.GetFinished() && (f.dossier.GetRelease() || orphaned) && !f.own.released {
 		released, err := f.Store.ReleaseChange(f.life, &tuttiv1.ReleaseChangeRequest{ChangeId: f.id})
@@ -174,7 +179,7 @@ func (f *file) hearExecutor(ctx context.Context, response *tuttiv1.WatchResponse
 	}
 	f.own.journal = append(f.own.journal, response.GetEntries()...)
 	f.entries = append(f.entries, response.GetEntries()...)
-	f.own.result, f.own.halted = response.GetResult(), response.GetHalted()
+	f.own.result, f.own.halted, f.own.healthWaits = response.GetResult(), response.GetHalted(), response.GetHealthWaits()
 	if !f.own.result.GetFinished() && response.GetOrders() != f.own.orders() {
 		// The executor has restarted since it was told, or an older order has reached it late.
 		f.own.result = nil
@@ -197,6 +202,9 @@ func (f *file) ownBlockers() (blockers []*tuttiv1.Blocker) {
 	}
 	if inner := f.innerBlocker(); inner != nil {
 		blockers = append(blockers, inner)
+	}
+	for _, wait := range f.own.healthWaits[:min(len(f.own.healthWaits), gatesPerRuling)] {
+		blockers = append(blockers, model.HealthWait(wait))
 	}
 	if f.own.trouble != nil {
 		blockers = append(blockers, model.SiteDown(f.Site, status.Convert(f.own.trouble).Message()))

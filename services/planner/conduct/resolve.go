@@ -3,6 +3,7 @@ package conduct
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -29,7 +30,7 @@ func (c *Conductor) ResolveComponent(ctx context.Context, request *tuttiv1.Resol
 	response := &tuttiv1.ResolveComponentResponse{}
 	switch {
 	case request.GetAt() != nil:
-		response.Change, err = c.record(ctx, component, request.GetAt(), holder)
+		response.Change, err = c.record(ctx, component, request, holder)
 	case holder.GetMoves():
 		response.Change, err = c.withKnown(holder.GetChangeId(), func(f *file) error { return f.settle(ctx, component.Name, request) })
 	default:
@@ -57,12 +58,17 @@ func (c *Conductor) component(ctx context.Context, name string) (*model.Componen
 
 // record takes a person's word on where a component is. The plan of a change that holds it was
 // made for another state, so that change is given up.
-func (c *Conductor) record(ctx context.Context, component *model.Component, word *tuttiv1.State, holder *tuttiv1.Reservation) (*tuttiv1.Change, error) {
-	state, err := component.Sighted(word)
+func (c *Conductor) record(ctx context.Context, component *model.Component, word *tuttiv1.ResolveComponentRequest, holder *tuttiv1.Reservation) (*tuttiv1.Change, error) {
+	state, err := component.Sighted(word.GetAt())
+	for _, p := range word.GetValues() {
+		if err == nil && (!component.Provides(p.GetPort().GetPort()) || state.Place == component.Type.Def.GetInitial()) {
+			err = fmt.Errorf("in %s, %s has no provide port %q that could have values", state.Place, component.Name, p.GetPort().GetPort())
+		}
+	}
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	sighting := &tuttiv1.Sighting{Component: component.Name, State: state.Proto()}
+	sighting := &tuttiv1.Sighting{Component: component.Name, State: state.Proto(), Values: word.GetValues()}
 	audit := &tuttiv1.AuditEntry{
 		Time: timestamppb.New(c.Now()), Kind: tuttiv1.AuditKind_AUDIT_KIND_RESOLVED, Actor: c.Caller(ctx), ChangeId: holder.GetChangeId(),
 		Detail: component.Name + " is in " + state.Place,
@@ -156,7 +162,7 @@ func (f *file) giveUp(why string, audit *tuttiv1.AuditEntry, sightings ...*tutti
 	if err = cmp.Or(err, f.checkUncovered()); err != nil {
 		return err
 	}
-	if f.state() != stalled && len(result.GetFailures())+len(result.GetHolds()) == 0 && !f.givenUp() {
+	if f.state() != stalled && len(result.GetFailures())+len(result.GetHolds())+len(result.GetHealthWaits()) == 0 && !f.givenUp() {
 		return status.Errorf(codes.FailedPrecondition, "the change %s is under way at site %s; let it come to rest first, or cancel it", f.id, f.Site)
 	}
 	defer f.tend()
@@ -192,7 +198,7 @@ func (f *file) abandonPart() error {
 	if _, err := f.Executor.Stop(f.life, &tuttiv1.StopRequest{ChangeId: f.id, Abandoned: true}); err != nil {
 		return err
 	}
-	f.own.abandoned, f.own.result = true, &tuttiv1.PartResult{Finished: true}
+	f.own.abandoned, f.own.result, f.own.healthWaits = true, &tuttiv1.PartResult{Finished: true}, nil
 	f.changed()
 	return nil
 }

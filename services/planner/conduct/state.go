@@ -29,7 +29,6 @@ const (
 	byApproval = tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL
 	byTime     = tuttiv1.BlockerKind_BLOCKER_KIND_TIME
 	byHalt     = tuttiv1.BlockerKind_BLOCKER_KIND_HALT
-	byProbe    = tuttiv1.BlockerKind_BLOCKER_KIND_PROBE
 )
 
 func pending(s tuttiv1.ChangeState) bool   { return s == planning || s == waiting }
@@ -79,7 +78,7 @@ func heed(d *tuttiv1.Dossier, r *tuttiv1.Ruling) {
 	case committed(theirs):
 		// Here it has finished only once this site has freed its components.
 		change.State, change.Blockers, change.Stopped = min(theirs, stalled), r.GetBlockers(), r.GetStopped()
-		d.Abandon, change.Reason = r.GetAbandon(), r.GetReason()
+		d.Abandon, d.Check, change.Reason = r.GetAbandon(), r.GetCheck(), r.GetReason()
 		if d.Release = r.GetRelease(); d.GetRelease() {
 			change.State = running
 		}

@@ -46,6 +46,10 @@ type Driver struct {
 	knot []string
 	// proof is set once the request itself is known to have no plan.
 	proof *tuttiv1.Proof
+	// reviewers lists the sites that have something to review, and reviewed those that ever have.
+	reviewers, reviewed []string
+	// findings holds what each of those has found.
+	findings map[string][]*tuttiv1.ProbeResult
 }
 
 // Answer holds a plan, or the proof that there is none.
@@ -58,7 +62,7 @@ type Answer struct {
 
 // New returns the driver of a change that starts at the origin.
 func New(origin string, leader Leader) *Driver {
-	return &Driver{origin: origin, leader: leader, stats: &tuttiv1.Stats{}, lives: map[string]uint64{}}
+	return &Driver{origin: origin, leader: leader, stats: &tuttiv1.Stats{}, lives: map[string]uint64{}, findings: map[string][]*tuttiv1.ProbeResult{}}
 }
 
 // Knot lists the components that were being solved together when a budget ran out, if any were.
@@ -232,6 +236,7 @@ const abandonedRounds = 1 << 20
 
 func (d *Driver) count(report *tuttiv1.Report) {
 	d.stats.Messages += report.GetMessages()
+	d.reviewers = append(d.reviewers, report.GetReviewers()...)
 	for _, m := range report.GetMediations() {
 		d.stats.LargestKnot = max(d.stats.GetLargestKnot(), uint32(len(m.GetKnot())))
 		if len(sitesOf(m.GetKnot())) > 1 {

@@ -88,6 +88,9 @@ type port struct {
 	intake          timeline.Intake
 	// covering holds the edges that keep its last stretch served.
 	covering []timeline.Edge
+	// quorums holds what executors have to check of it, and unsure the providers of unknown health that it can't do without.
+	quorums []*tuttiv1.Quorum
+	unsure  []string
 }
 
 // link is one end of a link. Until it is open, nothing is said on it, and both ends rely on the

@@ -23,6 +23,7 @@ func (r *round) beginChoose(ctx context.Context) error {
 		r.advance(-1 - len(a.timeline.Events))
 		for _, p := range a.ports {
 			p.offers, p.missed, p.intake, p.covering = 0, false, timeline.Intake{}, nil
+			p.quorums, p.unsure = nil, nil
 			if slices.Contains(a.uninterrupted, p.Port) && len(timeline.Gaps(a.stretches(p))) > 0 {
 				r.clash(a.Name)
 			}
@@ -74,7 +75,10 @@ func (r *round) offer(a *agent, p *port) {
 	}
 	for _, l := range p.links {
 		if l.open {
-			offer := &tuttiv1.Offer{Link: l.Proto(), Intervals: intervals, Knot: r.knotOf(a), Publishes: publishes, PublishedWhenUp: early}
+			offer := &tuttiv1.Offer{
+				Link: l.Proto(), Intervals: intervals, Knot: r.knotOf(a), Publishes: publishes, PublishedWhenUp: early,
+				Probed: a.Type.Def.GetProbe() != nil, Unknown: a.IsUnknown(),
+			}
 			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Offer{Offer: offer}})
 		}
 	}
@@ -114,10 +118,16 @@ func (r *round) cover(a *agent, p *port) {
 	}
 	if r.serve(a, p, p.dependency.GetFormer(), former) && r.serve(a, p, p.dependency.GetConnection(), later) {
 		r.awaitValues(a, p, stretches)
+		told := map[string]bool{}
 		for _, l := range p.links {
-			if l.open {
-				r.covered(l.neighbour, &tuttiv1.Covered{Link: l.offer.GetLink(), Missed: r.misses(a, p, l)})
+			if !l.open {
+				continue
 			}
+			covered := &tuttiv1.Covered{Link: l.offer.GetLink(), Missed: r.misses(a, p, l)}
+			if site := model.SiteOf(l.neighbour); len(p.quorums) > 0 && !told[site] {
+				covered.Quorums, told[site] = p.quorumsAt(site), true
+			}
+			r.covered(l.neighbour, covered)
 		}
 		r.covered(a.Name, &tuttiv1.Covered{})
 	}
@@ -159,7 +169,8 @@ func (r *round) serve(a *agent, p *port, connection *tuttiv1.Connection, stretch
 			r.clashOver(a, p, model.Spare(connection) > 0, cover.Lacking)
 			return false
 		}
-		p.covering, edges = cover.Edges, append(edges, cover.Edges...)
+		p.covering = a.coverKnown(p, use, matching, cover.Edges)
+		edges = append(edges, p.covering...)
 	}
 	// A quorum's turns are the same for each stretch.
 	slices.SortFunc(edges, timeline.Edge.Compare)

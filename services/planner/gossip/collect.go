@@ -15,8 +15,6 @@ import (
 type part struct {
 	plan   *tuttiv1.SitePlan
 	values Values
-	// presumed lists the components with a probe that it counts on being up, if it only restores.
-	presumed []string
 }
 
 // collect writes the site's part down once all its events have their times, and sends it to the origin.
@@ -40,20 +38,18 @@ func (r *round) collect(ctx context.Context) error {
 }
 
 func (r *round) write(report *tuttiv1.Report) *part {
-	own := &part{plan: &tuttiv1.SitePlan{Site: r.site, Revision: r.snapshot.Revision}}
+	own := &part{plan: &tuttiv1.SitePlan{Site: r.site, Revision: r.snapshot.Revision, Findings: slices.Clone(r.findings), Deferred: r.request.Deferred}}
 	part, order := own.plan, map[timeline.Edge][]string{}
 	var total local.Score
 	var moving []*timeline.Timeline
 	for _, a := range r.awake() {
-		report.Blockers = append(report.Blockers, r.strangersTo(a)...)
+		report.Blockers = append(report.Blockers, slices.Concat(r.strangersTo(a), a.blockers())...)
 		if len(a.word) > 0 {
 			part.Components, moving = append(part.Components, a.plan(r.snapshot.Timings)), append(moving, a.clock.Timeline)
 		} else if len(a.neighbours()) > 0 || len(r.binding[a.Name]) > 0 {
 			part.ReliesOn = append(part.ReliesOn, a.Name)
 		}
-		if r.restoring && a.presumedUp() {
-			own.presumed = append(own.presumed, a.Name)
-		}
+		part.Quorums = addQuorums(part.GetQuorums(), a.guards...)
 		maps.Copy(order, a.waits)
 		own.values.gather(a)
 		score := a.tariff.Score(a.word)
@@ -72,18 +68,10 @@ func (r *round) write(report *tuttiv1.Report) *part {
 	part.Precedence = timeline.Precedence(moving, part.GetOrder())
 	r.recordGoals(part)
 	r.recordEdits(part)
+	r.sign(part)
 	report.Parts, report.Score = []*tuttiv1.SitePlan{part}, total.Proto()
 	report.Bound = len(model.BindingProperties(r.snapshot.Properties, part)) > 0
 	return own
-}
-
-// presumedUp reports whether the plan counts on a component's running, which a probe can tell: it moves
-// it from there, or has it serve a user. One that lacks providers may fail its probe for that alone.
-func (a *agent) presumedUp() bool {
-	serves := func(p *port) bool { return p.Use == nil && p.opened > 0 }
-	lacks := func(p *port) bool { return p.Use != nil && p.ActiveIn(a.State.Place) && p.unserved() }
-	return a.Type.Def.GetProbe() != nil && a.State.Place == a.Type.Def.GetRunning() &&
-		(len(a.word) > 0 || slices.ContainsFunc(a.ports, serves)) && !slices.ContainsFunc(a.ports, lacks)
 }
 
 // unserved reports whether more of a use port's providers are down at the start than it can spare.

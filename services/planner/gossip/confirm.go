@@ -18,7 +18,7 @@ func (r *round) confirm(ctx context.Context) error {
 	goalsThen, goalsNow := r.snapshot.standingIDs(), now.standingIDs()
 	for _, name := range slices.Sorted(maps.Keys(r.consulted)) {
 		c := now.Site.Component(name)
-		if c == nil || c.State != r.snapshot.Site.Component(name).State || now.Moving[name] != "" || !slices.Equal(goalsThen[name], goalsNow[name]) {
+		if c == nil || c.State != r.snapshot.Site.Component(name).State && c.State != r.recorded[name] || now.Moving[name] != "" || !slices.Equal(goalsThen[name], goalsNow[name]) {
 			return model.Blocked(&tuttiv1.Blocker{
 				Kind: tuttiv1.BlockerKind_BLOCKER_KIND_CHANGE, Site: r.site, ChangeId: now.Moving[name],
 				Reason: "another change reached " + name + " while this one was being planned",

@@ -129,7 +129,9 @@ func (r *round) recordEdits(part *tuttiv1.SitePlan) {
 		part.Edits = append(part.Edits, a.edits()...)
 	}
 	for _, c := range r.snapshot.Site.Components {
-		if c.Def.GetCondition().GetFresh() && !c.Def.GetCondition().GetDeparted() && (r.request.Covers(c) || r.agents[c.Name] != nil) {
+		// A new copy has yet to follow the others until its own team asks.
+		condition := c.Def.GetCondition()
+		if condition.GetFresh() && !condition.GetDeparted() && (r.request.Covers(c) || r.agents[c.Name] != nil && !condition.GetJoining()) {
 			part.Edits = append(part.Edits, &tuttiv1.Edit{Component: c.Name, Kind: model.Add})
 		}
 	}

@@ -33,7 +33,13 @@ func (r *round) prepare(ctx context.Context) error {
 	if r.supposes {
 		return status.Error(codes.PermissionDenied, "a plan on links that are only supposed can't be applied")
 	}
-	offer.Part, offer.Values, offer.Presumed, offer.Additions = proto.CloneOf(own.plan), own.values, own.presumed, r.script.GetAdditions()
+	if r.script != nil {
+		if err := r.reviewScript(ctx); err != nil {
+			return err
+		}
+	}
+	offer.Part, offer.Values, offer.Additions = proto.CloneOf(own.plan), own.values, r.script.GetAdditions()
+	offer.Findings, offer.Targets = r.results(), r.snapshot.Targets
 	setRemaining(offer.Part, r.given.GetRemaining())
 	if earlier, ok := r.stage.GetPrepare().GetRevisions()[r.site]; ok {
 		offer.Part.Revision = min(offer.Part.GetRevision(), earlier)

@@ -23,6 +23,9 @@ func (r *round) beginPropagate(ctx context.Context) error {
 			return invalid("there is no goal " + id + " to drop")
 		}
 	}
+	if r.proposed && r.variation.GetOnly() == nil && len(r.request.Deferred)+len(r.unprobed()) > 0 {
+		r.report.Reviewers = []string{r.site}
+	}
 	names := slices.Concat(slices.Sorted(maps.Keys(r.curious)), slices.Sorted(maps.Keys(r.asking)))
 	for _, g := range r.request.Goals {
 		if r.binds(g) {
@@ -199,7 +202,7 @@ func (r *round) speak(ctx context.Context, a *agent, p *port, options *local.Opt
 
 // stirs reports whether all those connected to a port have to hear of it.
 func (a *agent) stirs(p *port) bool {
-	return p.eager || p.opened > 0 && p.quorum() || a.disturbs(p) || a.graph.Publishes(a.word, p.Port)
+	return p.eager || p.opened > 0 && p.quorum() || a.disturbs(p) || a.graph.Publishes(a.word, p.Port) || a.revives(p)
 }
 
 // disturbs is Graph.Disturbs, and also counts a provide port that comes up where a user may reject it.

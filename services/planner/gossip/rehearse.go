@@ -22,6 +22,8 @@ type rehearsal struct {
 	// clock is set once there are none, and early holds the times that came before that.
 	clock *timeline.Clock
 	early []timeline.Release
+	// guards holds the quorums that its users have sent.
+	guards []*tuttiv1.Quorum
 }
 
 func (r *round) hearCovered(a *agent, covered *tuttiv1.Covered) error {
@@ -34,6 +36,9 @@ func (r *round) hearCovered(a *agent, covered *tuttiv1.Covered) error {
 			return err
 		}
 		p.missed = true
+	}
+	if err := r.hearQuorums(a, covered); err != nil {
+		return err
 	}
 	a.uncovered--
 	r.startIfCovered(a)

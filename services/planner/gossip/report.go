@@ -47,6 +47,9 @@ func merge(total, r *tuttiv1.Report) {
 	total.Mediations = append(total.Mediations, r.GetMediations()...)
 	total.Outlines = append(total.Outlines, r.GetOutlines()...)
 	total.Routes = append(total.Routes, r.GetRoutes()...)
+	total.Reviewers = append(total.Reviewers, r.GetReviewers()...)
+	total.Outdated = total.GetOutdated() || r.GetOutdated()
+	total.Findings = append(total.Findings, r.GetFindings()...)
 	total.Lives = append(total.Lives, r.GetLives()...)
 }
 

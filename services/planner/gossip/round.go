@@ -173,6 +173,8 @@ func describe(stage *tuttiv1.Stage) (name string, begin func(*round, context.Con
 		return "diagnose", (*round).diagnose
 	case *tuttiv1.Stage_Confirm_:
 		return "confirm", (*round).confirm
+	case *tuttiv1.Stage_Review_:
+		return "review", (*round).review
 	case *tuttiv1.Stage_Outline_:
 		return "outline", (*round).beginOutline
 	case *tuttiv1.Stage_Prepare_:

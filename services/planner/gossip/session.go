@@ -6,8 +6,9 @@
 package gossip
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -21,6 +22,10 @@ type Snapshot struct {
 	Site     *model.Site
 	Standing []*tuttiv1.Goal
 	Revision uint64
+	// Identity is that of its store.
+	Identity []byte
+	// Targets has what Site asks for beyond its files.
+	Targets []*tuttiv1.Target
 	// Renaming lists the renames that the store adopts with the next change.
 	Renaming []*tuttiv1.Rename
 	// Moving gives, for each component that an unfinished change moves, that change.
@@ -38,6 +43,8 @@ type Snapshot struct {
 type Host interface {
 	// Snapshot is called when the site first has to play, and again to confirm a refusal.
 	Snapshot(ctx context.Context, terms *tuttiv1.Terms) (*Snapshot, error)
+	// Probe runs the probes of some components, records nothing, and says when they had ended.
+	Probe(ctx context.Context, components []string) ([]*tuttiv1.ProbeResult, time.Time, error)
 	// Proposed returns what this site's team has put in for another site to lead.
 	Proposed() (*tuttiv1.ProposeRequest, error)
 	// Invited returns the goals of a conflict of this site's team that another team has joined.
@@ -58,8 +65,9 @@ type Offer struct {
 	// Part is the one that the site wrote itself. No other site can hand it one.
 	Part   *tuttiv1.SitePlan
 	Values Values
-	// Presumed lists the components with a probe that a restoring counts on being up.
-	Presumed []string
+	// Findings and Targets are what the part was planned on, besides the store.
+	Findings []*tuttiv1.ProbeResult
+	Targets  []*tuttiv1.Target
 	// Additions is what a program adds to the site.
 	Additions *tuttiv1.Assembly
 	// Asked says that the site's own team is making the request.
@@ -96,6 +104,10 @@ type Session struct {
 	terms    *tuttiv1.Terms
 	snapshot *Snapshot
 	request  model.Request
+	// documents are those that the request is made of, and service says that the edits stay pending.
+	documents []*tuttiv1.GoalDocument
+	service   bool
+	reviewed
 	// proposed says that the site's team has put goals in, and invited that they come from its conflict.
 	proposed, invited bool
 	// script is the site's part where its team has written that itself.
@@ -123,8 +135,9 @@ type sender struct {
 func NewSession(site string, host Host, cache *local.Cache, tracer trace.Tracer) *Session {
 	return &Session{
 		site: site, host: host, cache: cache, tracer: tracer, heard: map[sender]uint32{}, consulted: map[string]bool{},
-		router: router{routes: map[string]string{site: site}},
-		waves:  waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]*outstanding{}, serving: map[caller]bool{}, passed: map[passage]bool{}},
+		reviewed: reviewed{probed: map[string]*tuttiv1.ProbeResult{}, recorded: map[string]model.State{}, raised: map[string]string{}},
+		router:   router{routes: map[string]string{site: site}},
+		waves:    waves{mailbox: map[uint32][]*tuttiv1.Mail{}, calls: map[uint32]*outstanding{}, serving: map[caller]bool{}, passed: map[passage]bool{}},
 	}
 }
 
@@ -134,28 +147,26 @@ func (s *Session) Propose(ctx context.Context, documents []*tuttiv1.GoalDocument
 	if err := s.load(ctx); err != nil {
 		return err
 	}
-	request, err := s.snapshot.Site.Expand(documents)
+	site, standing := s.snapshot.Site, s.snapshot.Standing
+	request, err := site.Expand(documents)
+	if s.service {
+		request = model.Request{Goals: request.Goals, Allow: request.Allow}
+	}
+	if err == nil {
+		err = cmp.Or(site.AddEdits(&request, standing, s.raised), site.Restore(&request, documents, standing))
+	}
 	if err != nil {
 		return invalid(err.Error())
 	}
-	request.Goals = append(request.Goals, s.snapshot.Site.EditGoals(request)...)
-	if err := s.snapshot.Site.Restore(&request, documents); err != nil {
-		return invalid(err.Error())
-	}
 	s.bind(request)
-	s.proposed = true
+	s.proposed, s.documents = true, documents
 	return nil
 }
 
 // ProposeService is Propose at the origin of a service, which leaves the edits pending.
 func (s *Session) ProposeService(ctx context.Context, terms *tuttiv1.Terms, documents []*tuttiv1.GoalDocument) error {
-	s.terms = terms
-	if err := s.Propose(ctx, documents); err != nil {
-		return err
-	}
-	goals := slices.DeleteFunc(s.request.Goals, func(g *tuttiv1.Goal) bool { return g.GetEdit() != nil })
-	s.bind(model.Request{Goals: goals, Allow: s.request.Allow})
-	return nil
+	s.terms, s.service = terms, true
+	return s.Propose(ctx, documents)
 }
 
 // ready loads what the site needs in order to play its turn.
@@ -201,10 +212,7 @@ func (s *Session) load(ctx context.Context) error {
 }
 
 func (s *Session) bind(request model.Request) {
-	s.request, s.binding = request, map[string][]*tuttiv1.Goal{}
-	for _, g := range s.snapshot.Site.Binding(s.snapshot.Standing, request.Goals) {
-		s.binding[g.GetComponent()] = append(s.binding[g.GetComponent()], g)
-	}
+	s.request, s.binding = request, model.ByComponent(s.snapshot.Site.Binding(s.snapshot.Standing, request.Goals))
 }
 
 // Receive takes a message that a neighbouring site has sent.

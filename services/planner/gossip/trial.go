@@ -92,9 +92,10 @@ func (t *trial) goalsOf(c *model.Component) (premises []*tuttiv1.Premise) {
 
 // protectionsOf lists the destructive behaviors that a component may not run.
 func (t *trial) protectionsOf(c *model.Component) (premises []*tuttiv1.Premise) {
+	fallen := c.ReinstallTakes(func(behavior string) bool { return t.allows(c.Name, behavior) })
 	for _, b := range c.Type.Def.GetBehaviors() {
 		if b.GetDestructive() && !t.allows(c.Name, b.GetName()) {
-			rule := &tuttiv1.Rule{Name: b.GetName(), Source: b.GetSource()}
+			rule := &tuttiv1.Rule{Name: b.GetName(), Source: b.GetSource(), Fallen: slices.Contains(fallen, b.GetName())}
 			premises = append(premises, &tuttiv1.Premise{Kind: &tuttiv1.Premise_ProtectedBehavior{ProtectedBehavior: rule}})
 		}
 	}
@@ -136,6 +137,9 @@ func (r *round) wake(ctx context.Context, name string) (*agent, error) {
 		return nil, err
 	}
 	a := r.newAgent(c, graph)
+	if r.awaitsProbe(c) {
+		r.report.Reviewers = []string{r.site}
+	}
 	a.late = r.stage.GetAssume() != nil
 	r.report.Assumes = r.report.GetAssumes() || a.tariff.CountsStopping()
 	r.agents[name], r.unsettled[name], r.consulted[name] = a, a, true

@@ -69,7 +69,10 @@ func (g *Graph) Constraints(start int, premise *tuttiv1.Premise) []Constraint {
 	case *tuttiv1.Premise_Goal:
 		constraints = g.goal(kind.Goal)
 	case *tuttiv1.Premise_ProtectedBehavior:
-		constraints = append(constraints, g.behavior(Avoid, kind.ProtectedBehavior.GetName()))
+		constraints = append(constraints, g.moves(Avoid, func(m *Move) bool {
+			rule := kind.ProtectedBehavior
+			return m.Run.Behavior.GetName() == rule.GetName() || rule.GetFallen() && m.Run.Start == g.Type.Def.GetInitial()
+		}))
 	case *tuttiv1.Premise_UnconnectedPort:
 		if p := g.Type.Port(kind.UnconnectedPort.GetName()); p != nil {
 			constraints = g.unconnected(g.States[start], p, kind.UnconnectedPort.GetMoving())

@@ -14,8 +14,11 @@ func (g *Graph) edit(e *tuttiv1.EditGoal) Constraint {
 	switch {
 	case e.GetKind() == model.Remove:
 		return g.endIn(func(s model.State) bool { return s.Place == initial })
-	case e.GetKind() == model.Param && e.GetBehavior() != "":
-		return g.moves(Take, func(m *Move) bool { return m.Run.Behavior.GetName() == e.GetBehavior() || m.Run.End == initial })
+	case e.GetKind() != model.Connect && (e.GetBehavior() != "" || e.GetReinstalls()):
+		return g.moves(Take, func(m *Move) bool {
+			takesIn := m.Run.Behavior.GetName() == e.GetBehavior() && (e.GetVersion() == "" || m.To == e.GetVersion())
+			return takesIn || m.Run.Start == initial || m.Run.End == initial || e.GetKind() == model.Redo && m.From != m.To
+		})
 	case e.GetKind() != model.Connect || p == nil:
 	case e.GetReleases():
 		return g.LetGo(p)
@@ -28,6 +31,11 @@ func (g *Graph) edit(e *tuttiv1.EditGoal) Constraint {
 // LastStepFor returns the last step of a word that takes an edit in, or -1.
 func (g *Graph) LastStepFor(e *tuttiv1.EditGoal, word Word) int {
 	c := g.edit(e)
+	// What is removed is installed again as the files have it.
+	removal := slices.IndexFunc(word, func(m int) bool { return g.Moves[m].Run.End == g.Type.Def.GetInitial() })
+	if removal >= 0 && c.Kind == Take && e.GetKind() != model.Connect {
+		return removal
+	}
 	for step, m := range slices.Backward(word) {
 		if c.Kind == Take && c.Set.Has(m) || e.GetKind() == model.Remove {
 			return step
@@ -61,6 +69,16 @@ func (o *Options) Renewal(ctx context.Context, p *model.Port, reconfigured bool)
 		return Finding{}, false
 	}
 	return Finding{&tuttiv1.Claim{Kind: Renews}, quiet}, true
+}
+
+// Revival finds whether every word that is left ends with a port up that is down now. Users that have
+// moved meanwhile have gone without its values.
+func (o *Options) Revival(ctx context.Context, p *model.Port) (Finding, bool) {
+	staysDown := o.graph.endIn(func(s model.State) bool { return !p.ActiveIn(s.Place) })
+	if p.ActiveIn(o.graph.States[o.start].Place) || o.Allows(ctx, staysDown) {
+		return Finding{}, false
+	}
+	return Finding{&tuttiv1.Claim{Kind: Renewed}, staysDown}, true
 }
 
 // Publishes reports whether a word publishes values on a port.

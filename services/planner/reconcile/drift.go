@@ -28,6 +28,8 @@ func Drifts(site *model.Site, standing []*tuttiv1.Goal, warnings []*tuttiv1.Fail
 		if condition := c.Def.GetCondition(); drift.Why == "" && condition.GetDrifted() && condition.GetShaken() {
 			if drift.Why = "its failure may have left a port unserved"; model.IsFailing(c.Def) {
 				drift.Why = "it is failing"
+			} else if had := condition.GetStrayedFrom(); had != "" {
+				drift.Why = "its probe reports the version " + c.State.Version + ", and it had " + had
 			}
 		}
 		for _, connection := range model.Applied(c.Def).GetConnections() {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -21,7 +22,7 @@ func (s *Server) GetStatus(ctx context.Context, _ *tuttiv1.GetStatusRequest) (*t
 	}
 	response := &tuttiv1.GetStatusResponse{Site: s.config.Site, Halted: stored.GetHalted()}
 	addReconciliations(response, stored)
-	if response.Edits, err = pendingEdits(stored); err != nil {
+	if response.Edits, err = s.pendingEdits(ctx, stored); err != nil {
 		return nil, err
 	}
 	// The gates of a service wait for nobody while other steps take the place of its own.
@@ -33,18 +34,24 @@ func (s *Server) GetStatus(ctx context.Context, _ *tuttiv1.GetStatusRequest) (*t
 		record := part.GetChange()
 		open := &tuttiv1.OpenChange{Id: record.GetId(), Origin: record.GetOrigin(), Result: record.GetResult()}
 		if !record.GetResult().GetFinished() && !slices.Contains(replaced, record.GetId()) {
-			open.Gates = model.WaitingGates(part.GetJournal())
+			open.Gates, open.Running = model.WaitingGates(part.GetJournal()), model.RunningActions(part.GetJournal())
 		}
 		response.OpenChanges = append(response.OpenChanges, open)
 	}
 	return response, nil
 }
 
-func pendingEdits(stored *tuttiv1.GetSiteResponse) (pending []*tuttiv1.PendingEdit, err error) {
+func (s *Server) pendingEdits(ctx context.Context, stored *tuttiv1.GetSiteResponse) (pending []*tuttiv1.PendingEdit, err error) {
 	site, err := model.NewSite(stored.GetAssembly())
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
+	// While the executor is away, all that can be missing is a secret's edit.
+	targets, _ := model.ReadSecrets(stored.GetAssembly(), func(request *tuttiv1.FingerprintRequest) (*tuttiv1.FingerprintResponse, error) {
+		return s.config.Executor.Fingerprint(ctx, request, grpc.WaitForReady(false))
+	})
+	site.Retarget(targets)
+	standing := model.ByComponent(stored.GetStandingGoals())
 	for _, r := range stored.GetRenaming() {
 		pending = append(pending, &tuttiv1.PendingEdit{Edit: &tuttiv1.Edit{Component: r.GetTo(), Kind: model.Rename, Name: r.GetFrom()}})
 	}
@@ -52,15 +59,32 @@ func pendingEdits(stored *tuttiv1.GetSiteResponse) (pending []*tuttiv1.PendingEd
 		if c.Def.GetInstance() != "" {
 			continue // Its instance's change makes them.
 		}
+		if c.Def.GetCondition().GetJoining() && !c.Def.GetCondition().GetDeparted() {
+			pending = append(pending, &tuttiv1.PendingEdit{Edit: &tuttiv1.Edit{Component: c.Name, Kind: model.Add}})
+		}
 		for _, e := range c.Edits() {
-			edit := &tuttiv1.PendingEdit{Edit: e}
-			if e.GetKind() == model.Param {
-				edit.Before, edit.After = model.SettingOf(c.Def.GetFormer(), e.GetName()).GetValue(), model.SettingOf(model.SetupOf(c.Def), e.GetName()).GetValue()
-			}
-			pending = append(pending, edit)
+			pending = append(pending, pendingEdit(c, e, c.Destination(standing[c.Name])))
 		}
 	}
 	return pending, nil
+}
+
+// pendingEdit is an edit of a component that is to rest in a place.
+func pendingEdit(c *model.Component, e *tuttiv1.Edit, place string) *tuttiv1.PendingEdit {
+	edit := &tuttiv1.PendingEdit{Edit: e, Deferred: c.Defers(e, place)}
+	if refusal := c.Refusal(e); refusal != nil && !edit.GetDeferred() {
+		edit.Refusal = refusal.Error()
+	}
+	text := func(text string) *tuttiv1.Value { return &tuttiv1.Value{Kind: &tuttiv1.Value_Text{Text: text}} }
+	switch before, after := c.Def.GetFormer(), model.SetupOf(c.Def); e.GetKind() {
+	case model.Param:
+		edit.Before, edit.After = model.SettingOf(before, e.GetName()).GetValue(), model.SettingOf(after, e.GetName()).GetValue()
+	case model.Host:
+		edit.Before, edit.After = text(model.HostText(before.GetHost())), text(model.HostText(after.GetHost()))
+	case model.Version:
+		edit.Before, edit.After = text(c.State.Version), text(e.GetName())
+	}
+	return edit
 }
 
 // ListComponents implements tuttiv1.SiteServiceServer.

@@ -1,0 +1,144 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// target is a component with a probe, as the store had it at one moment.
+type target struct {
+	*model.Component
+	run      game.Action
+	revision uint64
+	// held says that a change holds it, and moving that one has yet to finish moving it. position is then
+	// the length of that one's journal.
+	held, moving bool
+	position     uint32
+	// excuse is why it isn't probed now, if it isn't. A poll asks despite one that is only `busy`.
+	excuse string
+	busy   bool
+}
+
+func (t target) probe() *tuttiv1.HealthProbe { return t.Type.Def.GetProbe() }
+
+func (t target) health() *tuttiv1.Health { return t.Def.GetCondition().GetHealth() }
+
+func (t target) finding(result *tuttiv1.ProbeResult) *tuttiv1.ProbeFinding {
+	return &tuttiv1.ProbeFinding{Result: result, Revision: t.revision, Position: t.position}
+}
+
+// targets reads the site, and lists its components that have a probe, by name. With names it lists
+// those, and if it is `strict` fails for one that has none.
+func (p *Prober) targets(ctx context.Context, strict bool, names ...string) (targets []target, err error) {
+	stored, err := p.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
+	if err != nil || len(names) == 0 && !slices.ContainsFunc(stored.GetAssembly().GetTypes(), func(t *tuttiv1.Type) bool { return t.GetProbe() != nil }) {
+		return nil, err
+	}
+	site, err := model.NewSite(stored.GetAssembly())
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	chosen, err := choose(site, strict, names)
+	if err != nil {
+		return nil, err
+	}
+	holders, movers, parts := model.Holders(stored.GetReservations()), model.Movers(stored.GetReservations()), map[string]part{}
+	for _, c := range chosen {
+		t := target{Component: c, run: atRest(c), revision: stored.GetRevision(), held: holders[c.Name] != "", excuse: model.WhyNotProbed(c.Def, c.Type.Def)}
+		t.busy = c.Def.GetCondition().GetDeparted() && model.ProbedIn(c.Type.Def, c.State.Place)
+		if change := movers[c.Name]; change != "" {
+			if _, read := parts[change]; !read {
+				if parts[change], err = p.readPart(ctx, change, stored.GetAssembly()); err != nil {
+					return nil, err
+				}
+			}
+			parts[change].locate(&t, change)
+		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+func choose(site *model.Site, strict bool, names []string) (chosen []*model.Component, _ error) {
+	if len(names) == 0 {
+		chosen = slices.Clone(site.Components)
+	}
+	for _, name := range names {
+		switch c := site.Component(name); {
+		case c == nil && strict:
+			return nil, status.Errorf(codes.InvalidArgument, "site %s has no component %s", site.Name, name)
+		case c == nil:
+		case c.Type.Def.GetProbe() == nil && strict:
+			return nil, status.Errorf(codes.InvalidArgument, "%s can't be probed: its type %s has no probe", c.Name, c.Type.Def.GetName())
+		default:
+			chosen = append(chosen, c)
+		}
+	}
+	slices.SortFunc(chosen, func(a, b *model.Component) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(slices.Compact(chosen), func(c *model.Component) bool { return c.Type.Def.GetProbe() == nil }), nil
+}
+
+// atRest is a run of a component's probe, with what was applied to it.
+func atRest(c *model.Component) game.Action {
+	run, setup := game.NewProbe(c.Name, c.Type.Def, model.ProbedPlace(c.Def, c.Type.Def)), model.Applied(c.Def)
+	run.Version, run.Host, run.Params, run.Declared = c.State.Version, setup.GetHost(), setup.GetParams(), c.Def.GetParams()
+	for _, connection := range setup.GetConnections() {
+		input := game.Input{Port: connection.GetPort()}
+		for _, port := range connection.GetProviders() {
+			received := model.PublicationOf(c.Def.GetCondition().GetReceived(), model.PortOf(port))
+			input.Providers = append(input.Providers, &tuttiv1.Publication{Port: port, Values: received.GetValues()})
+		}
+		// Where some have values, the others were down when it last took them in.
+		empty := func(p *tuttiv1.Publication) bool { return len(p.GetValues()) == 0 }
+		if given := slices.DeleteFunc(slices.Clone(input.Providers), empty); len(given) > 0 {
+			input.Providers = given
+		}
+		run.Inputs = append(run.Inputs, input)
+	}
+	return run
+}
+
+// part is the site's share of a change, where its journal ends. It has no game if the change was only
+// prepared, and has just been forgotten.
+type part struct {
+	game   *game.Game
+	length int
+}
+
+func (p *Prober) readPart(ctx context.Context, change string, declared *tuttiv1.Assembly) (part, error) {
+	stored, err := p.Store.GetChange(ctx, &tuttiv1.GetChangeRequest{ChangeId: change})
+	if status.Code(err) == codes.NotFound {
+		return part{}, nil
+	} else if err != nil {
+		return part{}, err
+	}
+	g, err := game.New(stored.GetChange(), stored.GetJournal(), declared)
+	return part{g, len(stored.GetJournal())}, err
+}
+
+// locate has a component that the change moves probed where that has got it to.
+func (p part) locate(t *target, change string) {
+	if t.moving, t.position = true, uint32(p.length); p.game == nil {
+		return
+	}
+	run, busy := p.game.Probing(t.Name)
+	switch {
+	case run == nil && model.ProbedPlace(t.Def, t.Type.Def) != t.State.Place:
+		t.excuse = "the change " + change + " is to bring it back"
+	case run == nil:
+	case run.Transition.GetAction() == nil || !model.ProbedIn(t.Type.Def, run.Place):
+		t.excuse, t.busy = "it isn't running", false
+	case busy:
+		t.run, t.excuse, t.busy = *run, "the change "+change+" is at work on it", true
+	default:
+		t.run, t.excuse = *run, ""
+	}
+}

@@ -1,0 +1,224 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+)
+
+// Edits lists, in order, what is pending for the component until its own team asks for a change.
+func (c *Component) Edits() (edits []*tuttiv1.Edit) {
+	condition := c.Def.GetCondition()
+	add := func(pending bool, kind tuttiv1.EditKind, name string) {
+		if pending {
+			edits = append(edits, &tuttiv1.Edit{Component: c.Name, Kind: kind, Name: name})
+		}
+	}
+	add(condition.GetDeparted(), Remove, "")
+	if former := c.Def.GetFormer(); former != nil {
+		edits = append(edits, Differences(c.Name, former, SetupOf(c.Def))...)
+	}
+	if condition.GetAdrift() != "" {
+		return edits
+	}
+	for _, port := range condition.GetUnannounced() {
+		add(c.Provides(port) && c.Type.Port(port).ActiveIn(c.State.Place), Values, port)
+	}
+	add(condition.GetShaken(), Mend, "")
+	if !condition.GetDeparted() && !IsAbsent(c.Def, c.Type.Def.GetInitial()) {
+		version := cmp.Or(c.statedVersion(), condition.GetStrayedFrom())
+		add(version != "" && slices.Contains(c.Type.Versions, version), Version, version)
+		add(c.Type.Behavior(condition.GetRedo()) != nil, Redo, condition.GetRedo())
+	}
+	slices.SortFunc(edits, CompareEdits)
+	return edits
+}
+
+// statedVersion is the one that an edit of the files asks for, if any does.
+func (c *Component) statedVersion() string {
+	if version := c.Def.GetVersion(); version != c.Def.GetCondition().GetStatedVersion() && version != c.State.Version {
+		return version
+	}
+	return ""
+}
+
+// editGoal says how the component takes an edit in, and whether its files tell.
+func (c *Component) editGoal(e *tuttiv1.Edit) (goal *tuttiv1.Goal, told bool) {
+	want, told := &tuttiv1.EditGoal{Kind: e.GetKind(), Name: e.GetName()}, true
+	goal = &tuttiv1.Goal{Component: c.Name, Want: &tuttiv1.Goal_Edit{Edit: want}}
+	switch e.GetKind() {
+	case Connect:
+		goal.Source = cmp.Or(e.GetTo().GetSource(), c.Def.GetSource())
+		if p := c.Type.Port(e.GetName()); p.ActiveIn(c.State.Place) {
+			if want.Releases = Disjoint(e.GetFrom(), e.GetTo()); !want.GetReleases() && !sameProviders(e.GetFrom(), e.GetTo()) {
+				want.Behavior = p.Use.GetOnChange()
+				told = want.GetBehavior() != "" || p.Use.GetHarmless() || !c.hasValuesFrom(e.GetFrom())
+			}
+		}
+	case Param:
+		param := find(c.Type.Def.GetParams(), func(p *tuttiv1.Param) bool { return p.GetName() == e.GetName() })
+		goal.Source = cmp.Or(SettingOf(SetupOf(c.Def), e.GetName()).GetSource(), c.Def.GetSource())
+		want.Behavior, told = param.GetOnChange(), param.GetOnChange() != "" || param.GetHarmless()
+	case Host:
+		goal.Source, want.Behavior = c.Def.GetSource(), c.Def.GetHostChange().GetBehavior()
+		want.Reinstalls = c.Def.GetHostChange() == nil && c.Type.HasCommands()
+		told = !want.GetReinstalls() || c.Type.Leads(c.State.Place, c.Type.Def.GetInitial(), func(*Run) bool { return true })
+	case Version:
+		goal.Source, goal.Want, goal.Passing = c.Def.GetSource(), &tuttiv1.Goal_Version{Version: e.GetName()}, c.statedVersion() == ""
+	case Redo:
+		want.Behavior = e.GetName()
+	}
+	goal.Id = GoalID(goal)
+	return goal, told || !c.Type.HasCommands()
+}
+
+func (c *Component) hasValuesFrom(connection *tuttiv1.Connection) bool {
+	return slices.ContainsFunc(c.Def.GetCondition().GetReceived(), func(p *tuttiv1.Publication) bool {
+		return len(p.GetValues()) > 0 && Lists(connection, PortOf(p.GetPort()))
+	})
+}
+
+// Refusal says what to write, for an edit that the component's files don't say how to take in.
+func (c *Component) Refusal(e *tuttiv1.Edit) error {
+	goal, told := c.editGoal(e)
+	const how = "write `on_change: BEHAVIOR` there, or `on_change:` with nothing after it if nothing is needed"
+	switch typ := c.Type.Def.GetName(); {
+	case told:
+		return nil
+	case e.GetKind() == Host:
+		return fmt.Errorf("%s%s has another host, and the type %s has no way to remove it from the old one. Give the type one, or "+
+			"write the host as a mapping with `on_change: BEHAVIOR`, or with `on_change:` and nothing after it if it is the same machine",
+			position(goal), c.Name, typ)
+	case e.GetKind() == Connect:
+		return fmt.Errorf("%s%s has other providers on %s, and that use port of the type %s doesn't say how to take them in: %s",
+			position(goal), c.Name, e.GetName(), typ, how)
+	default:
+		return fmt.Errorf("%s%s has a new value for %s, and that param of the type %s doesn't say how to take it in: %s",
+			position(goal), c.Name, e.GetName(), typ, how)
+	}
+}
+
+// Defers reports whether an edit stays pending for a component that is to rest in a place, since
+// making it would start the component, or promote it.
+func (c *Component) Defers(e *tuttiv1.Edit, place string) bool {
+	goal, _ := c.editGoal(e)
+	t, behavior := c.Type, goal.GetEdit().GetBehavior()
+	switch {
+	case place == t.Def.GetRunning() || e.GetKind() == Connect:
+		return false
+	case e.GetKind() == Version || goal.GetEdit().GetReinstalls():
+		return !t.Serves(place)
+	case behavior == "":
+		return false
+	}
+	run := t.Run(place, behavior)
+	if run == nil || t.Serves(place) {
+		return run == nil || run.End == t.Def.GetRunning()
+	}
+	return run.End != place || slices.ContainsFunc(run.Events, func(e Event) bool { return e.Kind == Enter && t.Serves(e.Name) })
+}
+
+// Destination is the place that some goals ask of the component, or else the one where it is.
+func (c *Component) Destination(goals []*tuttiv1.Goal) string {
+	for _, g := range goals {
+		if g.GetStatus() != "" {
+			return c.Type.Place(g.GetStatus())
+		}
+	}
+	return c.State.Place
+}
+
+// AddEdits gives a request the goals for the pending edits of the components that it covers. `raised`
+// has the places to which a plan has turned out to bring components whose edits were deferred.
+func (s *Site) AddEdits(request *Request, standing []*tuttiv1.Goal, raised map[string]string) error {
+	binding, asked := ByComponent(s.Binding(standing, request.Goals)), ByComponent(request.Goals)
+	var refusals []error
+	for _, c := range s.Components {
+		if !request.Covers(c) {
+			continue
+		}
+		goals, err := s.joiningGoals(c, binding)
+		refusals = append(refusals, err)
+		place := cmp.Or(raised[c.Name], c.Destination(binding[c.Name]))
+		for _, e := range c.Edits() {
+			if c.Defers(e, place) {
+				request.Deferred = append(request.Deferred, e)
+				continue
+			}
+			// A version that a probe has found is put back only for want of any other word.
+			goal, _ := c.editGoal(e)
+			if !goal.GetPassing() || versionIn(binding[c.Name]) == "" {
+				goals, refusals = append(goals, goal), append(refusals, c.Refusal(e))
+			}
+		}
+		goals = slices.DeleteFunc(goals, func(g *tuttiv1.Goal) bool {
+			return slices.ContainsFunc(asked[c.Name], func(other *tuttiv1.Goal) bool { return other.GetId() == g.GetId() })
+		})
+		request.Goals = append(request.Goals, c.complete(goals, asked[c.Name], binding[c.Name])...)
+	}
+	return errors.Join(refusals...)
+}
+
+// complete ties a component's new params to its new version, so that the old one is never restarted with
+// them. One that is removed in order to take an edit in has to come back.
+func (c *Component) complete(goals, asked, binding []*tuttiv1.Goal) []*tuttiv1.Goal {
+	version, removes := versionIn(slices.Concat(asked, goals)), false
+	for _, g := range goals {
+		e := g.GetEdit()
+		if e.GetKind() == Param && e.GetBehavior() != "" && version != c.State.Version {
+			e.Version = version
+		}
+		run := c.Type.Run(c.State.Place, e.GetBehavior())
+		removes = removes || e.GetReinstalls() || run != nil && run.End == c.Type.Def.GetInitial()
+	}
+	if removes && c.Type.Serves(c.State.Place) && !placesIt(binding) {
+		goals = append(goals, passingGoal(c, c.State.Place))
+	}
+	return goals
+}
+
+func passingGoal(c *Component, place string) *tuttiv1.Goal {
+	goal := &tuttiv1.Goal{Component: c.Name, Want: &tuttiv1.Goal_Status{Status: place}, Source: c.Def.GetSource(), Passing: true}
+	goal.Id = GoalID(goal)
+	return goal
+}
+
+func versionIn(goals []*tuttiv1.Goal) string {
+	return find(goals, func(g *tuttiv1.Goal) bool { return g.GetVersion() != "" }).GetVersion()
+}
+
+// placesIt reports whether some of a component's goals say where it ends.
+func placesIt(goals []*tuttiv1.Goal) bool {
+	return slices.ContainsFunc(goals, func(g *tuttiv1.Goal) bool { return g.GetStatus() != "" || g.GetPort() != nil })
+}
+
+// ByComponent groups goals.
+func ByComponent(goals []*tuttiv1.Goal) map[string][]*tuttiv1.Goal {
+	grouped := map[string][]*tuttiv1.Goal{}
+	for _, g := range goals {
+		grouped[g.GetComponent()] = append(grouped[g.GetComponent()], g)
+	}
+	return grouped
+}
+
+// editID is what follows the component in the id of an edit's goal.
+func editID(e *tuttiv1.EditGoal) string {
+	switch e.GetKind() {
+	case Connect:
+		return "connect." + e.GetName()
+	case Param:
+		return "param." + e.GetName()
+	case Values:
+		return "values." + e.GetName()
+	case Mend:
+		return "mended"
+	case Host:
+		return "host"
+	case Redo:
+		return "redone"
+	}
+	return "removed"
+}

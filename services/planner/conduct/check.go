@@ -1,0 +1,68 @@
+package conduct
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// A component that has passed its probe may still fail while the others move. So once every part has
+// finished, each site probes what it has moved for a last time. If any fails, the change ends as abandoned:
+// that tells whoever has asked, and frees the component for whatever is to bring it back.
+
+// checkMoved begins this site's last check, once the origin asks for it.
+func (f *file) checkMoved() {
+	if !f.dossier.GetCheck() || f.dossier.GetRelease() || !f.own.result.GetFinished() || f.own.checking || f.own.checked {
+		return
+	}
+	if f.own.checked = !f.own.result.GetProbed(); f.own.checked {
+		return
+	}
+	request := &tuttiv1.RunProbesRequest{ForChange: true}
+	for _, part := range f.dossier.GetChange().GetPlan().GetSites() {
+		for _, c := range part.GetComponents() {
+			if part.GetSite() == f.Site {
+				request.Components = append(request.Components, c.GetComponent())
+			}
+		}
+	}
+	f.own.checking = true
+	f.work(func() {
+		ctx, cancel := context.WithTimeout(f.life, model.ProbingLimit)
+		defer cancel()
+		ran, err := f.Executor.RunProbes(ctx, request)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.own.checking = false; err == nil {
+			err = f.noteFailing(ran.GetResults())
+		}
+		f.own.checked = err == nil
+		f.own.setTrouble(f, err)
+		f.changed()
+	})
+}
+
+func (f *file) noteFailing(results []*tuttiv1.ProbeResult) error {
+	var failing []string
+	for _, result := range results {
+		if result.GetOutcome() == model.ProbeFailed {
+			failing = append(failing, result.GetComponent())
+		}
+	}
+	if len(failing) == 0 || f.givenUp() || f.dossier.GetRelease() {
+		return nil
+	}
+	return f.update(func(d *tuttiv1.Dossier) {
+		d.GivesUp = "all its actions have run, but what it has moved fails its probe: " + strings.Join(failing, ", ")
+	})
+}
+
+// checksPassed reports, at the origin, whether all the sites have made their last checks, and none has given up.
+func (f *file) checksPassed() bool {
+	return f.own.checked && f.givesUp() == "" && !slices.ContainsFunc(f.dossier.GetRoutes(), func(r *tuttiv1.Route) bool {
+		return !f.through(f.member(r)) && !f.member(r).standing.GetChecked()
+	})
+}

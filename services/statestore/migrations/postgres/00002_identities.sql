@@ -1,0 +1,3 @@
+-- +goose Up
+
+ALTER TABLE sites ADD COLUMN identity BYTEA;
