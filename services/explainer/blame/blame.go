@@ -37,6 +37,10 @@ type core struct {
 	// size counts the facts of the refusal, and protections lists those that it rests on.
 	size        int
 	protections []model.Permission
+	// rewirings lists the goals that might undo a connection that it rests on. A core that is conditional
+	// is impossible only once one of those is given up.
+	rewirings   []string
+	conditional bool
 }
 
 // inquiry is all that the planner has said about one request.
@@ -52,6 +56,8 @@ type inquiry struct {
 	ballots []model.Proof
 	// own holds the request's goals that any proof has named.
 	own map[string]bool
+	// givenUp holds those that any question has dropped.
+	givenUp map[string]bool
 	// searched counts the sets that searches for repairs have looked at.
 	searched int
 	// repaired lists sets of goals, each sorted, without which the request is possible.
@@ -63,7 +69,10 @@ type inquiry struct {
 
 // Explain takes the proof that the whole request is impossible.
 func Explain(proof *tuttiv1.Proof, probe Probe) (*tuttiv1.Explanation, error) {
-	q := &inquiry{probe: probe, byIDs: map[string]*core{}, own: map[string]bool{}, goals: map[string]*tuttiv1.Goal{}, versions: map[string][]string{}}
+	q := &inquiry{
+		probe: probe, byIDs: map[string]*core{}, own: map[string]bool{}, givenUp: map[string]bool{},
+		goals: map[string]*tuttiv1.Goal{}, versions: map[string][]string{},
+	}
 	q.learn(proof)
 	explanation := &tuttiv1.Explanation{}
 	// Repairs are found quickly among small cores, and then answer most of what shrinking those would ask.
@@ -91,8 +100,19 @@ const (
 	unknown
 )
 
-// ask puts a question to the planner. A refusal comes with its proof.
+// ask finds out whether a variation is possible. A refusal comes with its proof.
 func (q *inquiry) ask(variation *tuttiv1.Variation) (*tuttiv1.Proof, verdict) {
+	if variation.GetOnly() != nil {
+		return q.askRewired(variation)
+	}
+	for _, id := range variation.GetWithout() {
+		q.givenUp[id] = true
+	}
+	return q.put(variation)
+}
+
+// put puts one question to the planner.
+func (q *inquiry) put(variation *tuttiv1.Variation) (*tuttiv1.Proof, verdict) {
 	if q.err != nil {
 		return nil, possible
 	}
@@ -160,7 +180,7 @@ func (q *inquiry) read(wire *tuttiv1.Proof) []*core {
 	var cores []*core
 	for _, refusal := range wire.GetRefusals() {
 		premises, facts := proof.Grounds(refusal)
-		c := &core{proof: proof, refusal: refusal, size: len(facts)}
+		c := &core{proof: proof, refusal: refusal, size: len(facts), rewirings: rewirings(premises)}
 		for _, p := range premises {
 			if g := p.GetGoal(); g != nil {
 				c.ids = append(c.ids, g.GetId())
@@ -202,8 +222,15 @@ func (q *inquiry) note(cores []*core) {
 func (q *inquiry) keep(cores []*core) {
 	q.note(cores)
 	for _, c := range cores {
-		if q.byIDs[key(c.ids)] == nil {
-			q.byIDs[key(c.ids)], q.cores = c, append(q.cores, c)
+		if q.byIDs[key(c.ids)] != nil {
+			continue
+		}
+		for _, c := range q.vet(c) {
+			if c.conditional {
+				q.cores = append(q.cores, c)
+			} else if q.byIDs[key(c.ids)] == nil {
+				q.byIDs[key(c.ids)], q.cores = c, append(q.cores, c)
+			}
 		}
 	}
 }

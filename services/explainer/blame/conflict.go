@@ -18,14 +18,24 @@ const furtherConflictProbes = 60
 // also says whether it has stopped short of that.
 func (q *inquiry) conflicts() (conflicts []*tuttiv1.Conflict, more bool) {
 	taken, limit := map[string]bool{}, math.MaxInt
-	for i := 0; q.err == nil; i++ {
+	take := func(c *core) {
+		for _, id := range c.ids {
+			taken[id] = true
+		}
+	}
+	for i, known := 0, math.MaxInt; q.err == nil; i++ {
 		if i == len(q.cores) {
+			known = i
 			v := q.judge(&tuttiv1.Variation{Without: slices.Sorted(maps.Keys(taken)), LargestKnot: quick})
 			if i == len(q.cores) {
 				return conflicts, v == unknown
 			}
 		}
-		if slices.ContainsFunc(q.cores[i].ids, func(id string) bool { return taken[id] }) {
+		// These goals can't do without one that is taken, so they are not among those that are left.
+		if q.cores[i].conditional && i >= known {
+			take(q.cores[i])
+		}
+		if q.cores[i].conditional || slices.ContainsFunc(q.cores[i].ids, func(id string) bool { return taken[id] }) {
 			continue
 		}
 		c, decided := q.shrink(q.cores[i], len(conflicts) > 0)
@@ -33,9 +43,7 @@ func (q *inquiry) conflicts() (conflicts []*tuttiv1.Conflict, more bool) {
 			return conflicts, true
 		}
 		limit = min(limit, q.asked+furtherConflictProbes)
-		for _, id := range c.ids {
-			taken[id] = true
-		}
+		take(c)
 		before := q.asked
 		c, allow := q.permissions(c)
 		limit += q.asked - before

@@ -26,19 +26,21 @@ type hitting struct {
 	*inquiry
 	// excluded lists sets that the answer must not contain.
 	excluded [][]string
-	budget   int
-	best     []string
-	least    cost
+	// conditional lists cores that only a set with one of their rewirings has to hit.
+	conditional []*core
+	budget      int
+	best        []string
+	least       cost
 }
 
 // hit returns the cheapest set of goals that has one of each core and contains none of the excluded
 // sets, or nil, and whether the search went to its end.
-func (q *inquiry) hit(cores []*core, excluded [][]string) (ids []string, exact bool) {
+func (q *inquiry) hit(cores, conditional []*core, excluded [][]string) (ids []string, exact bool) {
 	sets := make([][]string, len(cores))
 	for i, c := range cores {
 		sets[i] = c.ids
 	}
-	h := hitting{inquiry: q, excluded: excluded, budget: min(hitBudget, allHitsBudget-q.searched)}
+	h := hitting{inquiry: q, excluded: excluded, conditional: conditional, budget: min(hitBudget, allHitsBudget-q.searched)}
 	before := h.budget
 	h.search(nil, sets)
 	q.searched += before - h.budget
@@ -52,6 +54,9 @@ func (h *hitting) search(chosen []string, sets [][]string) {
 	}
 	if slices.ContainsFunc(sets, func(set []string) bool { return len(set) == 0 }) || h.containsExcluded(chosen) {
 		return
+	}
+	if len(sets) == 0 {
+		sets = h.called(chosen)
 	}
 	bound := h.bound(chosen, sets)
 	if h.best != nil && !bound.less(h.least) {
@@ -69,6 +74,17 @@ func (h *hitting) search(chosen []string, sets [][]string) {
 		h.choose(chosen, sets, []string{id})
 		sets = withoutGoal(sets, id)
 	}
+}
+
+// called lists the goals of each conditional core that the chosen ones call for, and don't hit.
+func (h *hitting) called(chosen []string) (sets [][]string) {
+	isChosen := func(id string) bool { return slices.Contains(chosen, id) }
+	for _, c := range h.conditional {
+		if slices.ContainsFunc(c.rewirings, isChosen) && !slices.ContainsFunc(c.ids, isChosen) {
+			sets = append(sets, c.ids)
+		}
+	}
+	return sets
 }
 
 // choose takes its ids sorted.

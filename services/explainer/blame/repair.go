@@ -53,7 +53,11 @@ func (q *inquiry) repairs() []*tuttiv1.Repair {
 func (q *inquiry) smallestRepairs() (found [][]string, instead map[string][]*tuttiv1.Goal) {
 	instead = map[string][]*tuttiv1.Goal{}
 	for probes, recounts := firstProbes, maxRecounts; probes > 0 && recounts > 0 && len(found) < maxRepairs && q.err == nil; {
-		drop, exact := q.hit(q.cores, found)
+		byConditional := map[bool][]*core{}
+		for _, c := range q.cores {
+			byConditional[c.conditional] = append(byConditional[c.conditional], c)
+		}
+		drop, exact := q.hit(byConditional[false], byConditional[true], found)
 		if drop == nil || !exact || len(found) > 0 && len(drop) > len(found[0])+furtherGoals {
 			break
 		}
@@ -80,7 +84,7 @@ func (q *inquiry) smallestRepairs() (found [][]string, instead map[string][]*tut
 // that are asked to move, and with fleets it is often best that those give way.
 func (q *inquiry) anyRepair() [][]string {
 	fewest := func(cores []*core) []string {
-		ids, _ := q.hit(cores, nil)
+		ids, _ := q.hit(cores, nil, nil)
 		return ids
 	}
 	refusers := func(cores []*core) (ids []string) {

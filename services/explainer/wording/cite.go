@@ -80,7 +80,7 @@ func (t *tree) citeDependency(user string, d *tuttiv1.Dependency, s *tuttiv1.Sta
 	d, former := inForce(d, s)
 	citation := &tuttiv1.Citation{Text: user + " needs " + providers(d), Source: d.GetConnection().GetSource()}
 	switch kind := s.GetClaim().GetKind(); {
-	case kind == gone:
+	case kind == gone && !former && !d.GetDeparted():
 		citation.Text = user + " is connected to " + providerOf(s)
 		return citation
 	case kind == renews || kind == renewed:

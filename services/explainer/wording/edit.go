@@ -60,6 +60,8 @@ func isNews(claim *tuttiv1.Claim) bool {
 // reaction says what a provider's news asks of a user, to follow the user's name.
 func reaction(d *tuttiv1.Dependency, s *tuttiv1.Statement) string {
 	switch behavior := d.GetPort().GetOnChange(); {
+	case s.GetClaim().GetKind() == gone && isLeaving(d, s):
+		return "has to let go of " + providerOf(s)
 	case s.GetClaim().GetKind() == gone:
 		return "is still connected to " + providerOf(s)
 	case behavior != "":
@@ -68,11 +70,22 @@ func reaction(d *tuttiv1.Dependency, s *tuttiv1.Statement) string {
 	return "has to take in the values of " + providerOf(s)
 }
 
+// isLeaving reports whether a user's files no longer connect it to a statement's provider.
+func isLeaving(d *tuttiv1.Dependency, s *tuttiv1.Statement) bool {
+	return d.GetDeparted() || !model.Lists(d.GetConnection(), model.PortOf(s.GetLink().GetProvider()))
+}
+
 // stillUsing is the dilemma of a user whose provider is removed, with who can end it. In any other case it is empty.
 func (b *bind) stillUsing(user string) string {
 	for _, heard := range b.providers {
-		if s := heard.GetStatements()[0]; s.GetClaim().GetKind() == gone && len(b.providers) == 1 && len(b.duties) == 0 && len(b.forbidden) == 0 {
-			return reaction(heard.GetDependency(), s) + ", and only " + model.SiteOf(user) + " can disconnect it"
+		switch d, s := heard.GetDependency(), heard.GetStatements()[0]; {
+		case s.GetClaim().GetKind() != gone || len(b.providers) > 1 || len(b.duties) > 0:
+		case isLeaving(d, s) && len(b.forbidden) > 0:
+			return "cannot let go of " + providerOf(s)
+		case isLeaving(d, s):
+			return "cannot let go of " + providerOf(s) + ", as none of its behaviors gets it there"
+		case len(b.forbidden) == 0:
+			return reaction(d, s) + ", and only " + model.SiteOf(user) + " can disconnect it"
 		}
 	}
 	return ""

@@ -164,10 +164,11 @@ func service(s *tuttiv1.Statement) string {
 // dependence says why a provider's statement matters to a user, to follow the user's name.
 func dependence(d *tuttiv1.Dependency, s *tuttiv1.Statement) string {
 	theirs := named(s.GetClaim())
+	if isNews(s.GetClaim()) {
+		return reaction(d, s)
+	}
 	d, _ = inForce(d, s)
 	switch {
-	case isNews(s.GetClaim()):
-		return reaction(d, s)
 	case isVote(d, s):
 		return fmt.Sprintf("needs %d of %s", d.GetConnection().GetAtLeast(), members(d))
 	case len(s.GetClaim().GetVersions()) == 0:

@@ -1,0 +1,83 @@
+package blame
+
+import (
+	"slices"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// A port that is changed in place keeps its old providers where its edit's goal doesn't bind. So leaving
+// that goal out can make a removal impossible, by a connection that the files no longer have. That
+// matters to a repair, which does give the goal up, but it is no conflict of the request.
+
+// rewirings lists the goals that would rewire the ports which some premises find connected to a provider that
+// goes away. The request need not have them.
+func rewirings(premises []*tuttiv1.Premise) (ids []string) {
+	for _, p := range premises {
+		d := p.GetHeard().GetDependency()
+		for _, s := range p.GetHeard().GetStatements() {
+			if s.GetClaim().GetKind() == tuttiv1.ClaimKind_CLAIM_KIND_GONE && !d.GetDeparted() && model.Lists(d.GetConnection(), model.PortOf(s.GetLink().GetProvider())) {
+				edit := &tuttiv1.Goal_Edit{Edit: &tuttiv1.EditGoal{Kind: model.Connect, Name: p.GetHeard().GetPort()}}
+				ids = append(ids, model.GoalID(&tuttiv1.Goal{Component: p.GetComponent(), Want: edit}))
+			}
+		}
+	}
+	return model.Distinct(ids)
+}
+
+func rewiringsOf(wire *tuttiv1.Proof) (ids []string) {
+	proof := model.NewProof(wire)
+	for _, refusal := range wire.GetRefusals() {
+		premises, _ := proof.Grounds(refusal)
+		ids = append(ids, rewirings(premises)...)
+	}
+	return model.Distinct(ids)
+}
+
+// askRewired asks whether only some goals are possible, with no connection that the request would undo.
+func (q *inquiry) askRewired(variation *tuttiv1.Variation) (*tuttiv1.Proof, verdict) {
+	ids := variation.GetOnly().GetIds()
+	with := func(more []string) *tuttiv1.Variation {
+		wider := only(model.Distinct(ids, more))
+		wider.Allow, wider.LargestKnot = variation.GetAllow(), variation.GetLargestKnot()
+		return wider
+	}
+	proof, v := q.put(variation)
+	unbound := except(rewiringsOf(proof), ids)
+	if len(unbound) == 0 {
+		return proof, v
+	}
+	rewired, v := q.put(with(unbound))
+	undone := except(unbound, rewiringsOf(rewired))
+	switch {
+	case v != refused:
+		return nil, v
+	case len(undone) == 0:
+		return proof, refused
+	}
+	if rewired, v = q.askRewired(with(undone)); v != refused {
+		return nil, v
+	}
+	// What rests on the goals that were added is another conflict.
+	if proof = without(model.NewProof(rewired), undone); len(proof.GetRefusals()) == 0 {
+		return nil, possible
+	}
+	return proof, refused
+}
+
+// vet returns the cores that stand for one, if it may come only of a rewiring that was given up.
+func (q *inquiry) vet(c *core) []*core {
+	if !slices.ContainsFunc(c.rewirings, func(id string) bool { return q.givenUp[id] }) {
+		return []*core{c}
+	}
+	if cores := q.obstacles(only(c.ids)); len(cores) > 0 {
+		return cores
+	}
+	c.conditional = true
+	return []*core{c}
+}
+
+func except(ids, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(others, id) })
+}
