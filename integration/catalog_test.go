@@ -370,7 +370,7 @@ func TestCatalogFollowsItsFiles(t *testing.T) {
 func TestCatalogExample(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(filepath.Join(root, "deploy", "examples", "catalog"))); err != nil {
+	if err := os.CopyFS(dir, checkedIn("deploy", "examples", "catalog")); err != nil {
 		t.Fatal(err)
 	}
 	mesh := newServedMesh(t, dir, mutualTLS)

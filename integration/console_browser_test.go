@@ -254,7 +254,10 @@ func TestAnotherOriginCanNeitherActNorRead(t *testing.T) {
 
 func TestGraphvizAndChromiumReadWhatGraphWrites(t *testing.T) {
 	t.Parallel()
-	dir, example := t.TempDir(), filepath.Join(root, "deploy", "examples", "openstack")
+	dir, example := t.TempDir(), t.TempDir()
+	if err := os.CopyFS(example, checkedIn("deploy", "examples", "openstack")); err != nil {
+		t.Fatal(err)
+	}
 	b := newBrowser(t, "about:blank")
 	for i, picture := range []struct {
 		code       int

@@ -38,7 +38,7 @@ func TestPagesDoWhatTheyShow(t *testing.T) {
 		t.Run(path, func(t *testing.T) {
 			t.Parallel()
 			r := &reader{newServedMesh(t, t.TempDir(), plainTCP), map[string]string{}}
-			if err := os.CopyFS(filepath.Join(r.dir, "deploy", "examples"), os.DirFS(filepath.Join(root, "deploy", "examples"))); err != nil {
+			if err := os.CopyFS(filepath.Join(r.dir, "deploy", "examples"), checkedIn("deploy", "examples")); err != nil {
 				t.Fatal(err)
 			}
 			r.follow(page)

@@ -292,7 +292,7 @@ func TestAWatcherOfHealthMissesNoTurn(t *testing.T) {
 func TestTheExampleOfDriftBringsItsProcessBack(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(filepath.Join(root, "deploy", "examples", "drift"))); err != nil {
+	if err := os.CopyFS(dir, checkedIn("deploy", "examples", "drift")); err != nil {
 		t.Fatal(err)
 	}
 	m := newServedMesh(t, dir, plainTCP)

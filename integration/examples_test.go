@@ -28,7 +28,7 @@ var exampleOutcomes = map[string]int{
 
 func TestExamples(t *testing.T) {
 	t.Parallel()
-	examples := os.DirFS(filepath.Join(root, "deploy", "examples"))
+	examples := checkedIn("deploy", "examples")
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, examples); err != nil {
 		t.Fatal(err)
@@ -61,7 +61,7 @@ func TestDemoRunsTwiceAndLeavesNothing(t *testing.T) {
 	dependOnSources()
 	checkout, temporary := t.TempDir(), t.TempDir()
 	for _, folder := range []string{"deploy/examples", "scripts"} {
-		if err := os.CopyFS(filepath.Join(checkout, folder), os.DirFS(filepath.Join(root, folder))); err != nil {
+		if err := os.CopyFS(filepath.Join(checkout, folder), checkedIn(folder)); err != nil {
 			t.Fatal(err)
 		}
 	}

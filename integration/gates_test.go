@@ -200,7 +200,7 @@ func TestAnUnholdLiftsOneHoldOfSeveralInARow(t *testing.T) {
 func TestAHeldChangeIsRolledBackFromWhereItIs(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, plainTCP)
-	r.check(os.CopyFS(filepath.Join(r.dir, "canary"), os.DirFS(filepath.Join(root, "deploy", "examples", "canary"))))
+	r.check(os.CopyFS(filepath.Join(r.dir, "canary"), checkedIn("deploy", "examples", "canary")))
 	r.write("canary/system.yaml", strings.Replace(r.read("canary/system.yaml"), "pause: 2s", "pause: 1ms", 1))
 	versions := func(canary, others string) {
 		t.Helper()

@@ -94,6 +94,18 @@ var dependOnSources = sync.OnceFunc(func() {
 	}
 })
 
+// checkedIn is a folder of the repository, without any store that trying an example has left there.
+func checkedIn(path ...string) fs.FS {
+	return withoutStores{os.DirFS(filepath.Join(root, filepath.Join(path...)))}
+}
+
+type withoutStores struct{ fs.FS }
+
+func (w withoutStores) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(w.FS, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".tutti" }), err
+}
+
 // result is how a command ended.
 type result struct {
 	code           int

@@ -139,7 +139,7 @@ func TestPlacementPageShowsAValidFile(t *testing.T) {
 func TestFromMetricsToAFinishedMigration(t *testing.T) {
 	t.Parallel()
 	dir, scratch := t.TempDir(), t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(smartCity())); err != nil {
+	if err := os.CopyFS(dir, checkedIn("deploy", "examples", "smart-city")); err != nil {
 		t.Fatal(err)
 	}
 	tutti := func(args ...string) result {

@@ -15,8 +15,8 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the files that the scripts compare output with")
 
-// TestScripts runs the scenarios of testdata/script, in which $CASES and $EXAMPLES are the folders
-// of the known cases and of the examples.
+// TestScripts runs the scenarios of testdata/script, in which $CASES and $EXAMPLES are copies
+// of the known cases and of the examples, since a store is made beside its files.
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	dependOnSources()
@@ -25,9 +25,10 @@ func TestScripts(t *testing.T) {
 		UpdateScripts: *update,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
-			env.Setenv("CASES", filepath.Join(root, "testdata", "cases"))
-			env.Setenv("EXAMPLES", filepath.Join(root, "deploy", "examples"))
-			return nil
+			cases, examples := filepath.Join(env.WorkDir, ".cases"), filepath.Join(env.WorkDir, ".examples")
+			env.Setenv("CASES", cases)
+			env.Setenv("EXAMPLES", examples)
+			return errors.Join(os.CopyFS(cases, checkedIn("testdata", "cases")), os.CopyFS(examples, checkedIn("deploy", "examples")))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "json": compactJSON},
 	})

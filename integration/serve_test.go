@@ -24,7 +24,7 @@ import (
 func servedExample(t *testing.T, transport transport) (m *servedMesh, data, web *servedSite) {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(filepath.Join(root, "deploy", "examples", "shop"))); err != nil {
+	if err := os.CopyFS(dir, checkedIn("deploy", "examples", "shop")); err != nil {
 		t.Fatal(err)
 	}
 	m = newServedMesh(t, dir, transport)

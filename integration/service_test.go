@@ -444,7 +444,7 @@ func TestAbortReachesTheProcessThatRunsTheService(t *testing.T) {
 func TestVaultExample(t *testing.T) {
 	t.Parallel()
 	w := &workshop{t: t, dir: t.TempDir()}
-	if err := os.CopyFS(w.dir, os.DirFS(filepath.Join(root, "deploy", "examples", "vault"))); err != nil {
+	if err := os.CopyFS(w.dir, checkedIn("deploy", "examples", "vault")); err != nil {
 		t.Fatal(err)
 	}
 	tutti := func(code int, args ...string) string { return run(t, command(t, w.dir, args...), code).stdout }

@@ -137,7 +137,7 @@ func newStack(t *testing.T) *stack {
 		s.check(os.RemoveAll(dir))
 	})
 	s.check(os.Chmod(dir, 0o755))
-	s.check(os.CopyFS(dir, os.DirFS(filepath.Join(root, "deploy", "examples", "stack"))))
+	s.check(os.CopyFS(dir, checkedIn("deploy", "examples", "stack")))
 	s.check(os.WriteFile(filepath.Join(dir, "db.password"), []byte(stackPassword+"\n"), 0o600))
 	for site, ports := range map[string][]string{"data": {"15432"}, "web": {"18081", "18082", "18083"}, "edge": {"18080"}} {
 		s.edit(site, "/var/tmp/tutti-stack", filepath.Join(dir, "run"))
