@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,19 +19,16 @@ type copyReport struct {
 }
 
 // storeCommand is a command that works on a store itself, and on one file.
-func (a *app) storeCommand(cmd *cobra.Command, done string, do func(store statestore.Location, file string) ([]string, error)) *cobra.Command {
-	var stateDir, storeURL string
-	addStoreFlags(cmd.Flags(), &stateDir, &storeURL)
+func (a *app) storeCommand(cmd *cobra.Command, done string, do func(flags *storeFlags, file string) ([]string, error)) *cobra.Command {
+	var flags storeFlags
+	flags.addStoreFlags(cmd.Flags())
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		store, err := locateStore(stateDir, storeURL)
+		sites, err := do(&flags, args[0])
 		if err != nil {
 			return err
 		}
-		report := copyReport{File: args[0], Store: store.String()}
-		if report.Sites, err = do(store, report.File); err != nil {
-			return err
-		}
+		report := copyReport{File: args[0], Store: flags.storeName(), Sites: sites}
 		return a.print(report, func() string {
 			return fmt.Sprintf("The store in %s is %s %s. Its sites: %s.\n", report.Store, done, report.File, strings.Join(report.Sites, ", "))
 		})
@@ -39,35 +37,51 @@ func (a *app) storeCommand(cmd *cobra.Command, done string, do func(store states
 }
 
 func (a *app) backupCommand() *cobra.Command {
-	return a.storeCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write a snapshot of the store, also while it is in use",
 		Example: `  tutti backup data.backup --state data.state
   tutti backup data.backup --store postgres://tutti@db.internal/tutti`,
-	}, "saved in", statestore.Backup)
+	}
+	return a.storeCommand(cmd, "saved in", func(flags *storeFlags, file string) ([]string, error) {
+		if err := flags.locate(cmd.Flags(), nil); err != nil {
+			return nil, err
+		}
+		return statestore.Backup(flags.store, file)
+	})
 }
 
 func (a *app) restoreCommand() *cobra.Command {
 	var replace bool
-	cmd := a.storeCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Fill a store of either kind from a backup",
 		Long: `Fill a store of either kind from a backup. No site may be using that store.
 
 The store then knows nothing of what has happened since the backup was made.`,
 		Example: `  tutti restore data.backup --store postgres://tutti@db.internal/tutti`,
-	}, "restored from", func(store statestore.Location, file string) ([]string, error) {
+	}
+	cmd.Flags().BoolVar(&replace, "replace", false, "discard what the store has")
+	return a.storeCommand(cmd, "restored from", func(flags *storeFlags, file string) (sites []string, err error) {
+		// It never looks in the folders above, whose store --replace would discard.
+		here := flags.leftToProject(cmd.Flags())
+		if flags.store, err = locateStore(flags.stateDir, flags.storeURL); err != nil {
+			return nil, err
+		}
 		snapshot, err := statestore.ReadBackup(file)
 		if err != nil {
 			return nil, usageError{err}
 		}
 		defer snapshot.Close()
-		sites, err := snapshot.Restore(store, replace)
+		if here && isDangling(".") {
+			if err := os.Remove(defaultStateDir); err != nil {
+				return nil, err
+			}
+		}
+		sites, err = snapshot.Restore(flags.store, replace)
 		if errors.Is(err, statestore.ErrNotEmpty) {
 			err = fmt.Errorf("%w; give --replace to discard all that it has, of every site", err)
 		}
 		return sites, err
 	})
-	cmd.Flags().BoolVar(&replace, "replace", false, "discard what the store has")
-	return cmd
 }

@@ -105,6 +105,9 @@ func (f *callbackFlags) send(cmd *cobra.Command, site string) error {
 		socket = os.Getenv(socketVariable)
 	}
 	if socket == "" && !f.served() {
+		if err := f.locate(cmd.Flags(), nil); err != nil {
+			return err
+		}
 		// The process at work comes first, since an agent isn't told of a store in PostgreSQL.
 		ask := func(reach dialer) error { return f.tellExecutor(ctx, reach(site)) }
 		if err := f.atWork(ask); !isOutage(err) {

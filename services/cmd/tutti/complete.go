@@ -53,7 +53,7 @@ func completing(names namer) cobra.CompletionFunc {
 			value, _ := cmd.Flags().GetString(flag) // Not every command has each.
 			return value
 		}
-		flags := reachFlags{clientFlags: clientFlags{server: typed("server"), tlsDir: typed("tls")}, stateDir: typed("state"), storeURL: typed("store")}
+		flags := reachFlags{clientFlags{server: typed("server"), tlsDir: typed("tls")}, storeFlags{stateDir: typed("state"), storeURL: typed("store")}}
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		_ = flags.with(ctx, cmd, meshOptions{mode: readOnly}, func(r *reach) (err error) {

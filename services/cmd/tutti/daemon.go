@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -129,9 +130,11 @@ func unlessEnded(ctx context.Context, err error) error {
 // holdStore creates and claims the store, before anybody is told that the site is up.
 func (d *daemon) holdStore(ctx context.Context) (err error) {
 	tenure := statestore.Tenure{Site: d.site, Term: d.lease, Standby: d.standby, Logger: d.logger}
+	d.home.clear(os.Stderr)
 	if d.database, err = statestore.Hold(ctx, d.store, tenure); err != nil {
 		return err
 	}
+	d.home.link()
 	d.database.OnFenced(func(err error) { d.fenced <- err })
 	d.database.OnFull(func(err error) { d.logger.Error("nothing can be recorded", "site", d.site, "error", err) })
 	return statestore.New(statestore.Config{Site: d.site, Database: d.database, Declared: d.declared}).Establish()

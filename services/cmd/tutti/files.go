@@ -15,6 +15,9 @@ import (
 
 // load reads a system's files, and looks at the store only where they need it to make sense.
 func (f *reachFlags) load(cmd *cobra.Command, paths, goalFiles []string) (*spec.System, error) {
+	if err := f.locate(cmd.Flags(), paths); err != nil {
+		return nil, err
+	}
 	store := func() (stored []*tuttiv1.Assembly, err error) {
 		err = f.with(cmd.Context(), cmd, meshOptions{mode: readOnly}, func(r *reach) error {
 			stored, err = r.assemblies(cmd.Context(), r.here.sites)

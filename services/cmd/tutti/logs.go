@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 
@@ -31,7 +30,7 @@ func (a *app) logsCommand() *cobra.Command {
 				request.Component = args[0]
 			}
 			printer := render.NewLogPrinter(a.stdout.raw, a.output == jsonOutput, request)
-			err := flags.readLogs(cmd.Context(), request, func(response *tuttiv1.ReadLogsResponse) error {
+			err := flags.readLogs(cmd, request, func(response *tuttiv1.ReadLogsResponse) error {
 				a.printed = true
 				return printer.Print(response)
 			})
@@ -52,8 +51,12 @@ func (a *app) logsCommand() *cobra.Command {
 }
 
 // readLogs starts no site for a state folder: the logs are files beside the store, not in it.
-func (f *reachFlags) readLogs(ctx context.Context, request *tuttiv1.ReadLogsRequest, send logs.Send) error {
+func (f *reachFlags) readLogs(cmd *cobra.Command, request *tuttiv1.ReadLogsRequest, send logs.Send) error {
+	ctx := cmd.Context()
 	if !f.served() {
+		if err := f.locate(cmd.Flags(), nil); err != nil {
+			return err
+		}
 		if _, err := os.Stat(f.stateDir); err != nil && !request.GetFollow() {
 			return fmt.Errorf("nothing has run with this state folder: %w", err)
 		}

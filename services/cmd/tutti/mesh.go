@@ -42,6 +42,8 @@ type meshOptions struct {
 	parallel uint
 	// whole says that the assemblies are the target, so a site that they lack is to have no components.
 	whole bool
+	// onOwned, if set, is called once a writer holds the store.
+	onOwned func()
 }
 
 // mesh is every site in one process. Their services meet through gRPC, as they would over a network.
@@ -101,6 +103,9 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 	}
 	if options.mode == readWrite {
 		m.database.OnOwned(func() {
+			if options.onOwned != nil {
+				options.onOwned()
+			}
 			// Any earlier, the keeper's start would compete with the making of a new store.
 			go commands.Prepare()
 			m.openHatch(hatchIn(options.stateDir, ""), m.route)

@@ -16,28 +16,12 @@ import (
 // reachFlags say where the sites are: one behind --server, or all in this process.
 type reachFlags struct {
 	clientFlags
-	stateDir, storeURL string
-	// store is where those lead, once the sites have started.
-	store statestore.Location
+	storeFlags
 }
 
 func (f *reachFlags) addTo(cmd *cobra.Command) {
 	f.clientFlags.addTo(cmd)
-	addStoreFlags(cmd.Flags(), &f.stateDir, &f.storeURL)
-}
-
-// storeName has no password.
-func (f *reachFlags) storeName() string { return fmt.Sprint(f.store) }
-
-// storeWords are the flags that lead another command to the same store, without its password.
-func (f *reachFlags) storeWords() (words []string) {
-	if f.stateDir != defaultStateDir {
-		words = append(words, "--state", f.stateDir)
-	}
-	if f.storeURL != "" {
-		words = append(words, "--store", f.storeName())
-	}
-	return words
+	f.addStoreFlags(cmd.Flags())
 }
 
 func (f *reachFlags) served() bool { return f.server != "" }
@@ -107,12 +91,16 @@ func (f *reachFlags) with(ctx context.Context, cmd *cobra.Command, options meshO
 	if f.served() {
 		return withServer(ctx, &f.clientFlags, func(site *client) error { return do(&reach{clients: []*client{site}}) })
 	}
-	if f.store == nil {
-		if f.store, err = locateStore(f.stateDir, f.storeURL); err != nil {
-			return err
-		}
+	if err := f.locate(cmd.Flags(), nil); err != nil {
+		return err
 	}
 	options.stateDir, options.store = f.stateDir, f.store
+	if options.mode == readWrite {
+		f.home.clear(cmd.ErrOrStderr())
+		var linked []string
+		options.onOwned = func() { linked = f.home.link() }
+		defer func() { f.home.unlinkUnlessApplied(linked, options.assemblies) }()
+	}
 	m, err := openMesh(ctx, options)
 	if err != nil {
 		return err

@@ -65,7 +65,7 @@ func TestResumeForgetsAChangeThatWasNeverCommitted(t *testing.T) {
 }
 
 func TestTheHintToResumeCanBePasted(t *testing.T) {
-	got := (&reachFlags{stateDir: "état #1"}).shell([]string{"a.yaml", "it's here"}).Resume()
+	got := (&reachFlags{storeFlags: storeFlags{stateDir: "état #1"}}).shell([]string{"a.yaml", "it's here"}).Resume()
 	if want := `tutti resume a.yaml 'it'\''s here' --retry --state 'état #1'`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

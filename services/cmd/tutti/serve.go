@@ -18,20 +18,20 @@ const shortestLease = time.Second
 
 // serveFlags are the settings of `serve`, as they are written.
 type serveFlags struct {
-	paths, peerPairs, serviceNames, remotePairs   []string
-	site, listen, stateDir, tlsDir, metricsListen string
-	storeURL, consoleListen                       string
-	insecure, standby                             bool
-	lease                                         time.Duration
-	parallel                                      uint
+	storeFlags
+	paths, peerPairs, serviceNames, remotePairs []string
+	site, listen, tlsDir                        string
+	metricsListen, consoleListen                string
+	insecure, standby                           bool
+	lease                                       time.Duration
+	parallel                                    uint
 }
 
 // serveSettings are those settings, checked.
 type serveSettings struct {
 	serveFlags
 
-	runs  []service
-	store statestore.Location
+	runs []service
 	// peerAddresses has the addresses of each peer, joined by commas.
 	peerAddresses map[string]string
 	// serviceAddresses has the services that this process calls and doesn't run.
@@ -57,7 +57,7 @@ A flag overrides its variable, and a variable overrides the file.`,
 			if err := fillSettings(settings); err != nil {
 				return usageError{err}
 			}
-			checked, err := flags.check()
+			checked, err := flags.check(settings)
 			if err != nil {
 				return err
 			}
@@ -75,7 +75,7 @@ func (f *serveFlags) flagSet() *pflag.FlagSet {
 	set.StringVar(&f.site, "site", "", "the `NAME` of the site to run")
 	set.StringVar(&f.listen, "listen", "127.0.0.1:7400", "the `ADDR` to listen on")
 	set.StringSliceVar(&f.peerPairs, "peer", nil, "a neighbouring site and its peer service, as `NAME=ADDR`, or NAME=ADDR,ADDR with a standby; may be repeated")
-	addStoreFlags(set, &f.stateDir, &f.storeURL)
+	f.addStoreFlags(set)
 	set.BoolVar(&f.standby, "standby", false, "wait while another process serves the site from --store, and then take over")
 	set.DurationVar(&f.lease, "lease", statestore.DefaultTerm, "with --store, how long this process may be silent before another takes over")
 	set.StringSliceVar(&f.serviceNames, "services", nil, "run only this `LIST` of planner, executor, statestore, explainer, peer, catalog, placer and console (default the first five, and catalog where the site publishes any)")
@@ -92,7 +92,7 @@ func (f *serveFlags) flagSet() *pflag.FlagSet {
 	return set
 }
 
-func (f *serveFlags) check() (s serveSettings, err error) {
+func (f *serveFlags) check(set *pflag.FlagSet) (s serveSettings, err error) {
 	s.serveFlags = *f
 	if f.site == "" {
 		return s, usageErrorf("name the site to run with --site")
@@ -123,7 +123,7 @@ func (f *serveFlags) check() (s serveSettings, err error) {
 	if slices.Contains(s.runs, storeService) && len(f.paths) == 0 {
 		return s, usageErrorf("name the site's files or their folder: tutti serve PATH... --site %s", f.site)
 	}
-	if s.store, err = locateStore(f.stateDir, f.storeURL); err != nil {
+	if err := s.locate(set, f.paths); err != nil {
 		return s, err
 	}
 	switch {

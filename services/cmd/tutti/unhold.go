@@ -39,13 +39,19 @@ With --server there is no PATH, and only that site's own holds are lifted.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var held heldChange
+			paths := args[min(1, len(args)):]
+			if !flags.served() {
+				if err := flags.locate(cmd.Flags(), paths); err != nil {
+					return err
+				}
+			}
 			if err := flags.with(cmd.Context(), cmd, meshOptions{mode: readOnly}, func(r *reach) (err error) {
 				held, err = flags.find(cmd.Context(), r, args[:min(1, len(args))])
 				return err
 			}); err != nil {
 				return err
 			}
-			return a.unhold(cmd, &flags, held, args[min(1, len(args)):])
+			return a.unhold(cmd, &flags, held, paths)
 		},
 	}
 	flags.addTo(cmd)
