@@ -30,7 +30,7 @@ func TestTheLongestPathStartsFirstAndNothingIsJournalledBeforeItsSlot(t *testing
 	a.end(model.Succeeded, "a/db fetch")
 	a.restart()
 	a.expectRunning("rejoin a/db configure")
-	if a.end(model.Succeeded, "rejoin a/db configure"); game.LeftRunning(a.journal) != 1 {
+	if a.end(model.Succeeded, "rejoin a/db configure"); len(model.RunningActions(a.journal)) != 1 {
 		t.Errorf("its journal is %v", a.journal)
 	}
 }

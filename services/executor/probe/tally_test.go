@@ -30,10 +30,11 @@ func TestWhichRunsCount(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			health := &tuttiv1.Health{Status: c.status, Trouble: c.trouble, Since: timestamppb.New(time.Unix(0, 0))}
-			target := Target{
-				Component: &tuttiv1.Component{Condition: &tuttiv1.Condition{Health: health}},
-				Type:      &tuttiv1.Type{Probe: &tuttiv1.HealthProbe{Failures: 3, Successes: 2, Grace: durationpb.New(4 * time.Second)}},
-			}
+			probe := &tuttiv1.HealthProbe{Failures: 3, Successes: 2, Grace: durationpb.New(4 * time.Second)}
+			target := target{Component: &model.Component{
+				Def:  &tuttiv1.Component{Condition: &tuttiv1.Condition{Health: health}},
+				Type: &model.Type{Def: &tuttiv1.Type{Probe: probe}},
+			}}
 			var counted tally
 			var got []byte
 			for i, run := range c.runs {
