@@ -272,6 +272,8 @@ func TestFilesWhoseStoreIsGoneAreRefused(t *testing.T) {
 	for from, path := range map[string]string{".": "v2", "v2": ".", "elsewhere": "../v2"} {
 		expectText(t, w.run(2, from, "apply --yes "+path+w.up()).stderr, "v2/.tutti leads to the store in ../shop/.tutti, which is gone")
 	}
+	w.project("v3", "data")
+	expectText(t, w.run(2, ".", "apply --yes v3"+w.up()).stderr, "which is gone")
 	w.run(0, "v2", "restore ../saved")
 	w.apply(".", "v2")
 	w.expectInstalls("data/db")

@@ -58,18 +58,15 @@ func drifted(t *testing.T, db *statestore.Database) store {
 func TestAFindingAndAPlanMakeEachOtherStale(t *testing.T) {
 	s := probedLamp(t, open(t, t.TempDir(), statestore.ReadWrite))
 	relying := &tuttiv1.SitePlan{Site: "p", ReliesOn: []string{"p/x"}, Revision: s.site().GetRevision()}
-	if got := s.find(model.ProbeFailed, 0); got.GetOutcome() != model.ProbeSkipped || got.GetPlace() != "on" {
+	if got := s.find(model.ProbeFailed, 0); got.GetOutcome() != model.ProbeSkipped || s.state("p/x") != on {
 		t.Errorf("a run from before the change gives %v", got)
 	}
 	s.findNow(model.ProbePassed)
 	must(t, s.prepare("early", relying))
-	if got := s.findNow(model.ProbeFailed); got.GetOutcome() != model.ProbeSkipped {
-		t.Errorf("a run during a change gives %v", got)
+	if got := s.findNow(model.ProbeFailed); !got.GetMoved() || s.state("p/x") != (model.State{Place: "off", Version: "v2"}) {
+		t.Errorf("a failure that a change relies on gives %v", got)
 	}
 	must(t, s.decide("early", false))
-	if got := s.findNow(model.ProbeFailed); !got.GetMoved() || s.state("p/x") != (model.State{Place: "off", Version: "v2"}) {
-		t.Errorf("a failure gives %v", got)
-	}
 	refused(t, s.prepare("late", relying), codes.Aborted)
 }
 

@@ -63,7 +63,7 @@ func TestARecordHoldsWhatResumingNeeds(t *testing.T) {
 		Id: "c", Origin: "a", Phase: tuttiv1.ChangePhase_CHANGE_PHASE_COMMITTED,
 		Plan: lighting("a/x"), Assembly: lamps("a", "x"), Result: &tuttiv1.PartResult{},
 	}}
-	want.Change.Assembly.Components[0].Condition = &tuttiv1.Condition{Fresh: true}
+	want.Change.Assembly.Components[0].Condition = &tuttiv1.Condition{Fresh: true, StatedVersion: new("")}
 	if !proto.Equal(got, want) {
 		t.Errorf("got %v\nwant %v", got, want)
 	}

@@ -83,6 +83,10 @@ func (h *home) ofFiles() (string, error) {
 			return stateOf(folder), nil
 		}
 	}
+	// That may have been the store of these files, in the folder of an earlier release.
+	if err := checkLink(h.working); err != nil {
+		return "", err
+	}
 	if isWritable(h.folders[0]) {
 		return entryIn(h.folders[0]), nil
 	}

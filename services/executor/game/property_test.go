@@ -231,6 +231,7 @@ func TestAnyRunKeepsTheOrderThroughFailuresCrashesLossesAndSkewedClocks(t *testi
 			retries := rapid.Uint32Range(0, 2).Draw(t, "retries")
 			p := &player{t: t, change: partOf(site, components, order...), clock: noon.Add(time.Duration(i) * time.Hour)}
 			gate := rapid.SampledFrom([]*tuttiv1.Gate{nil, nil, hold, pause, forFile, forCallback}).Draw(t, "gate")
+			publishing(p.change)
 			p.declared = declaring(func(t *tuttiv1.Transition) {
 				if t.Retries = retries; t.GetName() == "configure" && gate != nil {
 					t.Gate = gate

@@ -83,7 +83,7 @@ func (c *component) equip(a *Action, inForce model.InForce) {
 		a.Host = c.declared.GetHost()
 	}
 	for _, former := range c.before.GetParams() {
-		if !c.fresh && !proto.Equal(former.GetValue(), model.SettingOf(c.after, former.GetName()).GetValue()) {
+		if !proto.Equal(former.GetValue(), model.SettingOf(c.after, former.GetName()).GetValue()) {
 			a.Former = append(a.Former, former)
 		}
 	}

@@ -47,6 +47,16 @@ func connect(change *tuttiv1.ChangeRecord, user string, providers ...string) *tu
 	return change
 }
 
+// publishing lets every action publish.
+func publishing(change *tuttiv1.ChangeRecord) *tuttiv1.ChangeRecord {
+	for _, behavior := range change.GetAssembly().GetTypes()[0].GetBehaviors() {
+		for _, transition := range behavior.GetTransitions() {
+			transition.Publishes = []string{"out"}
+		}
+	}
+	return change
+}
+
 func describe(values []*tuttiv1.Publication) string {
 	var words []string
 	for _, p := range values {
@@ -78,7 +88,7 @@ func linked(t *testing.T, more ...string) (a, b *player) {
 		change := connect(partOf(site, []string{"a/db", "b/app"}, append(more, "a/db end:boot < b/app start:boot for b/app")...), "b/app", "a/db")
 		// The clock has been set back since.
 		change.Values = []*tuttiv1.Publication{publication("a/db", "host", "old", noon.Add(time.Hour))}
-		return play(t, change, noon)
+		return play(t, publishing(change), noon)
 	}
 	a, b = part("a"), part("b")
 	b.end(model.Succeeded, "b/app fetch", "b/app configure")
@@ -184,7 +194,7 @@ func TestARetryGetsTheMendedParamsThatTheChangeBringsIntoEffect(t *testing.T) {
 		change := partOf("a", []string{"a/db"})
 		db, declared := change.Assembly.Components[0], declaring(func(t *tuttiv1.Transition) { t.Timeout = durationpb.New(time.Hour) })
 		db.Params, db.Former = settings("added=2 altered=2 kept=1"), &tuttiv1.Setup{Params: settings("altered=1 kept=1")}
-		change.Plan.Edits = []*tuttiv1.Edit{{Component: "a/db", Kind: tuttiv1.EditKind_EDIT_KIND_PARAM, Name: "added"}}
+		change.Plan.Edits = model.Differences("a/db", db.GetFormer(), model.SetupOf(db))
 		if from == "up" {
 			change.Plan.Components[0] = &tuttiv1.ComponentPlan{Component: "a/db", From: &tuttiv1.State{Place: "up", Version: "v1"}, Steps: []*tuttiv1.Step{{Behavior: "reload"}}}
 		}
@@ -196,7 +206,7 @@ func TestARetryGetsTheMendedParamsThatTheChangeBringsIntoEffect(t *testing.T) {
 		a.resume(true)
 		again := a.running[a.job(label(first))]
 		if fmt.Sprint(first.Params, again.Params, again.Former) != fmt.Sprint(db.GetParams(), settings(want), settings("altered=1")) ||
-			again.Host.GetAddress() != "mended" || from == "absent" && again.Transition.GetTimeout() == nil {
+			(again.Host.GetAddress() == "mended") != (from == "absent") || from == "absent" && again.Transition.GetTimeout() == nil {
 			t.Errorf("from %s it runs %+v, and then %+v", from, first, again)
 		}
 	}

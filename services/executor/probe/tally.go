@@ -24,7 +24,7 @@ func (t *tally) count(target target, result *tuttiv1.ProbeResult, began time.Tim
 	needed, fresh := uint32(1), health.GetStatus() == model.Unprobed
 	switch {
 	case model.Inconclusive(outcome) && result.GetReason() == health.GetTrouble(),
-		outcome == model.ProbePassed && health.GetStatus() == model.Healthy && !target.learns(result, began),
+		outcome == model.ProbePassed && health.GetStatus() == model.Healthy && health.GetTrouble() == "" && !target.learns(result, began),
 		outcome == model.ProbeFailed && health.GetStatus() == model.Failing && health.GetTrouble() == "",
 		outcome == model.ProbeFailed && fresh && began.Before(health.GetSince().AsTime().Add(probe.GetGrace().AsDuration())):
 		*t = tally{}

@@ -31,7 +31,7 @@ func (c *Component) Edits() (edits []*tuttiv1.Edit) {
 	if !condition.GetDeparted() && !IsAbsent(c.Def, c.Type.Def.GetInitial()) {
 		version := cmp.Or(c.statedVersion(), condition.GetStrayedFrom())
 		add(version != "" && slices.Contains(c.Type.Versions, version), Version, version)
-		add(c.Type.Behavior(condition.GetRedo()) != nil, Redo, condition.GetRedo())
+		add(condition.GetRedo() != "" && c.Type.Behavior(condition.GetRedo()) != nil, Redo, condition.GetRedo())
 	}
 	slices.SortFunc(edits, CompareEdits)
 	return edits

@@ -47,7 +47,7 @@ func TestParamsAreTextAsWrittenWithDefaultsApplied(t *testing.T) {
 		{name: "size" value {text: "1.10"}}, {name: "token" value {file: %q}}]`, secret), ignoringPositions)
 	server := assembly.GetTypes()[0]
 	expect(t, &tuttiv1.Type{Params: server.GetParams(), Uses: server.GetUses()}, `params: [
-		{name: "log" default {text: "off"} on_change: "reload"}, {name: "note" default {text: ""}}, {name: "pin" on_change: "reload"},
+		{name: "log" default {text: "off"} on_change: "reload"}, {name: "note" default {text: ""} harmless: true}, {name: "pin" on_change: "reload"},
 		{name: "size" default {text: "1.10"} on_change: "deploy"}, {name: "token" default {env: "API_TOKEN"} on_change: "reload"}]
 		uses: [{name: "in" on_change: "reload"}, {name: "aside" on_change: "deploy"}]`, ignoringPositions)
 	expect(t, server.GetBehaviors()[0].GetTransitions()[0], `name: "start" from: "absent" to: "up" action {shell: "go"}

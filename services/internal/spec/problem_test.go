@@ -38,7 +38,7 @@ func TestSlipsInASystem(t *testing.T) {
 		{"{1.9: [1.10]}", "{1.9: [1.100]}", `7:43: type database has no version "1.100"; did you mean "1.10"?`},
 		{"sql: [up]", "sql: [up, nowhere]", `9:17: type database has no place "nowhere" (choose from absent, off, up)`},
 		{"takes: 1m30s", "takes: -1s", `12:71: takes must be a duration of 0s to 1000h, such as 500ms, 20s or 1m30s, not "-1s"`},
-		{"takes: 1m30s", "colour: red", `12:64: transition install has the unknown key "colour" (choose from backoff, check, from, hold, idempotent, needs, pause, publishes, retries, run, takes, timeout, to, wait)`},
+		{"takes: 1m30s", "colour: red", `12:64: transition install has the unknown key "colour" (choose from backoff, check, from, hold, idempotent, needs, pause, publishes, retries, run, takes, takes_down, timeout, to, wait)`},
 		{"[./db.sh, '', 010]", "[]", `13:41: run needs a program as its first item`},
 		{"[./db.sh, '', 010]", "[./db.sh, [x]]", `13:51: an argument must be a single value, not a list`},
 		{"takes: 1m30s", "check: {}", `12:71: check must be a command, a list of arguments, or a mapping with "playbook", "role" or "local"`},

@@ -91,7 +91,7 @@ func load(t *testing.T, system, goals string) *spec.System {
 }
 
 var ignoringPositions = cmp.Options{
-	protocmp.Transform(), protocmp.IgnoreMessages(&tuttiv1.Source{}), protocmp.IgnoreFields(&tuttiv1.Type{}, "directory"),
+	protocmp.Transform(), protocmp.IgnoreMessages(&tuttiv1.Source{}, &tuttiv1.Home{}), protocmp.IgnoreFields(&tuttiv1.Type{}, "directory"),
 }
 
 func expect(t *testing.T, got proto.Message, wantText string, options ...cmp.Option) {
@@ -121,7 +121,7 @@ func TestEachSiteGetsItsOwnTypesAndItsInboundLinks(t *testing.T) {
 			behaviors {name: "remove" destructive: true transitions {name: "wipe" from: "up" to: "absent"}}
 		}
 		components {name: "data/db1" type: "database" state {place: "up" version: "1.9"}}
-		components {name: "data/db2" type: "database" state {place: "absent" version: "1.10"}}
+		components {name: "data/db2" type: "database" state {place: "absent" version: "1.10"} version: "1.10"}
 		inbound {screens: true user {component: "web/shop" port: "sql"} provider {component: "data/db1" port: "sql"}}
 		inbound {screens: true user {component: "web/shop" port: "sql"} provider {component: "data/db2" port: "sql"}}`, ignoringPositions)
 	expect(t, system.Assemblies[1], `site: "web"

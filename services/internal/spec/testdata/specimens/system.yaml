@@ -11,7 +11,7 @@ types:
     params:
       port: {default: 5432, required: false, on_change: update}
       password: {env: PASSWORD}
-    probe: {run: [test, -e, up], failed: down}
+    probe: {run: [test, -e, up], failed: down, places: up}
     behaviors:
       deploy:
         install: {from: absent, to: down, run: {playbook: db.yaml}, idempotent: true, takes: 1s..2s}
@@ -19,7 +19,7 @@ types:
       update:
         swap: {from: up, to: up, hold: look first}
       remove:
-        wipe: {from: up, to: absent, run: {local: rm -r db}}
+        wipe: {from: up, to: absent, run: {local: rm -r db}, takes_down: true}
     steps:
       rotate: {run: rotate, abortable: false, args: {bits: {type: integer, default: 256}, name: string}}
     runbooks:
@@ -32,7 +32,7 @@ types:
     destructive: []
     params: {size: 1}
     uses:
-      sql: {places: up, version: same}
+      sql: {places: up, version: same, values: host}
     behaviors:
       deploy:
         start: {from: absent, to: up}
@@ -43,7 +43,7 @@ properties:
 sites:
   data:
     components:
-      db: {type: database, count: 2, host: {address: node$each}}
+      db: {type: database, count: 2, host: {address: node$each, on_change: update}}
       app: {type: app, connect: {sql: {to: db.sql, at_least: 1, picks: true}}}
     reconcile: {attempts: 3, allow: [{component: db, behavior: remove}]}
     consent:
