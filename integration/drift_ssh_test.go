@@ -2,15 +2,44 @@
 
 package integration
 
-import "testing"
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
 
-func TestAProbeRunsOnItsComponentsHostAndFailsWithIt(t *testing.T) {
+func TestAProbeRunsOnItsComponentsHostAndCannotTellWithoutIt(t *testing.T) {
 	h := newSSHHost(t)
-	h.script("true", "")
+	h.script("echo ran >>actions", "")
 	h.edit("data.yaml", "    behaviors:", `    probe: {run: 'echo "${SSH_CONNECTION%% *} $TUTTI_PARAM_MAX_SIZE" >probed', failed: absent, timeout: 5m}`+"\n    behaviors:")
 	h.do(0, rigApply...)
 	expectText(t, h.do(0, "refresh"), "passed  running")
 	h.wantFile("probed", "127.0.0.1 1.10\n")
 	h.check(h.listener.Close())
-	expectText(t, h.do(0, "refresh"), "data/db fails its probe: can't connect to 127.0.0.1")
+	expectText(t, h.do(1, "refresh", "--check"), "The health of data/db is unknown, since its probe can't tell: can't connect to 127.0.0.1")
+	h.do(0, rigApply...)
+	h.wantFile("actions", "ran\n")
+}
+
+func TestAComponentLeavesItsOldHostBeforeItComesToTheNew(t *testing.T) {
+	h := newSSHHost(t)
+	for _, folder := range []string{"old", "new"} {
+		h.check(os.Mkdir(filepath.Join(h.dir, folder), 0o700))
+	}
+	h.write("moving.yaml", `
+types:
+  app:
+    places: [absent, running]
+    initial: absent
+    running: running
+    behaviors:
+      deploy: {install: {from: absent, to: running, run: 'echo "install ${PWD##*/}" >>../actions'}}
+      remove: {wipe: {from: running, to: absent, run: 'echo "wipe ${PWD##*/}" >>../actions'}}
+sites: {web: {components: {app: {type: app, state: running, `+h.key()+`}}}}`)
+	h.edit("moving.yaml", `"}}}}}`, `/old"}}}}}`)
+	h.do(0, "apply", "moving.yaml", "--yes")
+	h.edit("moving.yaml", "/old", "/new")
+	expectText(t, h.do(3, "apply", "moving.yaml", "--yes"), "--allow web/app:remove")
+	h.do(0, "apply", "moving.yaml", "--allow", "app:remove", "--yes")
+	h.wantFile("actions", "wipe old\ninstall new\n")
 }

@@ -186,50 +186,61 @@ func TestAComponentThatHasJustMovedGetsItsGrace(t *testing.T) {
 	d.web.awaitSeen("shop", "serving healthy")
 }
 
-func TestAProbeNeverRacesAChange(t *testing.T) {
+func TestAProbeThatIsOvertakenCountsForNothing(t *testing.T) {
 	d := newDrifting(t, plainTCP)
 	d.edit("data.yaml", "interval: 100ms", "interval: 1000h")
+	d.deploy()
+	var stdout bytes.Buffer
+	d.remove("db.up")
+	d.write("db.probes", "")
+	d.write("db.stuck", "")
+	refresh := d.data.command("refresh")
+	refresh.Stdout = &stdout
+	if err := refresh.Start(); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the probe begins", func(context.Context) bool { return d.read("db.probes") != "" })
+	d.write("db.up", "")
+	d.data.run(0, "resolve", "db", "--at", "running")
+	d.remove("db.stuck")
+	if err := refresh.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	expectText(t, stdout.String(), "skipped  running  a change has reached it since the probe began")
+}
+
+func TestAComponentIsNotProbedWhileAnActionIsAtWorkOnIt(t *testing.T) {
+	d := newDrifting(t, plainTCP)
 	d.write("restart.yaml", "behaviors: [{component: db, behavior: restart}]")
 	d.deploy()
-	// overtaken has a probe find the database down, and end only after something else has happened.
-	overtaken := func(meanwhile func(), want string) {
-		t.Helper()
-		var stdout bytes.Buffer
-		d.remove("db.up")
-		d.write("db.probes", "")
-		d.write("db.stuck", "")
-		refresh := d.data.command("refresh")
-		refresh.Stdout = &stdout
-		if err := refresh.Start(); err != nil {
-			t.Fatal(err)
-		}
-		eventually(t, "the probe begins", func(context.Context) bool { return d.read("db.probes") != "" })
-		meanwhile()
-		d.remove("db.stuck")
-		if err := refresh.Wait(); err != nil {
-			t.Fatal(err)
-		}
-		expectText(t, stdout.String(), want)
-	}
-	overtaken(func() { d.data.run(0, "apply", "--goals", "restart.yaml", "--yes") }, "skipped  running  a change has reached it since the probe began")
-	d.data.run(0, "refresh")
-
 	d.write("db.slow", "")
-	d.write("actions", "")
-	overtaken(func() {
-		d.data.run(0, "apply", "--goals", "restart.yaml", "--yes", "--detach", "--id", "slow")
-		eventually(t, "the start begins", func(context.Context) bool { return strings.Contains(d.read("actions"), "db start") })
-	}, "skipped  running  the change slow holds it")
+	d.data.run(0, "apply", "--goals", "restart.yaml", "--yes", "--detach", "--id", "slow")
+	eventually(t, "the start begins", func(context.Context) bool { return strings.Contains(d.read("actions"), "db start") })
 	d.write("db.probes", "")
-	expectText(t, d.data.run(0, "refresh").stdout, "the change slow holds it")
+	expectText(t, d.data.run(0, "refresh").stdout, "skipped")
 	if d.read("db.probes") != "" {
-		t.Error("the probe has run in the middle of a change")
+		t.Error("the probe has run in the middle of an action")
 	}
+	expectText(t, d.data.run(0, "status").stdout, "Running:\n  data/db restart: start  since ")
 	d.remove("db.slow")
 	d.data.awaitSeen("db", "running healthy")
 	if log := d.data.run(0, "audit").stdout; strings.Contains(log, "fails its probe") {
 		t.Errorf("it was recorded as failing:\n%s", log)
 	}
+}
+
+func TestProbesGoOnAtAHold(t *testing.T) {
+	d := newDrifting(t, plainTCP)
+	d.edit("web.yaml", "behaviors:", "behaviors:\n      review:\n        look: {from: serving, to: serving, hold: look at it}")
+	d.write("review.yaml", "behaviors: [{component: shop, behavior: review}]")
+	d.deploy()
+	d.web.run(5, "apply", "--goals", "review.yaml", "--yes")
+	d.remove("shop.up")
+	d.web.awaitSeen("shop", "serving failing")
+	d.web.run(1, "status", "--check")
+	d.write("shop.up", "")
+	d.web.awaitSeen("shop", "serving healthy")
+	d.web.run(0, "unhold")
 }
 
 func TestAWatcherOfHealthMissesNoTurn(t *testing.T) {

@@ -164,7 +164,7 @@ func TestANewParamReachesEverythingAffected(t *testing.T) {
 		s.ran([]string{"db reload", "shop reconnect db:6000"})
 		s.settled("data", "web")
 
-		// With no behavior for it, a param is only recorded.
+		// One that needs no behavior is only recorded.
 		s.declare("data", "db: {type: database, params: {port: 6000, motto: bye}}")
 		s.apply("data", 0, "").has(s.t, "param data/db motto")
 		s.ran()

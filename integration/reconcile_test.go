@@ -118,34 +118,17 @@ func TestAUserThatCannotComeBackHoldsUpNoProvider(t *testing.T) {
 	d.web.awaitSeen("shop", "serving healthy")
 }
 
-func TestAUserThatIsNoticedFirstWaitsForItsProvider(t *testing.T) {
+func TestAUserThatIsNoticedFirstGetsItsProviderBackFirst(t *testing.T) {
 	d := newDrifting(t, mutualTLS)
 	d.data.split()
 	d.edit("data.yaml", "interval: 100ms, timeout: 5m, failures: 2", "interval: 1h, timeout: 5m, failures: 4")
 	d.reconcile("web", "{backoff: 50ms}")
 	d.deploy()
-	loseBoth := func() {
-		d.write("actions", "")
-		d.remove("db.up")
-		d.remove("shop.up")
-		eventually(t, "web waits, or goes ahead", func(context.Context) bool {
-			return strings.Contains(d.web.seen("shop").Reconcile.Reason, "it counts on data/db, which has just failed its probe") || d.read("actions") != ""
-		})
-		d.wantActions()
-		// More runs fail than its threshold asks for, and none counts.
-		d.awaitProbes(5)
-		d.data.awaitSeen("db", "running healthy")
-	}
-
-	loseBoth()
-	d.write("db.up", "")
-	d.web.awaitSeen("shop", "serving healthy")
-	d.wantActions("shop start small")
-
-	loseBoth()
-	d.data.run(0, "refresh")
-	d.web.awaitSeen("shop", "serving healthy")
+	d.remove("db.up")
+	d.remove("shop.up")
+	eventually(t, "the shop is started", func(context.Context) bool { return strings.Contains(d.read("actions"), "shop") })
 	d.wantActions("db clean", "db start small", "shop start small")
+	expectText(t, d.data.run(0, "audit").stdout, "data/db fails its probe")
 }
 
 func TestAUserThatFailsForLackOfItsProviderDoesNotHoldThatUp(t *testing.T) {
@@ -158,8 +141,10 @@ func TestAUserThatFailsForLackOfItsProviderDoesNotHoldThatUp(t *testing.T) {
 	d.deploy()
 	d.remove("shop.up")
 	d.remove("db.up")
-	eventually(t, "the shop is reloaded", func(context.Context) bool { return strings.Contains(d.read("actions"), "shop") })
-	d.wantActions("db clean", "db start small", "shop start small")
+	eventually(t, "the database is started", func(context.Context) bool { return strings.Contains(d.read("actions"), "db start") })
+	d.data.awaitSeen("db", "running healthy")
+	d.web.awaitSeen("shop", "absent failing")
+	d.wantActions("db clean", "db start small")
 }
 
 func TestReconcilingBacksOffAndGivesUpAcrossRestarts(t *testing.T) {

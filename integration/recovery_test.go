@@ -143,7 +143,7 @@ func TestAServedRollbackWithNoWayBackIsAConflict(t *testing.T) {
 
 func TestAServedSiteShowsItsEditsAndTakesPermissions(t *testing.T) {
 	c := newChain(t, plainTCP)
-	const bulb = "types: {bulb: {places: [off, on], initial: off, running: on, params: {watts: 40}, behaviors: " +
+	const bulb = "types: {bulb: {places: [off, on], initial: off, running: on, params: {watts: {default: 40, on_change: }}, behaviors: " +
 		"{deploy: {fit: {from: off, to: on}}, remove: {smash: {from: on, to: off, run: [sh, act.sh]}}}}}\n"
 	c.write("bulbs.yaml", bulb+"sites: {web: {components: {a: {type: bulb, state: on}, b: {type: bulb, state: on}}}}")
 	c.web.paths = append(c.web.paths, "bulbs.yaml")

@@ -97,6 +97,12 @@ func (c *chain) carryOn() {
 	c.finish(c.web, "joint")
 	c.wantRan(append(before, "db migrate v2", "db start v2", "app-1 start v2")...)
 	c.says(c.data.run(0, "status"), "db.internal")
+	// The upgrade itself is no edit.
+	before = c.ran()
+	for _, s := range c.sites {
+		c.says(s.run(0, "apply", "--yes"), "Nothing to do")
+	}
+	c.wantRan(before...)
 	c.data.run(0, "instances", "delete", "orders", "--yes")
 }
 

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -30,7 +31,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("EXAMPLES", examples)
 			return errors.Join(os.CopyFS(cases, checkedIn("testdata", "cases")), os.CopyFS(examples, checkedIn("deploy", "examples")))
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "json": compactJSON},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "json": compactJSON, "edit": editFile, "ran": ranActions},
 	})
 }
 
@@ -61,4 +62,28 @@ func compactJSON(ts *testscript.TestScript, negated bool, args []string) {
 	encoder := json.NewEncoder(ts.Stdout())
 	encoder.SetEscapeHTML(false)
 	ts.Check(encoder.Encode(document))
+}
+
+// editFile is `edit FILE OLD NEW`, where the file has OLD exactly once.
+func editFile(ts *testscript.TestScript, negated bool, args []string) {
+	if negated || len(args) != 3 {
+		ts.Fatalf("usage: edit FILE OLD NEW")
+	}
+	text := ts.ReadFile(args[0])
+	if count := strings.Count(text, args[1]); count != 1 {
+		ts.Fatalf("%s has %q %d times", args[0], args[1], count)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.Replace(text, args[1], args[2], 1)), 0o600))
+}
+
+// ranActions is `ran LINE...`: the file `log` has exactly these lines. It then empties the file.
+func ranActions(ts *testscript.TestScript, negated bool, args []string) {
+	if negated {
+		ts.Fatalf("usage: ran LINE...")
+	}
+	log, _ := os.ReadFile(ts.MkAbs("log")) // There is none before the first action.
+	if got, want := strings.TrimSpace(string(log)), strings.Join(args, "\n"); got != want {
+		ts.Fatalf("the actions were\n%s\nwant\n%s", got, want)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs("log"), nil, 0o600))
 }

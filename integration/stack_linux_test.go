@@ -46,6 +46,7 @@ func TestTheStackFromDeploymentToTeardown(t *testing.T) {
 			visitors.awaitReplicas("app1 v1", "app2 v1", "app3 v1")
 			s.apply("web", 0, "roll")
 			visitors.awaitReplicas("app1 v2", "app2 v2", "app3 v2")
+			s.rollABadVersion(visitors)
 			s.replaceReplica()
 			s.moveReplica()
 			visitors.awaitReplicas("app2 v2", "app3 v2", "app4 v2")
@@ -62,6 +63,7 @@ func TestTheStackFromDeploymentToTeardown(t *testing.T) {
 			visitors.once(http.MethodGet, "through restarts")
 
 			s.moveDatabase()
+			s.changePassword()
 			visitors.awaitReplicas("app2 v2", "app3 v2", "app4 v2")
 			visitors.once(http.MethodGet, "through restarts")
 			visitors.stop()
@@ -76,6 +78,19 @@ func TestTheStackFromDeploymentToTeardown(t *testing.T) {
 			s.checkThatThePasswordIsNowhere()
 		})
 	}
+}
+
+// rollABadVersion has the first replica start, and fail every request that reaches it.
+func (s *stack) rollABadVersion(v *visitors) {
+	got := s.apply("web", 1, "bad-roll").Failures
+	if len(got) != 1 || got[0].Component != "web/app1" || !strings.Contains(got[0].Error, "probe") {
+		s.t.Fatalf("the failures are %+v", got)
+	}
+	s.listens("18081", true)
+	v.awaitReplicas("app2 v2", "app3 v2")
+	s.run("web", 0, "resolve", "app1", "--at", "crashed", "--version", "v3")
+	s.run("web", 0, "rollback", "--yes")
+	v.awaitReplicas("app1 v2", "app2 v2", "app3 v2")
 }
 
 // replaceReplica has app4 take the place of app1, by the files alone.
@@ -124,6 +139,14 @@ func (s *stack) moveDatabase() {
 	s.apply("data", 0, "up")
 	s.listens("15432", false)
 	s.listens("15433", true)
+}
+
+func (s *stack) changePassword() {
+	s.check(os.WriteFile(filepath.Join(s.dir, "db.password"), []byte(stackPassword+" again\n"), 0o600))
+	s.applyAll("up", "data", "web")
+	if !strings.Contains(s.read("run/app2/pg_service.conf"), " again") {
+		s.t.Error("a replica has kept the old password")
+	}
 }
 
 func newStack(t *testing.T) *stack {
@@ -224,6 +247,7 @@ func (s *stack) run(site string, wantCode int, args ...string) result {
 type stackAnswer struct {
 	Components map[string]struct{}
 	Conflict   struct{ Goals []string }
+	Failures   []struct{ Component, Error string }
 }
 
 func (s *stack) apply(site string, wantCode int, goals string, flags ...string) stackAnswer {

@@ -13,13 +13,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 HOME = Path(__file__).resolve().parent
-REPLICA = f"{HOME.name} {(HOME / 'version').read_text().strip()}"
+VERSION = (HOME / "version").read_text().strip()
+REPLICA = f"{HOME.name} {VERSION}"
+DATABASE = "apps" if VERSION == "v3" else "app"  # The bug that goals/bad-roll.yaml runs into.
 LONGEST_NOTE = 4096  # HAProxy can repeat only a request that fits its buffer.
 
 
-def sql(script, **values):
+def sql(database, script, **values):
     variables = [f"--set={name}={value}" for name, value in values.items()]
-    psql = ["psql", "-XqAtw", "--set=ON_ERROR_STOP=1", *variables]
+    psql = ["psql", "-XqAtw", "--set=ON_ERROR_STOP=1", *variables, database]
     return subprocess.run(psql, input=script, stdout=subprocess.PIPE, encoding="utf-8", check=True, timeout=20).stdout
 
 
@@ -45,7 +47,7 @@ class Notes(BaseHTTPRequestHandler):
 
     def query(self, script, **values):
         try:
-            row = sql(script, name=self.path[1:], **values)
+            row = sql(DATABASE, script, name=self.path[1:], **values)
         except ValueError:
             return self.answer(400, error="text can't hold a NUL")
         except subprocess.SubprocessError:
@@ -83,7 +85,7 @@ def detach():
 
 
 # Replicas start side by side, and take turns by the lock.
-sql("SELECT pg_advisory_lock(1); CREATE TABLE IF NOT EXISTS notes (name text PRIMARY KEY, note text NOT NULL)")
+sql("app", "SELECT pg_advisory_lock(1); CREATE TABLE IF NOT EXISTS notes (name text PRIMARY KEY, note text NOT NULL)")
 with Server(("127.0.0.1", int(sys.argv[1])), Notes) as server:
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=server.shutdown).start())
     detach()

@@ -27,7 +27,7 @@ stop() {
 
 case $1 in
 install)
-	# Fetch your release here. This app's versions differ only in their name.
+	# Fetch your release here. This app's versions are all one file.
 	install -d -m 700 "$dir"
 	cp app.py "$dir"
 	echo "$TUTTI_VERSION" >"$dir/version"

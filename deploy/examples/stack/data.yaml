@@ -5,9 +5,9 @@ types:
     initial: absent
     running: running
     params:
-      folder: /var/tmp/tutti-stack
+      folder: {default: /var/tmp/tutti-stack, on_change: remove}
       port: {default: 5432, on_change: restart}
-      password: {required: true}
+      password: {required: true, on_change: restart}
     provides:
       sql: [running]
     probe: {run: ./postgres.sh probe, failed: crashed, interval: 2s, timeout: 30s, failures: 2}

@@ -6,7 +6,7 @@ types:
     running: open
     destructive: []
     params:
-      folder: /var/tmp/tutti-stack
+      folder: {default: /var/tmp/tutti-stack, on_change: remove}
       port: {required: true, on_change: reload}
     provides:
       http: [open]

@@ -4,12 +4,13 @@ types:
     places: [absent, installed, serving, crashed]
     initial: absent
     running: serving
-    versions: [v1, v2]
-    upgrade: {by: [upgrade]}
+    # v3 has a bug: it starts, and fails every request.
+    versions: [v1, v2, v3]
+    upgrade: {by: [upgrade], paths: {v1: [v2], v2: [v3], v3: [v2]}}
     params:
-      folder: /var/tmp/tutti-stack
+      folder: {default: /var/tmp/tutti-stack, on_change: remove}
       port: {required: true, on_change: restart}
-      password: {default: {file: db.password}}
+      password: {default: {file: db.password}, on_change: restart}
     provides:
       http: [serving]
     uses:

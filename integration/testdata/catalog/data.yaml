@@ -20,7 +20,7 @@ types:
     upgrade: {by: [upgrade]}
     params:
       size: {default: 1, on_change: resize}
-      note: ""
+      note: {default: "", on_change: }
       password: {env: STORE_PASSWORD}
     provides: {data: [running]}
     uses: {slot: [stopped, running]}

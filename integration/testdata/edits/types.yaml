@@ -5,7 +5,7 @@ types:
     running: running
     params:
       port: {default: 5432, on_change: reconfigure}
-      motto: hello
+      motto: {default: hello, on_change: }
     provides: {sql: [running]}
     behaviors:
       deploy:

@@ -138,7 +138,7 @@ func TestLateOrForeignValuesAreNotBelievedAndReceivedIsWhatTheLastActionGot(t *t
 	if b.end(model.Succeeded, "b/app boot"); describe(b.last().GetReceived()) != "a/db.out{host:old port:2}" {
 		t.Errorf("it ends with %v", b.last())
 	}
-	if end := b.journal[len(b.journal)-2]; describe(end.GetValues()) != "a/db.out{port:3}" {
+	if end := b.journal[len(b.journal)-3]; describe(end.GetValues()) != "b/app.out{} a/db.out{port:3}" {
 		t.Errorf("the next entry is %v", end)
 	}
 }
@@ -205,7 +205,8 @@ func TestARetryGetsTheMendedParamsThatTheChangeBringsIntoEffect(t *testing.T) {
 		a.Refresh(declared)
 		a.resume(true)
 		again := a.running[a.job(label(first))]
-		if fmt.Sprint(first.Params, again.Params, again.Former) != fmt.Sprint(db.GetParams(), settings(want), settings("altered=1")) ||
+		former := map[string]string{"absent": "altered=1 kept=1", "up": "altered=1"}[from]
+		if fmt.Sprint(first.Params, again.Params, again.Former) != fmt.Sprint(db.GetParams(), settings(want), settings(former)) ||
 			(again.Host.GetAddress() == "mended") != (from == "absent") || from == "absent" && again.Transition.GetTimeout() == nil {
 			t.Errorf("from %s it runs %+v, and then %+v", from, first, again)
 		}

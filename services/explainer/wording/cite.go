@@ -45,6 +45,10 @@ func (t *tree) cite(p *tuttiv1.Premise) *tuttiv1.Citation {
 	switch kind := p.GetKind().(type) {
 	case *tuttiv1.Premise_ProtectedBehavior:
 		rule := kind.ProtectedBehavior
+		if rule.GetFallen() {
+			text := component + " has only failed its probe, so installing it again is as destructive as " + rule.GetName() + ", which is not allowed"
+			return &tuttiv1.Citation{Text: text, Source: rule.GetSource()}
+		}
 		return &tuttiv1.Citation{Text: rule.GetName() + " is destructive, and is not allowed on " + component, Source: rule.GetSource()}
 	case *tuttiv1.Premise_UnconnectedPort:
 		rule, state := kind.UnconnectedPort, "is not connected"

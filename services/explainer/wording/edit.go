@@ -25,6 +25,12 @@ func editWish(e *tuttiv1.EditGoal) string {
 		return "let go of the old providers of its port " + e.GetName()
 	case kind == model.Connect:
 		return "take in the new providers of its port " + e.GetName() + by
+	case kind == model.Param && e.GetVersion() != "":
+		return "take in the new value of its param " + e.GetName() + by + " at " + e.GetVersion()
+	case kind == model.Host:
+		return "move to its new host" + by
+	case kind == model.Redo:
+		return "run " + e.GetName() + " again, which was given up half way"
 	case kind == model.Param:
 		return "take in the new value of its param " + e.GetName() + by
 	case kind == model.Values:

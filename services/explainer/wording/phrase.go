@@ -227,6 +227,9 @@ func root(p *tuttiv1.Premise) string {
 	case *tuttiv1.Premise_Goal:
 		return p.GetComponent() + " must " + wish(kind.Goal)
 	case *tuttiv1.Premise_ProtectedBehavior:
+		if kind.ProtectedBehavior.GetFallen() {
+			return p.GetComponent() + " has failed its probe, and may not be installed again"
+		}
 		return p.GetComponent() + " may not run " + kind.ProtectedBehavior.GetName()
 	case *tuttiv1.Premise_UnconnectedPort:
 		return p.GetComponent() + " has " + unconnected(kind.UnconnectedPort)
@@ -251,7 +254,8 @@ func step(p *tuttiv1.Premise, heard, said *tuttiv1.Statement) string {
 		return model.Sender(said) + " " + need(said)
 	case !model.FromProvider(claim):
 		return cause + ", so it " + need(said)
-	case claim.GetKind() == renewed, (claim.GetKind() == ends || claim.GetKind() == endsUp) && slices.Equal(named(claim), []string{p.GetGoal().GetVersion()}):
+	case claim.GetKind() == renewed && p.GetGoal().GetEdit().GetKind() == model.Values,
+		(claim.GetKind() == ends || claim.GetKind() == endsUp) && slices.Equal(named(claim), []string{p.GetGoal().GetVersion()}):
 		return "" // It would only repeat the goal.
 	case p == nil && claim.GetKind() != only:
 		return providerOf(said) + " " + fate(claim) + ", whatever " + model.Sender(said) + " does"

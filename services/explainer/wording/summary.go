@@ -23,6 +23,8 @@ type bind struct {
 	upgrade *tuttiv1.Upgrade
 	// unacceptable says that a user needs it, and accepts none of its versions.
 	unacceptable bool
+	// fallen says that the forbidden behaviors also keep it from being installed again after a failed probe.
+	fallen bool
 }
 
 func bindOf(premises []*tuttiv1.Premise) (b bind) {
@@ -37,6 +39,7 @@ func bindOf(premises []*tuttiv1.Premise) (b bind) {
 			b.duties = append(b.duties, "keep running")
 		case *tuttiv1.Premise_ProtectedBehavior:
 			b.forbidden = append(b.forbidden, kind.ProtectedBehavior.GetName())
+			b.fallen = b.fallen || kind.ProtectedBehavior.GetFallen()
 		case *tuttiv1.Premise_UnconnectedPort:
 			circumstance := "nothing is connected to its port " + kind.UnconnectedPort.GetName()
 			if kind.UnconnectedPort.GetMoving() {
@@ -93,6 +96,8 @@ func impossibility(refusal *tuttiv1.Refusal) string {
 	mixing := b.mixing(version)
 	text, alone := cmp.Or(mixing, b.stillUsing(refusal.GetComponent()), b.dilemma()), len(b.duties) == 1 && len(b.circumstances) == 0
 	switch {
+	case b.fallen:
+		return text + ", unless it is installed again, which is as destructive as " + list(b.forbidden, "or")
 	case len(b.forbidden) == 1:
 		return text + ", unless it runs " + b.forbidden[0] + ", which is destructive"
 	case len(b.forbidden) > 1:

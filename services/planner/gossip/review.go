@@ -89,13 +89,16 @@ func (s *Session) probe(ctx context.Context, names []string) (changed bool, _ er
 		wasUnknown, shown := c.IsUnknown(), proto.CloneOf(result)
 		news := model.Heed(c.Def, c.Type, shown, now)
 		c.State = model.StateOf(c.Def.GetState())
-		changed = changed || news || c.IsUnknown() != wasUnknown
+		// The answer has to show one that is unknown, also where the store knew that.
+		earlier := func(f *tuttiv1.ProbeResult) bool { return f.GetComponent() == c.Name }
+		changed = changed || news || c.IsUnknown() != wasUnknown || wasUnknown && !slices.ContainsFunc(s.findings, earlier)
+		s.findings = slices.DeleteFunc(s.findings, func(f *tuttiv1.ProbeResult) bool { return earlier(f) && !f.GetMoved() })
 		if shown.GetMoved() || c.IsUnknown() {
 			// Other teams are told what, and not why.
 			if shown.Output, shown.Values = "", nil; !s.proposed || s.invited {
 				shown.Reason = ""
 			}
-			s.findings = append(slices.DeleteFunc(s.findings, func(f *tuttiv1.ProbeResult) bool { return f.GetComponent() == c.Name }), shown)
+			s.findings = append(slices.DeleteFunc(s.findings, earlier), shown)
 		}
 	}
 	slices.SortFunc(s.findings, func(a, b *tuttiv1.ProbeResult) int { return cmp.Compare(a.GetComponent(), b.GetComponent()) })
