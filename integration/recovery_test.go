@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -54,11 +53,14 @@ func TestEachTeamRollsItsOwnComponentsBack(t *testing.T) {
 	c.says(c.data.run(0, "resolve", "db", "--at", "running", "--version", "v1"), id+" is abandoned", "data/db running v1")
 	c.awaitState(c.web, id, "abandoned")
 	c.says(c.web.run(1, "changes", "watch", id), "was abandoned part of the way")
+	c.check(os.Remove(filepath.Join(c.dir, "db-migrate.broken")))
 	c.says(c.data.run(0, "rollback", "--yes"), "If theirs aren't back afterwards, api and web can run 'tutti rollback --change "+id+"'")
-	c.wantRan(chainUpgrade[:3]...)
+	// Nobody knows what the failed migration has left.
+	redone := append(slices.Clone(chainUpgrade[:3]), "db-migrate v1", "db-start v1")
+	c.wantRan(redone...)
 	c.says(c.web.run(2, "rollback", "--yes"), id+", was asked for by site data", "--change ID")
 	c.web.run(0, "rollback", "--change", id, "--yes")
-	c.wantRan(append(slices.Clone(chainUpgrade[:3]), "api-start v1", "shop-start v1")...)
+	c.wantRan(append(redone, "api-start v1", "shop-start v1")...)
 	c.says(c.web.run(0, "goals", "list"), "No goals stand")
 }
 
@@ -118,12 +120,7 @@ func TestAbandoningLeavesAFailedComponentAdrift(t *testing.T) {
 
 func TestRollbackAbandonsAChangeThatWasStoppedBetweenActions(t *testing.T) {
 	c := startChain(t, plainTCP)
-	c.data.run(0, "halt")
-	id := c.report(c.data, 0, "apply", "--goals", "db-v2.yaml", "--yes", "--detach").Change
-	eventually(t, "api has stepped aside", func(context.Context) bool { return strings.Contains(c.api.run(0, "status").stdout, "absent") })
-	c.data.run(0, "changes", "cancel", id)
-	c.data.run(0, "halt", "--lift")
-	c.awaitState(c.data, id, "stalled")
+	id := c.stopUpgrade()
 
 	c.says(c.data.run(5, "rollback", "--dry-run"), "tutti changes abandon "+id)
 	c.says(c.data.run(2, "rollback"), "add --yes to abandon it")

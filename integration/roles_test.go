@@ -53,6 +53,7 @@ var mayCall = map[string][]string{
 	"tutti.v1.ChangeService/ResumeChange":     slices.Concat(itsRequesters, itsServicers),
 	"tutti.v1.ChangeService/ReviewChange":     itsOperators,
 	"tutti.v1.ChangeService/ResolveComponent": itsRequesters,
+	"tutti.v1.ChangeService/Rollback":         itsOperators,
 	"tutti.v1.ChangeService/AbandonChange":    itsOperators,
 	"tutti.v1.ChangeService/Unhold":           slices.Concat(itsOperators, itsServicers),
 	"tutti.v1.ChangeService/CallBack":         slices.Concat(itsOperators, itsServicers, itsAgents),
@@ -91,6 +92,7 @@ var mayCall = map[string][]string{
 
 	"tutti.v1.PlannerService/Propose":       itsOperators,
 	"tutti.v1.PlannerService/Plan":          itsRequesters,
+	"tutti.v1.PlannerService/FindWayBack":   itsOperators,
 	"tutti.v1.PlannerService/Why":           itsOperators,
 	"tutti.v1.PlannerService/Verify":        itsOperators,
 	"tutti.v1.PlannerService/Probe":         itsServices,

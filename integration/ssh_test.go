@@ -269,3 +269,32 @@ func TestSSHIsWhereAWaitLooksUnlessItIsLocal(t *testing.T) {
 		`c: wait: {command: 'test -n "$SSH_CONNECTION"', timeout: 1m}`, "d: wait: {file: here, timeout: 2s}")
 	expectText(t, h.do(1, rigApply...), "data/db deploy: d failed: it timed out")
 }
+
+func TestRollbackTakesAComponentBackToItsHost(t *testing.T) {
+	h := newSSHHost(t)
+	declare := func(folder, onChange string) {
+		h.check(os.MkdirAll(filepath.Join(h.dir, folder), 0o700))
+		h.write("app.yaml", "types: {app: {places: [absent, up], initial: absent, running: up, destructive: [], behaviors: {"+
+			"deploy: {put: {from: absent, to: up, run: touch app}}, remove: {wipe: {from: up, to: absent, run: rm app}}, "+
+			"move: {copy: {from: up, to: up, run: 'echo ${PWD##*/} >>../moves; [ ! -e broken ]'}}}}}\n"+
+			"sites: {web: {components: {app: {type: app, "+strings.TrimSuffix(h.key(), `"}`)+"/"+folder+`"`+onChange+"}}}}}")
+	}
+	h.write("up.yaml", "components: [{forall: running}]")
+	apply := []string{"apply", "app.yaml", "--goals", "up.yaml", "--yes"}
+	declare("old", "")
+	h.do(0, apply...)
+	declare("new", "")
+	h.do(0, apply...)
+	expectText(t, h.do(0, "rollback", "app.yaml", "--yes"), "The files still have other values for the host of web/app")
+	if !h.exists("old/app") || h.exists("new/app") {
+		t.Fatal("the app isn't on its old host alone")
+	}
+
+	// A move that failed half way is made again, the other way.
+	declare("new", ", on_change: move")
+	h.write("new/broken", "")
+	h.do(1, apply...)
+	h.do(0, "resolve", "app", "--at", "up")
+	h.do(0, "rollback", "--yes")
+	h.wantFile("moves", "new\nold\n")
+}

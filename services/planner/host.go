@@ -11,6 +11,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/planner/conduct"
 	"github.com/tutti-mesh/tutti/services/planner/gossip"
 )
 
@@ -33,17 +34,10 @@ func (h host) Snapshot(ctx context.Context, terms *tuttiv1.Terms) (*gossip.Snaps
 	if err != nil {
 		return nil, err
 	}
-	site, err := model.NewSiteWith(stored.GetAssembly(), h.config.Cache.Compile)
-	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
-	}
-	targets, err := model.ReadSecrets(stored.GetAssembly(), func(request *tuttiv1.FingerprintRequest) (*tuttiv1.FingerprintResponse, error) {
-		return h.config.Executor.Fingerprint(ctx, request, grpc.WaitForReady(false))
-	})
+	site, targets, err := h.conductor.Compile(ctx, stored.GetAssembly(), h.config.Cache.Compile)
 	if err != nil {
 		return nil, err
 	}
-	site.Retarget(targets)
 	site.Suppose(terms.GetSupposed())
 	snapshot := &gossip.Snapshot{
 		Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(), Identity: stored.GetIdentity(), Targets: targets,
@@ -78,6 +72,20 @@ func (h host) Proposed() (*tuttiv1.ProposeRequest, error) {
 
 func (h host) Invited(_ context.Context, conflict string) ([]*tuttiv1.GoalDocument, error) {
 	return h.conductor.Invited(conflict)
+}
+
+func (h host) Undo(ctx context.Context, change string, snapshot *gossip.Snapshot) (*model.Undo, error) {
+	way, err := h.conductor.WayBack(ctx, change, snapshot.Site, snapshot.Standing)
+	if status.Code(err) == codes.NotFound {
+		// A joined site may have had no part in the change.
+		if _, unasked := h.Proposed(); unasked == nil {
+			return &model.Undo{}, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &way.Undo, conduct.Refusal(way.Refusals...)
 }
 
 func (h host) Queue(terms *tuttiv1.Terms, components ...string) {

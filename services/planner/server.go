@@ -155,6 +155,11 @@ func (s *Server) Plan(ctx context.Context, question *tuttiv1.PlanRequest) (*tutt
 	return answer, err
 }
 
+// FindWayBack implements tuttiv1.PlannerServiceServer.
+func (s *Server) FindWayBack(ctx context.Context, req *tuttiv1.FindWayBackRequest) (*tuttiv1.FindWayBackResponse, error) {
+	return s.conductor.FindWayBack(ctx, req.GetUndoes())
+}
+
 // Probe implements tuttiv1.PlannerServiceServer.
 func (s *Server) Probe(ctx context.Context, req *tuttiv1.ProbeRequest) (*tuttiv1.ProbeResponse, error) {
 	response := &tuttiv1.ProbeResponse{}

@@ -172,6 +172,10 @@ var errOnlyPlans = errors.New("this site has no other requests")
 
 func (host) Proposed() (*tuttiv1.ProposeRequest, error) { return nil, errOnlyPlans }
 
+func (host) Undo(context.Context, string, *gossip.Snapshot) (*model.Undo, error) {
+	return nil, errors.ErrUnsupported
+}
+
 func (host) Invited(context.Context, string) ([]*tuttiv1.GoalDocument, error) {
 	return nil, errOnlyPlans
 }

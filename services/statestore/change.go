@@ -138,6 +138,11 @@ func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord, request *tutt
 	if err := fillRecord(record, site, request.GetHeard()); err != nil {
 		return err
 	}
+	for _, t := range request.GetTargets() {
+		if t.GetRestores() {
+			record.Restored = append(record.Restored, &tuttiv1.Target{Component: t.GetComponent(), Restores: true, StatedVersion: t.StatedVersion})
+		}
+	}
 	record.Values = append(record.Values, outer.values...)
 	record.Assembly.Inbound = append(record.Assembly.Inbound, request.GetAdditions().GetInbound()...)
 	_, err = tx.Exec(`INSERT INTO records (part, record) VALUES ($1, $2)`, p.number, blob{record})

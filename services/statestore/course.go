@@ -1,6 +1,7 @@
 package statestore
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -21,6 +22,8 @@ type course struct {
 	values []*tuttiv1.Publication
 	// serviced says that its behavior is a list of service steps.
 	serviced bool
+	// stated is, for a rollback, the version that its files stated before the change that is undone.
+	stated *string
 }
 
 // coursesOf returns one for each component of a record.
@@ -35,6 +38,11 @@ func coursesOf(record *tuttiv1.ChangeRecord, journal []*tuttiv1.JournalEntry) (m
 	courses, edits := map[string]*course{}, model.EditsByComponent(record.GetPlan())
 	for _, def := range record.GetAssembly().GetComponents() {
 		courses[def.GetName()] = &course{def: def, typ: types[def.GetType()], edits: edits[def.GetName()], serviced: def.GetName() == record.GetService().GetComponent()}
+	}
+	for _, target := range record.GetRestored() {
+		if c := courses[target.GetComponent()]; c != nil {
+			c.stated = target.StatedVersion
+		}
 	}
 	for _, planned := range record.GetPlan().GetComponents() {
 		c := courses[planned.GetComponent()]
@@ -85,10 +93,12 @@ func (c *course) leave(r row, made []*tuttiv1.Edit) {
 	}
 	steps, _ := c.done()
 	if slices.ContainsFunc(c.moves[:steps], func(m model.Move) bool {
-		return m.Run.Start == c.typ.Def.GetInitial() || slices.Contains(c.typ.Def.GetUpgrade().GetBy(), m.Run.Behavior.GetName())
+		behavior := m.Run.Behavior.GetName()
+		return m.Run.Start == c.typ.Def.GetInitial() || behavior == condition.GetRedo() || slices.Contains(c.typ.Def.GetUpgrade().GetBy(), behavior)
 	}) {
 		condition.Redo = ""
 	}
+	condition.StatedVersion = cmp.Or(c.stated, condition.StatedVersion)
 	c.leaveValues(r)
 	model.Rest(r.Component, c.typ, model.StateOf(r.GetState()))
 }
@@ -207,7 +217,9 @@ func (c *course) strand(r row) {
 		return
 	}
 	r.Condition.Shaken, r.Condition.Adrift = false, move.Run.Behavior.GetName()
-	if move.From != move.To && move.Run.Start != c.typ.Def.GetInitial() {
+	rehosts := slices.ContainsFunc(c.edits, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Host }) &&
+		move.Run.Behavior.GetName() == c.def.GetHostChange().GetBehavior()
+	if (move.From != move.To || rehosts) && move.Run.Start != c.typ.Def.GetInitial() {
 		r.Condition.Redo = move.Run.Behavior.GetName()
 	}
 	for _, token := range move.Run.Tokens {

@@ -406,6 +406,8 @@ type Dossier struct {
 	Abandon bool `protobuf:"varint,16,opt,name=abandon,proto3" json:"abandon,omitempty"`
 	// As in Ruling.
 	Check bool `protobuf:"varint,17,opt,name=check,proto3" json:"check,omitempty"`
+	// At the origin of a rollback: what was asked, of which `request` is made. The change that it undoes is abandoned first.
+	Rollback *RollbackRequest `protobuf:"bytes,18,opt,name=rollback,proto3" json:"rollback,omitempty"`
 	// At the origin of a service: its steps, and the service that is nested in it. All sites' parts are
 	// stopped for as long as there is one.
 	Service       *Servicing `protobuf:"bytes,30,opt,name=service,proto3" json:"service,omitempty"`
@@ -561,6 +563,13 @@ func (x *Dossier) GetCheck() bool {
 		return x.Check
 	}
 	return false
+}
+
+func (x *Dossier) GetRollback() *RollbackRequest {
+	if x != nil {
+		return x.Rollback
+	}
+	return nil
 }
 
 func (x *Dossier) GetService() *Servicing {
@@ -728,7 +737,7 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\aentries\x18\b \x01(\rR\aentries\x12\x18\n" +
 	"\aabandon\x18\t \x01(\bR\aabandon\x12\x14\n" +
 	"\x05check\x18\n" +
-	" \x01(\bR\x05check\"\xce\x05\n" +
+	" \x01(\bR\x05check\"\x85\x06\n" +
 	"\aDossier\x12(\n" +
 	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x12\n" +
@@ -747,7 +756,8 @@ const file_tutti_v1_accord_proto_rawDesc = "" +
 	"\bgives_up\x18\x0e \x01(\tR\agivesUp\x120\n" +
 	"\tsightings\x18\x0f \x03(\v2\x12.tutti.v1.SightingR\tsightings\x12\x18\n" +
 	"\aabandon\x18\x10 \x01(\bR\aabandon\x12\x14\n" +
-	"\x05check\x18\x11 \x01(\bR\x05check\x12-\n" +
+	"\x05check\x18\x11 \x01(\bR\x05check\x125\n" +
+	"\brollback\x18\x12 \x01(\v2\x19.tutti.v1.RollbackRequestR\brollback\x12-\n" +
 	"\aservice\x18\x1e \x01(\v2\x13.tutti.v1.ServicingR\aservice\x12\x14\n" +
 	"\x05inner\x18\x1f \x01(\tR\x05inner\x1a8\n" +
 	"\n" +
@@ -778,23 +788,24 @@ func file_tutti_v1_accord_proto_rawDescGZIP() []byte {
 
 var file_tutti_v1_accord_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_tutti_v1_accord_proto_goTypes = []any{
-	(*Accord)(nil),       // 0: tutti.v1.Accord
-	(*Standing)(nil),     // 1: tutti.v1.Standing
-	(*Ruling)(nil),       // 2: tutti.v1.Ruling
-	(*Dossier)(nil),      // 3: tutti.v1.Dossier
-	(*Sighting)(nil),     // 4: tutti.v1.Sighting
-	(*Invitation)(nil),   // 5: tutti.v1.Invitation
-	nil,                  // 6: tutti.v1.Dossier.TraceEntry
-	(*Blocker)(nil),      // 7: tutti.v1.Blocker
-	(*PartResult)(nil),   // 8: tutti.v1.PartResult
-	(*JournalEntry)(nil), // 9: tutti.v1.JournalEntry
-	(ChangeState)(0),     // 10: tutti.v1.ChangeState
-	(*Change)(nil),       // 11: tutti.v1.Change
-	(*ApplyRequest)(nil), // 12: tutti.v1.ApplyRequest
-	(*Route)(nil),        // 13: tutti.v1.Route
-	(*Servicing)(nil),    // 14: tutti.v1.Servicing
-	(*State)(nil),        // 15: tutti.v1.State
-	(*Publication)(nil),  // 16: tutti.v1.Publication
+	(*Accord)(nil),          // 0: tutti.v1.Accord
+	(*Standing)(nil),        // 1: tutti.v1.Standing
+	(*Ruling)(nil),          // 2: tutti.v1.Ruling
+	(*Dossier)(nil),         // 3: tutti.v1.Dossier
+	(*Sighting)(nil),        // 4: tutti.v1.Sighting
+	(*Invitation)(nil),      // 5: tutti.v1.Invitation
+	nil,                     // 6: tutti.v1.Dossier.TraceEntry
+	(*Blocker)(nil),         // 7: tutti.v1.Blocker
+	(*PartResult)(nil),      // 8: tutti.v1.PartResult
+	(*JournalEntry)(nil),    // 9: tutti.v1.JournalEntry
+	(ChangeState)(0),        // 10: tutti.v1.ChangeState
+	(*Change)(nil),          // 11: tutti.v1.Change
+	(*ApplyRequest)(nil),    // 12: tutti.v1.ApplyRequest
+	(*Route)(nil),           // 13: tutti.v1.Route
+	(*RollbackRequest)(nil), // 14: tutti.v1.RollbackRequest
+	(*Servicing)(nil),       // 15: tutti.v1.Servicing
+	(*State)(nil),           // 16: tutti.v1.State
+	(*Publication)(nil),     // 17: tutti.v1.Publication
 }
 var file_tutti_v1_accord_proto_depIdxs = []int32{
 	1,  // 0: tutti.v1.Accord.standing:type_name -> tutti.v1.Standing
@@ -811,15 +822,16 @@ var file_tutti_v1_accord_proto_depIdxs = []int32{
 	13, // 11: tutti.v1.Dossier.routes:type_name -> tutti.v1.Route
 	13, // 12: tutti.v1.Dossier.route:type_name -> tutti.v1.Route
 	4,  // 13: tutti.v1.Dossier.sightings:type_name -> tutti.v1.Sighting
-	14, // 14: tutti.v1.Dossier.service:type_name -> tutti.v1.Servicing
-	15, // 15: tutti.v1.Sighting.state:type_name -> tutti.v1.State
-	16, // 16: tutti.v1.Sighting.values:type_name -> tutti.v1.Publication
-	13, // 17: tutti.v1.Invitation.route:type_name -> tutti.v1.Route
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	14, // 14: tutti.v1.Dossier.rollback:type_name -> tutti.v1.RollbackRequest
+	15, // 15: tutti.v1.Dossier.service:type_name -> tutti.v1.Servicing
+	16, // 16: tutti.v1.Sighting.state:type_name -> tutti.v1.State
+	17, // 17: tutti.v1.Sighting.values:type_name -> tutti.v1.Publication
+	13, // 18: tutti.v1.Invitation.route:type_name -> tutti.v1.Route
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_accord_proto_init() }

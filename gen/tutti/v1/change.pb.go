@@ -759,6 +759,154 @@ func (x *ApplyResponse) GetChange() *Change {
 	return nil
 }
 
+type RollbackRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of the rollback itself, as in ApplyRequest.
+	ChangeId string `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// The id of the change to roll back. When empty, it is the latest that moved a component or edited its
+	// params or host, but for the reconciler's. That mustn't be a rollback, a service or another team's.
+	Undoes string        `protobuf:"bytes,2,opt,name=undoes,proto3" json:"undoes,omitempty"`
+	Allow  []*Permission `protobuf:"bytes,3,rep,name=allow,proto3" json:"allow,omitempty"`
+	// The rest is as in ApplyRequest. A joined site goes back only if its own team has proposed that.
+	JoinedSites   []string             `protobuf:"bytes,4,rep,name=joined_sites,json=joinedSites,proto3" json:"joined_sites,omitempty"`
+	Timeout       *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Drop          []string             `protobuf:"bytes,6,rep,name=drop,proto3" json:"drop,omitempty"`
+	Expect        *Plan                `protobuf:"bytes,7,opt,name=expect,proto3" json:"expect,omitempty"`
+	NoWait        bool                 `protobuf:"varint,8,opt,name=no_wait,json=noWait,proto3" json:"no_wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackRequest) Reset() {
+	*x = RollbackRequest{}
+	mi := &file_tutti_v1_change_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackRequest) ProtoMessage() {}
+
+func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_change_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
+func (*RollbackRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RollbackRequest) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *RollbackRequest) GetUndoes() string {
+	if x != nil {
+		return x.Undoes
+	}
+	return ""
+}
+
+func (x *RollbackRequest) GetAllow() []*Permission {
+	if x != nil {
+		return x.Allow
+	}
+	return nil
+}
+
+func (x *RollbackRequest) GetJoinedSites() []string {
+	if x != nil {
+		return x.JoinedSites
+	}
+	return nil
+}
+
+func (x *RollbackRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *RollbackRequest) GetDrop() []string {
+	if x != nil {
+		return x.Drop
+	}
+	return nil
+}
+
+func (x *RollbackRequest) GetExpect() *Plan {
+	if x != nil {
+		return x.Expect
+	}
+	return nil
+}
+
+func (x *RollbackRequest) GetNoWait() bool {
+	if x != nil {
+		return x.NoWait
+	}
+	return false
+}
+
+type RollbackResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackResponse) Reset() {
+	*x = RollbackResponse{}
+	mi := &file_tutti_v1_change_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackResponse) ProtoMessage() {}
+
+func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_change_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
+func (*RollbackResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RollbackResponse) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
 type ShowChangeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId      string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -768,7 +916,7 @@ type ShowChangeRequest struct {
 
 func (x *ShowChangeRequest) Reset() {
 	*x = ShowChangeRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[6]
+	mi := &file_tutti_v1_change_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +928,7 @@ func (x *ShowChangeRequest) String() string {
 func (*ShowChangeRequest) ProtoMessage() {}
 
 func (x *ShowChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[6]
+	mi := &file_tutti_v1_change_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +941,7 @@ func (x *ShowChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShowChangeRequest.ProtoReflect.Descriptor instead.
 func (*ShowChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ShowChangeRequest) GetChangeId() string {
@@ -812,7 +960,7 @@ type ShowChangeResponse struct {
 
 func (x *ShowChangeResponse) Reset() {
 	*x = ShowChangeResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[7]
+	mi := &file_tutti_v1_change_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +972,7 @@ func (x *ShowChangeResponse) String() string {
 func (*ShowChangeResponse) ProtoMessage() {}
 
 func (x *ShowChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[7]
+	mi := &file_tutti_v1_change_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +985,7 @@ func (x *ShowChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShowChangeResponse.ProtoReflect.Descriptor instead.
 func (*ShowChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ShowChangeResponse) GetChange() *Change {
@@ -860,7 +1008,7 @@ type ListChangesRequest struct {
 
 func (x *ListChangesRequest) Reset() {
 	*x = ListChangesRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[8]
+	mi := &file_tutti_v1_change_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -872,7 +1020,7 @@ func (x *ListChangesRequest) String() string {
 func (*ListChangesRequest) ProtoMessage() {}
 
 func (x *ListChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[8]
+	mi := &file_tutti_v1_change_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -885,7 +1033,7 @@ func (x *ListChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChangesRequest.ProtoReflect.Descriptor instead.
 func (*ListChangesRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListChangesRequest) GetPageSize() uint32 {
@@ -920,7 +1068,7 @@ type ListChangesResponse struct {
 
 func (x *ListChangesResponse) Reset() {
 	*x = ListChangesResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[9]
+	mi := &file_tutti_v1_change_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1080,7 @@ func (x *ListChangesResponse) String() string {
 func (*ListChangesResponse) ProtoMessage() {}
 
 func (x *ListChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[9]
+	mi := &file_tutti_v1_change_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1093,7 @@ func (x *ListChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChangesResponse.ProtoReflect.Descriptor instead.
 func (*ListChangesResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListChangesResponse) GetChanges() []*Change {
@@ -971,7 +1119,7 @@ type WatchChangeRequest struct {
 
 func (x *WatchChangeRequest) Reset() {
 	*x = WatchChangeRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[10]
+	mi := &file_tutti_v1_change_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +1131,7 @@ func (x *WatchChangeRequest) String() string {
 func (*WatchChangeRequest) ProtoMessage() {}
 
 func (x *WatchChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[10]
+	mi := &file_tutti_v1_change_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +1144,7 @@ func (x *WatchChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchChangeRequest.ProtoReflect.Descriptor instead.
 func (*WatchChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WatchChangeRequest) GetChangeId() string {
@@ -1018,7 +1166,7 @@ type WatchChangeResponse struct {
 
 func (x *WatchChangeResponse) Reset() {
 	*x = WatchChangeResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[11]
+	mi := &file_tutti_v1_change_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1178,7 @@ func (x *WatchChangeResponse) String() string {
 func (*WatchChangeResponse) ProtoMessage() {}
 
 func (x *WatchChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[11]
+	mi := &file_tutti_v1_change_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1191,7 @@ func (x *WatchChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchChangeResponse.ProtoReflect.Descriptor instead.
 func (*WatchChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WatchChangeResponse) GetChange() *Change {
@@ -1071,7 +1219,7 @@ type CancelChangeRequest struct {
 
 func (x *CancelChangeRequest) Reset() {
 	*x = CancelChangeRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[12]
+	mi := &file_tutti_v1_change_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1231,7 @@ func (x *CancelChangeRequest) String() string {
 func (*CancelChangeRequest) ProtoMessage() {}
 
 func (x *CancelChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[12]
+	mi := &file_tutti_v1_change_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1244,7 @@ func (x *CancelChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelChangeRequest.ProtoReflect.Descriptor instead.
 func (*CancelChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CancelChangeRequest) GetChangeId() string {
@@ -1122,7 +1270,7 @@ type CancelChangeResponse struct {
 
 func (x *CancelChangeResponse) Reset() {
 	*x = CancelChangeResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[13]
+	mi := &file_tutti_v1_change_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1282,7 @@ func (x *CancelChangeResponse) String() string {
 func (*CancelChangeResponse) ProtoMessage() {}
 
 func (x *CancelChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[13]
+	mi := &file_tutti_v1_change_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1295,7 @@ func (x *CancelChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelChangeResponse.ProtoReflect.Descriptor instead.
 func (*CancelChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CancelChangeResponse) GetChange() *Change {
@@ -1170,7 +1318,7 @@ type ResumeChangeRequest struct {
 
 func (x *ResumeChangeRequest) Reset() {
 	*x = ResumeChangeRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[14]
+	mi := &file_tutti_v1_change_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1182,7 +1330,7 @@ func (x *ResumeChangeRequest) String() string {
 func (*ResumeChangeRequest) ProtoMessage() {}
 
 func (x *ResumeChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[14]
+	mi := &file_tutti_v1_change_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1195,7 +1343,7 @@ func (x *ResumeChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeChangeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ResumeChangeRequest) GetChangeId() string {
@@ -1228,7 +1376,7 @@ type ResumeChangeResponse struct {
 
 func (x *ResumeChangeResponse) Reset() {
 	*x = ResumeChangeResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[15]
+	mi := &file_tutti_v1_change_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1388,7 @@ func (x *ResumeChangeResponse) String() string {
 func (*ResumeChangeResponse) ProtoMessage() {}
 
 func (x *ResumeChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[15]
+	mi := &file_tutti_v1_change_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1401,7 @@ func (x *ResumeChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeChangeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResumeChangeResponse) GetChange() *Change {
@@ -1286,7 +1434,7 @@ type ResolveComponentRequest struct {
 
 func (x *ResolveComponentRequest) Reset() {
 	*x = ResolveComponentRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[16]
+	mi := &file_tutti_v1_change_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1446,7 @@ func (x *ResolveComponentRequest) String() string {
 func (*ResolveComponentRequest) ProtoMessage() {}
 
 func (x *ResolveComponentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[16]
+	mi := &file_tutti_v1_change_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1459,7 @@ func (x *ResolveComponentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveComponentRequest.ProtoReflect.Descriptor instead.
 func (*ResolveComponentRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ResolveComponentRequest) GetComponent() string {
@@ -1412,7 +1560,7 @@ type ResolveComponentResponse struct {
 
 func (x *ResolveComponentResponse) Reset() {
 	*x = ResolveComponentResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[17]
+	mi := &file_tutti_v1_change_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1572,7 @@ func (x *ResolveComponentResponse) String() string {
 func (*ResolveComponentResponse) ProtoMessage() {}
 
 func (x *ResolveComponentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[17]
+	mi := &file_tutti_v1_change_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1585,7 @@ func (x *ResolveComponentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveComponentResponse.ProtoReflect.Descriptor instead.
 func (*ResolveComponentResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResolveComponentResponse) GetChange() *Change {
@@ -1462,7 +1610,7 @@ type UnholdRequest struct {
 
 func (x *UnholdRequest) Reset() {
 	*x = UnholdRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[18]
+	mi := &file_tutti_v1_change_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1622,7 @@ func (x *UnholdRequest) String() string {
 func (*UnholdRequest) ProtoMessage() {}
 
 func (x *UnholdRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[18]
+	mi := &file_tutti_v1_change_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1635,7 @@ func (x *UnholdRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnholdRequest.ProtoReflect.Descriptor instead.
 func (*UnholdRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UnholdRequest) GetChangeId() string {
@@ -1527,7 +1675,7 @@ type UnholdResponse struct {
 
 func (x *UnholdResponse) Reset() {
 	*x = UnholdResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[19]
+	mi := &file_tutti_v1_change_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1687,7 @@ func (x *UnholdResponse) String() string {
 func (*UnholdResponse) ProtoMessage() {}
 
 func (x *UnholdResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[19]
+	mi := &file_tutti_v1_change_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1700,7 @@ func (x *UnholdResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnholdResponse.ProtoReflect.Descriptor instead.
 func (*UnholdResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UnholdResponse) GetChange() *Change {
@@ -1583,7 +1731,7 @@ type CallBackRequest struct {
 
 func (x *CallBackRequest) Reset() {
 	*x = CallBackRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[20]
+	mi := &file_tutti_v1_change_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1743,7 @@ func (x *CallBackRequest) String() string {
 func (*CallBackRequest) ProtoMessage() {}
 
 func (x *CallBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[20]
+	mi := &file_tutti_v1_change_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1756,7 @@ func (x *CallBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallBackRequest.ProtoReflect.Descriptor instead.
 func (*CallBackRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CallBackRequest) GetWait() isCallBackRequest_Wait {
@@ -1696,7 +1844,7 @@ type CallBackResponse struct {
 
 func (x *CallBackResponse) Reset() {
 	*x = CallBackResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[21]
+	mi := &file_tutti_v1_change_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1708,7 +1856,7 @@ func (x *CallBackResponse) String() string {
 func (*CallBackResponse) ProtoMessage() {}
 
 func (x *CallBackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[21]
+	mi := &file_tutti_v1_change_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1869,7 @@ func (x *CallBackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallBackResponse.ProtoReflect.Descriptor instead.
 func (*CallBackResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CallBackResponse) GetChangeId() string {
@@ -1761,7 +1909,7 @@ type AbandonChangeRequest struct {
 
 func (x *AbandonChangeRequest) Reset() {
 	*x = AbandonChangeRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[22]
+	mi := &file_tutti_v1_change_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1921,7 @@ func (x *AbandonChangeRequest) String() string {
 func (*AbandonChangeRequest) ProtoMessage() {}
 
 func (x *AbandonChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[22]
+	mi := &file_tutti_v1_change_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +1934,7 @@ func (x *AbandonChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbandonChangeRequest.ProtoReflect.Descriptor instead.
 func (*AbandonChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{22}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AbandonChangeRequest) GetChangeId() string {
@@ -1805,7 +1953,7 @@ type AbandonChangeResponse struct {
 
 func (x *AbandonChangeResponse) Reset() {
 	*x = AbandonChangeResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[23]
+	mi := &file_tutti_v1_change_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +1965,7 @@ func (x *AbandonChangeResponse) String() string {
 func (*AbandonChangeResponse) ProtoMessage() {}
 
 func (x *AbandonChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[23]
+	mi := &file_tutti_v1_change_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +1978,7 @@ func (x *AbandonChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbandonChangeResponse.ProtoReflect.Descriptor instead.
 func (*AbandonChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{23}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AbandonChangeResponse) GetChange() *Change {
@@ -1851,7 +1999,7 @@ type ReviewChangeRequest struct {
 
 func (x *ReviewChangeRequest) Reset() {
 	*x = ReviewChangeRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[24]
+	mi := &file_tutti_v1_change_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1863,7 +2011,7 @@ func (x *ReviewChangeRequest) String() string {
 func (*ReviewChangeRequest) ProtoMessage() {}
 
 func (x *ReviewChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[24]
+	mi := &file_tutti_v1_change_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1876,7 +2024,7 @@ func (x *ReviewChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewChangeRequest.ProtoReflect.Descriptor instead.
 func (*ReviewChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{24}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReviewChangeRequest) GetChangeId() string {
@@ -1909,7 +2057,7 @@ type ReviewChangeResponse struct {
 
 func (x *ReviewChangeResponse) Reset() {
 	*x = ReviewChangeResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[25]
+	mi := &file_tutti_v1_change_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +2069,7 @@ func (x *ReviewChangeResponse) String() string {
 func (*ReviewChangeResponse) ProtoMessage() {}
 
 func (x *ReviewChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[25]
+	mi := &file_tutti_v1_change_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2082,7 @@ func (x *ReviewChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewChangeResponse.ProtoReflect.Descriptor instead.
 func (*ReviewChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{25}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReviewChangeResponse) GetChange() *Change {
@@ -1954,7 +2102,7 @@ type EvictSiteRequest struct {
 
 func (x *EvictSiteRequest) Reset() {
 	*x = EvictSiteRequest{}
-	mi := &file_tutti_v1_change_proto_msgTypes[26]
+	mi := &file_tutti_v1_change_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1966,7 +2114,7 @@ func (x *EvictSiteRequest) String() string {
 func (*EvictSiteRequest) ProtoMessage() {}
 
 func (x *EvictSiteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[26]
+	mi := &file_tutti_v1_change_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1979,7 +2127,7 @@ func (x *EvictSiteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictSiteRequest.ProtoReflect.Descriptor instead.
 func (*EvictSiteRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{26}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *EvictSiteRequest) GetSite() string {
@@ -2004,7 +2152,7 @@ type EvictSiteResponse struct {
 
 func (x *EvictSiteResponse) Reset() {
 	*x = EvictSiteResponse{}
-	mi := &file_tutti_v1_change_proto_msgTypes[27]
+	mi := &file_tutti_v1_change_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2016,7 +2164,7 @@ func (x *EvictSiteResponse) String() string {
 func (*EvictSiteResponse) ProtoMessage() {}
 
 func (x *EvictSiteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[27]
+	mi := &file_tutti_v1_change_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2029,7 +2177,7 @@ func (x *EvictSiteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictSiteResponse.ProtoReflect.Descriptor instead.
 func (*EvictSiteResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{27}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{29}
 }
 
 // Named is a wait as people know it.
@@ -2046,7 +2194,7 @@ type CallBackRequest_Named struct {
 
 func (x *CallBackRequest_Named) Reset() {
 	*x = CallBackRequest_Named{}
-	mi := &file_tutti_v1_change_proto_msgTypes[28]
+	mi := &file_tutti_v1_change_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2058,7 +2206,7 @@ func (x *CallBackRequest_Named) String() string {
 func (*CallBackRequest_Named) ProtoMessage() {}
 
 func (x *CallBackRequest_Named) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_change_proto_msgTypes[28]
+	mi := &file_tutti_v1_change_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2071,7 +2219,7 @@ func (x *CallBackRequest_Named) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallBackRequest_Named.ProtoReflect.Descriptor instead.
 func (*CallBackRequest_Named) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_change_proto_rawDescGZIP(), []int{20, 0}
+	return file_tutti_v1_change_proto_rawDescGZIP(), []int{22, 0}
 }
 
 func (x *CallBackRequest_Named) GetChangeId() string {
@@ -2147,6 +2295,17 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x06undoes\x18\t \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{0,64}$R\x06undoes\x12\x18\n" +
 	"\aprogram\x182 \x01(\tR\aprogram\"9\n" +
 	"\rApplyResponse\x12(\n" +
+	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"\xe5\x02\n" +
+	"\x0fRollbackRequest\x129\n" +
+	"\tchange_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{0,64}$R\bchangeId\x124\n" +
+	"\x06undoes\x18\x02 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{0,64}$R\x06undoes\x12*\n" +
+	"\x05allow\x18\x03 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x12!\n" +
+	"\fjoined_sites\x18\x04 \x03(\tR\vjoinedSites\x12=\n" +
+	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\atimeout\x12\x12\n" +
+	"\x04drop\x18\x06 \x03(\tR\x04drop\x12&\n" +
+	"\x06expect\x18\a \x01(\v2\x0e.tutti.v1.PlanR\x06expect\x12\x17\n" +
+	"\ano_wait\x18\b \x01(\bR\x06noWait\"<\n" +
+	"\x10RollbackResponse\x12(\n" +
 	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"9\n" +
 	"\x11ShowChangeRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\">\n" +
@@ -2259,9 +2418,10 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\x13BLOCKER_KIND_ADRIFT\x10\x06\x12\x15\n" +
 	"\x11BLOCKER_KIND_GATE\x10\a\x12\x16\n" +
 	"\x12BLOCKER_KIND_PROBE\x10\b\x12\x17\n" +
-	"\x13BLOCKER_KIND_VALUES\x10\t2\x8c\a\n" +
+	"\x13BLOCKER_KIND_VALUES\x10\t2\xcf\a\n" +
 	"\rChangeService\x128\n" +
-	"\x05Apply\x12\x16.tutti.v1.ApplyRequest\x1a\x17.tutti.v1.ApplyResponse\x12G\n" +
+	"\x05Apply\x12\x16.tutti.v1.ApplyRequest\x1a\x17.tutti.v1.ApplyResponse\x12A\n" +
+	"\bRollback\x12\x19.tutti.v1.RollbackRequest\x1a\x1a.tutti.v1.RollbackResponse\x12G\n" +
 	"\n" +
 	"ShowChange\x12\x1b.tutti.v1.ShowChangeRequest\x1a\x1c.tutti.v1.ShowChangeResponse\x12J\n" +
 	"\vListChanges\x12\x1c.tutti.v1.ListChangesRequest\x1a\x1d.tutti.v1.ListChangesResponse\x12L\n" +
@@ -2289,7 +2449,7 @@ func file_tutti_v1_change_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_change_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tutti_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_tutti_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_tutti_v1_change_proto_goTypes = []any{
 	(ChangeState)(0),                 // 0: tutti.v1.ChangeState
 	(BlockerKind)(0),                 // 1: tutti.v1.BlockerKind
@@ -2299,104 +2459,113 @@ var file_tutti_v1_change_proto_goTypes = []any{
 	(*Change)(nil),                   // 5: tutti.v1.Change
 	(*ApplyRequest)(nil),             // 6: tutti.v1.ApplyRequest
 	(*ApplyResponse)(nil),            // 7: tutti.v1.ApplyResponse
-	(*ShowChangeRequest)(nil),        // 8: tutti.v1.ShowChangeRequest
-	(*ShowChangeResponse)(nil),       // 9: tutti.v1.ShowChangeResponse
-	(*ListChangesRequest)(nil),       // 10: tutti.v1.ListChangesRequest
-	(*ListChangesResponse)(nil),      // 11: tutti.v1.ListChangesResponse
-	(*WatchChangeRequest)(nil),       // 12: tutti.v1.WatchChangeRequest
-	(*WatchChangeResponse)(nil),      // 13: tutti.v1.WatchChangeResponse
-	(*CancelChangeRequest)(nil),      // 14: tutti.v1.CancelChangeRequest
-	(*CancelChangeResponse)(nil),     // 15: tutti.v1.CancelChangeResponse
-	(*ResumeChangeRequest)(nil),      // 16: tutti.v1.ResumeChangeRequest
-	(*ResumeChangeResponse)(nil),     // 17: tutti.v1.ResumeChangeResponse
-	(*ResolveComponentRequest)(nil),  // 18: tutti.v1.ResolveComponentRequest
-	(*ResolveComponentResponse)(nil), // 19: tutti.v1.ResolveComponentResponse
-	(*UnholdRequest)(nil),            // 20: tutti.v1.UnholdRequest
-	(*UnholdResponse)(nil),           // 21: tutti.v1.UnholdResponse
-	(*CallBackRequest)(nil),          // 22: tutti.v1.CallBackRequest
-	(*CallBackResponse)(nil),         // 23: tutti.v1.CallBackResponse
-	(*AbandonChangeRequest)(nil),     // 24: tutti.v1.AbandonChangeRequest
-	(*AbandonChangeResponse)(nil),    // 25: tutti.v1.AbandonChangeResponse
-	(*ReviewChangeRequest)(nil),      // 26: tutti.v1.ReviewChangeRequest
-	(*ReviewChangeResponse)(nil),     // 27: tutti.v1.ReviewChangeResponse
-	(*EvictSiteRequest)(nil),         // 28: tutti.v1.EvictSiteRequest
-	(*EvictSiteResponse)(nil),        // 29: tutti.v1.EvictSiteResponse
-	(*CallBackRequest_Named)(nil),    // 30: tutti.v1.CallBackRequest.Named
-	(*timestamppb.Timestamp)(nil),    // 31: google.protobuf.Timestamp
-	(*JournalEntry)(nil),             // 32: tutti.v1.JournalEntry
-	(*PartResult)(nil),               // 33: tutti.v1.PartResult
-	(*Plan)(nil),                     // 34: tutti.v1.Plan
-	(*Explanation)(nil),              // 35: tutti.v1.Explanation
-	(*Stats)(nil),                    // 36: tutti.v1.Stats
-	(*Servicing)(nil),                // 37: tutti.v1.Servicing
-	(*GoalDocument)(nil),             // 38: tutti.v1.GoalDocument
-	(*durationpb.Duration)(nil),      // 39: google.protobuf.Duration
-	(*State)(nil),                    // 40: tutti.v1.State
-	(*Publication)(nil),              // 41: tutti.v1.Publication
-	(*EventRef)(nil),                 // 42: tutti.v1.EventRef
+	(*RollbackRequest)(nil),          // 8: tutti.v1.RollbackRequest
+	(*RollbackResponse)(nil),         // 9: tutti.v1.RollbackResponse
+	(*ShowChangeRequest)(nil),        // 10: tutti.v1.ShowChangeRequest
+	(*ShowChangeResponse)(nil),       // 11: tutti.v1.ShowChangeResponse
+	(*ListChangesRequest)(nil),       // 12: tutti.v1.ListChangesRequest
+	(*ListChangesResponse)(nil),      // 13: tutti.v1.ListChangesResponse
+	(*WatchChangeRequest)(nil),       // 14: tutti.v1.WatchChangeRequest
+	(*WatchChangeResponse)(nil),      // 15: tutti.v1.WatchChangeResponse
+	(*CancelChangeRequest)(nil),      // 16: tutti.v1.CancelChangeRequest
+	(*CancelChangeResponse)(nil),     // 17: tutti.v1.CancelChangeResponse
+	(*ResumeChangeRequest)(nil),      // 18: tutti.v1.ResumeChangeRequest
+	(*ResumeChangeResponse)(nil),     // 19: tutti.v1.ResumeChangeResponse
+	(*ResolveComponentRequest)(nil),  // 20: tutti.v1.ResolveComponentRequest
+	(*ResolveComponentResponse)(nil), // 21: tutti.v1.ResolveComponentResponse
+	(*UnholdRequest)(nil),            // 22: tutti.v1.UnholdRequest
+	(*UnholdResponse)(nil),           // 23: tutti.v1.UnholdResponse
+	(*CallBackRequest)(nil),          // 24: tutti.v1.CallBackRequest
+	(*CallBackResponse)(nil),         // 25: tutti.v1.CallBackResponse
+	(*AbandonChangeRequest)(nil),     // 26: tutti.v1.AbandonChangeRequest
+	(*AbandonChangeResponse)(nil),    // 27: tutti.v1.AbandonChangeResponse
+	(*ReviewChangeRequest)(nil),      // 28: tutti.v1.ReviewChangeRequest
+	(*ReviewChangeResponse)(nil),     // 29: tutti.v1.ReviewChangeResponse
+	(*EvictSiteRequest)(nil),         // 30: tutti.v1.EvictSiteRequest
+	(*EvictSiteResponse)(nil),        // 31: tutti.v1.EvictSiteResponse
+	(*CallBackRequest_Named)(nil),    // 32: tutti.v1.CallBackRequest.Named
+	(*timestamppb.Timestamp)(nil),    // 33: google.protobuf.Timestamp
+	(*JournalEntry)(nil),             // 34: tutti.v1.JournalEntry
+	(*PartResult)(nil),               // 35: tutti.v1.PartResult
+	(*Plan)(nil),                     // 36: tutti.v1.Plan
+	(*Explanation)(nil),              // 37: tutti.v1.Explanation
+	(*Stats)(nil),                    // 38: tutti.v1.Stats
+	(*Servicing)(nil),                // 39: tutti.v1.Servicing
+	(*GoalDocument)(nil),             // 40: tutti.v1.GoalDocument
+	(*durationpb.Duration)(nil),      // 41: google.protobuf.Duration
+	(*Permission)(nil),               // 42: tutti.v1.Permission
+	(*State)(nil),                    // 43: tutti.v1.State
+	(*Publication)(nil),              // 44: tutti.v1.Publication
+	(*EventRef)(nil),                 // 45: tutti.v1.EventRef
 }
 var file_tutti_v1_change_proto_depIdxs = []int32{
 	1,  // 0: tutti.v1.Blocker.kind:type_name -> tutti.v1.BlockerKind
-	31, // 1: tutti.v1.Blocker.until:type_name -> google.protobuf.Timestamp
-	32, // 2: tutti.v1.Blocker.gate:type_name -> tutti.v1.JournalEntry
-	33, // 3: tutti.v1.PartStatus.result:type_name -> tutti.v1.PartResult
-	31, // 4: tutti.v1.Review.time:type_name -> google.protobuf.Timestamp
-	31, // 5: tutti.v1.Change.requested_at:type_name -> google.protobuf.Timestamp
+	33, // 1: tutti.v1.Blocker.until:type_name -> google.protobuf.Timestamp
+	34, // 2: tutti.v1.Blocker.gate:type_name -> tutti.v1.JournalEntry
+	35, // 3: tutti.v1.PartStatus.result:type_name -> tutti.v1.PartResult
+	33, // 4: tutti.v1.Review.time:type_name -> google.protobuf.Timestamp
+	33, // 5: tutti.v1.Change.requested_at:type_name -> google.protobuf.Timestamp
 	0,  // 6: tutti.v1.Change.state:type_name -> tutti.v1.ChangeState
 	2,  // 7: tutti.v1.Change.blockers:type_name -> tutti.v1.Blocker
-	34, // 8: tutti.v1.Change.plan:type_name -> tutti.v1.Plan
-	35, // 9: tutti.v1.Change.conflict:type_name -> tutti.v1.Explanation
-	36, // 10: tutti.v1.Change.stats:type_name -> tutti.v1.Stats
+	36, // 8: tutti.v1.Change.plan:type_name -> tutti.v1.Plan
+	37, // 9: tutti.v1.Change.conflict:type_name -> tutti.v1.Explanation
+	38, // 10: tutti.v1.Change.stats:type_name -> tutti.v1.Stats
 	3,  // 11: tutti.v1.Change.parts:type_name -> tutti.v1.PartStatus
 	4,  // 12: tutti.v1.Change.review:type_name -> tutti.v1.Review
-	37, // 13: tutti.v1.Change.service:type_name -> tutti.v1.Servicing
-	38, // 14: tutti.v1.ApplyRequest.documents:type_name -> tutti.v1.GoalDocument
-	39, // 15: tutti.v1.ApplyRequest.timeout:type_name -> google.protobuf.Duration
-	34, // 16: tutti.v1.ApplyRequest.expect:type_name -> tutti.v1.Plan
+	39, // 13: tutti.v1.Change.service:type_name -> tutti.v1.Servicing
+	40, // 14: tutti.v1.ApplyRequest.documents:type_name -> tutti.v1.GoalDocument
+	41, // 15: tutti.v1.ApplyRequest.timeout:type_name -> google.protobuf.Duration
+	36, // 16: tutti.v1.ApplyRequest.expect:type_name -> tutti.v1.Plan
 	5,  // 17: tutti.v1.ApplyResponse.change:type_name -> tutti.v1.Change
-	5,  // 18: tutti.v1.ShowChangeResponse.change:type_name -> tutti.v1.Change
-	5,  // 19: tutti.v1.ListChangesResponse.changes:type_name -> tutti.v1.Change
-	5,  // 20: tutti.v1.WatchChangeResponse.change:type_name -> tutti.v1.Change
-	32, // 21: tutti.v1.WatchChangeResponse.entries:type_name -> tutti.v1.JournalEntry
-	5,  // 22: tutti.v1.CancelChangeResponse.change:type_name -> tutti.v1.Change
-	5,  // 23: tutti.v1.ResumeChangeResponse.change:type_name -> tutti.v1.Change
-	40, // 24: tutti.v1.ResolveComponentRequest.at:type_name -> tutti.v1.State
-	41, // 25: tutti.v1.ResolveComponentRequest.values:type_name -> tutti.v1.Publication
-	5,  // 26: tutti.v1.ResolveComponentResponse.change:type_name -> tutti.v1.Change
-	5,  // 27: tutti.v1.UnholdResponse.change:type_name -> tutti.v1.Change
-	30, // 28: tutti.v1.CallBackRequest.named:type_name -> tutti.v1.CallBackRequest.Named
-	42, // 29: tutti.v1.CallBackResponse.wait:type_name -> tutti.v1.EventRef
-	5,  // 30: tutti.v1.AbandonChangeResponse.change:type_name -> tutti.v1.Change
-	5,  // 31: tutti.v1.ReviewChangeResponse.change:type_name -> tutti.v1.Change
-	6,  // 32: tutti.v1.ChangeService.Apply:input_type -> tutti.v1.ApplyRequest
-	8,  // 33: tutti.v1.ChangeService.ShowChange:input_type -> tutti.v1.ShowChangeRequest
-	10, // 34: tutti.v1.ChangeService.ListChanges:input_type -> tutti.v1.ListChangesRequest
-	12, // 35: tutti.v1.ChangeService.WatchChange:input_type -> tutti.v1.WatchChangeRequest
-	14, // 36: tutti.v1.ChangeService.CancelChange:input_type -> tutti.v1.CancelChangeRequest
-	16, // 37: tutti.v1.ChangeService.ResumeChange:input_type -> tutti.v1.ResumeChangeRequest
-	18, // 38: tutti.v1.ChangeService.ResolveComponent:input_type -> tutti.v1.ResolveComponentRequest
-	20, // 39: tutti.v1.ChangeService.Unhold:input_type -> tutti.v1.UnholdRequest
-	22, // 40: tutti.v1.ChangeService.CallBack:input_type -> tutti.v1.CallBackRequest
-	24, // 41: tutti.v1.ChangeService.AbandonChange:input_type -> tutti.v1.AbandonChangeRequest
-	26, // 42: tutti.v1.ChangeService.ReviewChange:input_type -> tutti.v1.ReviewChangeRequest
-	28, // 43: tutti.v1.ChangeService.EvictSite:input_type -> tutti.v1.EvictSiteRequest
-	7,  // 44: tutti.v1.ChangeService.Apply:output_type -> tutti.v1.ApplyResponse
-	9,  // 45: tutti.v1.ChangeService.ShowChange:output_type -> tutti.v1.ShowChangeResponse
-	11, // 46: tutti.v1.ChangeService.ListChanges:output_type -> tutti.v1.ListChangesResponse
-	13, // 47: tutti.v1.ChangeService.WatchChange:output_type -> tutti.v1.WatchChangeResponse
-	15, // 48: tutti.v1.ChangeService.CancelChange:output_type -> tutti.v1.CancelChangeResponse
-	17, // 49: tutti.v1.ChangeService.ResumeChange:output_type -> tutti.v1.ResumeChangeResponse
-	19, // 50: tutti.v1.ChangeService.ResolveComponent:output_type -> tutti.v1.ResolveComponentResponse
-	21, // 51: tutti.v1.ChangeService.Unhold:output_type -> tutti.v1.UnholdResponse
-	23, // 52: tutti.v1.ChangeService.CallBack:output_type -> tutti.v1.CallBackResponse
-	25, // 53: tutti.v1.ChangeService.AbandonChange:output_type -> tutti.v1.AbandonChangeResponse
-	27, // 54: tutti.v1.ChangeService.ReviewChange:output_type -> tutti.v1.ReviewChangeResponse
-	29, // 55: tutti.v1.ChangeService.EvictSite:output_type -> tutti.v1.EvictSiteResponse
-	44, // [44:56] is the sub-list for method output_type
-	32, // [32:44] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	42, // 18: tutti.v1.RollbackRequest.allow:type_name -> tutti.v1.Permission
+	41, // 19: tutti.v1.RollbackRequest.timeout:type_name -> google.protobuf.Duration
+	36, // 20: tutti.v1.RollbackRequest.expect:type_name -> tutti.v1.Plan
+	5,  // 21: tutti.v1.RollbackResponse.change:type_name -> tutti.v1.Change
+	5,  // 22: tutti.v1.ShowChangeResponse.change:type_name -> tutti.v1.Change
+	5,  // 23: tutti.v1.ListChangesResponse.changes:type_name -> tutti.v1.Change
+	5,  // 24: tutti.v1.WatchChangeResponse.change:type_name -> tutti.v1.Change
+	34, // 25: tutti.v1.WatchChangeResponse.entries:type_name -> tutti.v1.JournalEntry
+	5,  // 26: tutti.v1.CancelChangeResponse.change:type_name -> tutti.v1.Change
+	5,  // 27: tutti.v1.ResumeChangeResponse.change:type_name -> tutti.v1.Change
+	43, // 28: tutti.v1.ResolveComponentRequest.at:type_name -> tutti.v1.State
+	44, // 29: tutti.v1.ResolveComponentRequest.values:type_name -> tutti.v1.Publication
+	5,  // 30: tutti.v1.ResolveComponentResponse.change:type_name -> tutti.v1.Change
+	5,  // 31: tutti.v1.UnholdResponse.change:type_name -> tutti.v1.Change
+	32, // 32: tutti.v1.CallBackRequest.named:type_name -> tutti.v1.CallBackRequest.Named
+	45, // 33: tutti.v1.CallBackResponse.wait:type_name -> tutti.v1.EventRef
+	5,  // 34: tutti.v1.AbandonChangeResponse.change:type_name -> tutti.v1.Change
+	5,  // 35: tutti.v1.ReviewChangeResponse.change:type_name -> tutti.v1.Change
+	6,  // 36: tutti.v1.ChangeService.Apply:input_type -> tutti.v1.ApplyRequest
+	8,  // 37: tutti.v1.ChangeService.Rollback:input_type -> tutti.v1.RollbackRequest
+	10, // 38: tutti.v1.ChangeService.ShowChange:input_type -> tutti.v1.ShowChangeRequest
+	12, // 39: tutti.v1.ChangeService.ListChanges:input_type -> tutti.v1.ListChangesRequest
+	14, // 40: tutti.v1.ChangeService.WatchChange:input_type -> tutti.v1.WatchChangeRequest
+	16, // 41: tutti.v1.ChangeService.CancelChange:input_type -> tutti.v1.CancelChangeRequest
+	18, // 42: tutti.v1.ChangeService.ResumeChange:input_type -> tutti.v1.ResumeChangeRequest
+	20, // 43: tutti.v1.ChangeService.ResolveComponent:input_type -> tutti.v1.ResolveComponentRequest
+	22, // 44: tutti.v1.ChangeService.Unhold:input_type -> tutti.v1.UnholdRequest
+	24, // 45: tutti.v1.ChangeService.CallBack:input_type -> tutti.v1.CallBackRequest
+	26, // 46: tutti.v1.ChangeService.AbandonChange:input_type -> tutti.v1.AbandonChangeRequest
+	28, // 47: tutti.v1.ChangeService.ReviewChange:input_type -> tutti.v1.ReviewChangeRequest
+	30, // 48: tutti.v1.ChangeService.EvictSite:input_type -> tutti.v1.EvictSiteRequest
+	7,  // 49: tutti.v1.ChangeService.Apply:output_type -> tutti.v1.ApplyResponse
+	9,  // 50: tutti.v1.ChangeService.Rollback:output_type -> tutti.v1.RollbackResponse
+	11, // 51: tutti.v1.ChangeService.ShowChange:output_type -> tutti.v1.ShowChangeResponse
+	13, // 52: tutti.v1.ChangeService.ListChanges:output_type -> tutti.v1.ListChangesResponse
+	15, // 53: tutti.v1.ChangeService.WatchChange:output_type -> tutti.v1.WatchChangeResponse
+	17, // 54: tutti.v1.ChangeService.CancelChange:output_type -> tutti.v1.CancelChangeResponse
+	19, // 55: tutti.v1.ChangeService.ResumeChange:output_type -> tutti.v1.ResumeChangeResponse
+	21, // 56: tutti.v1.ChangeService.ResolveComponent:output_type -> tutti.v1.ResolveComponentResponse
+	23, // 57: tutti.v1.ChangeService.Unhold:output_type -> tutti.v1.UnholdResponse
+	25, // 58: tutti.v1.ChangeService.CallBack:output_type -> tutti.v1.CallBackResponse
+	27, // 59: tutti.v1.ChangeService.AbandonChange:output_type -> tutti.v1.AbandonChangeResponse
+	29, // 60: tutti.v1.ChangeService.ReviewChange:output_type -> tutti.v1.ReviewChangeResponse
+	31, // 61: tutti.v1.ChangeService.EvictSite:output_type -> tutti.v1.EvictSiteResponse
+	49, // [49:62] is the sub-list for method output_type
+	36, // [36:49] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_change_proto_init() }
@@ -2409,12 +2578,12 @@ func file_tutti_v1_change_proto_init() {
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_plan_proto_init()
 	file_tutti_v1_step_proto_init()
-	file_tutti_v1_change_proto_msgTypes[16].OneofWrappers = []any{
+	file_tutti_v1_change_proto_msgTypes[18].OneofWrappers = []any{
 		(*ResolveComponentRequest_Retry)(nil),
 		(*ResolveComponentRequest_Done)(nil),
 		(*ResolveComponentRequest_At)(nil),
 	}
-	file_tutti_v1_change_proto_msgTypes[20].OneofWrappers = []any{
+	file_tutti_v1_change_proto_msgTypes[22].OneofWrappers = []any{
 		(*CallBackRequest_Token)(nil),
 		(*CallBackRequest_Named_)(nil),
 	}
@@ -2424,7 +2593,7 @@ func file_tutti_v1_change_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_change_proto_rawDesc), len(file_tutti_v1_change_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

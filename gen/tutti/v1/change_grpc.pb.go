@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	ChangeService_Apply_FullMethodName            = "/tutti.v1.ChangeService/Apply"
+	ChangeService_Rollback_FullMethodName         = "/tutti.v1.ChangeService/Rollback"
 	ChangeService_ShowChange_FullMethodName       = "/tutti.v1.ChangeService/ShowChange"
 	ChangeService_ListChanges_FullMethodName      = "/tutti.v1.ChangeService/ListChanges"
 	ChangeService_WatchChange_FullMethodName      = "/tutti.v1.ChangeService/WatchChange"
@@ -43,6 +44,10 @@ type ChangeServiceClient interface {
 	// Apply records a request, and returns at once. The site then plans it, gets every site's
 	// consent, commits it on all or on none, and runs it.
 	Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (*ApplyResponse, error)
+	// Rollback is Apply for the way back from a change, which the site works out from its own record. If
+	// that change is unfinished, the site abandons it first. Nothing is recorded where FindWayBack has a
+	// refusal (INVALID_ARGUMENT) or unplaced components (FAILED_PRECONDITION, with a Blocker for each).
+	Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*RollbackResponse, error)
 	// ShowChange returns a change that this site started, or that has reached it.
 	ShowChange(ctx context.Context, in *ShowChangeRequest, opts ...grpc.CallOption) (*ShowChangeResponse, error)
 	// ListChanges lists changes, the newest first, without their plans and explanations.
@@ -84,6 +89,16 @@ func (c *changeServiceClient) Apply(ctx context.Context, in *ApplyRequest, opts 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApplyResponse)
 	err := c.cc.Invoke(ctx, ChangeService_Apply_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *changeServiceClient) Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*RollbackResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RollbackResponse)
+	err := c.cc.Invoke(ctx, ChangeService_Rollback_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -219,6 +234,10 @@ type ChangeServiceServer interface {
 	// Apply records a request, and returns at once. The site then plans it, gets every site's
 	// consent, commits it on all or on none, and runs it.
 	Apply(context.Context, *ApplyRequest) (*ApplyResponse, error)
+	// Rollback is Apply for the way back from a change, which the site works out from its own record. If
+	// that change is unfinished, the site abandons it first. Nothing is recorded where FindWayBack has a
+	// refusal (INVALID_ARGUMENT) or unplaced components (FAILED_PRECONDITION, with a Blocker for each).
+	Rollback(context.Context, *RollbackRequest) (*RollbackResponse, error)
 	// ShowChange returns a change that this site started, or that has reached it.
 	ShowChange(context.Context, *ShowChangeRequest) (*ShowChangeResponse, error)
 	// ListChanges lists changes, the newest first, without their plans and explanations.
@@ -258,6 +277,9 @@ type UnimplementedChangeServiceServer struct{}
 
 func (UnimplementedChangeServiceServer) Apply(context.Context, *ApplyRequest) (*ApplyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Apply not implemented")
+}
+func (UnimplementedChangeServiceServer) Rollback(context.Context, *RollbackRequest) (*RollbackResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Rollback not implemented")
 }
 func (UnimplementedChangeServiceServer) ShowChange(context.Context, *ShowChangeRequest) (*ShowChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ShowChange not implemented")
@@ -327,6 +349,24 @@ func _ChangeService_Apply_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ChangeServiceServer).Apply(ctx, req.(*ApplyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ChangeService_Rollback_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RollbackRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ChangeServiceServer).Rollback(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ChangeService_Rollback_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ChangeServiceServer).Rollback(ctx, req.(*RollbackRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -532,6 +572,10 @@ var ChangeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Apply",
 			Handler:    _ChangeService_Apply_Handler,
+		},
+		{
+			MethodName: "Rollback",
+			Handler:    _ChangeService_Rollback_Handler,
 		},
 		{
 			MethodName: "ShowChange",

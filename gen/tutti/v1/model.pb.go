@@ -2554,9 +2554,13 @@ func (x *Setup) GetHost() *Host {
 // Target is the setup that a change is to give a component, where that is more than its files tell:
 // its secrets have their fingerprints, and a rollback has the params and the host that it had before.
 type Target struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Component     string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
-	Setup         *Setup                 `protobuf:"bytes,2,opt,name=setup,proto3" json:"setup,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	Setup     *Setup                 `protobuf:"bytes,2,opt,name=setup,proto3" json:"setup,omitempty"`
+	// It is a rollback's, so the files have no say in it while the change runs.
+	Restores bool `protobuf:"varint,3,opt,name=restores,proto3" json:"restores,omitempty"`
+	// With restores: the one in its Condition at that time, if it had any.
+	StatedVersion *string `protobuf:"bytes,4,opt,name=stated_version,json=statedVersion,proto3,oneof" json:"stated_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2603,6 +2607,20 @@ func (x *Target) GetSetup() *Setup {
 		return x.Setup
 	}
 	return nil
+}
+
+func (x *Target) GetRestores() bool {
+	if x != nil {
+		return x.Restores
+	}
+	return false
+}
+
+func (x *Target) GetStatedVersion() string {
+	if x != nil && x.StatedVersion != nil {
+		return *x.StatedVersion
+	}
+	return ""
 }
 
 // Condition is what the store knows of a component, besides its state.
@@ -4316,6 +4334,9 @@ type GoalDocument struct {
 	// of a team's documents name some, the pending edits of its files stay pending, and the site's own
 	// freezes and windows bind the change.
 	Restore []string `protobuf:"bytes,40,rep,name=restore,proto3" json:"restore,omitempty"`
+	// The id of a change. The site's components that it moved or edited go back to the place, version,
+	// params and host that they had before it. The files' edits of params, hosts and versions stay pending.
+	Undo string `protobuf:"bytes,41,opt,name=undo,proto3" json:"undo,omitempty"`
 	// The id of the instance that it speaks for, or empty for the team. `forall` and the pending edits
 	// are then those of that instance's components.
 	Instance      string `protobuf:"bytes,30,opt,name=instance,proto3" json:"instance,omitempty"`
@@ -4372,6 +4393,13 @@ func (x *GoalDocument) GetRestore() []string {
 		return x.Restore
 	}
 	return nil
+}
+
+func (x *GoalDocument) GetUndo() string {
+	if x != nil {
+		return x.Undo
+	}
+	return ""
 }
 
 func (x *GoalDocument) GetInstance() string {
@@ -4850,10 +4878,13 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x05Setup\x126\n" +
 	"\vconnections\x18\x01 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x12)\n" +
 	"\x06params\x18\x02 \x03(\v2\x11.tutti.v1.SettingR\x06params\x12\"\n" +
-	"\x04host\x18\x03 \x01(\v2\x0e.tutti.v1.HostR\x04host\"M\n" +
+	"\x04host\x18\x03 \x01(\v2\x0e.tutti.v1.HostR\x04host\"\xa8\x01\n" +
 	"\x06Target\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12%\n" +
-	"\x05setup\x18\x02 \x01(\v2\x0f.tutti.v1.SetupR\x05setup\"\xac\x04\n" +
+	"\x05setup\x18\x02 \x01(\v2\x0f.tutti.v1.SetupR\x05setup\x12\x1a\n" +
+	"\brestores\x18\x03 \x01(\bR\brestores\x12*\n" +
+	"\x0estated_version\x18\x04 \x01(\tH\x00R\rstatedVersion\x88\x01\x01B\x11\n" +
+	"\x0f_stated_version\"\xac\x04\n" +
 	"\tCondition\x12\x14\n" +
 	"\x05fresh\x18\x01 \x01(\bR\x05fresh\x12\x1a\n" +
 	"\bdeparted\x18\x02 \x01(\bR\bdeparted\x12\x16\n" +
@@ -5018,11 +5049,12 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"Permission\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12#\n" +
-	"\bbehavior\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bbehavior\"\x96\x01\n" +
+	"\bbehavior\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bbehavior\"\xc8\x01\n" +
 	"\fGoalDocument\x12$\n" +
 	"\x05goals\x18\x01 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\x12*\n" +
 	"\x05allow\x18\x02 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\x12\x18\n" +
-	"\arestore\x18( \x03(\tR\arestore\x12\x1a\n" +
+	"\arestore\x18( \x03(\tR\arestore\x120\n" +
+	"\x04undo\x18) \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{0,64}$R\x04undo\x12\x1a\n" +
 	"\binstance\x18\x1e \x01(\tR\binstance*\xe5\x01\n" +
 	"\fArgumentType\x12\x1d\n" +
 	"\x19ARGUMENT_TYPE_UNSPECIFIED\x10\x00\x12\x18\n" +
@@ -5307,6 +5339,7 @@ func file_tutti_v1_model_proto_init() {
 		(*Argument_Text)(nil),
 		(*Argument_Json)(nil),
 	}
+	file_tutti_v1_model_proto_msgTypes[26].OneofWrappers = []any{}
 	file_tutti_v1_model_proto_msgTypes[27].OneofWrappers = []any{}
 	file_tutti_v1_model_proto_msgTypes[34].OneofWrappers = []any{
 		(*Property_Never_)(nil),

@@ -476,6 +476,167 @@ func (x *Undecided) GetComponents() []string {
 	return nil
 }
 
+type FindWayBackRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in RollbackRequest. The call fails with NOT_FOUND if there is no such change.
+	Undoes        string `protobuf:"bytes,1,opt,name=undoes,proto3" json:"undoes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindWayBackRequest) Reset() {
+	*x = FindWayBackRequest{}
+	mi := &file_tutti_v1_planner_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindWayBackRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindWayBackRequest) ProtoMessage() {}
+
+func (x *FindWayBackRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_planner_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindWayBackRequest.ProtoReflect.Descriptor instead.
+func (*FindWayBackRequest) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *FindWayBackRequest) GetUndoes() string {
+	if x != nil {
+		return x.Undoes
+	}
+	return ""
+}
+
+type FindWayBackResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The change to roll back.
+	Change *Change `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	// Why it is rolled back only if it is named, where it wasn't.
+	Ambiguity string `protobuf:"bytes,2,opt,name=ambiguity,proto3" json:"ambiguity,omitempty"`
+	// Why it can't be rolled back, each with the way on.
+	Refusals []string `protobuf:"bytes,3,rep,name=refusals,proto3" json:"refusals,omitempty"`
+	// The components of which a person first has to say where they are.
+	Unplaced []string `protobuf:"bytes,4,rep,name=unplaced,proto3" json:"unplaced,omitempty"`
+	// The places and versions that this site's components go back to, and the params and hosts.
+	Goals []*Goal        `protobuf:"bytes,5,rep,name=goals,proto3" json:"goals,omitempty"`
+	Edits []*PendingEdit `protobuf:"bytes,6,rep,name=edits,proto3" json:"edits,omitempty"`
+	// The ids of the change's own port goals, which are given up.
+	Retired []string `protobuf:"bytes,7,rep,name=retired,proto3" json:"retired,omitempty"`
+	// The components that it has removed, renamed or connected, which only the files can undo.
+	Rewired []string `protobuf:"bytes,8,rep,name=rewired,proto3" json:"rewired,omitempty"`
+	// The edits of params, hosts and versions that the files will ask for afterwards, unless they are reverted.
+	Unreverted    []*Edit `protobuf:"bytes,9,rep,name=unreverted,proto3" json:"unreverted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindWayBackResponse) Reset() {
+	*x = FindWayBackResponse{}
+	mi := &file_tutti_v1_planner_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindWayBackResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindWayBackResponse) ProtoMessage() {}
+
+func (x *FindWayBackResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_planner_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindWayBackResponse.ProtoReflect.Descriptor instead.
+func (*FindWayBackResponse) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *FindWayBackResponse) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *FindWayBackResponse) GetAmbiguity() string {
+	if x != nil {
+		return x.Ambiguity
+	}
+	return ""
+}
+
+func (x *FindWayBackResponse) GetRefusals() []string {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+func (x *FindWayBackResponse) GetUnplaced() []string {
+	if x != nil {
+		return x.Unplaced
+	}
+	return nil
+}
+
+func (x *FindWayBackResponse) GetGoals() []*Goal {
+	if x != nil {
+		return x.Goals
+	}
+	return nil
+}
+
+func (x *FindWayBackResponse) GetEdits() []*PendingEdit {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+func (x *FindWayBackResponse) GetRetired() []string {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
+}
+
+func (x *FindWayBackResponse) GetRewired() []string {
+	if x != nil {
+		return x.Rewired
+	}
+	return nil
+}
+
+func (x *FindWayBackResponse) GetUnreverted() []*Edit {
+	if x != nil {
+		return x.Unreverted
+	}
+	return nil
+}
+
 type WhyRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
@@ -487,7 +648,7 @@ type WhyRequest struct {
 
 func (x *WhyRequest) Reset() {
 	*x = WhyRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[6]
+	mi := &file_tutti_v1_planner_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +660,7 @@ func (x *WhyRequest) String() string {
 func (*WhyRequest) ProtoMessage() {}
 
 func (x *WhyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[6]
+	mi := &file_tutti_v1_planner_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +673,7 @@ func (x *WhyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyRequest.ProtoReflect.Descriptor instead.
 func (*WhyRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WhyRequest) GetChangeId() string {
@@ -538,7 +699,7 @@ type WhyResponse struct {
 
 func (x *WhyResponse) Reset() {
 	*x = WhyResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[7]
+	mi := &file_tutti_v1_planner_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +711,7 @@ func (x *WhyResponse) String() string {
 func (*WhyResponse) ProtoMessage() {}
 
 func (x *WhyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[7]
+	mi := &file_tutti_v1_planner_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +724,7 @@ func (x *WhyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyResponse.ProtoReflect.Descriptor instead.
 func (*WhyResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WhyResponse) GetReason() *Reason {
@@ -590,7 +751,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[8]
+	mi := &file_tutti_v1_planner_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +763,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[8]
+	mi := &file_tutti_v1_planner_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +776,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *VerifyRequest) GetChangeId() string {
@@ -655,7 +816,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[9]
+	mi := &file_tutti_v1_planner_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +828,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[9]
+	mi := &file_tutti_v1_planner_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +841,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *VerifyResponse) GetVerification() *Verification {
@@ -700,7 +861,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	mi := &file_tutti_v1_planner_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +873,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[10]
+	mi := &file_tutti_v1_planner_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +886,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ProbeRequest) GetChangeId() string {
@@ -752,7 +913,7 @@ type ProbeResponse struct {
 
 func (x *ProbeResponse) Reset() {
 	*x = ProbeResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	mi := &file_tutti_v1_planner_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +925,7 @@ func (x *ProbeResponse) String() string {
 func (*ProbeResponse) ProtoMessage() {}
 
 func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[11]
+	mi := &file_tutti_v1_planner_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +938,7 @@ func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
 func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ProbeResponse) GetProof() *Proof {
@@ -796,7 +957,7 @@ type ReceiveGossipRequest struct {
 
 func (x *ReceiveGossipRequest) Reset() {
 	*x = ReceiveGossipRequest{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[12]
+	mi := &file_tutti_v1_planner_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +969,7 @@ func (x *ReceiveGossipRequest) String() string {
 func (*ReceiveGossipRequest) ProtoMessage() {}
 
 func (x *ReceiveGossipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[12]
+	mi := &file_tutti_v1_planner_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +982,7 @@ func (x *ReceiveGossipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveGossipRequest.ProtoReflect.Descriptor instead.
 func (*ReceiveGossipRequest) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReceiveGossipRequest) GetEnvelopes() []*Envelope {
@@ -839,7 +1000,7 @@ type ReceiveGossipResponse struct {
 
 func (x *ReceiveGossipResponse) Reset() {
 	*x = ReceiveGossipResponse{}
-	mi := &file_tutti_v1_planner_proto_msgTypes[13]
+	mi := &file_tutti_v1_planner_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -851,7 +1012,7 @@ func (x *ReceiveGossipResponse) String() string {
 func (*ReceiveGossipResponse) ProtoMessage() {}
 
 func (x *ReceiveGossipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_planner_proto_msgTypes[13]
+	mi := &file_tutti_v1_planner_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -864,14 +1025,14 @@ func (x *ReceiveGossipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiveGossipResponse.ProtoReflect.Descriptor instead.
 func (*ReceiveGossipResponse) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_planner_proto_rawDescGZIP(), []int{15}
 }
 
 var File_tutti_v1_planner_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\n" +
-	"\x16tutti/v1/planner.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1atutti/v1/explanation.proto\x1a\x15tutti/v1/health.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\x1a\x15tutti/v1/verify.proto\"\xab\x01\n" +
+	"\x16tutti/v1/planner.proto\x12\btutti.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x15tutti/v1/change.proto\x1a\x1atutti/v1/explanation.proto\x1a\x15tutti/v1/health.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/peer.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\x1a\x13tutti/v1/site.proto\x1a\x15tutti/v1/verify.proto\"\xab\x01\n" +
 	"\x0eProposeRequest\x129\n" +
 	"\tchange_id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{1,64}$R\bchangeId\x124\n" +
 	"\tdocuments\x18\x02 \x03(\v2\x16.tutti.v1.GoalDocumentR\tdocuments\x12(\n" +
@@ -906,7 +1067,21 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x1e\n" +
 	"\n" +
 	"components\x18\x02 \x03(\tR\n" +
-	"components\"x\n" +
+	"components\"J\n" +
+	"\x12FindWayBackRequest\x124\n" +
+	"\x06undoes\x18\x01 \x01(\tB\x1c\xbaH\x19r\x172\x15^[A-Za-z0-9_-]{0,64}$R\x06undoes\"\xcc\x02\n" +
+	"\x13FindWayBackResponse\x12(\n" +
+	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\x12\x1c\n" +
+	"\tambiguity\x18\x02 \x01(\tR\tambiguity\x12\x1a\n" +
+	"\brefusals\x18\x03 \x03(\tR\brefusals\x12\x1a\n" +
+	"\bunplaced\x18\x04 \x03(\tR\bunplaced\x12$\n" +
+	"\x05goals\x18\x05 \x03(\v2\x0e.tutti.v1.GoalR\x05goals\x12+\n" +
+	"\x05edits\x18\x06 \x03(\v2\x15.tutti.v1.PendingEditR\x05edits\x12\x18\n" +
+	"\aretired\x18\a \x03(\tR\aretired\x12\x18\n" +
+	"\arewired\x18\b \x03(\tR\arewired\x12.\n" +
+	"\n" +
+	"unreverted\x18\t \x03(\v2\x0e.tutti.v1.EditR\n" +
+	"unreverted\"x\n" +
 	"\n" +
 	"WhyRequest\x12$\n" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12D\n" +
@@ -929,10 +1104,11 @@ const file_tutti_v1_planner_proto_rawDesc = "" +
 	"\x05proof\x18\x01 \x01(\v2\x0f.tutti.v1.ProofR\x05proof\"H\n" +
 	"\x14ReceiveGossipRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x17\n" +
-	"\x15ReceiveGossipResponse2\x84\x03\n" +
+	"\x15ReceiveGossipResponse2\xd0\x03\n" +
 	"\x0ePlannerService\x12>\n" +
 	"\aPropose\x12\x18.tutti.v1.ProposeRequest\x1a\x19.tutti.v1.ProposeResponse\x125\n" +
-	"\x04Plan\x12\x15.tutti.v1.PlanRequest\x1a\x16.tutti.v1.PlanResponse\x122\n" +
+	"\x04Plan\x12\x15.tutti.v1.PlanRequest\x1a\x16.tutti.v1.PlanResponse\x12J\n" +
+	"\vFindWayBack\x12\x1c.tutti.v1.FindWayBackRequest\x1a\x1d.tutti.v1.FindWayBackResponse\x122\n" +
 	"\x03Why\x12\x14.tutti.v1.WhyRequest\x1a\x15.tutti.v1.WhyResponse\x12;\n" +
 	"\x06Verify\x12\x17.tutti.v1.VerifyRequest\x1a\x18.tutti.v1.VerifyResponse\x128\n" +
 	"\x05Probe\x12\x16.tutti.v1.ProbeRequest\x1a\x17.tutti.v1.ProbeResponse\x12P\n" +
@@ -951,7 +1127,7 @@ func file_tutti_v1_planner_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_planner_proto_rawDescData
 }
 
-var file_tutti_v1_planner_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_tutti_v1_planner_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_tutti_v1_planner_proto_goTypes = []any{
 	(*ProposeRequest)(nil),        // 0: tutti.v1.ProposeRequest
 	(*ProposeResponse)(nil),       // 1: tutti.v1.ProposeResponse
@@ -959,72 +1135,84 @@ var file_tutti_v1_planner_proto_goTypes = []any{
 	(*PlanRequest)(nil),           // 3: tutti.v1.PlanRequest
 	(*PlanResponse)(nil),          // 4: tutti.v1.PlanResponse
 	(*Undecided)(nil),             // 5: tutti.v1.Undecided
-	(*WhyRequest)(nil),            // 6: tutti.v1.WhyRequest
-	(*WhyResponse)(nil),           // 7: tutti.v1.WhyResponse
-	(*VerifyRequest)(nil),         // 8: tutti.v1.VerifyRequest
-	(*VerifyResponse)(nil),        // 9: tutti.v1.VerifyResponse
-	(*ProbeRequest)(nil),          // 10: tutti.v1.ProbeRequest
-	(*ProbeResponse)(nil),         // 11: tutti.v1.ProbeResponse
-	(*ReceiveGossipRequest)(nil),  // 12: tutti.v1.ReceiveGossipRequest
-	(*ReceiveGossipResponse)(nil), // 13: tutti.v1.ReceiveGossipResponse
-	(*GoalDocument)(nil),          // 14: tutti.v1.GoalDocument
-	(*SitePlan)(nil),              // 15: tutti.v1.SitePlan
-	(*Publication)(nil),           // 16: tutti.v1.Publication
-	(*PortRef)(nil),               // 17: tutti.v1.PortRef
-	(*Assembly)(nil),              // 18: tutti.v1.Assembly
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
-	(*Rendering)(nil),             // 20: tutti.v1.Rendering
-	(*Plan)(nil),                  // 21: tutti.v1.Plan
-	(*Explanation)(nil),           // 22: tutti.v1.Explanation
-	(*Stats)(nil),                 // 23: tutti.v1.Stats
-	(*Verification)(nil),          // 24: tutti.v1.Verification
-	(*ProbeResult)(nil),           // 25: tutti.v1.ProbeResult
-	(*Reason)(nil),                // 26: tutti.v1.Reason
-	(*Property)(nil),              // 27: tutti.v1.Property
-	(*Variation)(nil),             // 28: tutti.v1.Variation
-	(*Proof)(nil),                 // 29: tutti.v1.Proof
-	(*Envelope)(nil),              // 30: tutti.v1.Envelope
+	(*FindWayBackRequest)(nil),    // 6: tutti.v1.FindWayBackRequest
+	(*FindWayBackResponse)(nil),   // 7: tutti.v1.FindWayBackResponse
+	(*WhyRequest)(nil),            // 8: tutti.v1.WhyRequest
+	(*WhyResponse)(nil),           // 9: tutti.v1.WhyResponse
+	(*VerifyRequest)(nil),         // 10: tutti.v1.VerifyRequest
+	(*VerifyResponse)(nil),        // 11: tutti.v1.VerifyResponse
+	(*ProbeRequest)(nil),          // 12: tutti.v1.ProbeRequest
+	(*ProbeResponse)(nil),         // 13: tutti.v1.ProbeResponse
+	(*ReceiveGossipRequest)(nil),  // 14: tutti.v1.ReceiveGossipRequest
+	(*ReceiveGossipResponse)(nil), // 15: tutti.v1.ReceiveGossipResponse
+	(*GoalDocument)(nil),          // 16: tutti.v1.GoalDocument
+	(*SitePlan)(nil),              // 17: tutti.v1.SitePlan
+	(*Publication)(nil),           // 18: tutti.v1.Publication
+	(*PortRef)(nil),               // 19: tutti.v1.PortRef
+	(*Assembly)(nil),              // 20: tutti.v1.Assembly
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*Rendering)(nil),             // 22: tutti.v1.Rendering
+	(*Plan)(nil),                  // 23: tutti.v1.Plan
+	(*Explanation)(nil),           // 24: tutti.v1.Explanation
+	(*Stats)(nil),                 // 25: tutti.v1.Stats
+	(*Verification)(nil),          // 26: tutti.v1.Verification
+	(*ProbeResult)(nil),           // 27: tutti.v1.ProbeResult
+	(*Change)(nil),                // 28: tutti.v1.Change
+	(*Goal)(nil),                  // 29: tutti.v1.Goal
+	(*PendingEdit)(nil),           // 30: tutti.v1.PendingEdit
+	(*Edit)(nil),                  // 31: tutti.v1.Edit
+	(*Reason)(nil),                // 32: tutti.v1.Reason
+	(*Property)(nil),              // 33: tutti.v1.Property
+	(*Variation)(nil),             // 34: tutti.v1.Variation
+	(*Proof)(nil),                 // 35: tutti.v1.Proof
+	(*Envelope)(nil),              // 36: tutti.v1.Envelope
 }
 var file_tutti_v1_planner_proto_depIdxs = []int32{
-	14, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
+	16, // 0: tutti.v1.ProposeRequest.documents:type_name -> tutti.v1.GoalDocument
 	2,  // 1: tutti.v1.ProposeRequest.script:type_name -> tutti.v1.Script
-	15, // 2: tutti.v1.Script.part:type_name -> tutti.v1.SitePlan
-	16, // 3: tutti.v1.Script.heard:type_name -> tutti.v1.Publication
-	17, // 4: tutti.v1.Script.announced:type_name -> tutti.v1.PortRef
-	18, // 5: tutti.v1.Script.additions:type_name -> tutti.v1.Assembly
-	14, // 6: tutti.v1.PlanRequest.documents:type_name -> tutti.v1.GoalDocument
-	19, // 7: tutti.v1.PlanRequest.timeout:type_name -> google.protobuf.Duration
-	20, // 8: tutti.v1.PlanRequest.candidates:type_name -> tutti.v1.Rendering
-	21, // 9: tutti.v1.PlanResponse.plan:type_name -> tutti.v1.Plan
-	22, // 10: tutti.v1.PlanResponse.conflict:type_name -> tutti.v1.Explanation
+	17, // 2: tutti.v1.Script.part:type_name -> tutti.v1.SitePlan
+	18, // 3: tutti.v1.Script.heard:type_name -> tutti.v1.Publication
+	19, // 4: tutti.v1.Script.announced:type_name -> tutti.v1.PortRef
+	20, // 5: tutti.v1.Script.additions:type_name -> tutti.v1.Assembly
+	16, // 6: tutti.v1.PlanRequest.documents:type_name -> tutti.v1.GoalDocument
+	21, // 7: tutti.v1.PlanRequest.timeout:type_name -> google.protobuf.Duration
+	22, // 8: tutti.v1.PlanRequest.candidates:type_name -> tutti.v1.Rendering
+	23, // 9: tutti.v1.PlanResponse.plan:type_name -> tutti.v1.Plan
+	24, // 10: tutti.v1.PlanResponse.conflict:type_name -> tutti.v1.Explanation
 	5,  // 11: tutti.v1.PlanResponse.undecided:type_name -> tutti.v1.Undecided
-	23, // 12: tutti.v1.PlanResponse.stats:type_name -> tutti.v1.Stats
-	24, // 13: tutti.v1.PlanResponse.verification:type_name -> tutti.v1.Verification
-	25, // 14: tutti.v1.PlanResponse.findings:type_name -> tutti.v1.ProbeResult
-	26, // 15: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
-	21, // 16: tutti.v1.VerifyRequest.plan:type_name -> tutti.v1.Plan
-	27, // 17: tutti.v1.VerifyRequest.properties:type_name -> tutti.v1.Property
-	24, // 18: tutti.v1.VerifyResponse.verification:type_name -> tutti.v1.Verification
-	28, // 19: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
-	29, // 20: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
-	30, // 21: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
-	0,  // 22: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
-	3,  // 23: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
-	6,  // 24: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
-	8,  // 25: tutti.v1.PlannerService.Verify:input_type -> tutti.v1.VerifyRequest
-	10, // 26: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
-	12, // 27: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
-	1,  // 28: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
-	4,  // 29: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
-	7,  // 30: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
-	9,  // 31: tutti.v1.PlannerService.Verify:output_type -> tutti.v1.VerifyResponse
-	11, // 32: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
-	13, // 33: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
-	28, // [28:34] is the sub-list for method output_type
-	22, // [22:28] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	25, // 12: tutti.v1.PlanResponse.stats:type_name -> tutti.v1.Stats
+	26, // 13: tutti.v1.PlanResponse.verification:type_name -> tutti.v1.Verification
+	27, // 14: tutti.v1.PlanResponse.findings:type_name -> tutti.v1.ProbeResult
+	28, // 15: tutti.v1.FindWayBackResponse.change:type_name -> tutti.v1.Change
+	29, // 16: tutti.v1.FindWayBackResponse.goals:type_name -> tutti.v1.Goal
+	30, // 17: tutti.v1.FindWayBackResponse.edits:type_name -> tutti.v1.PendingEdit
+	31, // 18: tutti.v1.FindWayBackResponse.unreverted:type_name -> tutti.v1.Edit
+	32, // 19: tutti.v1.WhyResponse.reason:type_name -> tutti.v1.Reason
+	23, // 20: tutti.v1.VerifyRequest.plan:type_name -> tutti.v1.Plan
+	33, // 21: tutti.v1.VerifyRequest.properties:type_name -> tutti.v1.Property
+	26, // 22: tutti.v1.VerifyResponse.verification:type_name -> tutti.v1.Verification
+	34, // 23: tutti.v1.ProbeRequest.variation:type_name -> tutti.v1.Variation
+	35, // 24: tutti.v1.ProbeResponse.proof:type_name -> tutti.v1.Proof
+	36, // 25: tutti.v1.ReceiveGossipRequest.envelopes:type_name -> tutti.v1.Envelope
+	0,  // 26: tutti.v1.PlannerService.Propose:input_type -> tutti.v1.ProposeRequest
+	3,  // 27: tutti.v1.PlannerService.Plan:input_type -> tutti.v1.PlanRequest
+	6,  // 28: tutti.v1.PlannerService.FindWayBack:input_type -> tutti.v1.FindWayBackRequest
+	8,  // 29: tutti.v1.PlannerService.Why:input_type -> tutti.v1.WhyRequest
+	10, // 30: tutti.v1.PlannerService.Verify:input_type -> tutti.v1.VerifyRequest
+	12, // 31: tutti.v1.PlannerService.Probe:input_type -> tutti.v1.ProbeRequest
+	14, // 32: tutti.v1.PlannerService.ReceiveGossip:input_type -> tutti.v1.ReceiveGossipRequest
+	1,  // 33: tutti.v1.PlannerService.Propose:output_type -> tutti.v1.ProposeResponse
+	4,  // 34: tutti.v1.PlannerService.Plan:output_type -> tutti.v1.PlanResponse
+	7,  // 35: tutti.v1.PlannerService.FindWayBack:output_type -> tutti.v1.FindWayBackResponse
+	9,  // 36: tutti.v1.PlannerService.Why:output_type -> tutti.v1.WhyResponse
+	11, // 37: tutti.v1.PlannerService.Verify:output_type -> tutti.v1.VerifyResponse
+	13, // 38: tutti.v1.PlannerService.Probe:output_type -> tutti.v1.ProbeResponse
+	15, // 39: tutti.v1.PlannerService.ReceiveGossip:output_type -> tutti.v1.ReceiveGossipResponse
+	33, // [33:40] is the sub-list for method output_type
+	26, // [26:33] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_planner_proto_init() }
@@ -1032,12 +1220,14 @@ func file_tutti_v1_planner_proto_init() {
 	if File_tutti_v1_planner_proto != nil {
 		return
 	}
+	file_tutti_v1_change_proto_init()
 	file_tutti_v1_explanation_proto_init()
 	file_tutti_v1_health_proto_init()
 	file_tutti_v1_model_proto_init()
 	file_tutti_v1_peer_proto_init()
 	file_tutti_v1_plan_proto_init()
 	file_tutti_v1_proof_proto_init()
+	file_tutti_v1_site_proto_init()
 	file_tutti_v1_verify_proto_init()
 	file_tutti_v1_planner_proto_msgTypes[4].OneofWrappers = []any{
 		(*PlanResponse_Plan)(nil),
@@ -1050,7 +1240,7 @@ func file_tutti_v1_planner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_planner_proto_rawDesc), len(file_tutti_v1_planner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

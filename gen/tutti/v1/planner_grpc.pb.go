@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	PlannerService_Propose_FullMethodName       = "/tutti.v1.PlannerService/Propose"
 	PlannerService_Plan_FullMethodName          = "/tutti.v1.PlannerService/Plan"
+	PlannerService_FindWayBack_FullMethodName   = "/tutti.v1.PlannerService/FindWayBack"
 	PlannerService_Why_FullMethodName           = "/tutti.v1.PlannerService/Why"
 	PlannerService_Verify_FullMethodName        = "/tutti.v1.PlannerService/Verify"
 	PlannerService_Probe_FullMethodName         = "/tutti.v1.PlannerService/Probe"
@@ -38,6 +39,9 @@ type PlannerServiceClient interface {
 	// Plan negotiates a plan, or has the conflict explained. It changes nothing. Where a site is down,
 	// or another change is in the way, the error has a Blocker among its details.
 	Plan(ctx context.Context, in *PlanRequest, opts ...grpc.CallOption) (*PlanResponse, error)
+	// FindWayBack says which change ChangeService.Rollback would undo, and what that means at this site.
+	// It changes nothing. For the plan, call Plan with a document whose `undo` is that change.
+	FindWayBack(ctx context.Context, in *FindWayBackRequest, opts ...grpc.CallOption) (*FindWayBackResponse, error)
 	// Why traces a component's part in the plan that Plan last returned back to the goals.
 	Why(ctx context.Context, in *WhyRequest, opts ...grpc.CallOption) (*WhyResponse, error)
 	// Verify checks a plan over all its executions: the one that Plan last returned, or another for
@@ -71,6 +75,16 @@ func (c *plannerServiceClient) Plan(ctx context.Context, in *PlanRequest, opts .
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PlanResponse)
 	err := c.cc.Invoke(ctx, PlannerService_Plan_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *plannerServiceClient) FindWayBack(ctx context.Context, in *FindWayBackRequest, opts ...grpc.CallOption) (*FindWayBackResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindWayBackResponse)
+	err := c.cc.Invoke(ctx, PlannerService_FindWayBack_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -128,6 +142,9 @@ type PlannerServiceServer interface {
 	// Plan negotiates a plan, or has the conflict explained. It changes nothing. Where a site is down,
 	// or another change is in the way, the error has a Blocker among its details.
 	Plan(context.Context, *PlanRequest) (*PlanResponse, error)
+	// FindWayBack says which change ChangeService.Rollback would undo, and what that means at this site.
+	// It changes nothing. For the plan, call Plan with a document whose `undo` is that change.
+	FindWayBack(context.Context, *FindWayBackRequest) (*FindWayBackResponse, error)
 	// Why traces a component's part in the plan that Plan last returned back to the goals.
 	Why(context.Context, *WhyRequest) (*WhyResponse, error)
 	// Verify checks a plan over all its executions: the one that Plan last returned, or another for
@@ -152,6 +169,9 @@ func (UnimplementedPlannerServiceServer) Propose(context.Context, *ProposeReques
 }
 func (UnimplementedPlannerServiceServer) Plan(context.Context, *PlanRequest) (*PlanResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Plan not implemented")
+}
+func (UnimplementedPlannerServiceServer) FindWayBack(context.Context, *FindWayBackRequest) (*FindWayBackResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindWayBack not implemented")
 }
 func (UnimplementedPlannerServiceServer) Why(context.Context, *WhyRequest) (*WhyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Why not implemented")
@@ -218,6 +238,24 @@ func _PlannerService_Plan_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(PlannerServiceServer).Plan(ctx, req.(*PlanRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PlannerService_FindWayBack_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindWayBackRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlannerServiceServer).FindWayBack(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlannerService_FindWayBack_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlannerServiceServer).FindWayBack(ctx, req.(*FindWayBackRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -308,6 +346,10 @@ var PlannerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Plan",
 			Handler:    _PlannerService_Plan_Handler,
+		},
+		{
+			MethodName: "FindWayBack",
+			Handler:    _PlannerService_FindWayBack_Handler,
 		},
 		{
 			MethodName: "Why",

@@ -1129,6 +1129,8 @@ type ChangeRecord struct {
 	Values []*Publication `protobuf:"bytes,8,rep,name=values,proto3" json:"values,omitempty"`
 	// As in PrepareChangeRequest.
 	Announced []*PortRef `protobuf:"bytes,9,rep,name=announced,proto3" json:"announced,omitempty"`
+	// For a rollback: those of PrepareChangeRequest's targets that restore a component, without their setups.
+	Restored []*Target `protobuf:"bytes,10,rep,name=restored,proto3" json:"restored,omitempty"`
 	// As in PrepareChangeRequest. In `assembly` the component has the life cycle of these steps.
 	Service       *Servicing `protobuf:"bytes,30,opt,name=service,proto3" json:"service,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1224,6 +1226,13 @@ func (x *ChangeRecord) GetValues() []*Publication {
 func (x *ChangeRecord) GetAnnounced() []*PortRef {
 	if x != nil {
 		return x.Announced
+	}
+	return nil
+}
+
+func (x *ChangeRecord) GetRestored() []*Target {
+	if x != nil {
+		return x.Restored
 	}
 	return nil
 }
@@ -3183,7 +3192,7 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\"u\n" +
 	"\x11GetChangeResponse\x12.\n" +
 	"\x06change\x18\x01 \x01(\v2\x16.tutti.v1.ChangeRecordR\x06change\x120\n" +
-	"\ajournal\x18\x02 \x03(\v2\x16.tutti.v1.JournalEntryR\ajournal\"\xeb\x03\n" +
+	"\ajournal\x18\x02 \x03(\v2\x16.tutti.v1.JournalEntryR\ajournal\"\x99\x04\n" +
 	"\fChangeRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12+\n" +
@@ -3193,7 +3202,9 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x05trace\x18\x06 \x03(\v2!.tutti.v1.ChangeRecord.TraceEntryR\x05trace\x12,\n" +
 	"\x06result\x18\a \x01(\v2\x14.tutti.v1.PartResultR\x06result\x12-\n" +
 	"\x06values\x18\b \x03(\v2\x15.tutti.v1.PublicationR\x06values\x12/\n" +
-	"\tannounced\x18\t \x03(\v2\x11.tutti.v1.PortRefR\tannounced\x12-\n" +
+	"\tannounced\x18\t \x03(\v2\x11.tutti.v1.PortRefR\tannounced\x12,\n" +
+	"\brestored\x18\n" +
+	" \x03(\v2\x10.tutti.v1.TargetR\brestored\x12-\n" +
 	"\aservice\x18\x1e \x01(\v2\x13.tutti.v1.ServicingR\aservice\x1a8\n" +
 	"\n" +
 	"TraceEntry\x12\x10\n" +
@@ -3466,88 +3477,89 @@ var file_tutti_v1_statestore_proto_depIdxs = []int32{
 	73, // 26: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
 	67, // 27: tutti.v1.ChangeRecord.values:type_name -> tutti.v1.Publication
 	68, // 28: tutti.v1.ChangeRecord.announced:type_name -> tutti.v1.PortRef
-	71, // 29: tutti.v1.ChangeRecord.service:type_name -> tutti.v1.Servicing
-	76, // 30: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
-	75, // 31: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
-	76, // 32: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
-	76, // 33: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
-	75, // 34: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
-	77, // 35: tutti.v1.GetCatalogResponse.catalog:type_name -> tutti.v1.Catalog
-	78, // 36: tutti.v1.SaveInstanceRequest.instance:type_name -> tutti.v1.Instance
-	75, // 37: tutti.v1.SaveInstanceRequest.audit:type_name -> tutti.v1.AuditEntry
-	78, // 38: tutti.v1.GetInstanceResponse.instance:type_name -> tutti.v1.Instance
-	78, // 39: tutti.v1.ReadInstancesResponse.instances:type_name -> tutti.v1.Instance
-	79, // 40: tutti.v1.ReadTransfersResponse.transfers:type_name -> tutti.v1.TransferRecord
-	80, // 41: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
-	62, // 42: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
-	75, // 43: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
-	69, // 44: tutti.v1.ProbeFinding.result:type_name -> tutti.v1.ProbeResult
-	49, // 45: tutti.v1.RecordHealthRequest.findings:type_name -> tutti.v1.ProbeFinding
-	70, // 46: tutti.v1.RecordHealthRequest.targets:type_name -> tutti.v1.Target
-	69, // 47: tutti.v1.RecordHealthResponse.results:type_name -> tutti.v1.ProbeResult
-	81, // 48: tutti.v1.ReadHealthResponse.turns:type_name -> tutti.v1.HealthTurn
-	64, // 49: tutti.v1.SaveWarningRequest.ports:type_name -> tutti.v1.FailingPort
-	65, // 50: tutti.v1.SaveReconciliationsRequest.reconciliations:type_name -> tutti.v1.Reconciliation
-	75, // 51: tutti.v1.SaveReconciliationsRequest.audit:type_name -> tutti.v1.AuditEntry
-	1,  // 52: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
-	4,  // 53: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
-	6,  // 54: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
-	8,  // 55: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
-	10, // 56: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
-	12, // 57: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
-	14, // 58: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
-	16, // 59: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
-	19, // 60: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
-	21, // 61: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
-	23, // 62: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
-	25, // 63: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
-	27, // 64: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
-	29, // 65: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
-	31, // 66: tutti.v1.StateStoreService.GetCatalog:input_type -> tutti.v1.GetCatalogRequest
-	33, // 67: tutti.v1.StateStoreService.SaveInstance:input_type -> tutti.v1.SaveInstanceRequest
-	35, // 68: tutti.v1.StateStoreService.GetInstance:input_type -> tutti.v1.GetInstanceRequest
-	37, // 69: tutti.v1.StateStoreService.ReadInstances:input_type -> tutti.v1.ReadInstancesRequest
-	39, // 70: tutti.v1.StateStoreService.ReadTransfers:input_type -> tutti.v1.ReadTransfersRequest
-	41, // 71: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
-	43, // 72: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
-	45, // 73: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
-	47, // 74: tutti.v1.StateStoreService.WatchSite:input_type -> tutti.v1.WatchSiteRequest
-	50, // 75: tutti.v1.StateStoreService.RecordHealth:input_type -> tutti.v1.RecordHealthRequest
-	52, // 76: tutti.v1.StateStoreService.ReadHealth:input_type -> tutti.v1.ReadHealthRequest
-	54, // 77: tutti.v1.StateStoreService.SaveWarning:input_type -> tutti.v1.SaveWarningRequest
-	56, // 78: tutti.v1.StateStoreService.SaveReconciliations:input_type -> tutti.v1.SaveReconciliationsRequest
-	2,  // 79: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
-	5,  // 80: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
-	7,  // 81: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
-	9,  // 82: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
-	11, // 83: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
-	13, // 84: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
-	15, // 85: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
-	17, // 86: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
-	20, // 87: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
-	22, // 88: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
-	24, // 89: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
-	26, // 90: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
-	28, // 91: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
-	30, // 92: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
-	32, // 93: tutti.v1.StateStoreService.GetCatalog:output_type -> tutti.v1.GetCatalogResponse
-	34, // 94: tutti.v1.StateStoreService.SaveInstance:output_type -> tutti.v1.SaveInstanceResponse
-	36, // 95: tutti.v1.StateStoreService.GetInstance:output_type -> tutti.v1.GetInstanceResponse
-	38, // 96: tutti.v1.StateStoreService.ReadInstances:output_type -> tutti.v1.ReadInstancesResponse
-	40, // 97: tutti.v1.StateStoreService.ReadTransfers:output_type -> tutti.v1.ReadTransfersResponse
-	42, // 98: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
-	44, // 99: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
-	46, // 100: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
-	48, // 101: tutti.v1.StateStoreService.WatchSite:output_type -> tutti.v1.WatchSiteResponse
-	51, // 102: tutti.v1.StateStoreService.RecordHealth:output_type -> tutti.v1.RecordHealthResponse
-	53, // 103: tutti.v1.StateStoreService.ReadHealth:output_type -> tutti.v1.ReadHealthResponse
-	55, // 104: tutti.v1.StateStoreService.SaveWarning:output_type -> tutti.v1.SaveWarningResponse
-	57, // 105: tutti.v1.StateStoreService.SaveReconciliations:output_type -> tutti.v1.SaveReconciliationsResponse
-	79, // [79:106] is the sub-list for method output_type
-	52, // [52:79] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	70, // 29: tutti.v1.ChangeRecord.restored:type_name -> tutti.v1.Target
+	71, // 30: tutti.v1.ChangeRecord.service:type_name -> tutti.v1.Servicing
+	76, // 31: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
+	75, // 32: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
+	76, // 33: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
+	76, // 34: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
+	75, // 35: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	77, // 36: tutti.v1.GetCatalogResponse.catalog:type_name -> tutti.v1.Catalog
+	78, // 37: tutti.v1.SaveInstanceRequest.instance:type_name -> tutti.v1.Instance
+	75, // 38: tutti.v1.SaveInstanceRequest.audit:type_name -> tutti.v1.AuditEntry
+	78, // 39: tutti.v1.GetInstanceResponse.instance:type_name -> tutti.v1.Instance
+	78, // 40: tutti.v1.ReadInstancesResponse.instances:type_name -> tutti.v1.Instance
+	79, // 41: tutti.v1.ReadTransfersResponse.transfers:type_name -> tutti.v1.TransferRecord
+	80, // 42: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
+	62, // 43: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
+	75, // 44: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
+	69, // 45: tutti.v1.ProbeFinding.result:type_name -> tutti.v1.ProbeResult
+	49, // 46: tutti.v1.RecordHealthRequest.findings:type_name -> tutti.v1.ProbeFinding
+	70, // 47: tutti.v1.RecordHealthRequest.targets:type_name -> tutti.v1.Target
+	69, // 48: tutti.v1.RecordHealthResponse.results:type_name -> tutti.v1.ProbeResult
+	81, // 49: tutti.v1.ReadHealthResponse.turns:type_name -> tutti.v1.HealthTurn
+	64, // 50: tutti.v1.SaveWarningRequest.ports:type_name -> tutti.v1.FailingPort
+	65, // 51: tutti.v1.SaveReconciliationsRequest.reconciliations:type_name -> tutti.v1.Reconciliation
+	75, // 52: tutti.v1.SaveReconciliationsRequest.audit:type_name -> tutti.v1.AuditEntry
+	1,  // 53: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
+	4,  // 54: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
+	6,  // 55: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
+	8,  // 56: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
+	10, // 57: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
+	12, // 58: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
+	14, // 59: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
+	16, // 60: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
+	19, // 61: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
+	21, // 62: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
+	23, // 63: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
+	25, // 64: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
+	27, // 65: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
+	29, // 66: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
+	31, // 67: tutti.v1.StateStoreService.GetCatalog:input_type -> tutti.v1.GetCatalogRequest
+	33, // 68: tutti.v1.StateStoreService.SaveInstance:input_type -> tutti.v1.SaveInstanceRequest
+	35, // 69: tutti.v1.StateStoreService.GetInstance:input_type -> tutti.v1.GetInstanceRequest
+	37, // 70: tutti.v1.StateStoreService.ReadInstances:input_type -> tutti.v1.ReadInstancesRequest
+	39, // 71: tutti.v1.StateStoreService.ReadTransfers:input_type -> tutti.v1.ReadTransfersRequest
+	41, // 72: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
+	43, // 73: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
+	45, // 74: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
+	47, // 75: tutti.v1.StateStoreService.WatchSite:input_type -> tutti.v1.WatchSiteRequest
+	50, // 76: tutti.v1.StateStoreService.RecordHealth:input_type -> tutti.v1.RecordHealthRequest
+	52, // 77: tutti.v1.StateStoreService.ReadHealth:input_type -> tutti.v1.ReadHealthRequest
+	54, // 78: tutti.v1.StateStoreService.SaveWarning:input_type -> tutti.v1.SaveWarningRequest
+	56, // 79: tutti.v1.StateStoreService.SaveReconciliations:input_type -> tutti.v1.SaveReconciliationsRequest
+	2,  // 80: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
+	5,  // 81: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
+	7,  // 82: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
+	9,  // 83: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
+	11, // 84: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
+	13, // 85: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
+	15, // 86: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
+	17, // 87: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
+	20, // 88: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
+	22, // 89: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
+	24, // 90: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
+	26, // 91: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
+	28, // 92: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
+	30, // 93: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
+	32, // 94: tutti.v1.StateStoreService.GetCatalog:output_type -> tutti.v1.GetCatalogResponse
+	34, // 95: tutti.v1.StateStoreService.SaveInstance:output_type -> tutti.v1.SaveInstanceResponse
+	36, // 96: tutti.v1.StateStoreService.GetInstance:output_type -> tutti.v1.GetInstanceResponse
+	38, // 97: tutti.v1.StateStoreService.ReadInstances:output_type -> tutti.v1.ReadInstancesResponse
+	40, // 98: tutti.v1.StateStoreService.ReadTransfers:output_type -> tutti.v1.ReadTransfersResponse
+	42, // 99: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
+	44, // 100: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
+	46, // 101: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
+	48, // 102: tutti.v1.StateStoreService.WatchSite:output_type -> tutti.v1.WatchSiteResponse
+	51, // 103: tutti.v1.StateStoreService.RecordHealth:output_type -> tutti.v1.RecordHealthResponse
+	53, // 104: tutti.v1.StateStoreService.ReadHealth:output_type -> tutti.v1.ReadHealthResponse
+	55, // 105: tutti.v1.StateStoreService.SaveWarning:output_type -> tutti.v1.SaveWarningResponse
+	57, // 106: tutti.v1.StateStoreService.SaveReconciliations:output_type -> tutti.v1.SaveReconciliationsResponse
+	80, // [80:107] is the sub-list for method output_type
+	53, // [53:80] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_statestore_proto_init() }

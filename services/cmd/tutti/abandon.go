@@ -43,11 +43,16 @@ func (a *app) abandonChangeCommand() *cobra.Command {
 	return cmd
 }
 
+// leaderOf is a change's origin or, where that is out of reach, the team's own site.
+func (r *reach) leaderOf(change *tuttiv1.Change) *client {
+	return cmp.Or(r.site(change.GetOrigin()), r.clients[0])
+}
+
 // abandon gives a change up, and returns once it has ended.
 func (a *app) abandon(ctx context.Context, r *reach, change *tuttiv1.Change, text render.Text) (*watch, error) {
 	ctx, unshield := r.shielded(ctx)
 	defer unshield()
-	w := &watch{site: cmp.Or(r.site(change.GetOrigin()), r.clients[0]), change: change, text: text, since: time.Now()}
+	w := &watch{site: r.leaderOf(change), change: change, text: text, since: time.Now()}
 	if err := a.atRest(ctx, r, w, change.GetId(), func(ctx context.Context) error {
 		_, err := w.site.AbandonChange(ctx, &tuttiv1.AbandonChangeRequest{ChangeId: change.GetId()})
 		return err

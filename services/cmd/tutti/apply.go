@@ -111,7 +111,12 @@ func (p *application) run(ctx context.Context) error {
 		planned = &tuttiv1.PlanResponse{Outcome: &tuttiv1.PlanResponse_Plan{Plan: plan}}
 		p.show(planned, false)
 	}
-	if err := p.begin(ctx, cmp.Or(p.flags.id, model.NewID())); err != nil {
+	return p.submitAs(ctx, cmp.Or(p.flags.id, model.NewID()), planned)
+}
+
+// submitAs sends the request without planning it first. If it was planned earlier, only that plan may run.
+func (p *application) submitAs(ctx context.Context, id string, planned *tuttiv1.PlanResponse) error {
+	if err := p.begin(ctx, id); err != nil {
 		return err
 	}
 	w, err := p.submit(ctx, planned, planned.GetPlan())
@@ -238,6 +243,9 @@ func (p *application) submit(ctx context.Context, planned *tuttiv1.PlanResponse,
 	}
 	if p.flags.detach && planned.GetConflict() == nil {
 		return w, nil
+	}
+	if err := p.followAbandoning(ctx); err != nil {
+		return nil, err
 	}
 	return w, p.follow(ctx, progress, w)
 }

@@ -137,9 +137,13 @@ func (r *reach) findChange(ctx context.Context, id string) (*tuttiv1.Change, err
 	case err != nil:
 		return nil, err
 	case len(found) == 0:
-		return nil, fmt.Errorf("there is no change %s; 'tutti changes list' shows those that there are", id)
+		return nil, errNoSuchChange(id)
 	}
 	return found[0], nil
+}
+
+func errNoSuchChange(id string) error {
+	return fmt.Errorf("there is no change %s; 'tutti changes list' shows those that there are", id)
 }
 
 func (a *app) watchChangeCommand() *cobra.Command {

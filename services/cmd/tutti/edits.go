@@ -52,7 +52,7 @@ func (q *request) joinEditors(ctx context.Context) error {
 		}
 	}
 	components, err := q.only(q.removers).components(ctx)
-	q.text.Insight = render.NewInsight(pending, components)
+	q.text.Insight = render.NewInsight(append(pending, q.back.GetEdits()...), components)
 	return err
 }
 

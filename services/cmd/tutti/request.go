@@ -17,6 +17,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/render"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
+	"github.com/tutti-mesh/tutti/services/planner/rollback"
 )
 
 const defaultTimeout = time.Minute
@@ -62,13 +63,12 @@ type request struct {
 	text  render.Text
 	// system is nil where no files were read.
 	system *spec.System
-	// allowed is what --allow permits, and retired the ids of goals that are given up before any repair.
+	// allowed is what --allow permits.
 	allowed []*tuttiv1.Permission
-	retired []string
 	// removers lists the sites that have components to remove.
 	removers []string
-	// undoes is the id of the change that a rollback is for.
-	undoes string
+	// back is set for a rollback: what the sites within reach have found, as one.
+	back *tuttiv1.FindWayBackResponse
 	// service has the steps that are asked for in place of goals, if any.
 	service *tuttiv1.ServiceOrder
 	// program names the files of the programs that it follows, in place of being planned.
@@ -169,6 +169,9 @@ func (q *request) ask(ctx context.Context, goals map[string][]*tuttiv1.GoalDocum
 func (q *request) goalsOf(site string) *tuttiv1.SiteGoals {
 	if q.wish.GetGoals()[site] == nil {
 		q.wish.Goals[site] = &tuttiv1.SiteGoals{}
+		if q.back != nil {
+			q.wish.Goals[site].Documents = rollback.Documents(q.back.GetChange().GetId(), nil)
+		}
 	}
 	return q.wish.GetGoals()[site]
 }
@@ -177,6 +180,9 @@ func (q *request) goalsOf(site string) *tuttiv1.SiteGoals {
 func (q *request) origin() *client {
 	if q.service != nil {
 		return q.site(model.SiteOf(q.service.GetComponent()))
+	}
+	if q.back != nil {
+		return q.leaderOf(q.back.GetChange())
 	}
 	sites := slices.Sorted(maps.Keys(q.wish.GetGoals()))
 	first := slices.IndexFunc(sites, func(site string) bool { return len(q.wish.GetGoals()[site].GetDocuments()) > 0 })
@@ -244,8 +250,8 @@ func (q *request) planWithout(ctx context.Context, dropped []*tuttiv1.Goal) (*tu
 func (q *request) applyRequest(expect *tuttiv1.Plan) *tuttiv1.ApplyRequest {
 	return &tuttiv1.ApplyRequest{
 		ChangeId: q.id, Documents: q.wish.GetGoals()[q.origin().name].GetDocuments(), JoinedSites: q.joinedSites(),
-		Timeout: durationpb.New(q.flags.timeout), Drop: append(render.GoalIDs(q.wish.GetDropped()), q.retired...), Joins: q.wish.GetJoins(),
-		Expect: expect, Undoes: q.undoes, Program: q.program,
+		Timeout: durationpb.New(q.flags.timeout), Drop: render.GoalIDs(q.wish.GetDropped()), Joins: q.wish.GetJoins(),
+		Expect: expect, Program: q.program,
 		// Nothing that one process could wait for would end while it holds the store.
 		NoWait: q.here != nil,
 	}

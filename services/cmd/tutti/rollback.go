@@ -6,13 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/cmd/tutti/undo"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/render"
+	"github.com/tutti-mesh/tutti/services/planner/rollback"
 )
 
 type rollbackFlags struct {
@@ -26,7 +32,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback [PATH...]",
 		Short: "Plan and run the way back from a change, or explain why there is none",
-		Long: `Bring each component that a change moved back to the place and version that it had.
+		Long: `Give each component that a change moved or edited the place, version, params and host that it had.
 That is planned and applied like any other request. An unfinished change is abandoned first.
 
 With no PATH, the assembly is the one last stored. With --server it is for that site's own components.`,
@@ -54,100 +60,93 @@ With no PATH, the assembly is the one last stored. With --server it is for that 
 	return cmd
 }
 
-func (a *app) rollback(ctx context.Context, q *request, flags *rollbackFlags) error {
-	change, later, err := q.changeToUndo(ctx, flags.change)
-	if err != nil {
+func (a *app) rollback(ctx context.Context, q *request, flags *rollbackFlags) (err error) {
+	if q.back, err = q.findWayBack(ctx, flags.change); err != nil {
 		return err
 	}
-	components, err := q.components(ctx)
-	if err != nil {
-		return err
-	}
-	standing, err := q.standingGoals(ctx)
-	if err != nil {
-		return err
-	}
-	change = undo.Renamed(change, later, components)
-	back := undo.Plan(change, components, standing)
-	ours := func(site string) bool { return q.here != nil || site == q.own() }
-	if gone := slices.DeleteFunc(back.Gone, func(name string) bool { return !ours(model.SiteOf(name)) }); len(gone) > 0 {
-		return usageError{errors.New(q.text.Gone(change.GetId(), gone))}
-	}
-	q.undoes, q.retired, q.text.Rollback = change.GetId(), back.Retired, &render.Rollback{
-		Change: change.GetId(), Edited: back.Edited, Retired: back.Retired, OtherSites: slices.DeleteFunc(back.Sites, ours),
-	}
+	change := q.back.GetChange()
+	others := slices.DeleteFunc(rollback.Teams(change), func(site string) bool { return q.site(site) != nil })
+	q.text.Rollback = render.NewRollback(q.back, others)
 	fmt.Fprintln(a.commentary(), q.text.Rollback.Text())
-	if len(back.Goals) == 0 {
-		return fmt.Errorf("the change %s has moved no component that is here now", change.GetId())
-	}
-	if err := a.clearTheWay(ctx, q, change, flags); err != nil {
+	if err := rollback.CheckLeadsBack(q.back); err != nil {
 		return err
 	}
-	if err := q.ask(ctx, back.Goals); err != nil {
+	if err := q.checkRenames(ctx, q.text.Shell); err != nil {
+		return err
+	}
+	if err := a.agreeToAbandon(ctx, q, flags); err != nil {
+		return err
+	}
+	goals := map[string][]*tuttiv1.GoalDocument{q.origin().name: rollback.Documents(change.GetId(), nil)}
+	for _, g := range q.back.GetGoals() {
+		goals[model.SiteOf(g.GetComponent())] = rollback.Documents(change.GetId(), nil)
+	}
+	if err := q.ask(ctx, goals); err != nil {
 		return err
 	}
 	if r := q.text.Rollback; len(r.OtherSites) > 0 {
 		// Whatever keeps this from being planned is reported when it is planned for good.
 		planned, _ := q.plan(ctx)
-		r.OtherSites = slices.DeleteFunc(r.OtherSites, func(site string) bool { return undo.Restores(planned.GetPlan(), change, site) })
+		r.OtherSites = slices.DeleteFunc(r.OtherSites, func(site string) bool { return rollback.Restores(planned.GetPlan(), change, site) })
 		fmt.Fprint(a.commentary(), r.Others())
 	}
-	if flags.dryRun {
+	p := &application{app: a, request: q, flags: &flags.applyFlags}
+	switch {
+	case flags.dryRun:
 		return a.plan(ctx, q, &planFlags{})
+	case hasEnded(q.back.GetChange()):
+		return p.run(ctx)
 	}
-	if err := (&application{app: a, request: q, flags: &flags.applyFlags}).run(ctx); err != nil {
+	fmt.Fprintf(a.commentary(), "It is unfinished, so the change %s is abandoned first.\n", change.GetId())
+	if err := p.checkForgottenSites(); err != nil {
 		return err
 	}
-	return q.unpin(ctx, back.Passing)
+	return p.submitAs(ctx, model.NewID(), nil)
 }
 
-// changeToUndo finds a change by its id, or else the latest of a person's that has moved anything. It also
-// returns those that have run since, the oldest first.
-func (q *request) changeToUndo(ctx context.Context, id string) (change *tuttiv1.Change, later []*tuttiv1.Change, err error) {
-	if id != "" {
-		if change, err = q.findChange(ctx, id); err != nil {
-			return nil, nil, err
-		} else if !isCommitted(change) {
-			return nil, nil, fmt.Errorf("the change %s is %s, and has run nothing", id, render.StateName(change.GetState()))
+// findWayBack joins the answers of all the sites within reach. Each knows only the changes that have reached it.
+func (q *request) findWayBack(ctx context.Context, id string) (*tuttiv1.FindWayBackResponse, error) {
+	found, err := gather(q.reach, func(site *client) ([]*tuttiv1.FindWayBackResponse, error) {
+		way, err := site.FindWayBack(ctx, &tuttiv1.FindWayBackRequest{Undoes: id})
+		if status.Code(err) == codes.NotFound {
+			return nil, nil
+		} else if err == nil && q.knowsBetter(site, way.GetChange()) {
+			way.Change, way.Ambiguity = &tuttiv1.Change{Id: way.GetChange().GetId()}, ""
 		}
-	}
-	changes, err := q.changes(ctx, everything, false)
-	if err != nil {
-		return nil, nil, err
-	}
-	changes, _ = newest(everything, changes, (*tuttiv1.Change).GetRequestedAt)
-	for _, listed := range slices.DeleteFunc(changes, func(c *tuttiv1.Change) bool { return !isCommitted(c) }) {
-		found, err := q.findChange(ctx, listed.GetId())
-		switch {
-		case err != nil:
-			return nil, nil, err
-		case found.GetId() == id:
-			return found, later, nil
-		case id == "" && found.GetRequestedBy() != model.Reconciler && len(movedBy(found.GetPlan())) > 0:
-			// An older change is no safer a guess: it may be the one that deployed everything.
-			serviced := found.GetService() != nil && found.GetState() != tuttiv1.ChangeState_CHANGE_STATE_ABANDONED
-			if serviced || found.GetUndoes() != "" || q.site(found.GetOrigin()) == nil {
-				return nil, nil, usageError{errors.New(q.text.NotByDefault(found))}
-			}
-			return found, later, nil
-		}
-		later = slices.Insert(later, 0, found)
-	}
-	return nil, nil, errors.New("no change has run anything, so there is nothing to roll back")
-}
-
-// clearTheWay abandons a change that is unfinished, unless that would leave a component where nobody knows.
-func (a *app) clearTheWay(ctx context.Context, q *request, change *tuttiv1.Change, flags *rollbackFlags) error {
-	if err := q.checkRenames(ctx, q.text.Shell); err != nil {
-		return err
-	}
-	unplaced, err := q.unplaced(ctx, change)
+		return []*tuttiv1.FindWayBackResponse{way}, err
+	})
 	switch {
 	case err != nil:
-		return err
+		return nil, err
+	case len(found) == 0 && id == "":
+		return nil, rollback.ErrNoChange
+	case len(found) == 0:
+		return nil, errNoSuchChange(id)
+	}
+	found, _ = newest(everything, found, func(way *tuttiv1.FindWayBackResponse) *timestamppb.Timestamp { return way.GetChange().GetRequestedAt() })
+	if why := found[0].GetAmbiguity(); why != "" {
+		return nil, usageError{errors.New(q.text.NotByDefault(why))}
+	}
+	if id == "" && len(q.clients) > 1 {
+		return q.findWayBack(ctx, found[0].GetChange().GetId())
+	}
+	all := found[0]
+	for _, way := range found[1:] {
+		proto.Merge(all, way)
+	}
+	if len(all.GetRefusals()) > 0 {
+		return nil, usageError{errors.New(strings.Join(all.GetRefusals(), "\n"))}
+	}
+	return all, nil
+}
+
+// agreeToAbandon returns nil if the change has ended, or the site may abandon it as part of the rollback.
+func (a *app) agreeToAbandon(ctx context.Context, q *request, flags *rollbackFlags) error {
+	change, unplaced := q.back.GetChange(), model.Distinct(q.back.GetUnplaced())
+	switch {
 	case len(unplaced) > 0:
 		return a.awaitPerson(q, unplaced, q.text.Unplaced(unplaced))
-	case hasEnded(change):
+	case hasEnded(change) || flags.yes && flags.repair == 0 && !flags.dryRun:
 		return nil
 	case flags.dryRun:
 		return a.awaitPerson(q, []string{}, "It is unfinished, and the way back can be planned only once it is abandoned: "+
@@ -157,13 +156,17 @@ func (a *app) clearTheWay(ctx context.Context, q *request, change *tuttiv1.Chang
 			return err
 		}
 	}
+	// The plan has to be seen before it is asked for, and there is none until the change has ended.
 	w, err := a.abandon(ctx, q.reach, change, q.text)
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(a.commentary(), "The change %s is %s.\n\n", change.GetId(), render.StateName(w.change.GetState()))
 	// What could still run has run meanwhile, and may have failed.
-	return a.clearTheWay(ctx, q, w.change, flags)
+	if q.back, err = q.findWayBack(ctx, change.GetId()); err != nil {
+		return err
+	}
+	return a.agreeToAbandon(ctx, q, flags)
 }
 
 func (a *app) awaitPerson(q *request, unplaced []string, why string) error {
@@ -172,33 +175,26 @@ func (a *app) awaitPerson(q *request, unplaced []string, why string) error {
 	return cmp.Or[error](a.print(document, func() string { return "" }), exitWaiting)
 }
 
-// unplaced lists the components of a change that are adrift, or would be if it ended now.
-func (r *reach) unplaced(ctx context.Context, change *tuttiv1.Change) ([]string, error) {
-	r = r.only(sitesOf(change.GetPlan()))
-	if !hasEnded(change) {
-		entries, err := gather(r, func(site *client) ([]*tuttiv1.JournalEntry, error) {
-			entries, err := site.entriesSoFar(ctx, change.GetId())
-			return slices.DeleteFunc(entries, func(e *tuttiv1.JournalEntry) bool {
-				owner := r.site(model.SiteOf(e.GetEvent().GetComponent()))
-				return owner != nil && owner != site
-			}), err
-		})
-		return undo.MidAction(change, entries), err
+func (q *request) sendRollback(ctx context.Context, apply *tuttiv1.ApplyRequest) (*tuttiv1.Change, error) {
+	request := &tuttiv1.RollbackRequest{
+		ChangeId: q.id, Undoes: q.back.GetChange().GetId(),
+		JoinedSites: apply.GetJoinedSites(), Timeout: apply.GetTimeout(), Drop: apply.GetDrop(), Expect: apply.GetExpect(), NoWait: apply.GetNoWait(),
 	}
-	components, err := r.components(ctx)
-	return undo.Adrift(change, components), err
+	for _, document := range apply.GetDocuments() {
+		request.Allow = append(request.Allow, document.GetAllow()...)
+	}
+	taken, err := q.origin().Rollback(ctx, request)
+	return taken.GetChange(), err
 }
 
-// unpin drops those of these goals that stand.
-func (r *reach) unpin(ctx context.Context, ids []string) error {
-	bySite := map[string][]string{}
-	for _, id := range ids {
-		bySite[model.SiteOf(id)] = append(bySite[model.SiteOf(id)], id)
+// followAbandoning shows the end of the change that a served site abandons for a rollback, and doesn't wait for a site that is down.
+func (p *application) followAbandoning(ctx context.Context) error {
+	if p.back == nil || hasEnded(p.back.GetChange()) || p.here != nil {
+		return nil
 	}
-	return forAll(r.clients, func(_ int, site *client) (err error) {
-		if ids := bySite[site.name]; len(ids) > 0 {
-			_, err = site.DropStandingGoals(ctx, &tuttiv1.DropStandingGoalsRequest{Ids: ids})
-		}
-		return err
-	})
+	err := p.followToItsEnd(ctx, p.reach, &watch{site: p.origin(), change: p.back.GetChange(), text: p.text, since: time.Now()})
+	if err != nil {
+		return fmt.Errorf("%w\nThe site then rolls it back, as the change %s", err, p.id)
+	}
+	return nil
 }

@@ -141,6 +141,9 @@ func (q *request) planSteps(ctx context.Context) (*tuttiv1.PlanResponse, error) 
 // send submits the request: its steps if it has any, and else its goals.
 func (q *request) send(ctx context.Context, expect *tuttiv1.Plan) (*tuttiv1.Change, error) {
 	apply := q.applyRequest(expect)
+	if q.back != nil {
+		return q.sendRollback(ctx, apply)
+	}
 	if q.service == nil {
 		taken, err := q.origin().Apply(ctx, apply)
 		return taken.GetChange(), err

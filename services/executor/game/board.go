@@ -99,6 +99,11 @@ func newBoard(change *tuttiv1.ChangeRecord) (*board, error) {
 			return nil, err
 		}
 	}
+	for _, target := range change.GetRestored() {
+		if c := b.components[target.GetComponent()]; c != nil {
+			c.restored = true
+		}
+	}
 	b.used = usedPorts(b.components)
 	for _, edge := range plan.GetOrder() {
 		if err := b.addEdge(edge); err != nil {

@@ -17,7 +17,9 @@ type component struct {
 	typ *model.Type
 	// fresh means that it starts in its initial place, and not for failing its probe, so that no earlier param has had any effect.
 	fresh bool
-	edits []*tuttiv1.Edit
+	// restored means that a rollback gives it an earlier setup, which the files can't mend.
+	restored bool
+	edits    []*tuttiv1.Edit
 	// before is what was applied, and after what the change applies.
 	before, after *tuttiv1.Setup
 	// declared and declaredType are as the files have them now.

@@ -45,6 +45,9 @@ func mend(planned, now *tuttiv1.Transition) *tuttiv1.Transition {
 // mended is what the component is to have from an action on, or nil where that stays as it is. It takes
 // only what this change brings into effect: any other edit needs a plan of its own, which runs its behavior.
 func (c *component) mended(next *task) *tuttiv1.Setup {
+	if c.restored {
+		return nil
+	}
 	brings := func(kind tuttiv1.EditKind, name string) bool {
 		return c.fresh || slices.ContainsFunc(c.edits, func(e *tuttiv1.Edit) bool { return e.GetKind() == kind && e.GetName() == name })
 	}

@@ -161,6 +161,23 @@ func Differences(component string, from, to *tuttiv1.Setup) (edits []*tuttiv1.Ed
 	return slices.CompactFunc(edits, func(a, b *tuttiv1.Edit) bool { return CompareEdits(a, b) == 0 })
 }
 
+// Valued is an edit that leads from one setup to another, with its values if it is of a param or the host.
+func Valued(e *tuttiv1.Edit, from, to *tuttiv1.Setup) *tuttiv1.PendingEdit {
+	edit := &tuttiv1.PendingEdit{Edit: e}
+	switch e.GetKind() {
+	case Param:
+		edit.Before, edit.After = SettingOf(from, e.GetName()).GetValue(), SettingOf(to, e.GetName()).GetValue()
+	case Host:
+		edit.Before, edit.After = TextValue(HostText(from.GetHost())), TextValue(HostText(to.GetHost()))
+	}
+	return edit
+}
+
+// TextValue is a value that is no secret.
+func TextValue(text string) *tuttiv1.Value {
+	return &tuttiv1.Value{Kind: &tuttiv1.Value_Text{Text: text}}
+}
+
 // Edited returns a setup after some edits, in their order. They hold no values, so params and the host are taken from another.
 func Edited(setup, other *tuttiv1.Setup, edits []*tuttiv1.Edit) *tuttiv1.Setup {
 	edited := &tuttiv1.Setup{Connections: slices.Clone(setup.GetConnections()), Params: slices.Clone(setup.GetParams()), Host: setup.GetHost()}

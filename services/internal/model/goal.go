@@ -23,6 +23,8 @@ type Request struct {
 	Allow map[Permission]bool
 	// Deferred has the edits that stay pending until their components are brought up.
 	Deferred []*tuttiv1.Edit
+	// Undo is set for a rollback.
+	Undo *Undo
 
 	// speaksFor has instances by their ids, and the team itself as "".
 	speaksFor map[string]bool
@@ -33,7 +35,7 @@ type Request struct {
 // Covers reports whether a component's pending edits bind the request. The team and each instance see
 // to their own, and the team may remove what an instance has left behind. The zero Request covers nothing.
 func (r Request) Covers(c *Component) bool {
-	return r.speaksFor[c.Def.GetInstance()] || r.removes[c.Name]
+	return r.speaksFor[c.Def.GetInstance()] || r.removes[c.Name] || r.Undo.restores(c.Name)
 }
 
 // GoalID returns the id of a goal that names its component in full, such as `data/db1:version=v2`.

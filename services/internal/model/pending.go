@@ -144,14 +144,21 @@ func (s *Site) AddEdits(request *Request, standing []*tuttiv1.Goal, raised map[s
 		refusals = append(refusals, err)
 		place := cmp.Or(raised[c.Name], c.Destination(binding[c.Name]))
 		for _, e := range c.Edits() {
-			if c.Defers(e, place) {
+			if request.Undo.leavesPending(c, e) {
+				continue
+			}
+			// The files won't ask for a rollback's edit later, so it is made on the way down if it can be.
+			if c.Defers(e, place) && (!request.Undo.restores(c.Name) || c.Defers(e, c.State.Place)) {
 				request.Deferred = append(request.Deferred, e)
 				continue
 			}
 			// A version that a probe has found is put back only for want of any other word.
 			goal, _ := c.editGoal(e)
 			if !goal.GetPassing() || versionIn(binding[c.Name]) == "" {
-				goals, refusals = append(goals, goal), append(refusals, c.Refusal(e))
+				goals = append(goals, goal)
+			}
+			if !request.Undo.reverses(e) {
+				refusals = append(refusals, c.Refusal(e))
 			}
 		}
 		goals = slices.DeleteFunc(goals, func(g *tuttiv1.Goal) bool {

@@ -71,10 +71,27 @@ type Rollback struct {
 	Change string `json:"change"`
 	// OtherSites lists the teams out of reach that took part in it, but for those known to be back afterwards.
 	OtherSites []string `json:"other_sites,omitempty"`
-	// Edited lists the components whose edits only the files can undo.
+	// Edited lists the components for which the files have to be reverted.
 	Edited []string `json:"edited,omitempty"`
 	// Retired lists the change's port goals, which no longer stand once it is undone.
 	Retired []string `json:"retired,omitempty"`
+
+	// rewired has those whose edits only the files can undo, and unreverted names what the files ask for afterwards.
+	rewired, unreverted []string
+}
+
+// NewRollback takes what the sites within reach have found, and the other teams that took part.
+func NewRollback(found *tuttiv1.FindWayBackResponse, others []string) *Rollback {
+	return &Rollback{
+		Change: found.GetChange().GetId(), OtherSites: others, Retired: found.GetRetired(), rewired: found.GetRewired(),
+		Edited: model.Distinct(found.GetRewired(), convert(found.GetUnreverted(), (*tuttiv1.Edit).GetComponent)),
+		unreverted: convert(found.GetUnreverted(), func(e *tuttiv1.Edit) string {
+			if e.GetKind() == model.Param {
+				return e.GetComponent() + "." + e.GetName()
+			}
+			return "the " + model.EnumName(e.GetKind(), "EDIT_KIND_") + " of " + e.GetComponent()
+		}),
+	}
 }
 
 // Text introduces the plan, and says what it leaves to others.
@@ -84,8 +101,11 @@ func (r Rollback) Text() string {
 	if len(r.Retired) > 0 {
 		fmt.Fprintf(&b, "Its goals on ports are given up: %s.\n", Text{}.names(r.Retired))
 	}
-	if len(r.Edited) > 0 {
-		fmt.Fprintf(&b, "It also edited the assembly, at %s. The files are the target, so revert them to undo that; a rename takes a 'renamed_from' the other way.\n", Text{}.names(r.Edited))
+	if len(r.rewired) > 0 {
+		fmt.Fprintf(&b, "It also edited the assembly, at %s. The files are the target, so revert them to undo that; a rename takes a 'renamed_from' the other way.\n", Text{}.names(r.rewired))
+	}
+	if len(r.unreverted) > 0 {
+		fmt.Fprintf(&b, "The files still have other values for %s. Revert them, or the next apply makes those edits.\n", Text{}.names(r.unreverted))
 	}
 	return b.String()
 }
@@ -99,25 +119,9 @@ func (r Rollback) Others() string {
 		Text{Full: true}.names(r.OtherSites), r.Change)
 }
 
-// NotByDefault refuses to guess that a rollback, or another team's change, is to be undone.
-func (t Text) NotByDefault(latest *tuttiv1.Change) string {
-	what := "was asked for by site " + latest.GetOrigin()
-	if service := latest.GetService(); service != nil {
-		what = "is a service of " + service.GetComponent() + ", whose steps can be aborted but not undone"
-	} else if latest.GetUndoes() != "" {
-		what = "is itself a rollback, of " + latest.GetUndoes()
-		if t.Site != "" && t.Site != latest.GetOrigin() {
-			what += ", by site " + latest.GetOrigin()
-		}
-	}
-	return fmt.Sprintf("the latest change that moved anything, %s, %s, so name the one to undo with --change ID\nTo see them all: %s",
-		latest.GetId(), what, t.Shell.Line("changes", "list"))
-}
-
-// Gone refuses a rollback that can't bring components back.
-func (t Text) Gone(change string, components []string) string {
-	return fmt.Sprintf("the change %s can't be rolled back, as the files no longer have %s\n"+
-		"Put back what was removed, or give what was renamed its 'renamed_from', and roll back with those files.", change, t.names(components))
+// NotByDefault refuses to guess which change is to be undone.
+func (t Text) NotByDefault(why string) string {
+	return why + " with --change ID\nTo see them all: " + t.Shell.Line("changes", "list")
 }
 
 // Unrolled is the document of a rollback that has to wait for a person.

@@ -54,6 +54,7 @@ var audiences = map[string]audience{
 	tuttiv1.ChangeService_ListChanges_FullMethodName:      viewers,
 	tuttiv1.ChangeService_WatchChange_FullMethodName:      insiders,
 	tuttiv1.ChangeService_Apply_FullMethodName:            requesters,
+	tuttiv1.ChangeService_Rollback_FullMethodName:         operators,
 	tuttiv1.ChangeService_CancelChange_FullMethodName:     requesters,
 	tuttiv1.ChangeService_ResumeChange_FullMethodName:     {people: pki.Operator, servicers: true, services: true},
 	tuttiv1.ChangeService_ReviewChange_FullMethodName:     operators,
@@ -103,6 +104,7 @@ var audiences = map[string]audience{
 	// Planning stores nothing, but it puts other sites to work, and Apply may take its plan over.
 	tuttiv1.PlannerService_Propose_FullMethodName:       operators,
 	tuttiv1.PlannerService_Plan_FullMethodName:          requesters,
+	tuttiv1.PlannerService_FindWayBack_FullMethodName:   operators,
 	tuttiv1.PlannerService_Why_FullMethodName:           operators,
 	tuttiv1.PlannerService_Verify_FullMethodName:        operators,
 	tuttiv1.PlannerService_Probe_FullMethodName:         services,

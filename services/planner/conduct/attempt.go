@@ -61,6 +61,9 @@ func (f *file) attempt(ctx context.Context) (again bool) {
 	if !pending(d.GetChange().GetState()) || ctx.Err() != nil {
 		return false
 	}
+	if err := f.clearTheWay(ctx, d); err != nil {
+		return f.life.Err() == nil && f.conclude(func(d *tuttiv1.Dossier) { f.judge(d, nil, err) })
+	}
 	queued := slices.ContainsFunc(d.GetChange().GetBlockers(), func(b *tuttiv1.Blocker) bool { return b.GetKind() == byChange })
 	terms := &tuttiv1.Terms{Invitations: d.GetInvitations(), Queued: queued, RequestedAt: d.GetChange().GetRequestedAt(), Within: d.GetService().GetWithin()}
 	answer, negotiation, err := f.Negotiate(ctx, d.GetRequest(), terms, d.GetService())

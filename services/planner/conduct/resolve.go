@@ -153,8 +153,8 @@ func (c *Conductor) AbandonChange(ctx context.Context, request *tuttiv1.AbandonC
 	return &tuttiv1.AbandonChangeResponse{Change: change}, err
 }
 
-// giveUp ends this site's part where it is. The origin has the others do so too once they are still.
-func (f *file) giveUp(why string, audit *tuttiv1.AuditEntry, sightings ...*tuttiv1.Sighting) error {
+// checkAtRest refuses to give up a change that goes on by itself.
+func (f *file) checkAtRest() error {
 	if !committed(f.state()) || ended(f.state()) || f.dossier.GetRelease() {
 		return status.Errorf(codes.FailedPrecondition, "the change %s is %s, and only one that is stalled can be abandoned", f.id, stateName(f.state()))
 	}
@@ -164,6 +164,14 @@ func (f *file) giveUp(why string, audit *tuttiv1.AuditEntry, sightings ...*tutti
 	}
 	if f.state() != stalled && len(result.GetFailures())+len(result.GetHolds())+len(result.GetHealthWaits()) == 0 && !f.givenUp() {
 		return status.Errorf(codes.FailedPrecondition, "the change %s is under way at site %s; let it come to rest first, or cancel it", f.id, f.Site)
+	}
+	return nil
+}
+
+// giveUp ends this site's part where it is. The origin has the others do so too once they are still.
+func (f *file) giveUp(why string, audit *tuttiv1.AuditEntry, sightings ...*tuttiv1.Sighting) error {
+	if err := f.checkAtRest(); err != nil {
+		return err
 	}
 	defer f.tend()
 	f.own.abandoned = false

@@ -29,7 +29,7 @@ func (c *Conductor) Apply(ctx context.Context, request *tuttiv1.ApplyRequest) (*
 		case f.dossier == nil && unjoinable != nil:
 			return unjoinable
 		case f.dossier == nil:
-			if err := f.open(ctx, request, invitations, nil); err != nil {
+			if err := f.open(ctx, &tuttiv1.Dossier{Request: request, Invitations: invitations}); err != nil {
 				return err
 			}
 		}
@@ -43,15 +43,18 @@ func (c *Conductor) errTaken(id string) error {
 	return status.Errorf(codes.AlreadyExists, "site %s has another change with the id %s", c.Site, id)
 }
 
-func (f *file) open(ctx context.Context, request *tuttiv1.ApplyRequest, invitations []*tuttiv1.Invitation, service *tuttiv1.Servicing) error {
+// open stores a new change, of which `asked` has all that its caller has given.
+func (f *file) open(ctx context.Context, asked *tuttiv1.Dossier) error {
+	request, service := asked.GetRequest(), asked.GetService()
 	return f.update(func(d *tuttiv1.Dossier) {
-		d.Open, d.Request, d.Invitations, d.Trace = true, request, invitations, telemetry.Inject(ctx)
+		proto.Merge(d, asked)
+		d.Open, d.Trace = true, telemetry.Inject(ctx)
 		d.Change = &tuttiv1.Change{
 			Id: f.id, Origin: f.Site, RequestedBy: f.Caller(ctx), RequestedAt: timestamppb.New(f.Now()), State: planning, Joins: request.GetJoins(),
-			Undoes: request.GetUndoes(),
+			Undoes: cmp.Or(model.Undoes(request.GetDocuments()), request.GetUndoes()),
 		}
 		if service != nil {
-			d.Service, d.Change.Service = service, servicing.Public(service)
+			d.Change.Service = servicing.Public(service)
 		}
 	}, f.entry(tuttiv1.AuditKind_AUDIT_KIND_REQUESTED, f.Caller(ctx), summary(f.Site, request, service)))
 }

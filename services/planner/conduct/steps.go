@@ -80,7 +80,7 @@ func (s *Servicer) RunSteps(ctx context.Context, request *tuttiv1.RunStepsReques
 				return s.errTaken(id)
 			}
 			defer f.tend()
-			err := f.open(ctx, apply, nil, service)
+			err := f.open(ctx, &tuttiv1.Dossier{Request: apply, Service: service})
 			change = f.view()
 			return err
 		})

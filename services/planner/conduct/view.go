@@ -82,6 +82,9 @@ func summary(site string, request *tuttiv1.ApplyRequest, service *tuttiv1.Servic
 		for _, name := range document.GetRestore() {
 			words = append(words, "restore "+model.FullName(site, name))
 		}
+		if document.GetUndo() != "" {
+			words = append(words, "roll back "+document.GetUndo())
+		}
 		for _, p := range document.GetAllow() {
 			words = append(words, "allow "+model.FullName(site, cmp.Or(p.GetComponent(), "*"))+":"+p.GetBehavior())
 		}

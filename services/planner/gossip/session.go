@@ -49,6 +49,8 @@ type Host interface {
 	Proposed() (*tuttiv1.ProposeRequest, error)
 	// Invited returns the goals of a conflict of this site's team that another team has joined.
 	Invited(ctx context.Context, conflict string) ([]*tuttiv1.GoalDocument, error)
+	// Undo works out the way back from a change, for a site whose own team asks for that.
+	Undo(ctx context.Context, change string, snapshot *Snapshot) (*model.Undo, error)
 	// Queue keeps the change's place in the queue for some components, and for those that it has
 	// queued for before.
 	Queue(terms *tuttiv1.Terms, components ...string)
@@ -107,6 +109,7 @@ type Session struct {
 	// documents are those that the request is made of, and service says that the edits stay pending.
 	documents []*tuttiv1.GoalDocument
 	service   bool
+	undo      *model.Undo
 	reviewed
 	// proposed says that the site's team has put goals in, and invited that they come from its conflict.
 	proposed, invited bool
@@ -147,8 +150,12 @@ func (s *Session) Propose(ctx context.Context, documents []*tuttiv1.GoalDocument
 	if err := s.load(ctx); err != nil {
 		return err
 	}
-	site, standing := s.snapshot.Site, s.snapshot.Standing
+	if err := s.turnBack(ctx, model.Undoes(documents)); err != nil {
+		return err
+	}
+	site, standing := s.snapshot.Site, s.undo.Spare(s.snapshot.Standing)
 	request, err := site.Expand(documents)
+	s.undo.AddTo(&request)
 	if s.service {
 		request = model.Request{Goals: request.Goals, Allow: request.Allow}
 	}
@@ -161,6 +168,19 @@ func (s *Session) Propose(ctx context.Context, documents []*tuttiv1.GoalDocument
 	s.bind(request)
 	s.proposed, s.documents = true, documents
 	return nil
+}
+
+// turnBack has the snapshot ask for the setups from before a change, if one is named. It does so once,
+// since the snapshot then no longer tells what the files ask for.
+func (s *Session) turnBack(ctx context.Context, change string) (err error) {
+	if change == "" || s.undo != nil {
+		return nil
+	}
+	if s.undo, err = s.host.Undo(ctx, change, s.snapshot); err == nil {
+		s.snapshot.Site.Retarget(s.undo.Targets)
+		s.snapshot.Targets = append(s.snapshot.Targets, s.undo.Targets...)
+	}
+	return err
 }
 
 // ProposeService is Propose at the origin of a service, which leaves the edits pending.
@@ -212,7 +232,7 @@ func (s *Session) load(ctx context.Context) error {
 }
 
 func (s *Session) bind(request model.Request) {
-	s.request, s.binding = request, model.ByComponent(s.snapshot.Site.Binding(s.snapshot.Standing, request.Goals))
+	s.request, s.binding = request, model.ByComponent(s.snapshot.Site.Binding(s.undo.Spare(s.snapshot.Standing), request.Goals))
 }
 
 // Receive takes a message that a neighbouring site has sent.

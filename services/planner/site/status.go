@@ -71,18 +71,13 @@ func (s *Server) pendingEdits(ctx context.Context, stored *tuttiv1.GetSiteRespon
 
 // pendingEdit is an edit of a component that is to rest in a place.
 func pendingEdit(c *model.Component, e *tuttiv1.Edit, place string) *tuttiv1.PendingEdit {
-	edit := &tuttiv1.PendingEdit{Edit: e, Deferred: c.Defers(e, place)}
+	edit := model.Valued(e, c.Def.GetFormer(), model.SetupOf(c.Def))
+	edit.Deferred = c.Defers(e, place)
 	if refusal := c.Refusal(e); refusal != nil && !edit.GetDeferred() {
 		edit.Refusal = refusal.Error()
 	}
-	text := func(text string) *tuttiv1.Value { return &tuttiv1.Value{Kind: &tuttiv1.Value_Text{Text: text}} }
-	switch before, after := c.Def.GetFormer(), model.SetupOf(c.Def); e.GetKind() {
-	case model.Param:
-		edit.Before, edit.After = model.SettingOf(before, e.GetName()).GetValue(), model.SettingOf(after, e.GetName()).GetValue()
-	case model.Host:
-		edit.Before, edit.After = text(model.HostText(before.GetHost())), text(model.HostText(after.GetHost()))
-	case model.Version:
-		edit.Before, edit.After = text(c.State.Version), text(e.GetName())
+	if e.GetKind() == model.Version {
+		edit.Before, edit.After = model.TextValue(c.State.Version), model.TextValue(e.GetName())
 	}
 	return edit
 }

@@ -1,0 +1,145 @@
+package rollback
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// ErrNoChange says that no change is worth undoing.
+var ErrNoChange = errors.New("no change has run anything, so there is nothing to roll back")
+
+// IsCandidate reports whether a committed change is what a rollback that names none means, if it is the latest.
+func IsCandidate(change *tuttiv1.Change) bool {
+	return change.GetRequestedBy() != model.Reconciler && slices.ContainsFunc(change.GetPlan().GetSites(), func(part *tuttiv1.SitePlan) bool {
+		return len(part.GetComponents()) > 0 || slices.ContainsFunc(part.GetEdits(), setsUp)
+	})
+}
+
+// Ambiguity says why a site doesn't guess that the latest candidate is meant, if it doesn't. An older
+// one is no safer a guess: it may be the one that deployed everything.
+func Ambiguity(latest *tuttiv1.Change, site string) string {
+	var what string
+	switch foreign := latest.GetOrigin() != site; {
+	case latest.GetService() != nil && (foreign || latest.GetState() != tuttiv1.ChangeState_CHANGE_STATE_ABANDONED):
+		what = "is a service of " + latest.GetService().GetComponent() + ", whose steps can be aborted but not undone"
+	case latest.GetUndoes() != "":
+		if what = "is itself a rollback, of " + latest.GetUndoes(); foreign {
+			what += ", by site " + latest.GetOrigin()
+		}
+	case foreign:
+		what = "was asked for by site " + latest.GetOrigin()
+	default:
+		return ""
+	}
+	return "the latest change that moved anything, " + latest.GetId() + ", " + what + ", so name the one to undo"
+}
+
+// Renames returns those that a change has made, from old names to new ones.
+func Renames(change *tuttiv1.Change) map[string]string {
+	renames := map[string]string{}
+	for _, part := range change.GetPlan().GetSites() {
+		for _, e := range part.GetEdits() {
+			if e.GetKind() == model.Rename {
+				renames[e.GetName()] = e.GetComponent()
+			}
+		}
+	}
+	return renames
+}
+
+// current finds a component of the record in the site, by the renames of later changes and then by the files.
+func (p Past) current(site *model.Site, name string) (string, *model.Component) {
+	for _, renames := range p.Renames {
+		name = cmp.Or(renames[name], name)
+	}
+	if c := site.Component(name); c != nil {
+		return name, c
+	}
+	for _, c := range site.Components {
+		if c.Def.GetRenamedFrom() == name {
+			return c.Name, c
+		}
+	}
+	return name, nil
+}
+
+// Restores reports whether a site's components are known to be as they were before a change, once
+// a plan has run.
+func Restores(plan *tuttiv1.Plan, change *tuttiv1.Change, site string) bool {
+	ends := map[string]*tuttiv1.State{}
+	note := func(p *tuttiv1.Plan) {
+		for _, c := range partOf(p, site).GetComponents() {
+			ends[c.GetComponent()] = c.GetTo()
+		}
+	}
+	if change.GetState() == tuttiv1.ChangeState_CHANGE_STATE_FINISHED {
+		note(change.GetPlan())
+	}
+	note(plan)
+	part := partOf(change.GetPlan(), site)
+	return part != nil && !slices.ContainsFunc(part.GetEdits(), setsUp) && !slices.ContainsFunc(part.GetComponents(), func(c *tuttiv1.ComponentPlan) bool {
+		return !proto.Equal(ends[c.GetComponent()], c.GetFrom())
+	})
+}
+
+func partOf(plan *tuttiv1.Plan, site string) *tuttiv1.SitePlan {
+	for _, part := range plan.GetSites() {
+		if part.GetSite() == site {
+			return part
+		}
+	}
+	return nil
+}
+
+// Teams lists those that took part in a change. It takes the order into account, since away from the origin a plan has only one part.
+func Teams(change *tuttiv1.Change) []string {
+	sites, whole := map[string]bool{}, false
+	for _, part := range change.GetPlan().GetSites() {
+		whole = whole || part.GetSite() == change.GetOrigin()
+		if len(part.GetComponents()) > 0 {
+			sites[part.GetSite()] = true
+		}
+		for _, e := range part.GetOrder() {
+			sites[model.SiteOf(e.GetBefore().GetComponent())], sites[model.SiteOf(e.GetAfter().GetComponent())] = true, true
+		}
+	}
+	if !whole {
+		sites[change.GetOrigin()] = true
+	}
+	return slices.Sorted(maps.Keys(sites))
+}
+
+// MidAction lists the components whose journals end in no place: an action has started, and no place
+// has been entered since, or it has yet to end. Of other sites, it knows those that hold the change up.
+func MidAction(change *tuttiv1.Change, entries []*tuttiv1.JournalEntry) []string {
+	between, open := map[string]bool{}, map[string]map[string]bool{}
+	for _, entry := range entries {
+		switch e := model.EventOf(entry.GetEvent()); {
+		case entry.GetKind() != model.Happened, entry.GetWaiting() != nil:
+		case e.Kind == model.Start:
+			if open[e.Component] == nil {
+				open[e.Component] = map[string]bool{}
+			}
+			between[e.Component], open[e.Component][e.Name] = true, true
+		case e.Kind == model.End:
+			delete(open[e.Component], e.Name)
+		case e.Kind == model.Enter && len(open[e.Component]) == 0:
+			delete(between, e.Component)
+		}
+	}
+	for _, part := range change.GetParts() {
+		for _, holdup := range part.GetResult().GetHoldups() {
+			if obstacle := holdup.GetObstacle(); obstacle.GetKind() == model.Failed || obstacle.GetKind() == model.CutOff {
+				between[obstacle.GetEvent().GetComponent()] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(between))
+}
