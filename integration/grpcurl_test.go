@@ -12,3 +12,9 @@ func TestGrpcurlAloneDoesWhatTheDocsShow(t *testing.T) {
 	run(t, exec.CommandContext(t.Context(), "make", "-C", root, "bin/tools/grpcurl"), 0)
 	runAsShown(t, apiSection(t, "With grpcurl"))
 }
+
+func TestGrpcurlAloneRollsBack(t *testing.T) {
+	t.Parallel()
+	run(t, exec.CommandContext(t.Context(), "make", "-C", root, "bin/tools/grpcurl"), 0)
+	runAsShown(t, apiSection(t, "Rolling back"))
+}
