@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/tidwall/jsonc"
 	"go.yaml.in/yaml/v4"
@@ -37,13 +38,22 @@ type file struct {
 	directory string
 }
 
+// absolute takes ".." as the system does. filepath.Abs takes it for the parent of a link by which the shell came here.
+func absolute(path string) (string, error) {
+	if first, _, _ := strings.Cut(filepath.Clean(path), string(filepath.Separator)); first != ".." {
+		return filepath.Abs(path)
+	}
+	working, err := syscall.Getwd()
+	return filepath.Join(working, path), err
+}
+
 // fileSet notices a file that is named twice, by any path.
 type fileSet map[string]bool
 
 // add reports whether the file is new.
 func (s fileSet) add(path string) bool {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
+	if whole, err := absolute(path); err == nil {
+		path = whole
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -185,7 +195,7 @@ func (l *loader) parse(name string) (documents []node, whole bool) {
 }
 
 func (f *file) documents() (documents []node, err error) {
-	if f.directory, err = filepath.Abs(filepath.Dir(f.name)); err != nil {
+	if f.directory, err = absolute(filepath.Dir(f.name)); err != nil {
 		return nil, err
 	}
 	content, err := readLimited(f.name)
