@@ -16,6 +16,8 @@ type editedSystem struct {
 	mesh *servedMesh
 	// printed says that each plan is printed as a program, and run as that.
 	printed bool
+	// more lists the files of further sites.
+	more []string
 }
 
 const oneShop = "shop: {type: shop, connect: {sql: data/db.sql}}"
@@ -71,7 +73,7 @@ func (s *editedSystem) run(site string, wantCode int, args ...string) result {
 		return s.mesh.site(site).run(wantCode, args...)
 	}
 	if slices.Contains([]string{"resume", "apply", "plan", "run"}, args[0]) {
-		args = append(args, "types.yaml", "data.yaml", "web.yaml")
+		args = slices.Concat(args, []string{"types.yaml", "data.yaml", "web.yaml"}, s.more)
 	}
 	return run(s.t, command(s.t, s.dir, args...), wantCode)
 }

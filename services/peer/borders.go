@@ -24,17 +24,20 @@ type borders struct {
 	// outbound has the links to each other site, sorted.
 	outbound map[string][]model.Link
 	renames  model.Renames
+	// handovers has what to tell other sites of renames to and from them.
+	handovers []*tuttiv1.Handover
 	// warnings has what to tell other sites of their providers' health.
 	warnings map[string][]*tuttiv1.FailingPort
 }
 
-func newBorders(assembly *tuttiv1.Assembly) (*borders, error) {
+func newBorders(stored *tuttiv1.GetSiteResponse) (*borders, error) {
+	assembly := stored.GetAssembly()
 	site, err := model.NewSite(assembly)
 	if err != nil {
 		return nil, err
 	}
 	b := &borders{assembly: assembly, site: site, outbound: map[string][]model.Link{}, renames: model.RenamesOf(assembly.GetRenames())}
-	b.warnings = warningsOf(assembly, site)
+	b.warnings, b.handovers = warningsOf(assembly, site), stored.GetHandovers()
 	for _, component := range site.Components {
 		for _, link := range slices.SortedFunc(slices.Values(model.Providers(component.Def)), model.Link.Compare) {
 			if other := model.SiteOf(link.Provider.Component); other != site.Name {
@@ -48,10 +51,14 @@ func newBorders(assembly *tuttiv1.Assembly) (*borders, error) {
 // providers lists the sites whose ports this one uses.
 func (b *borders) providers() []string { return slices.Sorted(maps.Keys(b.outbound)) }
 
-// renamesFor lists the renames of this site's components that another site is connected to.
+// renamesFor lists the renames of this site's components that another site is connected to. All hear of
+// one that has gone to another site, since this one no longer knows its users.
 func (b *borders) renamesFor(site string) (renames []*tuttiv1.Rename) {
 	for _, r := range b.assembly.GetRenames() {
-		if c := b.site.Component(r.GetTo()); c != nil && slices.ContainsFunc(c.Users, func(l model.Link) bool { return model.SiteOf(l.User.Component) == site }) {
+		c, old := b.site.Component(r.GetTo()), b.site.Component(r.GetFrom())
+		used := c != nil && slices.ContainsFunc(c.Users, func(l model.Link) bool { return model.SiteOf(l.User.Component) == site })
+		gone := model.Crosses(r.GetFrom(), r.GetTo()) && (old == nil || old.Def.GetCondition().GetMovesTo() != "")
+		if model.SiteOf(r.GetFrom()) == b.site.Name && (used || gone) {
 			renames = append(renames, r)
 		}
 	}
@@ -61,16 +68,24 @@ func (b *borders) renamesFor(site string) (renames []*tuttiv1.Rename) {
 // admit splits another site's links into the border to store, and a sentence for each of the rest.
 func (b *borders) admit(greeting *tuttiv1.GreetRequest) (border *tuttiv1.SaveBorderRequest, problems []string) {
 	from := greeting.GetFrom()
-	border = &tuttiv1.SaveBorderRequest{Site: from, Renames: greeting.GetRenames()}
+	border = &tuttiv1.SaveBorderRequest{Site: from, Renames: greeting.GetRenames(), Handovers: greeting.GetHandovers()}
 	seen := map[model.Link]bool{}
 	for _, announced := range greeting.GetLinks() {
-		link := b.renames.Link(model.LinkOf(announced))
+		// A link keeps the name of an end that is going to another site. The store knows what to make of it.
+		link := model.LinkOf(announced)
+		now := b.renames.Link(link)
+		leaves := model.Crosses(link.Provider.Component, now.Provider.Component)
+		if !leaves && !model.Crosses(link.User.Component, now.User.Component) {
+			link = now
+		}
 		if seen[link] {
 			continue
 		}
 		seen[link] = true
 		if model.SiteOf(link.User.Component) != from || model.SiteOf(link.Provider.Component) != b.site.Name {
 			problems = append(problems, fmt.Sprintf("the link from %s to %s is not one from site %s to site %s", link.User, link.Provider, from, b.site.Name))
+		} else if leaves {
+			border.Links = append(border.Links, link.Inbound(announced.GetScreens()))
 		} else if err := b.site.Admits(link); err != nil {
 			// A port that is closed under its user still has to wait for it to let go.
 			if problems = append(problems, err.Error()); b.hasUser(link) {
@@ -130,8 +145,8 @@ func (s *Server) readSite() bool {
 	defer cancel()
 	stored, err := s.config.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})
 	b := s.borders
-	if err == nil && !proto.Equal(stored.GetAssembly(), b.assembly) {
-		b, err = newBorders(stored.GetAssembly())
+	if err == nil && (!proto.Equal(stored.GetAssembly(), b.assembly) || !sameHandovers(stored.GetHandovers(), b.handovers)) {
+		b, err = newBorders(stored)
 	}
 	if err != nil {
 		if s.life.Err() == nil {

@@ -53,6 +53,7 @@ func (s *Server) greeting(n *neighbour) *tuttiv1.GreetRequest {
 	for _, link := range s.borders.outbound[n.site] {
 		request.Links = append(request.Links, link.Inbound(s.borders.site.Component(link.User.Component).Screens(link.User.Port)))
 	}
+	request.Links, request.Handovers = append(request.Links, s.laggingLinks(n.site)...), s.borders.handoversFor(n.site)
 	return request
 }
 
@@ -111,7 +112,9 @@ func (s *Server) Greet(ctx context.Context, request *tuttiv1.GreetRequest) (*tut
 	s.mu.Unlock()
 	border, problems := b.admit(request)
 	if !proto.Equal(border, stored) {
-		_, err = s.config.Store.SaveBorder(ctx, border)
+		if _, err = s.config.Store.SaveBorder(ctx, border); err == nil && len(border.GetHandovers())+len(border.GetRenames()) > 0 {
+			s.readSite() // The next greetings follow from these.
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -42,7 +42,7 @@ func (h host) Snapshot(ctx context.Context, terms *tuttiv1.Terms) (*gossip.Snaps
 	snapshot := &gossip.Snapshot{
 		Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(), Identity: stored.GetIdentity(), Targets: targets,
 		Renaming: stored.GetRenaming(), Evicted: stored.GetEvicted(), Moving: map[string]string{},
-		Timings: model.TimingsOf(stored.GetTimings()), Properties: stored.GetAssembly().GetProperties(),
+		Timings: model.TimingsOf(stored.GetTimings()), Properties: stored.GetAssembly().GetProperties(), Handovers: stored.GetHandovers(),
 	}
 	for _, r := range stored.GetReservations() {
 		// What the change holds itself is left from an attempt that is void.

@@ -18,7 +18,7 @@ func (s *Server) SaveBorder(_ context.Context, request *tuttiv1.SaveBorderReques
 	if neighbour == s.site {
 		return nil, status.Errorf(codes.InvalidArgument, "site %s has no border with itself", s.site)
 	}
-	border := &tuttiv1.Assembly{Site: neighbour, Renames: request.GetRenames()}
+	border := &tuttiv1.Assembly{Site: neighbour, Renames: request.GetRenames(), Handovers: request.GetHandovers()}
 	screens := map[model.Link]bool{}
 	for _, wire := range request.GetLinks() {
 		screens[model.LinkOf(wire)] = wire.GetScreens()
@@ -30,8 +30,13 @@ func (s *Server) SaveBorder(_ context.Context, request *tuttiv1.SaveBorderReques
 		border.Inbound = append(border.Inbound, link.Inbound(screens[link]))
 	}
 	for _, r := range request.GetRenames() {
-		if model.SiteOf(r.GetFrom()) != neighbour || model.SiteOf(r.GetTo()) != neighbour {
+		if model.SiteOf(r.GetFrom()) != neighbour {
 			return nil, status.Errorf(codes.InvalidArgument, "site %s can't rename %s to %s", neighbour, r.GetFrom(), r.GetTo())
+		}
+	}
+	for _, h := range request.GetHandovers() {
+		if !model.HandoverBetween(h, neighbour, s.site) {
+			return nil, status.Errorf(codes.InvalidArgument, "site %s has no such say in renaming %s to %s", neighbour, h.GetFrom(), h.GetTo())
 		}
 	}
 	return &tuttiv1.SaveBorderResponse{}, s.writeLinks(func(tx *sql.Tx) error {

@@ -132,6 +132,9 @@ func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord, request *tutt
 	if err != nil {
 		return err
 	}
+	if err := checkHandovers(site, record.GetPlan()); err != nil {
+		return err
+	}
 	if err := installService(site, record.GetService()); err != nil {
 		return err
 	}
@@ -156,6 +159,9 @@ func (s *Server) DecideChange(_ context.Context, request *tuttiv1.DecideChangeRe
 		case commit && p.phase == unknown:
 			return s.noSuchChange(request.GetChangeId())
 		case commit && p.phase == prepared:
+			if err := s.handOver(tx, p); err != nil {
+				return err
+			}
 			return p.advance(tx, committed)
 		case !commit && p.phase == prepared:
 			s.freed(false)

@@ -69,17 +69,13 @@ func (s *Server) deleteRows(tx *sql.Tx, names []string) error {
 	return execEach(tx, `DELETE FROM components WHERE site = $1 AND name = $2`, names, key)
 }
 
-// AddStoredLinks is for sites that share a process, and so don't greet each other. It adds to their
-// inbound links those that other sites' components still have, whatever their files say now.
-func (db *Database) AddStoredLinks(assemblies []*tuttiv1.Assembly) error {
-	var rows []row
-	err := db.read(func(tx *sql.Tx) (err error) {
-		rows, err = queryRows(tx, scanRow, `SELECT place, version, component FROM components ORDER BY site, name`)
-		return err
-	})
-	if err != nil {
-		return db.describe(err)
-	}
+// tombstone is the row of a component that the site no longer has.
+func tombstone(c *tuttiv1.Component) row {
+	return row{Component: &tuttiv1.Component{Name: c.GetName(), Group: c.GetGroup(), State: c.GetState(), Condition: &tuttiv1.Condition{Removed: true}}}
+}
+
+// addStoredLinks adds to sites' inbound links those that other sites' components still have, whatever their files say now.
+func addStoredLinks(assemblies []*tuttiv1.Assembly, rows []row) {
 	bySite, known := map[string]*tuttiv1.Assembly{}, map[model.Link]bool{}
 	var renames []*tuttiv1.Rename
 	// A component in its initial place follows its files.
@@ -101,11 +97,10 @@ func (db *Database) AddStoredLinks(assemblies []*tuttiv1.Assembly) error {
 		}
 		for _, link := range model.Providers(r.Component) {
 			link = now.Link(link)
-			if provider := bySite[model.SiteOf(link.Provider.Component)]; provider != nil && provider.GetSite() != model.SiteOf(r.GetName()) && !known[link] {
+			if provider := bySite[model.SiteOf(link.Provider.Component)]; provider != nil && provider.GetSite() != model.SiteOf(link.User.Component) && !known[link] {
 				// The user's type may have left the files too, so it is taken to have a version rule.
 				provider.Inbound = append(provider.Inbound, link.Inbound(true))
 			}
 		}
 	}
-	return nil
 }

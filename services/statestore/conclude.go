@@ -37,6 +37,8 @@ func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
 	}
 	plan := record.GetPlan()
 	written := map[string]row{}
+	// What has been handed over has been another site's since the commit.
+	maps.DeleteFunc(courses, func(_ string, c *course) bool { return c.def.GetCondition().GetMovesTo() != "" })
 	for name, c := range courses {
 		made := c.made(abandoned)
 		written[name] = rows[name]
@@ -46,9 +48,7 @@ func (s *Server) conclude(tx *sql.Tx, p part, abandoned bool) error {
 			plan.Goals = slices.DeleteFunc(plan.Goals, func(g *tuttiv1.Goal) bool { return g.GetComponent() == name })
 			plan.DroppedGoals = slices.DeleteFunc(plan.DroppedGoals, func(id string) bool { return strings.HasPrefix(id, name+":") })
 		} else if slices.ContainsFunc(made, func(e *tuttiv1.Edit) bool { return e.GetKind() == model.Remove }) {
-			written[name] = row{Component: &tuttiv1.Component{
-				Name: name, Group: rows[name].GetGroup(), State: rows[name].GetState(), Condition: &tuttiv1.Condition{Removed: true},
-			}}
+			written[name] = tombstone(rows[name].Component)
 		}
 	}
 	if err := s.concludeHealth(tx, plan, courses, rows, written); err != nil {

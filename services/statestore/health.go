@@ -48,6 +48,10 @@ func (s *Server) observe(tx *sql.Tx, seen *tuttiv1.RecordHealthRequest, movers m
 		result := proto.CloneOf(finding.GetResult())
 		c, mover := site.Component(result.GetComponent()), movers[result.GetComponent()]
 		objection, err := s.objection(tx, finding, c, mover)
+		// Only the change that takes it over, which knows of no movers, keeps anything of it.
+		if c != nil && c.Def.GetCondition().GetProvisional() && movers != nil {
+			objection = "it has yet to be taken over"
+		}
 		if objection != "" {
 			result = &tuttiv1.ProbeResult{Component: result.GetComponent(), Outcome: model.ProbeSkipped, Reason: objection, Place: result.GetPlace()}
 		} else if err == nil {

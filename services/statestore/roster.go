@@ -26,6 +26,11 @@ type roster struct {
 	renames model.Renames
 	// screens holds the inbound links whose users screen their providers.
 	screens map[model.Link]bool
+	// added holds the declared components that have no row.
+	added map[string]bool
+	// leaving has the new names of the rows that go to other sites, and lagging a site that still uses the old one.
+	leaving model.Renames
+	lagging map[string]string
 	// relocated says that the rows have other paths than are stored.
 	relocated bool
 }
@@ -60,6 +65,7 @@ func (s *Server) roster(tx *sql.Tx) (*roster, error) {
 		return nil, err
 	}
 	r.addDeparted(unclaimed, adopted)
+	r.markReplacements(definitions.GetTwins())
 	evicted, err := s.evicted(tx)
 	links := r.linksIn(borders, evicted)
 	r.assembly.Inbound = r.inbound(links)
@@ -67,17 +73,30 @@ func (s *Server) roster(tx *sql.Tx) (*roster, error) {
 }
 
 func newRoster(definitions *tuttiv1.Assembly, borders []*tuttiv1.Assembly, rows map[string]row) *roster {
-	r := &roster{rows: rows, screens: map[model.Link]bool{}, types: typesOf(definitions), renames: model.RenamesOf(definitions.GetRenames())}
+	r := &roster{
+		rows: rows, screens: map[model.Link]bool{}, types: typesOf(definitions), renames: model.RenamesOf(definitions.GetRenames()),
+		added: map[string]bool{}, leaving: model.Renames{}, lagging: map[string]string{},
+	}
 	// It shares with the definitions whatever it doesn't change.
 	r.assembly = &tuttiv1.Assembly{
 		Site: definitions.GetSite(), Types: slices.Clone(definitions.GetTypes()), Inbound: slices.Clip(definitions.GetInbound()),
 		Consent: definitions.GetConsent(), Renames: definitions.GetRenames(), Reconcile: definitions.GetReconcile(), Properties: definitions.GetProperties(),
+		Handovers: slices.Clip(definitions.GetHandovers()), Predecessors: definitions.GetPredecessors(),
 	}
 	for _, c := range definitions.GetComponents() {
 		r.assembly.Components = append(r.assembly.Components, proto.CloneOf(c))
 	}
 	for _, border := range borders {
 		maps.Copy(r.renames, model.RenamesOf(border.GetRenames()))
+		r.assembly.Handovers = append(r.assembly.Handovers, border.GetHandovers()...)
+	}
+	r.markLeaving()
+	// The peer service needs those that take a link from one site to another.
+	for _, from := range slices.Sorted(maps.Keys(r.renames)) {
+		rename := &tuttiv1.Rename{From: from, To: r.renames[from]}
+		if model.Crosses(from, rename.GetTo()) && !slices.ContainsFunc(definitions.GetRenames(), func(own *tuttiv1.Rename) bool { return proto.Equal(own, rename) }) {
+			r.assembly.Renames = append(slices.Clip(r.assembly.Renames), rename)
+		}
 	}
 	return r
 }
@@ -98,7 +117,7 @@ func (r *roster) addDeclared(adopted *tuttiv1.Assembly) (unclaimed map[string]ro
 		stated[c.GetName()] = c.GetState().GetVersion()
 	}
 	var added []*tuttiv1.Component
-	maps.DeleteFunc(unclaimed, func(_ string, stored row) bool { return stored.GetCondition().GetRemoved() })
+	maps.DeleteFunc(unclaimed, func(_ string, stored row) bool { return !stored.exists() })
 	for _, c := range r.assembly.GetComponents() {
 		t := r.types[c.GetType()]
 		if r.rows[c.GetName()].GetCondition().GetRemoved() {
@@ -106,20 +125,36 @@ func (r *roster) addDeclared(adopted *tuttiv1.Assembly) (unclaimed map[string]ro
 		}
 		stored, known := unclaimed[c.GetName()]
 		delete(unclaimed, c.GetName())
+		installed := known && !model.IsAbsent(stored.Component, t.GetInitial())
 		if old, renamed := unclaimed[c.GetRenamedFrom()]; renamed {
-			if known && stored.GetState().GetPlace() != t.GetInitial() {
+			if installed && !model.Alike(old.Component, stored.Component) {
 				return nil, status.Errorf(codes.InvalidArgument, "%s can't be renamed to %s, which exists too, and is in %s",
 					old.GetName(), c.GetName(), stored.GetState().GetPlace())
 			}
-			stored, known = old, true
+			// Of two that are alike, the later installation is the one that is there.
+			if !installed {
+				stored, known = old, true
+			}
 			delete(unclaimed, old.GetName())
 			r.renaming = append(r.renaming, &tuttiv1.Rename{From: old.GetName(), To: c.GetName()})
+		}
+		var arriving *tuttiv1.Handover
+		awaits := awaitsHandover(c, stored)
+		if awaits {
+			if arriving = r.arrival(c, t); arriving.GetRecord() != nil && !installed {
+				stored, known = provisionalRow(c, arriving.GetRecord()), true
+			}
 		}
 		if r.rename(c); known {
 			r.recall(c, stored, t, stated[stored.GetName()])
 		} else {
 			c.Condition = &tuttiv1.Condition{Fresh: c.GetState().GetPlace() == t.GetInitial(), StatedVersion: new(c.GetVersion())}
-			added = append(added, c)
+			added, r.added[c.GetName()] = append(added, c), true
+		}
+		if c.Condition.Arriving = arriving; arriving != nil && !known {
+			c.Condition.Provisional = true
+		} else if awaits && arriving == nil {
+			c.Condition.TakenFrom = c.GetRenamedFrom()
 		}
 	}
 	r.addCopies(added)
@@ -181,10 +216,13 @@ func (r *roster) addDeparted(departed map[string]row, adopted *tuttiv1.Assembly)
 			c.State.Place, c.Condition.Health, c.Condition.WasWhole = model.ProbedPlace(c, t), nil, false
 		}
 		if namesake := r.types[t.GetName()]; namesake != nil && !proto.Equal(namesake, t) {
-			t.Name += " (as " + model.ShortName(name) + " had it)"
+			t.Name = model.FormerType(t.GetName(), name)
 		}
 		if c.Type = t.GetName(); r.types[t.GetName()] == nil {
 			r.types[t.GetName()], r.assembly.Types = t, append(r.assembly.Types, t)
+		}
+		if c.Condition.MovesTo = r.leaving[name]; c.GetCondition().GetMovesTo() != "" {
+			c.Connections = nil // It has them under its new name.
 		}
 		r.rename(c)
 		r.assembly.Components = append(r.assembly.Components, c)
@@ -213,6 +251,11 @@ func (r *roster) linksIn(borders []*tuttiv1.Assembly, evicted []string) (links [
 		if !declared[border.GetSite()] {
 			all = append(all, border.GetInbound()...)
 		}
+		for _, wire := range border.GetInbound() {
+			if provider := wire.GetProvider().GetComponent(); r.leaving[provider] != "" {
+				r.lagging[provider] = border.GetSite()
+			}
+		}
 	}
 	for _, wire := range all {
 		if link := r.renames.Link(model.LinkOf(wire)); !slices.Contains(evicted, model.SiteOf(link.User.Component)) {
@@ -229,7 +272,8 @@ func (r *roster) inbound(links []model.Link) (inbound []*tuttiv1.Link) {
 		typeOf[c.GetName()] = r.types[c.GetType()]
 	}
 	for _, link := range links {
-		if provides(typeOf[link.Provider.Component], link.Provider.Port) {
+		// A user that has come from another site has its link among the site's own.
+		if provides(typeOf[link.Provider.Component], link.Provider.Port) && model.SiteOf(link.User.Component) != r.assembly.GetSite() {
 			inbound = append(inbound, link.Inbound(r.screens[link]))
 		}
 	}
@@ -246,14 +290,19 @@ func (r *roster) compile() (*model.Site, error) {
 }
 
 // rowOf is what the store keeps of one of the roster's components.
-func (r *roster) rowOf(c *tuttiv1.Component) row {
+func rowOf(c *tuttiv1.Component, t *tuttiv1.Type) row {
 	kept := row{Component: &tuttiv1.Component{
 		Name: c.GetName(), Type: c.GetType(), State: c.GetState(), Access: c.GetAccess(),
 		Group: c.GetGroup(), Instance: c.GetInstance(), Condition: c.GetCondition(),
 	}}
 	model.SetUp(kept.Component, cmp.Or(c.GetFormer(), model.SetupOf(c)))
 	if c.GetCondition().GetDeparted() {
-		kept.departedType = r.types[c.GetType()]
+		kept.departedType = t
+	}
+	// These hold only for as long as the files, and other sites, say so.
+	if condition := c.GetCondition(); condition.GetArriving() != nil || condition.GetTwin() != "" || condition.GetMovesTo() != "" {
+		kept.Condition = proto.CloneOf(condition)
+		kept.Condition.Arriving, kept.Condition.Twin, kept.Condition.MovesTo = nil, "", ""
 	}
 	return kept
 }
@@ -261,7 +310,13 @@ func (r *roster) rowOf(c *tuttiv1.Component) row {
 // outdated returns the rows that have to be written for the store to agree with the roster.
 func (r *roster) outdated() (rows []row) {
 	for _, c := range r.assembly.GetComponents() {
-		if now := r.rowOf(c); r.relocated || !proto.Equal(now.Component, r.rows[c.GetName()].Component) {
+		now := rowOf(c, r.types[c.GetType()])
+		if c.GetCondition().GetMovesTo() != "" {
+			stored := proto.CloneOf(r.rows[c.GetName()].Component)
+			r.rename(stored)
+			now.Connections, now.Condition.Published = stored.GetConnections(), r.rows[c.GetName()].GetCondition().GetPublished()
+		}
+		if r.relocated || !proto.Equal(now.Component, r.rows[c.GetName()].Component) {
 			rows = append(rows, now)
 		}
 	}

@@ -20,15 +20,10 @@ import (
 func (s *Server) GetSite(_ context.Context, request *tuttiv1.GetSiteRequest) (*tuttiv1.GetSiteResponse, error) {
 	site := &tuttiv1.GetSiteResponse{}
 	err := s.read(func(tx *sql.Tx) error {
-		all, err := s.supposing(request.GetCandidates()...).roster(tx)
+		err := s.readAssembly(tx, request.GetCandidates(), site)
 		if err != nil {
 			return err
 		}
-		site.Assembly, site.Renaming = all.assembly, all.renaming
-		if site.StandingGoals, err = s.standingGoals(tx); err != nil {
-			return err
-		}
-		renameGoals(site.StandingGoals, all.renaming)
 		if site.Revision, err = s.revision(tx); err != nil {
 			return err
 		}
@@ -70,6 +65,22 @@ func (s *Server) GetSite(_ context.Context, request *tuttiv1.GetSiteRequest) (*t
 		return nil, err
 	}
 	return site, nil
+}
+
+// readAssembly fills in the site's components and standing goals, under the names that its files give them.
+func (s *Server) readAssembly(tx *sql.Tx, candidates []*tuttiv1.Rendering, site *tuttiv1.GetSiteResponse) error {
+	all, err := s.supposing(candidates...).roster(tx)
+	if err != nil {
+		return err
+	}
+	goals, err := s.standingGoals(tx)
+	if err != nil {
+		return err
+	}
+	renameGoals(goals, all.renaming)
+	site.Assembly, site.Renaming, site.StandingGoals = all.assembly, all.renaming, inheritedGoals(goals, all.assembly.GetComponents())
+	site.Handovers, err = s.handovers(tx, all)
+	return err
 }
 
 // AdoptAssembly implements the RPC.

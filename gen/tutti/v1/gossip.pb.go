@@ -463,6 +463,8 @@ type Note struct {
 	//	*Note_Reliance
 	//	*Note_Itinerary
 	//	*Note_Aside
+	//	*Note_TakeOver
+	//	*Note_Successor
 	Body isNote_Body `protobuf_oneof:"body"`
 	// The component that it is for.
 	To            string `protobuf:"bytes,15,opt,name=to,proto3" json:"to,omitempty"`
@@ -660,6 +662,24 @@ func (x *Note) GetAside() *Link {
 	return nil
 }
 
+func (x *Note) GetTakeOver() *Handover {
+	if x != nil {
+		if x, ok := x.Body.(*Note_TakeOver); ok {
+			return x.TakeOver
+		}
+	}
+	return nil
+}
+
+func (x *Note) GetSuccessor() *Successor {
+	if x != nil {
+		if x, ok := x.Body.(*Note_Successor); ok {
+			return x.Successor
+		}
+	}
+	return nil
+}
+
 func (x *Note) GetTo() string {
 	if x != nil {
 		return x.To
@@ -746,6 +766,15 @@ type Note_Aside struct {
 	Aside *Link `protobuf:"bytes,18,opt,name=aside,proto3,oneof"`
 }
 
+type Note_TakeOver struct {
+	// The sender's site takes the component over in this change, as this answer has it.
+	TakeOver *Handover `protobuf:"bytes,19,opt,name=take_over,json=takeOver,proto3,oneof"`
+}
+
+type Note_Successor struct {
+	Successor *Successor `protobuf:"bytes,20,opt,name=successor,proto3,oneof"`
+}
+
 func (*Note_Open) isNote_Body() {}
 
 func (*Note_Statement) isNote_Body() {}
@@ -779,6 +808,10 @@ func (*Note_Reliance) isNote_Body() {}
 func (*Note_Itinerary) isNote_Body() {}
 
 func (*Note_Aside) isNote_Body() {}
+
+func (*Note_TakeOver) isNote_Body() {}
+
+func (*Note_Successor) isNote_Body() {}
 
 // Reliance says that a user counts on a link's provider all along, or on its quorum.
 type Reliance struct {
@@ -1131,8 +1164,9 @@ type Offer struct {
 	// Whether those all come before its last interval begins.
 	PublishedWhenUp bool `protobuf:"varint,5,opt,name=published_when_up,json=publishedWhenUp,proto3" json:"published_when_up,omitempty"`
 	// Whether the provider has a probe, and whether that can't tell how it is.
-	Probed        bool `protobuf:"varint,6,opt,name=probed,proto3" json:"probed,omitempty"`
-	Unknown       bool `protobuf:"varint,7,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	Probed        bool      `protobuf:"varint,6,opt,name=probed,proto3" json:"probed,omitempty"`
+	Unknown       bool      `protobuf:"varint,7,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	Lifetime      *Lifetime `protobuf:"bytes,8,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1216,6 +1250,255 @@ func (x *Offer) GetUnknown() bool {
 	return false
 }
 
+func (x *Offer) GetLifetime() *Lifetime {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+// Lifetime is what a plan does to a component that may replace another, or be replaced.
+type Lifetime struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has left the files, and is still installed.
+	Departed bool `protobuf:"varint,1,opt,name=departed,proto3" json:"departed,omitempty"`
+	// As in its type.
+	Exclusive bool `protobuf:"varint,2,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// Its first and last events, where the plan installs it or removes it.
+	First         *EventRef `protobuf:"bytes,3,opt,name=first,proto3" json:"first,omitempty"`
+	Last          *EventRef `protobuf:"bytes,4,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lifetime) Reset() {
+	*x = Lifetime{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lifetime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lifetime) ProtoMessage() {}
+
+func (x *Lifetime) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lifetime.ProtoReflect.Descriptor instead.
+func (*Lifetime) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Lifetime) GetDeparted() bool {
+	if x != nil {
+		return x.Departed
+	}
+	return false
+}
+
+func (x *Lifetime) GetExclusive() bool {
+	if x != nil {
+		return x.Exclusive
+	}
+	return false
+}
+
+func (x *Lifetime) GetFirst() *EventRef {
+	if x != nil {
+		return x.First
+	}
+	return nil
+}
+
+func (x *Lifetime) GetLast() *EventRef {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+// Successor says that a component replaces one at another site. It says so once when a trial reaches it,
+// and again, with its lifetime, for each order.
+type Successor struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Component     string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	Lifetime      *Lifetime              `protobuf:"bytes,2,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Successor) Reset() {
+	*x = Successor{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Successor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Successor) ProtoMessage() {}
+
+func (x *Successor) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Successor.ProtoReflect.Descriptor instead.
+func (*Successor) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Successor) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *Successor) GetLifetime() *Lifetime {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+// Succession has one component wait for another, because one of them replaces something or is replaced.
+type Succession struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	First string                 `protobuf:"bytes,1,opt,name=first,proto3" json:"first,omitempty"`
+	Then  string                 `protobuf:"bytes,2,opt,name=then,proto3" json:"then,omitempty"`
+	// The two can't coexist, so no plan does without it.
+	Required bool `protobuf:"varint,3,opt,name=required,proto3" json:"required,omitempty"`
+	// The plan doesn't remove the first at all.
+	Unmet         bool `protobuf:"varint,4,opt,name=unmet,proto3" json:"unmet,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Succession) Reset() {
+	*x = Succession{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Succession) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Succession) ProtoMessage() {}
+
+func (x *Succession) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Succession.ProtoReflect.Descriptor instead.
+func (*Succession) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Succession) GetFirst() string {
+	if x != nil {
+		return x.First
+	}
+	return ""
+}
+
+func (x *Succession) GetThen() string {
+	if x != nil {
+		return x.Then
+	}
+	return ""
+}
+
+func (x *Succession) GetRequired() bool {
+	if x != nil {
+		return x.Required
+	}
+	return false
+}
+
+func (x *Succession) GetUnmet() bool {
+	if x != nil {
+		return x.Unmet
+	}
+	return false
+}
+
+// Successions is a list that may be empty, or absent.
+type Successions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	List          []*Succession          `protobuf:"bytes,1,rep,name=list,proto3" json:"list,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Successions) Reset() {
+	*x = Successions{}
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Successions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Successions) ProtoMessage() {}
+
+func (x *Successions) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Successions.ProtoReflect.Descriptor instead.
+func (*Successions) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Successions) GetList() []*Succession {
+	if x != nil {
+		return x.List
+	}
+	return nil
+}
+
 // Wait is an edge of the plan's order.
 type Wait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1228,7 +1511,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1523,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[9]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1536,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Wait) GetEdge() *Edge {
@@ -1284,7 +1567,7 @@ type Covered struct {
 
 func (x *Covered) Reset() {
 	*x = Covered{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1579,7 @@ func (x *Covered) String() string {
 func (*Covered) ProtoMessage() {}
 
 func (x *Covered) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[10]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1592,7 @@ func (x *Covered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Covered.ProtoReflect.Descriptor instead.
 func (*Covered) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Covered) GetLink() *Link {
@@ -1346,7 +1629,7 @@ type Timing struct {
 
 func (x *Timing) Reset() {
 	*x = Timing{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1641,7 @@ func (x *Timing) String() string {
 func (*Timing) ProtoMessage() {}
 
 func (x *Timing) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[11]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1654,7 @@ func (x *Timing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timing.ProtoReflect.Descriptor instead.
 func (*Timing) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Timing) GetEdge() *Edge {
@@ -1410,7 +1693,7 @@ type LifeCycle struct {
 
 func (x *LifeCycle) Reset() {
 	*x = LifeCycle{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1705,7 @@ func (x *LifeCycle) String() string {
 func (*LifeCycle) ProtoMessage() {}
 
 func (x *LifeCycle) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[12]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1718,7 @@ func (x *LifeCycle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LifeCycle.ProtoReflect.Descriptor instead.
 func (*LifeCycle) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LifeCycle) GetComponent() string {
@@ -1488,7 +1771,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1500,7 +1783,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[13]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1513,7 +1796,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Verdict) GetSteps() []*Step {
@@ -1570,7 +1853,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1865,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[14]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1878,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Call) GetId() uint32 {
@@ -1697,7 +1980,7 @@ type Terms struct {
 
 func (x *Terms) Reset() {
 	*x = Terms{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1992,7 @@ func (x *Terms) String() string {
 func (*Terms) ProtoMessage() {}
 
 func (x *Terms) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[15]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +2005,7 @@ func (x *Terms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terms.ProtoReflect.Descriptor instead.
 func (*Terms) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Terms) GetInvitations() []*Invitation {
@@ -1787,7 +2070,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1799,7 +2082,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[16]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1812,7 +2095,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Turn) GetSite() string {
@@ -1874,7 +2157,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +2169,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[17]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +2182,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Trial) GetNumber() uint32 {
@@ -1947,7 +2230,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1959,7 +2242,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[18]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1972,7 +2255,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Group) GetComponents() []string {
@@ -1995,7 +2278,7 @@ type Aside struct {
 
 func (x *Aside) Reset() {
 	*x = Aside{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2007,7 +2290,7 @@ func (x *Aside) String() string {
 func (*Aside) ProtoMessage() {}
 
 func (x *Aside) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[19]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2020,7 +2303,7 @@ func (x *Aside) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aside.ProtoReflect.Descriptor instead.
 func (*Aside) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Aside) GetStalled() []string {
@@ -2062,7 +2345,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +2357,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[20]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2370,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Stage) GetKind() isStage_Kind {
@@ -2307,7 +2590,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2319,7 +2602,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[21]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2332,7 +2615,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Ack) GetId() uint32 {
@@ -2409,14 +2692,16 @@ type Report struct {
 	// Whether a review has found something that the answer wasn't made on.
 	Outdated bool `protobuf:"varint,39,opt,name=outdated,proto3" json:"outdated,omitempty"`
 	// What reviews have found so far, as in SitePlan.
-	Findings      []*ProbeResult `protobuf:"bytes,40,rep,name=findings,proto3" json:"findings,omitempty"`
+	Findings []*ProbeResult `protobuf:"bytes,40,rep,name=findings,proto3" json:"findings,omitempty"`
+	// Those that the order keeps to, or would.
+	Successions   []*Succession `protobuf:"bytes,45,rep,name=successions,proto3" json:"successions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2428,7 +2713,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[22]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2441,7 +2726,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{22}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Report) GetNext() []*Turn {
@@ -2682,6 +2967,13 @@ func (x *Report) GetFindings() []*ProbeResult {
 	return nil
 }
 
+func (x *Report) GetSuccessions() []*Succession {
+	if x != nil {
+		return x.Successions
+	}
+	return nil
+}
+
 // Life tells a site that has lost its memory of a negotiation from one that hasn't.
 type Life struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2693,7 +2985,7 @@ type Life struct {
 
 func (x *Life) Reset() {
 	*x = Life{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2705,7 +2997,7 @@ func (x *Life) String() string {
 func (*Life) ProtoMessage() {}
 
 func (x *Life) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[23]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2718,7 +3010,7 @@ func (x *Life) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Life.ProtoReflect.Descriptor instead.
 func (*Life) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{23}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Life) GetSite() string {
@@ -2750,7 +3042,7 @@ type Mediation struct {
 
 func (x *Mediation) Reset() {
 	*x = Mediation{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2762,7 +3054,7 @@ func (x *Mediation) String() string {
 func (*Mediation) ProtoMessage() {}
 
 func (x *Mediation) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[24]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2775,7 +3067,7 @@ func (x *Mediation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mediation.ProtoReflect.Descriptor instead.
 func (*Mediation) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Mediation) GetKnot() []string {
@@ -2814,7 +3106,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2826,7 +3118,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[25]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2839,7 +3131,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{25}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Failure) GetSite() string {
@@ -2879,7 +3171,7 @@ type Stage_Propagate struct {
 
 func (x *Stage_Propagate) Reset() {
 	*x = Stage_Propagate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2891,7 +3183,7 @@ func (x *Stage_Propagate) String() string {
 func (*Stage_Propagate) ProtoMessage() {}
 
 func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[26]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2904,7 +3196,7 @@ func (x *Stage_Propagate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Propagate.ProtoReflect.Descriptor instead.
 func (*Stage_Propagate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 0}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 0}
 }
 
 // Mediate has each knot solved by the site of its first component.
@@ -2919,7 +3211,7 @@ type Stage_Mediate struct {
 
 func (x *Stage_Mediate) Reset() {
 	*x = Stage_Mediate{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2931,7 +3223,7 @@ func (x *Stage_Mediate) String() string {
 func (*Stage_Mediate) ProtoMessage() {}
 
 func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[27]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2944,7 +3236,7 @@ func (x *Stage_Mediate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Mediate.ProtoReflect.Descriptor instead.
 func (*Stage_Mediate) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 1}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 1}
 }
 
 func (x *Stage_Mediate) GetKnots() []*Group {
@@ -2976,7 +3268,7 @@ type Stage_Assume struct {
 
 func (x *Stage_Assume) Reset() {
 	*x = Stage_Assume{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2988,7 +3280,7 @@ func (x *Stage_Assume) String() string {
 func (*Stage_Assume) ProtoMessage() {}
 
 func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[28]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3001,7 +3293,7 @@ func (x *Stage_Assume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Assume.ProtoReflect.Descriptor instead.
 func (*Stage_Assume) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 2}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 2}
 }
 
 func (x *Stage_Assume) GetWithdrawn() []string {
@@ -3044,7 +3336,7 @@ type Stage_Steady struct {
 
 func (x *Stage_Steady) Reset() {
 	*x = Stage_Steady{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3056,7 +3348,7 @@ func (x *Stage_Steady) String() string {
 func (*Stage_Steady) ProtoMessage() {}
 
 func (x *Stage_Steady) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[29]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3069,7 +3361,7 @@ func (x *Stage_Steady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Steady.ProtoReflect.Descriptor instead.
 func (*Stage_Steady) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 3}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 3}
 }
 
 func (x *Stage_Steady) GetAll() bool {
@@ -3091,7 +3383,7 @@ type Stage_Hop struct {
 
 func (x *Stage_Hop) Reset() {
 	*x = Stage_Hop{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3103,7 +3395,7 @@ func (x *Stage_Hop) String() string {
 func (*Stage_Hop) ProtoMessage() {}
 
 func (x *Stage_Hop) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[30]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3116,7 +3408,7 @@ func (x *Stage_Hop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Hop.ProtoReflect.Descriptor instead.
 func (*Stage_Hop) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 4}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 4}
 }
 
 func (x *Stage_Hop) GetRelease() bool {
@@ -3139,7 +3431,7 @@ type Stage_Trace struct {
 
 func (x *Stage_Trace) Reset() {
 	*x = Stage_Trace{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3151,7 +3443,7 @@ func (x *Stage_Trace) String() string {
 func (*Stage_Trace) ProtoMessage() {}
 
 func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[31]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3164,7 +3456,7 @@ func (x *Stage_Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Trace.ProtoReflect.Descriptor instead.
 func (*Stage_Trace) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 5}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 5}
 }
 
 func (x *Stage_Trace) GetMover() string {
@@ -3191,14 +3483,16 @@ type Stage_Choose struct {
 	// When set, each site that gets through keeps its part under this number, and sends it to the origin.
 	Number uint32 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
 	// Whether it reports doubts too.
-	Doubts        bool `protobuf:"varint,4,opt,name=doubts,proto3" json:"doubts,omitempty"`
+	Doubts bool `protobuf:"varint,4,opt,name=doubts,proto3" json:"doubts,omitempty"`
+	// When set, only these are kept to.
+	Only          *Successions `protobuf:"bytes,5,opt,name=only,proto3" json:"only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stage_Choose) Reset() {
 	*x = Stage_Choose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3210,7 +3504,7 @@ func (x *Stage_Choose) String() string {
 func (*Stage_Choose) ProtoMessage() {}
 
 func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[32]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3223,7 +3517,7 @@ func (x *Stage_Choose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Choose.ProtoReflect.Descriptor instead.
 func (*Stage_Choose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 6}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 6}
 }
 
 func (x *Stage_Choose) GetMatching() Matching {
@@ -3254,6 +3548,13 @@ func (x *Stage_Choose) GetDoubts() bool {
 	return false
 }
 
+func (x *Stage_Choose) GetOnly() *Successions {
+	if x != nil {
+		return x.Only
+	}
+	return nil
+}
+
 // Diagnose asks who waits for whom after a rehearsal that stuck.
 type Stage_Diagnose struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3263,7 +3564,7 @@ type Stage_Diagnose struct {
 
 func (x *Stage_Diagnose) Reset() {
 	*x = Stage_Diagnose{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3275,7 +3576,7 @@ func (x *Stage_Diagnose) String() string {
 func (*Stage_Diagnose) ProtoMessage() {}
 
 func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[33]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3288,7 +3589,7 @@ func (x *Stage_Diagnose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Diagnose.ProtoReflect.Descriptor instead.
 func (*Stage_Diagnose) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 7}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 7}
 }
 
 // Confirm asks whether what the negotiation has read of each site still holds.
@@ -3300,7 +3601,7 @@ type Stage_Confirm struct {
 
 func (x *Stage_Confirm) Reset() {
 	*x = Stage_Confirm{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3312,7 +3613,7 @@ func (x *Stage_Confirm) String() string {
 func (*Stage_Confirm) ProtoMessage() {}
 
 func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[34]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3325,7 +3626,7 @@ func (x *Stage_Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Confirm.ProtoReflect.Descriptor instead.
 func (*Stage_Confirm) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 8}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 8}
 }
 
 // Review has each site hold the answer against the world: it probes what the negotiation has consulted,
@@ -3342,7 +3643,7 @@ type Stage_Review struct {
 
 func (x *Stage_Review) Reset() {
 	*x = Stage_Review{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3354,7 +3655,7 @@ func (x *Stage_Review) String() string {
 func (*Stage_Review) ProtoMessage() {}
 
 func (x *Stage_Review) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[35]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3367,7 +3668,7 @@ func (x *Stage_Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Review.ProtoReflect.Descriptor instead.
 func (*Stage_Review) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 9}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 9}
 }
 
 func (x *Stage_Review) GetChoice() uint32 {
@@ -3401,7 +3702,7 @@ type Stage_Outline struct {
 
 func (x *Stage_Outline) Reset() {
 	*x = Stage_Outline{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3413,7 +3714,7 @@ func (x *Stage_Outline) String() string {
 func (*Stage_Outline) ProtoMessage() {}
 
 func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[36]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3426,7 +3727,7 @@ func (x *Stage_Outline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Outline.ProtoReflect.Descriptor instead.
 func (*Stage_Outline) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 10}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 10}
 }
 
 func (x *Stage_Outline) GetNumber() uint32 {
@@ -3472,7 +3773,7 @@ type Stage_Prepare struct {
 
 func (x *Stage_Prepare) Reset() {
 	*x = Stage_Prepare{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3484,7 +3785,7 @@ func (x *Stage_Prepare) String() string {
 func (*Stage_Prepare) ProtoMessage() {}
 
 func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[37]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3497,7 +3798,7 @@ func (x *Stage_Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Prepare.ProtoReflect.Descriptor instead.
 func (*Stage_Prepare) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 11}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 11}
 }
 
 func (x *Stage_Prepare) GetDossier() *Dossier {
@@ -3532,7 +3833,7 @@ type Stage_Tell struct {
 
 func (x *Stage_Tell) Reset() {
 	*x = Stage_Tell{}
-	mi := &file_tutti_v1_gossip_proto_msgTypes[38]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3544,7 +3845,7 @@ func (x *Stage_Tell) String() string {
 func (*Stage_Tell) ProtoMessage() {}
 
 func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_gossip_proto_msgTypes[38]
+	mi := &file_tutti_v1_gossip_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3557,7 +3858,7 @@ func (x *Stage_Tell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage_Tell.ProtoReflect.Descriptor instead.
 func (*Stage_Tell) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{20, 12}
+	return file_tutti_v1_gossip_proto_rawDescGZIP(), []int{24, 12}
 }
 
 func (x *Stage_Tell) GetDossier() *Dossier {
@@ -3589,7 +3890,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x12\n" +
 	"\x04hops\x18\x04 \x01(\rR\x04hops\x12$\n" +
 	"\x05notes\x18\x05 \x03(\v2\x0e.tutti.v1.NoteR\x05notes\x12(\n" +
-	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xbb\x06\n" +
+	"\x06report\x18\x06 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xa3\a\n" +
 	"\x04Note\x12$\n" +
 	"\x04open\x18\x01 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x04open\x123\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.tutti.v1.StatementH\x00R\tstatement\x12-\n" +
@@ -3609,7 +3910,9 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x03ask\x18\x0e \x01(\v2\x0e.tutti.v1.LinkH\x00R\x03ask\x120\n" +
 	"\breliance\x18\x10 \x01(\v2\x12.tutti.v1.RelianceH\x00R\breliance\x123\n" +
 	"\titinerary\x18\x11 \x01(\v2\x13.tutti.v1.ItineraryH\x00R\titinerary\x12&\n" +
-	"\x05aside\x18\x12 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x05aside\x12\x0e\n" +
+	"\x05aside\x18\x12 \x01(\v2\x0e.tutti.v1.LinkH\x00R\x05aside\x121\n" +
+	"\ttake_over\x18\x13 \x01(\v2\x12.tutti.v1.HandoverH\x00R\btakeOver\x123\n" +
+	"\tsuccessor\x18\x14 \x01(\v2\x13.tutti.v1.SuccessorH\x00R\tsuccessor\x12\x0e\n" +
 	"\x02to\x18\x0f \x01(\tR\x02toB\x06\n" +
 	"\x04body\"F\n" +
 	"\bReliance\x12\"\n" +
@@ -3641,7 +3944,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\bversions\x18\x03 \x03(\tR\bversions\x12/\n" +
 	"\tother_ups\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\botherUps\x123\n" +
 	"\vother_downs\x18\x05 \x03(\v2\x12.tutti.v1.EventRefR\n" +
-	"otherDowns\"\x81\x02\n" +
+	"otherDowns\"\xb1\x02\n" +
 	"\x05Offer\x12\"\n" +
 	"\x04link\x18\x01 \x01(\v2\x0e.tutti.v1.LinkR\x04link\x120\n" +
 	"\tintervals\x18\x02 \x03(\v2\x12.tutti.v1.IntervalR\tintervals\x12\x12\n" +
@@ -3649,7 +3952,24 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\tpublishes\x18\x04 \x03(\v2\x12.tutti.v1.EventRefR\tpublishes\x12*\n" +
 	"\x11published_when_up\x18\x05 \x01(\bR\x0fpublishedWhenUp\x12\x16\n" +
 	"\x06probed\x18\x06 \x01(\bR\x06probed\x12\x18\n" +
-	"\aunknown\x18\a \x01(\bR\aunknown\">\n" +
+	"\aunknown\x18\a \x01(\bR\aunknown\x12.\n" +
+	"\blifetime\x18\b \x01(\v2\x12.tutti.v1.LifetimeR\blifetime\"\x96\x01\n" +
+	"\bLifetime\x12\x1a\n" +
+	"\bdeparted\x18\x01 \x01(\bR\bdeparted\x12\x1c\n" +
+	"\texclusive\x18\x02 \x01(\bR\texclusive\x12(\n" +
+	"\x05first\x18\x03 \x01(\v2\x12.tutti.v1.EventRefR\x05first\x12&\n" +
+	"\x04last\x18\x04 \x01(\v2\x12.tutti.v1.EventRefR\x04last\"Y\n" +
+	"\tSuccessor\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12.\n" +
+	"\blifetime\x18\x02 \x01(\v2\x12.tutti.v1.LifetimeR\blifetime\"h\n" +
+	"\n" +
+	"Succession\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\tR\x05first\x12\x12\n" +
+	"\x04then\x18\x02 \x01(\tR\x04then\x12\x1a\n" +
+	"\brequired\x18\x03 \x01(\bR\brequired\x12\x14\n" +
+	"\x05unmet\x18\x04 \x01(\bR\x05unmet\"7\n" +
+	"\vSuccessions\x12(\n" +
+	"\x04list\x18\x01 \x03(\v2\x14.tutti.v1.SuccessionR\x04list\">\n" +
 	"\x04Wait\x12\"\n" +
 	"\x04edge\x18\x01 \x01(\v2\x0e.tutti.v1.EdgeR\x04edge\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\"q\n" +
@@ -3714,7 +4034,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"components\"3\n" +
 	"\x05Aside\x12\x18\n" +
 	"\astalled\x18\x01 \x03(\tR\astalled\x12\x10\n" +
-	"\x03all\x18\x02 \x01(\bR\x03all\"\xcf\f\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\"\xfa\f\n" +
 	"\x05Stage\x129\n" +
 	"\tpropagate\x18\x01 \x01(\v2\x19.tutti.v1.Stage.PropagateH\x00R\tpropagate\x123\n" +
 	"\amediate\x18\x02 \x01(\v2\x17.tutti.v1.Stage.MediateH\x00R\amediate\x120\n" +
@@ -3745,12 +4065,13 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\arelease\x18\x01 \x01(\bR\arelease\x1a5\n" +
 	"\x05Trace\x12\x14\n" +
 	"\x05mover\x18\x01 \x01(\tR\x05mover\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\rR\x06number\x1a\x86\x01\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x1a\xb1\x01\n" +
 	"\x06Choose\x12.\n" +
 	"\bmatching\x18\x01 \x01(\x0e2\x12.tutti.v1.MatchingR\bmatching\x12\x1c\n" +
 	"\timpatient\x18\x02 \x01(\bR\timpatient\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\rR\x06number\x12\x16\n" +
-	"\x06doubts\x18\x04 \x01(\bR\x06doubts\x1a\n" +
+	"\x06doubts\x18\x04 \x01(\bR\x06doubts\x12)\n" +
+	"\x04only\x18\x05 \x01(\v2\x15.tutti.v1.SuccessionsR\x04only\x1a\n" +
 	"\n" +
 	"\bDiagnose\x1a\t\n" +
 	"\aConfirm\x1a8\n" +
@@ -3774,7 +4095,7 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x04kind\"?\n" +
 	"\x03Ack\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12(\n" +
-	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\x9c\t\n" +
+	"\x06report\x18\x02 \x01(\v2\x10.tutti.v1.ReportR\x06report\"\xd4\t\n" +
 	"\x06Report\x12\"\n" +
 	"\x04next\x18\x01 \x03(\v2\x0e.tutti.v1.TurnR\x04next\x12\x18\n" +
 	"\areached\x18\x02 \x03(\tR\areached\x12\x14\n" +
@@ -3812,7 +4133,8 @@ const file_tutti_v1_gossip_proto_rawDesc = "" +
 	"\x05pools\x18$ \x03(\v2\x0f.tutti.v1.GroupR\x05pools\x12\x1c\n" +
 	"\treviewers\x18& \x03(\tR\treviewers\x12\x1a\n" +
 	"\boutdated\x18' \x01(\bR\boutdated\x121\n" +
-	"\bfindings\x18( \x03(\v2\x15.tutti.v1.ProbeResultR\bfindings\"*\n" +
+	"\bfindings\x18( \x03(\v2\x15.tutti.v1.ProbeResultR\bfindings\x126\n" +
+	"\vsuccessions\x18- \x03(\v2\x14.tutti.v1.SuccessionR\vsuccessions\"*\n" +
 	"\x04Life\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\"T\n" +
@@ -3849,7 +4171,7 @@ func file_tutti_v1_gossip_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_gossip_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_tutti_v1_gossip_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_tutti_v1_gossip_proto_goTypes = []any{
 	(Matching)(0),                 // 0: tutti.v1.Matching
 	(Standby)(0),                  // 1: tutti.v1.Standby
@@ -3863,165 +4185,179 @@ var file_tutti_v1_gossip_proto_goTypes = []any{
 	(*Moment)(nil),                // 9: tutti.v1.Moment
 	(*Interval)(nil),              // 10: tutti.v1.Interval
 	(*Offer)(nil),                 // 11: tutti.v1.Offer
-	(*Wait)(nil),                  // 12: tutti.v1.Wait
-	(*Covered)(nil),               // 13: tutti.v1.Covered
-	(*Timing)(nil),                // 14: tutti.v1.Timing
-	(*LifeCycle)(nil),             // 15: tutti.v1.LifeCycle
-	(*Verdict)(nil),               // 16: tutti.v1.Verdict
-	(*Call)(nil),                  // 17: tutti.v1.Call
-	(*Terms)(nil),                 // 18: tutti.v1.Terms
-	(*Turn)(nil),                  // 19: tutti.v1.Turn
-	(*Trial)(nil),                 // 20: tutti.v1.Trial
-	(*Group)(nil),                 // 21: tutti.v1.Group
-	(*Aside)(nil),                 // 22: tutti.v1.Aside
-	(*Stage)(nil),                 // 23: tutti.v1.Stage
-	(*Ack)(nil),                   // 24: tutti.v1.Ack
-	(*Report)(nil),                // 25: tutti.v1.Report
-	(*Life)(nil),                  // 26: tutti.v1.Life
-	(*Mediation)(nil),             // 27: tutti.v1.Mediation
-	(*Failure)(nil),               // 28: tutti.v1.Failure
-	(*Stage_Propagate)(nil),       // 29: tutti.v1.Stage.Propagate
-	(*Stage_Mediate)(nil),         // 30: tutti.v1.Stage.Mediate
-	(*Stage_Assume)(nil),          // 31: tutti.v1.Stage.Assume
-	(*Stage_Steady)(nil),          // 32: tutti.v1.Stage.Steady
-	(*Stage_Hop)(nil),             // 33: tutti.v1.Stage.Hop
-	(*Stage_Trace)(nil),           // 34: tutti.v1.Stage.Trace
-	(*Stage_Choose)(nil),          // 35: tutti.v1.Stage.Choose
-	(*Stage_Diagnose)(nil),        // 36: tutti.v1.Stage.Diagnose
-	(*Stage_Confirm)(nil),         // 37: tutti.v1.Stage.Confirm
-	(*Stage_Review)(nil),          // 38: tutti.v1.Stage.Review
-	(*Stage_Outline)(nil),         // 39: tutti.v1.Stage.Outline
-	(*Stage_Prepare)(nil),         // 40: tutti.v1.Stage.Prepare
-	(*Stage_Tell)(nil),            // 41: tutti.v1.Stage.Tell
-	nil,                           // 42: tutti.v1.Stage.Prepare.RevisionsEntry
-	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
-	(*Link)(nil),                  // 44: tutti.v1.Link
-	(*Statement)(nil),             // 45: tutti.v1.Statement
-	(*Publication)(nil),           // 46: tutti.v1.Publication
-	(*Term)(nil),                  // 47: tutti.v1.Term
-	(*EventRef)(nil),              // 48: tutti.v1.EventRef
-	(*Edge)(nil),                  // 49: tutti.v1.Edge
-	(*Quorum)(nil),                // 50: tutti.v1.Quorum
-	(*State)(nil),                 // 51: tutti.v1.State
-	(*Type)(nil),                  // 52: tutti.v1.Type
-	(*Premise)(nil),               // 53: tutti.v1.Premise
-	(*Step)(nil),                  // 54: tutti.v1.Step
-	(*Mediated)(nil),              // 55: tutti.v1.Mediated
-	(*Route)(nil),                 // 56: tutti.v1.Route
-	(*Invitation)(nil),            // 57: tutti.v1.Invitation
-	(*timestamppb.Timestamp)(nil), // 58: google.protobuf.Timestamp
-	(*SitePlan)(nil),              // 59: tutti.v1.SitePlan
-	(*Variation)(nil),             // 60: tutti.v1.Variation
-	(*Proof)(nil),                 // 61: tutti.v1.Proof
-	(*Score)(nil),                 // 62: tutti.v1.Score
-	(*Blocker)(nil),               // 63: tutti.v1.Blocker
-	(*SiteOutline)(nil),           // 64: tutti.v1.SiteOutline
-	(*ProbeResult)(nil),           // 65: tutti.v1.ProbeResult
-	(*Dossier)(nil),               // 66: tutti.v1.Dossier
+	(*Lifetime)(nil),              // 12: tutti.v1.Lifetime
+	(*Successor)(nil),             // 13: tutti.v1.Successor
+	(*Succession)(nil),            // 14: tutti.v1.Succession
+	(*Successions)(nil),           // 15: tutti.v1.Successions
+	(*Wait)(nil),                  // 16: tutti.v1.Wait
+	(*Covered)(nil),               // 17: tutti.v1.Covered
+	(*Timing)(nil),                // 18: tutti.v1.Timing
+	(*LifeCycle)(nil),             // 19: tutti.v1.LifeCycle
+	(*Verdict)(nil),               // 20: tutti.v1.Verdict
+	(*Call)(nil),                  // 21: tutti.v1.Call
+	(*Terms)(nil),                 // 22: tutti.v1.Terms
+	(*Turn)(nil),                  // 23: tutti.v1.Turn
+	(*Trial)(nil),                 // 24: tutti.v1.Trial
+	(*Group)(nil),                 // 25: tutti.v1.Group
+	(*Aside)(nil),                 // 26: tutti.v1.Aside
+	(*Stage)(nil),                 // 27: tutti.v1.Stage
+	(*Ack)(nil),                   // 28: tutti.v1.Ack
+	(*Report)(nil),                // 29: tutti.v1.Report
+	(*Life)(nil),                  // 30: tutti.v1.Life
+	(*Mediation)(nil),             // 31: tutti.v1.Mediation
+	(*Failure)(nil),               // 32: tutti.v1.Failure
+	(*Stage_Propagate)(nil),       // 33: tutti.v1.Stage.Propagate
+	(*Stage_Mediate)(nil),         // 34: tutti.v1.Stage.Mediate
+	(*Stage_Assume)(nil),          // 35: tutti.v1.Stage.Assume
+	(*Stage_Steady)(nil),          // 36: tutti.v1.Stage.Steady
+	(*Stage_Hop)(nil),             // 37: tutti.v1.Stage.Hop
+	(*Stage_Trace)(nil),           // 38: tutti.v1.Stage.Trace
+	(*Stage_Choose)(nil),          // 39: tutti.v1.Stage.Choose
+	(*Stage_Diagnose)(nil),        // 40: tutti.v1.Stage.Diagnose
+	(*Stage_Confirm)(nil),         // 41: tutti.v1.Stage.Confirm
+	(*Stage_Review)(nil),          // 42: tutti.v1.Stage.Review
+	(*Stage_Outline)(nil),         // 43: tutti.v1.Stage.Outline
+	(*Stage_Prepare)(nil),         // 44: tutti.v1.Stage.Prepare
+	(*Stage_Tell)(nil),            // 45: tutti.v1.Stage.Tell
+	nil,                           // 46: tutti.v1.Stage.Prepare.RevisionsEntry
+	(*durationpb.Duration)(nil),   // 47: google.protobuf.Duration
+	(*Link)(nil),                  // 48: tutti.v1.Link
+	(*Statement)(nil),             // 49: tutti.v1.Statement
+	(*Publication)(nil),           // 50: tutti.v1.Publication
+	(*Term)(nil),                  // 51: tutti.v1.Term
+	(*Handover)(nil),              // 52: tutti.v1.Handover
+	(*EventRef)(nil),              // 53: tutti.v1.EventRef
+	(*Edge)(nil),                  // 54: tutti.v1.Edge
+	(*Quorum)(nil),                // 55: tutti.v1.Quorum
+	(*State)(nil),                 // 56: tutti.v1.State
+	(*Type)(nil),                  // 57: tutti.v1.Type
+	(*Premise)(nil),               // 58: tutti.v1.Premise
+	(*Step)(nil),                  // 59: tutti.v1.Step
+	(*Mediated)(nil),              // 60: tutti.v1.Mediated
+	(*Route)(nil),                 // 61: tutti.v1.Route
+	(*Invitation)(nil),            // 62: tutti.v1.Invitation
+	(*timestamppb.Timestamp)(nil), // 63: google.protobuf.Timestamp
+	(*SitePlan)(nil),              // 64: tutti.v1.SitePlan
+	(*Variation)(nil),             // 65: tutti.v1.Variation
+	(*Proof)(nil),                 // 66: tutti.v1.Proof
+	(*Score)(nil),                 // 67: tutti.v1.Score
+	(*Blocker)(nil),               // 68: tutti.v1.Blocker
+	(*SiteOutline)(nil),           // 69: tutti.v1.SiteOutline
+	(*ProbeResult)(nil),           // 70: tutti.v1.ProbeResult
+	(*Dossier)(nil),               // 71: tutti.v1.Dossier
 }
 var file_tutti_v1_gossip_proto_depIdxs = []int32{
-	43, // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
-	4,  // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
-	17, // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
-	24, // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
-	5,  // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
-	25, // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
-	44, // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
-	45, // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
-	45, // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
-	11, // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
-	12, // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
-	14, // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
-	15, // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
-	16, // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
-	46, // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
-	13, // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
-	44, // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
-	44, // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
-	47, // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
-	44, // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
-	6,  // 20: tutti.v1.Note.reliance:type_name -> tutti.v1.Reliance
-	7,  // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
-	44, // 22: tutti.v1.Note.aside:type_name -> tutti.v1.Link
-	44, // 23: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
-	44, // 24: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
-	2,  // 25: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
-	8,  // 26: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
-	48, // 27: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
-	43, // 28: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
-	9,  // 29: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
-	9,  // 30: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
-	48, // 31: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
-	48, // 32: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
-	44, // 33: tutti.v1.Offer.link:type_name -> tutti.v1.Link
-	10, // 34: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
-	48, // 35: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
-	49, // 36: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
-	44, // 37: tutti.v1.Covered.link:type_name -> tutti.v1.Link
-	50, // 38: tutti.v1.Covered.quorums:type_name -> tutti.v1.Quorum
-	49, // 39: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
-	43, // 40: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
-	48, // 41: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
-	51, // 42: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
-	52, // 43: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
-	53, // 44: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
-	54, // 45: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
-	55, // 46: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
-	19, // 47: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
-	20, // 48: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
-	23, // 49: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
-	56, // 50: tutti.v1.Call.path:type_name -> tutti.v1.Route
-	18, // 51: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
-	4,  // 52: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
-	57, // 53: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
-	58, // 54: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
-	44, // 55: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
-	59, // 56: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
-	47, // 57: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
-	60, // 58: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
-	29, // 59: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
-	30, // 60: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
-	31, // 61: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
-	34, // 62: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
-	35, // 63: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
-	36, // 64: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
-	40, // 65: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
-	41, // 66: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
-	37, // 67: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
-	39, // 68: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
-	32, // 69: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
-	33, // 70: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
-	38, // 71: tutti.v1.Stage.review:type_name -> tutti.v1.Stage.Review
-	25, // 72: tutti.v1.Ack.report:type_name -> tutti.v1.Report
-	19, // 73: tutti.v1.Report.next:type_name -> tutti.v1.Turn
-	28, // 74: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
-	61, // 75: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
-	21, // 76: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
-	43, // 77: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
-	21, // 78: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
-	59, // 79: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
-	62, // 80: tutti.v1.Report.score:type_name -> tutti.v1.Score
-	21, // 81: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
-	27, // 82: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
-	56, // 83: tutti.v1.Report.routes:type_name -> tutti.v1.Route
-	26, // 84: tutti.v1.Report.lives:type_name -> tutti.v1.Life
-	63, // 85: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
-	64, // 86: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
-	21, // 87: tutti.v1.Report.pools:type_name -> tutti.v1.Group
-	65, // 88: tutti.v1.Report.findings:type_name -> tutti.v1.ProbeResult
-	63, // 89: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
-	21, // 90: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
-	1,  // 91: tutti.v1.Stage.Assume.standby:type_name -> tutti.v1.Standby
-	22, // 92: tutti.v1.Stage.Assume.aside:type_name -> tutti.v1.Aside
-	0,  // 93: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
-	66, // 94: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
-	42, // 95: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
-	66, // 96: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
-	97, // [97:97] is the sub-list for method output_type
-	97, // [97:97] is the sub-list for method input_type
-	97, // [97:97] is the sub-list for extension type_name
-	97, // [97:97] is the sub-list for extension extendee
-	0,  // [0:97] is the sub-list for field type_name
+	47,  // 0: tutti.v1.Gossip.budget:type_name -> google.protobuf.Duration
+	4,   // 1: tutti.v1.Gossip.mail:type_name -> tutti.v1.Mail
+	21,  // 2: tutti.v1.Gossip.call:type_name -> tutti.v1.Call
+	28,  // 3: tutti.v1.Gossip.ack:type_name -> tutti.v1.Ack
+	5,   // 4: tutti.v1.Mail.notes:type_name -> tutti.v1.Note
+	29,  // 5: tutti.v1.Mail.report:type_name -> tutti.v1.Report
+	48,  // 6: tutti.v1.Note.open:type_name -> tutti.v1.Link
+	49,  // 7: tutti.v1.Note.statement:type_name -> tutti.v1.Statement
+	49,  // 8: tutti.v1.Note.refuse:type_name -> tutti.v1.Statement
+	11,  // 9: tutti.v1.Note.offer:type_name -> tutti.v1.Offer
+	16,  // 10: tutti.v1.Note.wait:type_name -> tutti.v1.Wait
+	18,  // 11: tutti.v1.Note.timing:type_name -> tutti.v1.Timing
+	19,  // 12: tutti.v1.Note.life_cycle:type_name -> tutti.v1.LifeCycle
+	20,  // 13: tutti.v1.Note.verdict:type_name -> tutti.v1.Verdict
+	50,  // 14: tutti.v1.Note.publication:type_name -> tutti.v1.Publication
+	17,  // 15: tutti.v1.Note.covered:type_name -> tutti.v1.Covered
+	48,  // 16: tutti.v1.Note.unknown:type_name -> tutti.v1.Link
+	48,  // 17: tutti.v1.Note.outline_link:type_name -> tutti.v1.Link
+	51,  // 18: tutti.v1.Note.outline_term:type_name -> tutti.v1.Term
+	48,  // 19: tutti.v1.Note.ask:type_name -> tutti.v1.Link
+	6,   // 20: tutti.v1.Note.reliance:type_name -> tutti.v1.Reliance
+	7,   // 21: tutti.v1.Note.itinerary:type_name -> tutti.v1.Itinerary
+	48,  // 22: tutti.v1.Note.aside:type_name -> tutti.v1.Link
+	52,  // 23: tutti.v1.Note.take_over:type_name -> tutti.v1.Handover
+	13,  // 24: tutti.v1.Note.successor:type_name -> tutti.v1.Successor
+	48,  // 25: tutti.v1.Reliance.link:type_name -> tutti.v1.Link
+	48,  // 26: tutti.v1.Itinerary.link:type_name -> tutti.v1.Link
+	2,   // 27: tutti.v1.Itinerary.status:type_name -> tutti.v1.Itinerary.Status
+	8,   // 28: tutti.v1.Itinerary.stays:type_name -> tutti.v1.Stay
+	53,  // 29: tutti.v1.Moment.event:type_name -> tutti.v1.EventRef
+	47,  // 30: tutti.v1.Moment.at:type_name -> google.protobuf.Duration
+	9,   // 31: tutti.v1.Interval.up:type_name -> tutti.v1.Moment
+	9,   // 32: tutti.v1.Interval.down:type_name -> tutti.v1.Moment
+	53,  // 33: tutti.v1.Interval.other_ups:type_name -> tutti.v1.EventRef
+	53,  // 34: tutti.v1.Interval.other_downs:type_name -> tutti.v1.EventRef
+	48,  // 35: tutti.v1.Offer.link:type_name -> tutti.v1.Link
+	10,  // 36: tutti.v1.Offer.intervals:type_name -> tutti.v1.Interval
+	53,  // 37: tutti.v1.Offer.publishes:type_name -> tutti.v1.EventRef
+	12,  // 38: tutti.v1.Offer.lifetime:type_name -> tutti.v1.Lifetime
+	53,  // 39: tutti.v1.Lifetime.first:type_name -> tutti.v1.EventRef
+	53,  // 40: tutti.v1.Lifetime.last:type_name -> tutti.v1.EventRef
+	12,  // 41: tutti.v1.Successor.lifetime:type_name -> tutti.v1.Lifetime
+	14,  // 42: tutti.v1.Successions.list:type_name -> tutti.v1.Succession
+	54,  // 43: tutti.v1.Wait.edge:type_name -> tutti.v1.Edge
+	48,  // 44: tutti.v1.Covered.link:type_name -> tutti.v1.Link
+	55,  // 45: tutti.v1.Covered.quorums:type_name -> tutti.v1.Quorum
+	54,  // 46: tutti.v1.Timing.edge:type_name -> tutti.v1.Edge
+	47,  // 47: tutti.v1.Timing.at:type_name -> google.protobuf.Duration
+	53,  // 48: tutti.v1.Timing.follows:type_name -> tutti.v1.EventRef
+	56,  // 49: tutti.v1.LifeCycle.state:type_name -> tutti.v1.State
+	57,  // 50: tutti.v1.LifeCycle.type:type_name -> tutti.v1.Type
+	58,  // 51: tutti.v1.LifeCycle.premises:type_name -> tutti.v1.Premise
+	59,  // 52: tutti.v1.Verdict.steps:type_name -> tutti.v1.Step
+	60,  // 53: tutti.v1.Verdict.reason:type_name -> tutti.v1.Mediated
+	23,  // 54: tutti.v1.Call.turns:type_name -> tutti.v1.Turn
+	24,  // 55: tutti.v1.Call.trial:type_name -> tutti.v1.Trial
+	27,  // 56: tutti.v1.Call.stage:type_name -> tutti.v1.Stage
+	61,  // 57: tutti.v1.Call.path:type_name -> tutti.v1.Route
+	22,  // 58: tutti.v1.Call.terms:type_name -> tutti.v1.Terms
+	4,   // 59: tutti.v1.Call.mail:type_name -> tutti.v1.Mail
+	62,  // 60: tutti.v1.Terms.invitations:type_name -> tutti.v1.Invitation
+	63,  // 61: tutti.v1.Terms.requested_at:type_name -> google.protobuf.Timestamp
+	48,  // 62: tutti.v1.Terms.supposed:type_name -> tutti.v1.Link
+	64,  // 63: tutti.v1.Turn.part:type_name -> tutti.v1.SitePlan
+	51,  // 64: tutti.v1.Turn.terms:type_name -> tutti.v1.Term
+	65,  // 65: tutti.v1.Trial.variation:type_name -> tutti.v1.Variation
+	33,  // 66: tutti.v1.Stage.propagate:type_name -> tutti.v1.Stage.Propagate
+	34,  // 67: tutti.v1.Stage.mediate:type_name -> tutti.v1.Stage.Mediate
+	35,  // 68: tutti.v1.Stage.assume:type_name -> tutti.v1.Stage.Assume
+	38,  // 69: tutti.v1.Stage.trace:type_name -> tutti.v1.Stage.Trace
+	39,  // 70: tutti.v1.Stage.choose:type_name -> tutti.v1.Stage.Choose
+	40,  // 71: tutti.v1.Stage.diagnose:type_name -> tutti.v1.Stage.Diagnose
+	44,  // 72: tutti.v1.Stage.prepare:type_name -> tutti.v1.Stage.Prepare
+	45,  // 73: tutti.v1.Stage.tell:type_name -> tutti.v1.Stage.Tell
+	41,  // 74: tutti.v1.Stage.confirm:type_name -> tutti.v1.Stage.Confirm
+	43,  // 75: tutti.v1.Stage.outline:type_name -> tutti.v1.Stage.Outline
+	36,  // 76: tutti.v1.Stage.steady:type_name -> tutti.v1.Stage.Steady
+	37,  // 77: tutti.v1.Stage.hop:type_name -> tutti.v1.Stage.Hop
+	42,  // 78: tutti.v1.Stage.review:type_name -> tutti.v1.Stage.Review
+	29,  // 79: tutti.v1.Ack.report:type_name -> tutti.v1.Report
+	23,  // 80: tutti.v1.Report.next:type_name -> tutti.v1.Turn
+	32,  // 81: tutti.v1.Report.failures:type_name -> tutti.v1.Failure
+	66,  // 82: tutti.v1.Report.proof:type_name -> tutti.v1.Proof
+	25,  // 83: tutti.v1.Report.clashes:type_name -> tutti.v1.Group
+	47,  // 84: tutti.v1.Report.finish:type_name -> google.protobuf.Duration
+	25,  // 85: tutti.v1.Report.stuck:type_name -> tutti.v1.Group
+	64,  // 86: tutti.v1.Report.parts:type_name -> tutti.v1.SitePlan
+	67,  // 87: tutti.v1.Report.score:type_name -> tutti.v1.Score
+	25,  // 88: tutti.v1.Report.doubts:type_name -> tutti.v1.Group
+	31,  // 89: tutti.v1.Report.mediations:type_name -> tutti.v1.Mediation
+	61,  // 90: tutti.v1.Report.routes:type_name -> tutti.v1.Route
+	30,  // 91: tutti.v1.Report.lives:type_name -> tutti.v1.Life
+	68,  // 92: tutti.v1.Report.blockers:type_name -> tutti.v1.Blocker
+	69,  // 93: tutti.v1.Report.outlines:type_name -> tutti.v1.SiteOutline
+	25,  // 94: tutti.v1.Report.pools:type_name -> tutti.v1.Group
+	70,  // 95: tutti.v1.Report.findings:type_name -> tutti.v1.ProbeResult
+	14,  // 96: tutti.v1.Report.successions:type_name -> tutti.v1.Succession
+	68,  // 97: tutti.v1.Failure.blocker:type_name -> tutti.v1.Blocker
+	25,  // 98: tutti.v1.Stage.Mediate.knots:type_name -> tutti.v1.Group
+	1,   // 99: tutti.v1.Stage.Assume.standby:type_name -> tutti.v1.Standby
+	26,  // 100: tutti.v1.Stage.Assume.aside:type_name -> tutti.v1.Aside
+	0,   // 101: tutti.v1.Stage.Choose.matching:type_name -> tutti.v1.Matching
+	15,  // 102: tutti.v1.Stage.Choose.only:type_name -> tutti.v1.Successions
+	71,  // 103: tutti.v1.Stage.Prepare.dossier:type_name -> tutti.v1.Dossier
+	46,  // 104: tutti.v1.Stage.Prepare.revisions:type_name -> tutti.v1.Stage.Prepare.RevisionsEntry
+	71,  // 105: tutti.v1.Stage.Tell.dossier:type_name -> tutti.v1.Dossier
+	106, // [106:106] is the sub-list for method output_type
+	106, // [106:106] is the sub-list for method input_type
+	106, // [106:106] is the sub-list for extension type_name
+	106, // [106:106] is the sub-list for extension extendee
+	0,   // [0:106] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_gossip_proto_init() }
@@ -4060,8 +4396,10 @@ func file_tutti_v1_gossip_proto_init() {
 		(*Note_Reliance)(nil),
 		(*Note_Itinerary)(nil),
 		(*Note_Aside)(nil),
+		(*Note_TakeOver)(nil),
+		(*Note_Successor)(nil),
 	}
-	file_tutti_v1_gossip_proto_msgTypes[20].OneofWrappers = []any{
+	file_tutti_v1_gossip_proto_msgTypes[24].OneofWrappers = []any{
 		(*Stage_Propagate_)(nil),
 		(*Stage_Mediate_)(nil),
 		(*Stage_Assume_)(nil),
@@ -4082,7 +4420,7 @@ func file_tutti_v1_gossip_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_gossip_proto_rawDesc), len(file_tutti_v1_gossip_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   40,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -298,6 +298,8 @@ const (
 	EditKind_EDIT_KIND_VERSION EditKind = 9
 	// `data/db:redone`: the upgrade that was given up half way runs again.
 	EditKind_EDIT_KIND_REDO EditKind = 10
+	// Another site takes it over, and this one forgets it. It is no goal.
+	EditKind_EDIT_KIND_HAND_OVER EditKind = 11
 )
 
 // Enum value maps for EditKind.
@@ -314,6 +316,7 @@ var (
 		8:  "EDIT_KIND_HOST",
 		9:  "EDIT_KIND_VERSION",
 		10: "EDIT_KIND_REDO",
+		11: "EDIT_KIND_HAND_OVER",
 	}
 	EditKind_value = map[string]int32{
 		"EDIT_KIND_UNSPECIFIED": 0,
@@ -327,6 +330,7 @@ var (
 		"EDIT_KIND_HOST":        8,
 		"EDIT_KIND_VERSION":     9,
 		"EDIT_KIND_REDO":        10,
+		"EDIT_KIND_HAND_OVER":   11,
 	}
 )
 
@@ -439,8 +443,10 @@ type Type struct {
 	Params []*Param `protobuf:"bytes,12,rep,name=params,proto3" json:"params,omitempty"`
 	// Output only. Places where a component rests though no run need end there: those in the middle of a
 	// behavior where one was left, and the one for a component that fails its probe.
-	Stops []string     `protobuf:"bytes,13,rep,name=stops,proto3" json:"stops,omitempty"`
-	Probe *HealthProbe `protobuf:"bytes,40,opt,name=probe,proto3" json:"probe,omitempty"`
+	Stops []string `protobuf:"bytes,13,rep,name=stops,proto3" json:"stops,omitempty"`
+	// A component can't exist beside one that it replaces, or that replaces it. So the removal comes first.
+	Exclusive bool         `protobuf:"varint,14,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	Probe     *HealthProbe `protobuf:"bytes,40,opt,name=probe,proto3" json:"probe,omitempty"`
 	// What can be done to a component while it runs, and named lists of that.
 	Steps         []*ServiceStep `protobuf:"bytes,30,rep,name=steps,proto3" json:"steps,omitempty"`
 	Runbooks      []*Runbook     `protobuf:"bytes,31,rep,name=runbooks,proto3" json:"runbooks,omitempty"`
@@ -567,6 +573,13 @@ func (x *Type) GetStops() []string {
 		return x.Stops
 	}
 	return nil
+}
+
+func (x *Type) GetExclusive() bool {
+	if x != nil {
+		return x.Exclusive
+	}
+	return false
 }
 
 func (x *Type) GetProbe() *HealthProbe {
@@ -2291,7 +2304,7 @@ type Component struct {
 	Params []*Setting `protobuf:"bytes,7,rep,name=params,proto3" json:"params,omitempty"`
 	// When absent, its actions run on the executor's machine.
 	Host *Host `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
-	// The full name under which the store may know it.
+	// The full name under which its own site's store, or another's, may know it.
 	RenamedFrom string `protobuf:"bytes,9,opt,name=renamed_from,json=renamedFrom,proto3" json:"renamed_from,omitempty"`
 	// Output only. What was applied. Set only where the files ask for something else.
 	Former *Setup `protobuf:"bytes,10,opt,name=former,proto3" json:"former,omitempty"`
@@ -2303,6 +2316,8 @@ type Component struct {
 	Version string `protobuf:"bytes,13,opt,name=version,proto3" json:"version,omitempty"`
 	// How it takes in another host. When absent, it is removed from the old one and installed on the new.
 	HostChange *HostChange `protobuf:"bytes,14,opt,name=host_change,json=hostChange,proto3" json:"host_change,omitempty"`
+	// The full name of a component, or of a repeated one, that it takes the place of, and that is another real thing.
+	Replaces string `protobuf:"bytes,15,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// The id of the instance whose template has rendered it. Empty for one from the files.
 	Instance      string `protobuf:"bytes,30,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2435,6 +2450,13 @@ func (x *Component) GetHostChange() *HostChange {
 		return x.HostChange
 	}
 	return nil
+}
+
+func (x *Component) GetReplaces() string {
+	if x != nil {
+		return x.Replaces
+	}
+	return ""
 }
 
 func (x *Component) GetInstance() string {
@@ -2655,6 +2677,18 @@ type Condition struct {
 	Joining bool `protobuf:"varint,13,opt,name=joining,proto3" json:"joining,omitempty"`
 	// The version that it had until its probe found another.
 	StrayedFrom string `protobuf:"bytes,14,opt,name=strayed_from,json=strayedFrom,proto3" json:"strayed_from,omitempty"`
+	// It came into the files after one that it may replace had left them, and that one is still installed.
+	Successor bool `protobuf:"varint,15,opt,name=successor,proto3" json:"successor,omitempty"`
+	// It has left the files, and this declared component may be the same real thing.
+	Twin string `protobuf:"bytes,16,opt,name=twin,proto3" json:"twin,omitempty"`
+	// It has left the files, and another site takes it over under this name, or has.
+	MovesTo string `protobuf:"bytes,17,opt,name=moves_to,json=movesTo,proto3" json:"moves_to,omitempty"`
+	// It is renamed from another site, and has yet to be taken over. This is what that site has answered.
+	Arriving *Handover `protobuf:"bytes,18,opt,name=arriving,proto3" json:"arriving,omitempty"`
+	// Its state is that site's word, and counts only until a change takes it over.
+	Provisional bool `protobuf:"varint,19,opt,name=provisional,proto3" json:"provisional,omitempty"`
+	// Its `renamed_from`, once nothing is left to take over from there.
+	TakenFrom string `protobuf:"bytes,20,opt,name=taken_from,json=takenFrom,proto3" json:"taken_from,omitempty"`
 	// Absent until its probe has counted once, or it has moved with a type that has one.
 	Health *Health `protobuf:"bytes,40,opt,name=health,proto3" json:"health,omitempty"`
 	// Its probe has shaken it, and no plan has mended it since.
@@ -2794,6 +2828,48 @@ func (x *Condition) GetStrayedFrom() string {
 	return ""
 }
 
+func (x *Condition) GetSuccessor() bool {
+	if x != nil {
+		return x.Successor
+	}
+	return false
+}
+
+func (x *Condition) GetTwin() string {
+	if x != nil {
+		return x.Twin
+	}
+	return ""
+}
+
+func (x *Condition) GetMovesTo() string {
+	if x != nil {
+		return x.MovesTo
+	}
+	return ""
+}
+
+func (x *Condition) GetArriving() *Handover {
+	if x != nil {
+		return x.Arriving
+	}
+	return nil
+}
+
+func (x *Condition) GetProvisional() bool {
+	if x != nil {
+		return x.Provisional
+	}
+	return false
+}
+
+func (x *Condition) GetTakenFrom() string {
+	if x != nil {
+		return x.TakenFrom
+	}
+	return ""
+}
+
 func (x *Condition) GetHealth() *Health {
 	if x != nil {
 		return x.Health
@@ -2818,7 +2894,7 @@ func (x *Condition) GetWasWhole() bool {
 // Rename says that a component has a new name, and is otherwise the same.
 type Rename struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Both are full names at one site.
+	// Both are full names.
 	From          string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
 	To            string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2869,6 +2945,211 @@ func (x *Rename) GetTo() string {
 	return ""
 }
 
+// Predecessor is a component that awaits its removal, as its replacement sees it.
+type Predecessor struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Successor string                 `protobuf:"bytes,2,opt,name=successor,proto3" json:"successor,omitempty"`
+	// Where it serves, if it does, and whether a standing goal has it there.
+	Status        string `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Standing      bool   `protobuf:"varint,4,opt,name=standing,proto3" json:"standing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Predecessor) Reset() {
+	*x = Predecessor{}
+	mi := &file_tutti_v1_model_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Predecessor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Predecessor) ProtoMessage() {}
+
+func (x *Predecessor) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Predecessor.ProtoReflect.Descriptor instead.
+func (*Predecessor) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Predecessor) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Predecessor) GetSuccessor() string {
+	if x != nil {
+		return x.Successor
+	}
+	return ""
+}
+
+func (x *Predecessor) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *Predecessor) GetStanding() bool {
+	if x != nil {
+		return x.Standing
+	}
+	return false
+}
+
+// Handover is what two sites say of a rename from one to the other. The new site sends only the names,
+// and the old one adds its answer.
+type Handover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	From  string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To    string                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	// Types that are valid to be assigned to Answer:
+	//
+	//	*Handover_Record_
+	//	*Handover_Unknown
+	//	*Handover_Refusal
+	//	*Handover_Awaits
+	Answer        isHandover_Answer `protobuf_oneof:"answer"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_tutti_v1_model_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Handover) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Handover) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *Handover) GetAnswer() isHandover_Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+func (x *Handover) GetRecord() *Handover_Record {
+	if x != nil {
+		if x, ok := x.Answer.(*Handover_Record_); ok {
+			return x.Record
+		}
+	}
+	return nil
+}
+
+func (x *Handover) GetUnknown() bool {
+	if x != nil {
+		if x, ok := x.Answer.(*Handover_Unknown); ok {
+			return x.Unknown
+		}
+	}
+	return false
+}
+
+func (x *Handover) GetRefusal() string {
+	if x != nil {
+		if x, ok := x.Answer.(*Handover_Refusal); ok {
+			return x.Refusal
+		}
+	}
+	return ""
+}
+
+func (x *Handover) GetAwaits() string {
+	if x != nil {
+		if x, ok := x.Answer.(*Handover_Awaits); ok {
+			return x.Awaits
+		}
+	}
+	return ""
+}
+
+type isHandover_Answer interface {
+	isHandover_Answer()
+}
+
+type Handover_Record_ struct {
+	Record *Handover_Record `protobuf:"bytes,3,opt,name=record,proto3,oneof"`
+}
+
+type Handover_Unknown struct {
+	// The old site has nothing of that name.
+	Unknown bool `protobuf:"varint,4,opt,name=unknown,proto3,oneof"`
+}
+
+type Handover_Refusal struct {
+	// Why it can't be taken over, until a person acts.
+	Refusal string `protobuf:"bytes,5,opt,name=refusal,proto3,oneof"`
+}
+
+type Handover_Awaits struct {
+	// A site that still uses it under its old name.
+	Awaits string `protobuf:"bytes,6,opt,name=awaits,proto3,oneof"`
+}
+
+func (*Handover_Record_) isHandover_Answer() {}
+
+func (*Handover_Unknown) isHandover_Answer() {}
+
+func (*Handover_Refusal) isHandover_Answer() {}
+
+func (*Handover_Awaits) isHandover_Answer() {}
+
 // Access says who may connect to a provide port.
 type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2881,7 +3162,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_tutti_v1_model_proto_msgTypes[29]
+	mi := &file_tutti_v1_model_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2893,7 +3174,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[29]
+	mi := &file_tutti_v1_model_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2906,7 +3187,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{29}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Access) GetPort() string {
@@ -2942,7 +3223,7 @@ type Consent struct {
 
 func (x *Consent) Reset() {
 	*x = Consent{}
-	mi := &file_tutti_v1_model_proto_msgTypes[30]
+	mi := &file_tutti_v1_model_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2954,7 +3235,7 @@ func (x *Consent) String() string {
 func (*Consent) ProtoMessage() {}
 
 func (x *Consent) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[30]
+	mi := &file_tutti_v1_model_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2967,7 +3248,7 @@ func (x *Consent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent.ProtoReflect.Descriptor instead.
 func (*Consent) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Consent) GetGeneral() Stance {
@@ -3028,7 +3309,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_tutti_v1_model_proto_msgTypes[31]
+	mi := &file_tutti_v1_model_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3040,7 +3321,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[31]
+	mi := &file_tutti_v1_model_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3053,7 +3334,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Freeze) GetFrom() *timestamppb.Timestamp {
@@ -3099,7 +3380,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_tutti_v1_model_proto_msgTypes[32]
+	mi := &file_tutti_v1_model_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3111,7 +3392,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[32]
+	mi := &file_tutti_v1_model_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3124,7 +3405,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{32}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Window) GetDays() []uint32 {
@@ -3166,7 +3447,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_tutti_v1_model_proto_msgTypes[33]
+	mi := &file_tutti_v1_model_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3178,7 +3459,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[33]
+	mi := &file_tutti_v1_model_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3191,7 +3472,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{33}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Term) GetComponent() string {
@@ -3250,7 +3531,7 @@ type Property struct {
 
 func (x *Property) Reset() {
 	*x = Property{}
-	mi := &file_tutti_v1_model_proto_msgTypes[34]
+	mi := &file_tutti_v1_model_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3262,7 +3543,7 @@ func (x *Property) String() string {
 func (*Property) ProtoMessage() {}
 
 func (x *Property) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[34]
+	mi := &file_tutti_v1_model_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3275,7 +3556,7 @@ func (x *Property) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property.ProtoReflect.Descriptor instead.
 func (*Property) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Property) GetName() string {
@@ -3407,7 +3688,7 @@ type ReconcilePolicy struct {
 
 func (x *ReconcilePolicy) Reset() {
 	*x = ReconcilePolicy{}
-	mi := &file_tutti_v1_model_proto_msgTypes[35]
+	mi := &file_tutti_v1_model_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3419,7 +3700,7 @@ func (x *ReconcilePolicy) String() string {
 func (*ReconcilePolicy) ProtoMessage() {}
 
 func (x *ReconcilePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[35]
+	mi := &file_tutti_v1_model_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3432,7 +3713,7 @@ func (x *ReconcilePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcilePolicy.ProtoReflect.Descriptor instead.
 func (*ReconcilePolicy) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{35}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ReconcilePolicy) GetBackoff() *durationpb.Duration {
@@ -3493,6 +3774,12 @@ type Assembly struct {
 	Properties []*Property `protobuf:"bytes,12,rep,name=properties,proto3" json:"properties,omitempty"`
 	// Where its files are.
 	Home *Home `protobuf:"bytes,13,opt,name=home,proto3" json:"home,omitempty"`
+	// What other sites have said of renames to and from this one.
+	Handovers []*Handover `protobuf:"bytes,14,rep,name=handovers,proto3" json:"handovers,omitempty"`
+	// Where sites share a process: its departed components, each with a twin at another site.
+	Twins []*Rename `protobuf:"bytes,15,rep,name=twins,proto3" json:"twins,omitempty"`
+	// There too: what its components replace at other sites.
+	Predecessors []*Predecessor `protobuf:"bytes,16,rep,name=predecessors,proto3" json:"predecessors,omitempty"`
 	// When absent, the site brings nothing back by itself.
 	Reconcile *ReconcilePolicy `protobuf:"bytes,40,opt,name=reconcile,proto3" json:"reconcile,omitempty"`
 	// When absent, the site publishes no services.
@@ -3503,7 +3790,7 @@ type Assembly struct {
 
 func (x *Assembly) Reset() {
 	*x = Assembly{}
-	mi := &file_tutti_v1_model_proto_msgTypes[36]
+	mi := &file_tutti_v1_model_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3515,7 +3802,7 @@ func (x *Assembly) String() string {
 func (*Assembly) ProtoMessage() {}
 
 func (x *Assembly) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[36]
+	mi := &file_tutti_v1_model_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3528,7 +3815,7 @@ func (x *Assembly) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assembly.ProtoReflect.Descriptor instead.
 func (*Assembly) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Assembly) GetSite() string {
@@ -3587,6 +3874,27 @@ func (x *Assembly) GetHome() *Home {
 	return nil
 }
 
+func (x *Assembly) GetHandovers() []*Handover {
+	if x != nil {
+		return x.Handovers
+	}
+	return nil
+}
+
+func (x *Assembly) GetTwins() []*Rename {
+	if x != nil {
+		return x.Twins
+	}
+	return nil
+}
+
+func (x *Assembly) GetPredecessors() []*Predecessor {
+	if x != nil {
+		return x.Predecessors
+	}
+	return nil
+}
+
 func (x *Assembly) GetReconcile() *ReconcilePolicy {
 	if x != nil {
 		return x.Reconcile
@@ -3614,7 +3922,7 @@ type Home struct {
 
 func (x *Home) Reset() {
 	*x = Home{}
-	mi := &file_tutti_v1_model_proto_msgTypes[37]
+	mi := &file_tutti_v1_model_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3626,7 +3934,7 @@ func (x *Home) String() string {
 func (*Home) ProtoMessage() {}
 
 func (x *Home) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[37]
+	mi := &file_tutti_v1_model_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3639,7 +3947,7 @@ func (x *Home) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Home.ProtoReflect.Descriptor instead.
 func (*Home) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Home) GetFolder() string {
@@ -3668,7 +3976,7 @@ type Catalog struct {
 
 func (x *Catalog) Reset() {
 	*x = Catalog{}
-	mi := &file_tutti_v1_model_proto_msgTypes[38]
+	mi := &file_tutti_v1_model_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3680,7 +3988,7 @@ func (x *Catalog) String() string {
 func (*Catalog) ProtoMessage() {}
 
 func (x *Catalog) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[38]
+	mi := &file_tutti_v1_model_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3693,7 +4001,7 @@ func (x *Catalog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalog.ProtoReflect.Descriptor instead.
 func (*Catalog) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{38}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Catalog) GetServices() []*ManagedService {
@@ -3726,7 +4034,7 @@ type ManagedService struct {
 
 func (x *ManagedService) Reset() {
 	*x = ManagedService{}
-	mi := &file_tutti_v1_model_proto_msgTypes[39]
+	mi := &file_tutti_v1_model_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3738,7 +4046,7 @@ func (x *ManagedService) String() string {
 func (*ManagedService) ProtoMessage() {}
 
 func (x *ManagedService) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[39]
+	mi := &file_tutti_v1_model_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3751,7 +4059,7 @@ func (x *ManagedService) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ManagedService.ProtoReflect.Descriptor instead.
 func (*ManagedService) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{39}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ManagedService) GetName() string {
@@ -3813,7 +4121,7 @@ type Template struct {
 
 func (x *Template) Reset() {
 	*x = Template{}
-	mi := &file_tutti_v1_model_proto_msgTypes[40]
+	mi := &file_tutti_v1_model_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3825,7 +4133,7 @@ func (x *Template) String() string {
 func (*Template) ProtoMessage() {}
 
 func (x *Template) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[40]
+	mi := &file_tutti_v1_model_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3838,7 +4146,7 @@ func (x *Template) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Template.ProtoReflect.Descriptor instead.
 func (*Template) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{40}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Template) GetComponents() []*Component {
@@ -3887,7 +4195,7 @@ type Rendering struct {
 
 func (x *Rendering) Reset() {
 	*x = Rendering{}
-	mi := &file_tutti_v1_model_proto_msgTypes[41]
+	mi := &file_tutti_v1_model_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3899,7 +4207,7 @@ func (x *Rendering) String() string {
 func (*Rendering) ProtoMessage() {}
 
 func (x *Rendering) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[41]
+	mi := &file_tutti_v1_model_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3912,7 +4220,7 @@ func (x *Rendering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rendering.ProtoReflect.Descriptor instead.
 func (*Rendering) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{41}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Rendering) GetInstance() string {
@@ -3941,7 +4249,7 @@ type PortGoal struct {
 
 func (x *PortGoal) Reset() {
 	*x = PortGoal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[42]
+	mi := &file_tutti_v1_model_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3953,7 +4261,7 @@ func (x *PortGoal) String() string {
 func (*PortGoal) ProtoMessage() {}
 
 func (x *PortGoal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[42]
+	mi := &file_tutti_v1_model_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3966,7 +4274,7 @@ func (x *PortGoal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortGoal.ProtoReflect.Descriptor instead.
 func (*PortGoal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{42}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *PortGoal) GetName() string {
@@ -4003,7 +4311,7 @@ type EditGoal struct {
 
 func (x *EditGoal) Reset() {
 	*x = EditGoal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[43]
+	mi := &file_tutti_v1_model_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4015,7 +4323,7 @@ func (x *EditGoal) String() string {
 func (*EditGoal) ProtoMessage() {}
 
 func (x *EditGoal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[43]
+	mi := &file_tutti_v1_model_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4028,7 +4336,7 @@ func (x *EditGoal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditGoal.ProtoReflect.Descriptor instead.
 func (*EditGoal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{43}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *EditGoal) GetKind() EditKind {
@@ -4103,7 +4411,7 @@ type Goal struct {
 
 func (x *Goal) Reset() {
 	*x = Goal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[44]
+	mi := &file_tutti_v1_model_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4115,7 +4423,7 @@ func (x *Goal) String() string {
 func (*Goal) ProtoMessage() {}
 
 func (x *Goal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[44]
+	mi := &file_tutti_v1_model_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4128,7 +4436,7 @@ func (x *Goal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Goal.ProtoReflect.Descriptor instead.
 func (*Goal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{44}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Goal) GetComponent() string {
@@ -4282,7 +4590,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_tutti_v1_model_proto_msgTypes[45]
+	mi := &file_tutti_v1_model_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4294,7 +4602,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[45]
+	mi := &file_tutti_v1_model_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4307,7 +4615,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{45}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Permission) GetComponent() string {
@@ -4346,7 +4654,7 @@ type GoalDocument struct {
 
 func (x *GoalDocument) Reset() {
 	*x = GoalDocument{}
-	mi := &file_tutti_v1_model_proto_msgTypes[46]
+	mi := &file_tutti_v1_model_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4358,7 +4666,7 @@ func (x *GoalDocument) String() string {
 func (*GoalDocument) ProtoMessage() {}
 
 func (x *GoalDocument) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[46]
+	mi := &file_tutti_v1_model_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4371,7 +4679,7 @@ func (x *GoalDocument) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalDocument.ProtoReflect.Descriptor instead.
 func (*GoalDocument) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{46}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *GoalDocument) GetGoals() []*Goal {
@@ -4420,7 +4728,7 @@ type VersionMap_Entry struct {
 
 func (x *VersionMap_Entry) Reset() {
 	*x = VersionMap_Entry{}
-	mi := &file_tutti_v1_model_proto_msgTypes[49]
+	mi := &file_tutti_v1_model_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4432,7 +4740,7 @@ func (x *VersionMap_Entry) String() string {
 func (*VersionMap_Entry) ProtoMessage() {}
 
 func (x *VersionMap_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[49]
+	mi := &file_tutti_v1_model_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4462,6 +4770,109 @@ func (x *VersionMap_Entry) GetTo() []string {
 	return nil
 }
 
+// Record is what the old site knows of the component. It holds no param, host or command.
+type Handover_Record struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Type        string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	State       *State                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Connections []*Connection          `protobuf:"bytes,3,rep,name=connections,proto3" json:"connections,omitempty"`
+	// With its published values, and nothing that a probe has said.
+	Condition     *Condition `protobuf:"bytes,4,opt,name=condition,proto3" json:"condition,omitempty"`
+	StandingGoals []*Goal    `protobuf:"bytes,5,rep,name=standing_goals,json=standingGoals,proto3" json:"standing_goals,omitempty"`
+	// Salted digests of its host, and of each param that is no secret.
+	Salt          []byte            `protobuf:"bytes,6,opt,name=salt,proto3" json:"salt,omitempty"`
+	Host          []byte            `protobuf:"bytes,7,opt,name=host,proto3" json:"host,omitempty"`
+	Params        map[string][]byte `protobuf:"bytes,8,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover_Record) Reset() {
+	*x = Handover_Record{}
+	mi := &file_tutti_v1_model_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover_Record) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover_Record) ProtoMessage() {}
+
+func (x *Handover_Record) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover_Record.ProtoReflect.Descriptor instead.
+func (*Handover_Record) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30, 0}
+}
+
+func (x *Handover_Record) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Handover_Record) GetState() *State {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *Handover_Record) GetConnections() []*Connection {
+	if x != nil {
+		return x.Connections
+	}
+	return nil
+}
+
+func (x *Handover_Record) GetCondition() *Condition {
+	if x != nil {
+		return x.Condition
+	}
+	return nil
+}
+
+func (x *Handover_Record) GetStandingGoals() []*Goal {
+	if x != nil {
+		return x.StandingGoals
+	}
+	return nil
+}
+
+func (x *Handover_Record) GetSalt() []byte {
+	if x != nil {
+		return x.Salt
+	}
+	return nil
+}
+
+func (x *Handover_Record) GetHost() []byte {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+func (x *Handover_Record) GetParams() map[string][]byte {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
 // Exception replaces the general stance for the changes that one site starts.
 type Consent_Exception struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4473,7 +4884,7 @@ type Consent_Exception struct {
 
 func (x *Consent_Exception) Reset() {
 	*x = Consent_Exception{}
-	mi := &file_tutti_v1_model_proto_msgTypes[50]
+	mi := &file_tutti_v1_model_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4485,7 +4896,7 @@ func (x *Consent_Exception) String() string {
 func (*Consent_Exception) ProtoMessage() {}
 
 func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[50]
+	mi := &file_tutti_v1_model_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4498,7 +4909,7 @@ func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent_Exception.ProtoReflect.Descriptor instead.
 func (*Consent_Exception) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{32, 0}
 }
 
 func (x *Consent_Exception) GetSite() string {
@@ -4527,7 +4938,7 @@ type Property_Never struct {
 
 func (x *Property_Never) Reset() {
 	*x = Property_Never{}
-	mi := &file_tutti_v1_model_proto_msgTypes[51]
+	mi := &file_tutti_v1_model_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4539,7 +4950,7 @@ func (x *Property_Never) String() string {
 func (*Property_Never) ProtoMessage() {}
 
 func (x *Property_Never) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[51]
+	mi := &file_tutti_v1_model_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4552,7 +4963,7 @@ func (x *Property_Never) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_Never.ProtoReflect.Descriptor instead.
 func (*Property_Never) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36, 0}
 }
 
 func (x *Property_Never) GetConditions() []*Term {
@@ -4582,7 +4993,7 @@ type Property_Sequence struct {
 
 func (x *Property_Sequence) Reset() {
 	*x = Property_Sequence{}
-	mi := &file_tutti_v1_model_proto_msgTypes[52]
+	mi := &file_tutti_v1_model_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4594,7 +5005,7 @@ func (x *Property_Sequence) String() string {
 func (*Property_Sequence) ProtoMessage() {}
 
 func (x *Property_Sequence) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[52]
+	mi := &file_tutti_v1_model_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4607,7 +5018,7 @@ func (x *Property_Sequence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_Sequence.ProtoReflect.Descriptor instead.
 func (*Property_Sequence) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34, 1}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36, 1}
 }
 
 func (x *Property_Sequence) GetFirst() *Term {
@@ -4643,7 +5054,7 @@ type Property_MaxOutage struct {
 
 func (x *Property_MaxOutage) Reset() {
 	*x = Property_MaxOutage{}
-	mi := &file_tutti_v1_model_proto_msgTypes[53]
+	mi := &file_tutti_v1_model_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4655,7 +5066,7 @@ func (x *Property_MaxOutage) String() string {
 func (*Property_MaxOutage) ProtoMessage() {}
 
 func (x *Property_MaxOutage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[53]
+	mi := &file_tutti_v1_model_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4668,7 +5079,7 @@ func (x *Property_MaxOutage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_MaxOutage.ProtoReflect.Descriptor instead.
 func (*Property_MaxOutage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34, 2}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36, 2}
 }
 
 func (x *Property_MaxOutage) GetLimit() *durationpb.Duration {
@@ -4693,7 +5104,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x06Source\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\rR\x04line\x12\x16\n" +
-	"\x06column\x18\x03 \x01(\rR\x06column\"\xcb\x04\n" +
+	"\x06column\x18\x03 \x01(\rR\x06column\"\xe9\x04\n" +
 	"\x04Type\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06places\x18\x02 \x03(\tR\x06places\x12\x18\n" +
@@ -4708,7 +5119,8 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	" \x01(\tR\tdirectory\x12(\n" +
 	"\x06source\x18\v \x01(\v2\x10.tutti.v1.SourceR\x06source\x12'\n" +
 	"\x06params\x18\f \x03(\v2\x0f.tutti.v1.ParamR\x06params\x12\x14\n" +
-	"\x05stops\x18\r \x03(\tR\x05stops\x12+\n" +
+	"\x05stops\x18\r \x03(\tR\x05stops\x12\x1c\n" +
+	"\texclusive\x18\x0e \x01(\bR\texclusive\x12+\n" +
 	"\x05probe\x18( \x01(\v2\x15.tutti.v1.HealthProbeR\x05probe\x12+\n" +
 	"\x05steps\x18\x1e \x03(\v2\x15.tutti.v1.ServiceStepR\x05steps\x12-\n" +
 	"\brunbooks\x18\x1f \x03(\v2\x11.tutti.v1.RunbookR\brunbooks\"\xa9\x01\n" +
@@ -4853,7 +5265,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x05picks\x18\x05 \x01(\bR\x05picks\"7\n" +
 	"\x05State\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\tR\x05place\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\xb7\x04\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"\xd3\x04\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12%\n" +
@@ -4871,6 +5283,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\aversion\x18\r \x01(\tR\aversion\x125\n" +
 	"\vhost_change\x18\x0e \x01(\v2\x14.tutti.v1.HostChangeR\n" +
 	"hostChange\x12\x1a\n" +
+	"\breplaces\x18\x0f \x01(\tR\breplaces\x12\x1a\n" +
 	"\binstance\x18\x1e \x01(\tR\binstance\"(\n" +
 	"\n" +
 	"HostChange\x12\x1a\n" +
@@ -4884,7 +5297,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x05setup\x18\x02 \x01(\v2\x0f.tutti.v1.SetupR\x05setup\x12\x1a\n" +
 	"\brestores\x18\x03 \x01(\bR\brestores\x12*\n" +
 	"\x0estated_version\x18\x04 \x01(\tH\x00R\rstatedVersion\x88\x01\x01B\x11\n" +
-	"\x0f_stated_version\"\xac\x04\n" +
+	"\x0f_stated_version\"\xea\x05\n" +
 	"\tCondition\x12\x14\n" +
 	"\x05fresh\x18\x01 \x01(\bR\x05fresh\x12\x1a\n" +
 	"\bdeparted\x18\x02 \x01(\bR\bdeparted\x12\x16\n" +
@@ -4900,14 +5313,46 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x0estated_version\x18\v \x01(\tH\x00R\rstatedVersion\x88\x01\x01\x12\x12\n" +
 	"\x04redo\x18\f \x01(\tR\x04redo\x12\x18\n" +
 	"\ajoining\x18\r \x01(\bR\ajoining\x12!\n" +
-	"\fstrayed_from\x18\x0e \x01(\tR\vstrayedFrom\x12(\n" +
+	"\fstrayed_from\x18\x0e \x01(\tR\vstrayedFrom\x12\x1c\n" +
+	"\tsuccessor\x18\x0f \x01(\bR\tsuccessor\x12\x12\n" +
+	"\x04twin\x18\x10 \x01(\tR\x04twin\x12\x19\n" +
+	"\bmoves_to\x18\x11 \x01(\tR\amovesTo\x12.\n" +
+	"\barriving\x18\x12 \x01(\v2\x12.tutti.v1.HandoverR\barriving\x12 \n" +
+	"\vprovisional\x18\x13 \x01(\bR\vprovisional\x12\x1d\n" +
+	"\n" +
+	"taken_from\x18\x14 \x01(\tR\ttakenFrom\x12(\n" +
 	"\x06health\x18( \x01(\v2\x10.tutti.v1.HealthR\x06health\x12\x18\n" +
 	"\adrifted\x18) \x01(\bR\adrifted\x12\x1b\n" +
 	"\twas_whole\x18* \x01(\bR\bwasWholeB\x11\n" +
 	"\x0f_stated_version\",\n" +
 	"\x06Rename\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
-	"\x02to\x18\x02 \x01(\tR\x02to\"2\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\"s\n" +
+	"\vPredecessor\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
+	"\tsuccessor\x18\x02 \x01(\tR\tsuccessor\x12\x16\n" +
+	"\x06status\x18\x03 \x01(\tR\x06status\x12\x1a\n" +
+	"\bstanding\x18\x04 \x01(\bR\bstanding\"\xc9\x04\n" +
+	"\bHandover\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\x123\n" +
+	"\x06record\x18\x03 \x01(\v2\x19.tutti.v1.Handover.RecordH\x00R\x06record\x12\x1a\n" +
+	"\aunknown\x18\x04 \x01(\bH\x00R\aunknown\x12\x1a\n" +
+	"\arefusal\x18\x05 \x01(\tH\x00R\arefusal\x12\x18\n" +
+	"\x06awaits\x18\x06 \x01(\tH\x00R\x06awaits\x1a\x87\x03\n" +
+	"\x06Record\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12%\n" +
+	"\x05state\x18\x02 \x01(\v2\x0f.tutti.v1.StateR\x05state\x126\n" +
+	"\vconnections\x18\x03 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x121\n" +
+	"\tcondition\x18\x04 \x01(\v2\x13.tutti.v1.ConditionR\tcondition\x125\n" +
+	"\x0estanding_goals\x18\x05 \x03(\v2\x0e.tutti.v1.GoalR\rstandingGoals\x12\x12\n" +
+	"\x04salt\x18\x06 \x01(\fR\x04salt\x12\x12\n" +
+	"\x04host\x18\a \x01(\fR\x04host\x12=\n" +
+	"\x06params\x18\b \x03(\v2%.tutti.v1.Handover.Record.ParamsEntryR\x06params\x1a9\n" +
+	"\vParamsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\b\n" +
+	"\x06answer\"2\n" +
 	"\x06Access\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12\x14\n" +
 	"\x05sites\x18\x02 \x03(\tR\x05sites\"\xed\x02\n" +
@@ -4971,7 +5416,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\battempts\x18\x03 \x01(\rR\battempts\x12\x14\n" +
 	"\x05flaps\x18\x04 \x01(\rR\x05flaps\x121\n" +
 	"\x06window\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06window\x12*\n" +
-	"\x05allow\x18\x06 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\"\xba\x03\n" +
+	"\x05allow\x18\x06 \x03(\v2\x14.tutti.v1.PermissionR\x05allow\"\xcf\x04\n" +
 	"\bAssembly\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12$\n" +
 	"\x05types\x18\x02 \x03(\v2\x0e.tutti.v1.TypeR\x05types\x123\n" +
@@ -4984,7 +5429,10 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"properties\x18\f \x03(\v2\x12.tutti.v1.PropertyR\n" +
 	"properties\x12\"\n" +
-	"\x04home\x18\r \x01(\v2\x0e.tutti.v1.HomeR\x04home\x127\n" +
+	"\x04home\x18\r \x01(\v2\x0e.tutti.v1.HomeR\x04home\x120\n" +
+	"\thandovers\x18\x0e \x03(\v2\x12.tutti.v1.HandoverR\thandovers\x12&\n" +
+	"\x05twins\x18\x0f \x03(\v2\x10.tutti.v1.RenameR\x05twins\x129\n" +
+	"\fpredecessors\x18\x10 \x03(\v2\x15.tutti.v1.PredecessorR\fpredecessors\x127\n" +
 	"\treconcile\x18( \x01(\v2\x19.tutti.v1.ReconcilePolicyR\treconcile\x12+\n" +
 	"\acatalog\x18\x1e \x01(\v2\x11.tutti.v1.CatalogR\acatalog\"=\n" +
 	"\x04Home\x12\x16\n" +
@@ -5085,7 +5533,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x17PORT_STATUS_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12PORT_STATUS_ACTIVE\x10\x01\x12\x18\n" +
 	"\x14PORT_STATUS_INACTIVE\x10\x02\x12\x1d\n" +
-	"\x19PORT_STATUS_UNINTERRUPTED\x10\x03*\xf9\x01\n" +
+	"\x19PORT_STATUS_UNINTERRUPTED\x10\x03*\x92\x02\n" +
 	"\bEditKind\x12\x19\n" +
 	"\x15EDIT_KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rEDIT_KIND_ADD\x10\x01\x12\x14\n" +
@@ -5098,7 +5546,8 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x0eEDIT_KIND_HOST\x10\b\x12\x15\n" +
 	"\x11EDIT_KIND_VERSION\x10\t\x12\x12\n" +
 	"\x0eEDIT_KIND_REDO\x10\n" +
-	"B\x8d\x01\n" +
+	"\x12\x17\n" +
+	"\x13EDIT_KIND_HAND_OVER\x10\vB\x8d\x01\n" +
 	"\fcom.tutti.v1B\n" +
 	"ModelProtoP\x01Z0github.com/tutti-mesh/tutti/gen/tutti/v1;tuttiv1\xa2\x02\x03TXX\xaa\x02\bTutti.V1\xca\x02\bTutti\\V1\xe2\x02\x14Tutti\\V1\\GPBMetadata\xea\x02\tTutti::V1b\x06proto3"
 
@@ -5115,7 +5564,7 @@ func file_tutti_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
 var file_tutti_v1_model_proto_goTypes = []any{
 	(ArgumentType)(0),             // 0: tutti.v1.ArgumentType
 	(Stance)(0),                   // 1: tutti.v1.Stance
@@ -5151,42 +5600,46 @@ var file_tutti_v1_model_proto_goTypes = []any{
 	(*Target)(nil),                // 31: tutti.v1.Target
 	(*Condition)(nil),             // 32: tutti.v1.Condition
 	(*Rename)(nil),                // 33: tutti.v1.Rename
-	(*Access)(nil),                // 34: tutti.v1.Access
-	(*Consent)(nil),               // 35: tutti.v1.Consent
-	(*Freeze)(nil),                // 36: tutti.v1.Freeze
-	(*Window)(nil),                // 37: tutti.v1.Window
-	(*Term)(nil),                  // 38: tutti.v1.Term
-	(*Property)(nil),              // 39: tutti.v1.Property
-	(*ReconcilePolicy)(nil),       // 40: tutti.v1.ReconcilePolicy
-	(*Assembly)(nil),              // 41: tutti.v1.Assembly
-	(*Home)(nil),                  // 42: tutti.v1.Home
-	(*Catalog)(nil),               // 43: tutti.v1.Catalog
-	(*ManagedService)(nil),        // 44: tutti.v1.ManagedService
-	(*Template)(nil),              // 45: tutti.v1.Template
-	(*Rendering)(nil),             // 46: tutti.v1.Rendering
-	(*PortGoal)(nil),              // 47: tutti.v1.PortGoal
-	(*EditGoal)(nil),              // 48: tutti.v1.EditGoal
-	(*Goal)(nil),                  // 49: tutti.v1.Goal
-	(*Permission)(nil),            // 50: tutti.v1.Permission
-	(*GoalDocument)(nil),          // 51: tutti.v1.GoalDocument
-	nil,                           // 52: tutti.v1.Publication.ValuesEntry
-	nil,                           // 53: tutti.v1.Publication.PublishersEntry
-	(*VersionMap_Entry)(nil),      // 54: tutti.v1.VersionMap.Entry
-	(*Consent_Exception)(nil),     // 55: tutti.v1.Consent.Exception
-	(*Property_Never)(nil),        // 56: tutti.v1.Property.Never
-	(*Property_Sequence)(nil),     // 57: tutti.v1.Property.Sequence
-	(*Property_MaxOutage)(nil),    // 58: tutti.v1.Property.MaxOutage
-	(*HealthProbe)(nil),           // 59: tutti.v1.HealthProbe
-	(*timestamppb.Timestamp)(nil), // 60: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 61: google.protobuf.Duration
-	(*Action)(nil),                // 62: tutti.v1.Action
-	(*Gate)(nil),                  // 63: tutti.v1.Gate
-	(*Host)(nil),                  // 64: tutti.v1.Host
-	(*Health)(nil),                // 65: tutti.v1.Health
-	(TransferOptimization)(0),     // 66: tutti.v1.TransferOptimization
-	(*Attribute)(nil),             // 67: tutti.v1.Attribute
-	(*StateMachine)(nil),          // 68: tutti.v1.StateMachine
-	(*Blank)(nil),                 // 69: tutti.v1.Blank
+	(*Predecessor)(nil),           // 34: tutti.v1.Predecessor
+	(*Handover)(nil),              // 35: tutti.v1.Handover
+	(*Access)(nil),                // 36: tutti.v1.Access
+	(*Consent)(nil),               // 37: tutti.v1.Consent
+	(*Freeze)(nil),                // 38: tutti.v1.Freeze
+	(*Window)(nil),                // 39: tutti.v1.Window
+	(*Term)(nil),                  // 40: tutti.v1.Term
+	(*Property)(nil),              // 41: tutti.v1.Property
+	(*ReconcilePolicy)(nil),       // 42: tutti.v1.ReconcilePolicy
+	(*Assembly)(nil),              // 43: tutti.v1.Assembly
+	(*Home)(nil),                  // 44: tutti.v1.Home
+	(*Catalog)(nil),               // 45: tutti.v1.Catalog
+	(*ManagedService)(nil),        // 46: tutti.v1.ManagedService
+	(*Template)(nil),              // 47: tutti.v1.Template
+	(*Rendering)(nil),             // 48: tutti.v1.Rendering
+	(*PortGoal)(nil),              // 49: tutti.v1.PortGoal
+	(*EditGoal)(nil),              // 50: tutti.v1.EditGoal
+	(*Goal)(nil),                  // 51: tutti.v1.Goal
+	(*Permission)(nil),            // 52: tutti.v1.Permission
+	(*GoalDocument)(nil),          // 53: tutti.v1.GoalDocument
+	nil,                           // 54: tutti.v1.Publication.ValuesEntry
+	nil,                           // 55: tutti.v1.Publication.PublishersEntry
+	(*VersionMap_Entry)(nil),      // 56: tutti.v1.VersionMap.Entry
+	(*Handover_Record)(nil),       // 57: tutti.v1.Handover.Record
+	nil,                           // 58: tutti.v1.Handover.Record.ParamsEntry
+	(*Consent_Exception)(nil),     // 59: tutti.v1.Consent.Exception
+	(*Property_Never)(nil),        // 60: tutti.v1.Property.Never
+	(*Property_Sequence)(nil),     // 61: tutti.v1.Property.Sequence
+	(*Property_MaxOutage)(nil),    // 62: tutti.v1.Property.MaxOutage
+	(*HealthProbe)(nil),           // 63: tutti.v1.HealthProbe
+	(*timestamppb.Timestamp)(nil), // 64: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 65: google.protobuf.Duration
+	(*Action)(nil),                // 66: tutti.v1.Action
+	(*Gate)(nil),                  // 67: tutti.v1.Gate
+	(*Host)(nil),                  // 68: tutti.v1.Host
+	(*Health)(nil),                // 69: tutti.v1.Health
+	(TransferOptimization)(0),     // 70: tutti.v1.TransferOptimization
+	(*Attribute)(nil),             // 71: tutti.v1.Attribute
+	(*StateMachine)(nil),          // 72: tutti.v1.StateMachine
+	(*Blank)(nil),                 // 73: tutti.v1.Blank
 }
 var file_tutti_v1_model_proto_depIdxs = []int32{
 	11,  // 0: tutti.v1.Type.upgrade:type_name -> tutti.v1.Upgrade
@@ -5195,7 +5648,7 @@ var file_tutti_v1_model_proto_depIdxs = []int32{
 	16,  // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
 	5,   // 4: tutti.v1.Type.source:type_name -> tutti.v1.Source
 	7,   // 5: tutti.v1.Type.params:type_name -> tutti.v1.Param
-	59,  // 6: tutti.v1.Type.probe:type_name -> tutti.v1.HealthProbe
+	63,  // 6: tutti.v1.Type.probe:type_name -> tutti.v1.HealthProbe
 	19,  // 7: tutti.v1.Type.steps:type_name -> tutti.v1.ServiceStep
 	21,  // 8: tutti.v1.Type.runbooks:type_name -> tutti.v1.Runbook
 	8,   // 9: tutti.v1.Param.default:type_name -> tutti.v1.Value
@@ -5203,33 +5656,33 @@ var file_tutti_v1_model_proto_depIdxs = []int32{
 	8,   // 11: tutti.v1.Setting.value:type_name -> tutti.v1.Value
 	5,   // 12: tutti.v1.Setting.source:type_name -> tutti.v1.Source
 	24,  // 13: tutti.v1.Publication.port:type_name -> tutti.v1.PortRef
-	52,  // 14: tutti.v1.Publication.values:type_name -> tutti.v1.Publication.ValuesEntry
-	60,  // 15: tutti.v1.Publication.time:type_name -> google.protobuf.Timestamp
-	53,  // 16: tutti.v1.Publication.publishers:type_name -> tutti.v1.Publication.PublishersEntry
+	54,  // 14: tutti.v1.Publication.values:type_name -> tutti.v1.Publication.ValuesEntry
+	64,  // 15: tutti.v1.Publication.time:type_name -> google.protobuf.Timestamp
+	55,  // 16: tutti.v1.Publication.publishers:type_name -> tutti.v1.Publication.PublishersEntry
 	12,  // 17: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
 	5,   // 18: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
-	54,  // 19: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
+	56,  // 19: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
 	5,   // 20: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
 	12,  // 21: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
 	5,   // 22: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
 	15,  // 23: tutti.v1.UsePort.values:type_name -> tutti.v1.ValueKeys
 	17,  // 24: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
 	5,   // 25: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
-	61,  // 26: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
+	65,  // 26: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
 	18,  // 27: tutti.v1.Transition.takes_range:type_name -> tutti.v1.TimeRange
-	62,  // 28: tutti.v1.Transition.action:type_name -> tutti.v1.Action
-	62,  // 29: tutti.v1.Transition.check:type_name -> tutti.v1.Action
-	61,  // 30: tutti.v1.Transition.timeout:type_name -> google.protobuf.Duration
-	61,  // 31: tutti.v1.Transition.backoff:type_name -> google.protobuf.Duration
-	63,  // 32: tutti.v1.Transition.gate:type_name -> tutti.v1.Gate
+	66,  // 28: tutti.v1.Transition.action:type_name -> tutti.v1.Action
+	66,  // 29: tutti.v1.Transition.check:type_name -> tutti.v1.Action
+	65,  // 30: tutti.v1.Transition.timeout:type_name -> google.protobuf.Duration
+	65,  // 31: tutti.v1.Transition.backoff:type_name -> google.protobuf.Duration
+	67,  // 32: tutti.v1.Transition.gate:type_name -> tutti.v1.Gate
 	9,   // 33: tutti.v1.Transition.arguments:type_name -> tutti.v1.Setting
-	61,  // 34: tutti.v1.TimeRange.least:type_name -> google.protobuf.Duration
-	61,  // 35: tutti.v1.TimeRange.most:type_name -> google.protobuf.Duration
+	65,  // 34: tutti.v1.TimeRange.least:type_name -> google.protobuf.Duration
+	65,  // 35: tutti.v1.TimeRange.most:type_name -> google.protobuf.Duration
 	20,  // 36: tutti.v1.ServiceStep.parameters:type_name -> tutti.v1.StepParameter
 	17,  // 37: tutti.v1.ServiceStep.work:type_name -> tutti.v1.Transition
 	0,   // 38: tutti.v1.StepParameter.type:type_name -> tutti.v1.ArgumentType
 	22,  // 39: tutti.v1.Runbook.steps:type_name -> tutti.v1.StepCall
-	63,  // 40: tutti.v1.StepCall.gate:type_name -> tutti.v1.Gate
+	67,  // 40: tutti.v1.StepCall.gate:type_name -> tutti.v1.Gate
 	23,  // 41: tutti.v1.StepCall.args:type_name -> tutti.v1.Argument
 	5,   // 42: tutti.v1.StepCall.source:type_name -> tutti.v1.Source
 	5,   // 43: tutti.v1.Argument.source:type_name -> tutti.v1.Source
@@ -5240,75 +5693,85 @@ var file_tutti_v1_model_proto_depIdxs = []int32{
 	27,  // 48: tutti.v1.Component.state:type_name -> tutti.v1.State
 	26,  // 49: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
 	5,   // 50: tutti.v1.Component.source:type_name -> tutti.v1.Source
-	34,  // 51: tutti.v1.Component.access:type_name -> tutti.v1.Access
+	36,  // 51: tutti.v1.Component.access:type_name -> tutti.v1.Access
 	9,   // 52: tutti.v1.Component.params:type_name -> tutti.v1.Setting
-	64,  // 53: tutti.v1.Component.host:type_name -> tutti.v1.Host
+	68,  // 53: tutti.v1.Component.host:type_name -> tutti.v1.Host
 	30,  // 54: tutti.v1.Component.former:type_name -> tutti.v1.Setup
 	32,  // 55: tutti.v1.Component.condition:type_name -> tutti.v1.Condition
 	29,  // 56: tutti.v1.Component.host_change:type_name -> tutti.v1.HostChange
 	26,  // 57: tutti.v1.Setup.connections:type_name -> tutti.v1.Connection
 	9,   // 58: tutti.v1.Setup.params:type_name -> tutti.v1.Setting
-	64,  // 59: tutti.v1.Setup.host:type_name -> tutti.v1.Host
+	68,  // 59: tutti.v1.Setup.host:type_name -> tutti.v1.Host
 	30,  // 60: tutti.v1.Target.setup:type_name -> tutti.v1.Setup
 	10,  // 61: tutti.v1.Condition.published:type_name -> tutti.v1.Publication
 	10,  // 62: tutti.v1.Condition.received:type_name -> tutti.v1.Publication
-	65,  // 63: tutti.v1.Condition.health:type_name -> tutti.v1.Health
-	1,   // 64: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
-	55,  // 65: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
-	36,  // 66: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
-	37,  // 67: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
-	1,   // 68: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
-	60,  // 69: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
-	60,  // 70: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
-	1,   // 71: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
-	2,   // 72: tutti.v1.Term.kind:type_name -> tutti.v1.TermKind
-	5,   // 73: tutti.v1.Property.source:type_name -> tutti.v1.Source
-	56,  // 74: tutti.v1.Property.never:type_name -> tutti.v1.Property.Never
-	57,  // 75: tutti.v1.Property.sequence:type_name -> tutti.v1.Property.Sequence
-	61,  // 76: tutti.v1.Property.max_time:type_name -> google.protobuf.Duration
-	58,  // 77: tutti.v1.Property.max_outage:type_name -> tutti.v1.Property.MaxOutage
-	61,  // 78: tutti.v1.ReconcilePolicy.backoff:type_name -> google.protobuf.Duration
-	61,  // 79: tutti.v1.ReconcilePolicy.max_backoff:type_name -> google.protobuf.Duration
-	61,  // 80: tutti.v1.ReconcilePolicy.window:type_name -> google.protobuf.Duration
-	50,  // 81: tutti.v1.ReconcilePolicy.allow:type_name -> tutti.v1.Permission
-	6,   // 82: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
-	28,  // 83: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
-	25,  // 84: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
-	35,  // 85: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
-	33,  // 86: tutti.v1.Assembly.renames:type_name -> tutti.v1.Rename
-	39,  // 87: tutti.v1.Assembly.properties:type_name -> tutti.v1.Property
-	42,  // 88: tutti.v1.Assembly.home:type_name -> tutti.v1.Home
-	40,  // 89: tutti.v1.Assembly.reconcile:type_name -> tutti.v1.ReconcilePolicy
-	43,  // 90: tutti.v1.Assembly.catalog:type_name -> tutti.v1.Catalog
-	44,  // 91: tutti.v1.Catalog.services:type_name -> tutti.v1.ManagedService
-	66,  // 92: tutti.v1.Catalog.optimization:type_name -> tutti.v1.TransferOptimization
-	67,  // 93: tutti.v1.ManagedService.attributes:type_name -> tutti.v1.Attribute
-	68,  // 94: tutti.v1.ManagedService.lifecycle:type_name -> tutti.v1.StateMachine
-	45,  // 95: tutti.v1.ManagedService.template:type_name -> tutti.v1.Template
-	34,  // 96: tutti.v1.ManagedService.access:type_name -> tutti.v1.Access
-	28,  // 97: tutti.v1.Template.components:type_name -> tutti.v1.Component
-	51,  // 98: tutti.v1.Template.goals:type_name -> tutti.v1.GoalDocument
-	69,  // 99: tutti.v1.Template.blanks:type_name -> tutti.v1.Blank
-	50,  // 100: tutti.v1.Template.purge_allow:type_name -> tutti.v1.Permission
-	28,  // 101: tutti.v1.Rendering.components:type_name -> tutti.v1.Component
-	3,   // 102: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
-	4,   // 103: tutti.v1.EditGoal.kind:type_name -> tutti.v1.EditKind
-	47,  // 104: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
-	48,  // 105: tutti.v1.Goal.edit:type_name -> tutti.v1.EditGoal
-	5,   // 106: tutti.v1.Goal.source:type_name -> tutti.v1.Source
-	49,  // 107: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
-	50,  // 108: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
-	1,   // 109: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
-	38,  // 110: tutti.v1.Property.Never.conditions:type_name -> tutti.v1.Term
-	38,  // 111: tutti.v1.Property.Sequence.first:type_name -> tutti.v1.Term
-	38,  // 112: tutti.v1.Property.Sequence.then:type_name -> tutti.v1.Term
-	61,  // 113: tutti.v1.Property.MaxOutage.limit:type_name -> google.protobuf.Duration
-	38,  // 114: tutti.v1.Property.MaxOutage.ports:type_name -> tutti.v1.Term
-	115, // [115:115] is the sub-list for method output_type
-	115, // [115:115] is the sub-list for method input_type
-	115, // [115:115] is the sub-list for extension type_name
-	115, // [115:115] is the sub-list for extension extendee
-	0,   // [0:115] is the sub-list for field type_name
+	35,  // 63: tutti.v1.Condition.arriving:type_name -> tutti.v1.Handover
+	69,  // 64: tutti.v1.Condition.health:type_name -> tutti.v1.Health
+	57,  // 65: tutti.v1.Handover.record:type_name -> tutti.v1.Handover.Record
+	1,   // 66: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
+	59,  // 67: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
+	38,  // 68: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
+	39,  // 69: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
+	1,   // 70: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
+	64,  // 71: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
+	64,  // 72: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
+	1,   // 73: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
+	2,   // 74: tutti.v1.Term.kind:type_name -> tutti.v1.TermKind
+	5,   // 75: tutti.v1.Property.source:type_name -> tutti.v1.Source
+	60,  // 76: tutti.v1.Property.never:type_name -> tutti.v1.Property.Never
+	61,  // 77: tutti.v1.Property.sequence:type_name -> tutti.v1.Property.Sequence
+	65,  // 78: tutti.v1.Property.max_time:type_name -> google.protobuf.Duration
+	62,  // 79: tutti.v1.Property.max_outage:type_name -> tutti.v1.Property.MaxOutage
+	65,  // 80: tutti.v1.ReconcilePolicy.backoff:type_name -> google.protobuf.Duration
+	65,  // 81: tutti.v1.ReconcilePolicy.max_backoff:type_name -> google.protobuf.Duration
+	65,  // 82: tutti.v1.ReconcilePolicy.window:type_name -> google.protobuf.Duration
+	52,  // 83: tutti.v1.ReconcilePolicy.allow:type_name -> tutti.v1.Permission
+	6,   // 84: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
+	28,  // 85: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
+	25,  // 86: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
+	37,  // 87: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
+	33,  // 88: tutti.v1.Assembly.renames:type_name -> tutti.v1.Rename
+	41,  // 89: tutti.v1.Assembly.properties:type_name -> tutti.v1.Property
+	44,  // 90: tutti.v1.Assembly.home:type_name -> tutti.v1.Home
+	35,  // 91: tutti.v1.Assembly.handovers:type_name -> tutti.v1.Handover
+	33,  // 92: tutti.v1.Assembly.twins:type_name -> tutti.v1.Rename
+	34,  // 93: tutti.v1.Assembly.predecessors:type_name -> tutti.v1.Predecessor
+	42,  // 94: tutti.v1.Assembly.reconcile:type_name -> tutti.v1.ReconcilePolicy
+	45,  // 95: tutti.v1.Assembly.catalog:type_name -> tutti.v1.Catalog
+	46,  // 96: tutti.v1.Catalog.services:type_name -> tutti.v1.ManagedService
+	70,  // 97: tutti.v1.Catalog.optimization:type_name -> tutti.v1.TransferOptimization
+	71,  // 98: tutti.v1.ManagedService.attributes:type_name -> tutti.v1.Attribute
+	72,  // 99: tutti.v1.ManagedService.lifecycle:type_name -> tutti.v1.StateMachine
+	47,  // 100: tutti.v1.ManagedService.template:type_name -> tutti.v1.Template
+	36,  // 101: tutti.v1.ManagedService.access:type_name -> tutti.v1.Access
+	28,  // 102: tutti.v1.Template.components:type_name -> tutti.v1.Component
+	53,  // 103: tutti.v1.Template.goals:type_name -> tutti.v1.GoalDocument
+	73,  // 104: tutti.v1.Template.blanks:type_name -> tutti.v1.Blank
+	52,  // 105: tutti.v1.Template.purge_allow:type_name -> tutti.v1.Permission
+	28,  // 106: tutti.v1.Rendering.components:type_name -> tutti.v1.Component
+	3,   // 107: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
+	4,   // 108: tutti.v1.EditGoal.kind:type_name -> tutti.v1.EditKind
+	49,  // 109: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
+	50,  // 110: tutti.v1.Goal.edit:type_name -> tutti.v1.EditGoal
+	5,   // 111: tutti.v1.Goal.source:type_name -> tutti.v1.Source
+	51,  // 112: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
+	52,  // 113: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
+	27,  // 114: tutti.v1.Handover.Record.state:type_name -> tutti.v1.State
+	26,  // 115: tutti.v1.Handover.Record.connections:type_name -> tutti.v1.Connection
+	32,  // 116: tutti.v1.Handover.Record.condition:type_name -> tutti.v1.Condition
+	51,  // 117: tutti.v1.Handover.Record.standing_goals:type_name -> tutti.v1.Goal
+	58,  // 118: tutti.v1.Handover.Record.params:type_name -> tutti.v1.Handover.Record.ParamsEntry
+	1,   // 119: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
+	40,  // 120: tutti.v1.Property.Never.conditions:type_name -> tutti.v1.Term
+	40,  // 121: tutti.v1.Property.Sequence.first:type_name -> tutti.v1.Term
+	40,  // 122: tutti.v1.Property.Sequence.then:type_name -> tutti.v1.Term
+	65,  // 123: tutti.v1.Property.MaxOutage.limit:type_name -> google.protobuf.Duration
+	40,  // 124: tutti.v1.Property.MaxOutage.ports:type_name -> tutti.v1.Term
+	125, // [125:125] is the sub-list for method output_type
+	125, // [125:125] is the sub-list for method input_type
+	125, // [125:125] is the sub-list for extension type_name
+	125, // [125:125] is the sub-list for extension extendee
+	0,   // [0:125] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_model_proto_init() }
@@ -5341,14 +5804,20 @@ func file_tutti_v1_model_proto_init() {
 	}
 	file_tutti_v1_model_proto_msgTypes[26].OneofWrappers = []any{}
 	file_tutti_v1_model_proto_msgTypes[27].OneofWrappers = []any{}
-	file_tutti_v1_model_proto_msgTypes[34].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[30].OneofWrappers = []any{
+		(*Handover_Record_)(nil),
+		(*Handover_Unknown)(nil),
+		(*Handover_Refusal)(nil),
+		(*Handover_Awaits)(nil),
+	}
+	file_tutti_v1_model_proto_msgTypes[36].OneofWrappers = []any{
 		(*Property_Never_)(nil),
 		(*Property_Sequence_)(nil),
 		(*Property_MaxTime)(nil),
 		(*Property_MaxOutage_)(nil),
 		(*Property_MaxActions)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[44].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[46].OneofWrappers = []any{
 		(*Goal_Behavior)(nil),
 		(*Goal_Status)(nil),
 		(*Goal_Version)(nil),
@@ -5361,7 +5830,7 @@ func file_tutti_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_model_proto_rawDesc), len(file_tutti_v1_model_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   54,
+			NumMessages:   58,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

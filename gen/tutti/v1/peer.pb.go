@@ -521,12 +521,14 @@ type GreetRequest struct {
 	Protocol uint32 `protobuf:"varint,3,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	// Every link from the greeting site's use ports to the other's provide ports.
 	Links []*Link `protobuf:"bytes,4,rep,name=links,proto3" json:"links,omitempty"`
-	// The renames of those of the greeting site's components that the other is connected to.
+	// The renames of those of the greeting site's components that the other is connected to, and of those that go to other sites.
 	Renames []*Rename `protobuf:"bytes,5,rep,name=renames,proto3" json:"renames,omitempty"`
 	// The oldest version that it speaks. Unset, that is `protocol`.
 	OldestProtocol uint32 `protobuf:"varint,6,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What it means to take over from the other, and its answers to the same.
+	Handovers     []*Handover `protobuf:"bytes,7,rep,name=handovers,proto3" json:"handovers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GreetRequest) Reset() {
@@ -599,6 +601,13 @@ func (x *GreetRequest) GetOldestProtocol() uint32 {
 		return x.OldestProtocol
 	}
 	return 0
+}
+
+func (x *GreetRequest) GetHandovers() []*Handover {
+	if x != nil {
+		return x.Handovers
+	}
+	return nil
 }
 
 type GreetResponse struct {
@@ -1173,14 +1182,15 @@ const file_tutti_v1_peer_proto_rawDesc = "" +
 	"\bprotocol\x18\x05 \x01(\rR\bprotocol\";\n" +
 	"\x0fDeliverResponse\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next\"\xe8\x01\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\"\x9a\x02\n" +
 	"\fGreetRequest\x121\n" +
 	"\x04from\x18\x01 \x01(\tB\x1d\xbaH\x1ar\x182\x16^[A-Za-z0-9_-]{1,255}$R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
 	"\bprotocol\x18\x03 \x01(\rR\bprotocol\x12$\n" +
 	"\x05links\x18\x04 \x03(\v2\x0e.tutti.v1.LinkR\x05links\x12*\n" +
 	"\arenames\x18\x05 \x03(\v2\x10.tutti.v1.RenameR\arenames\x12'\n" +
-	"\x0foldest_protocol\x18\x06 \x01(\rR\x0eoldestProtocol\"w\n" +
+	"\x0foldest_protocol\x18\x06 \x01(\rR\x0eoldestProtocol\x120\n" +
+	"\thandovers\x18\a \x03(\v2\x12.tutti.v1.HandoverR\thandovers\"w\n" +
 	"\rGreetResponse\x12\x1a\n" +
 	"\bproblems\x18\x01 \x03(\tR\bproblems\x12\x14\n" +
 	"\x05peers\x18\x02 \x01(\rR\x05peers\x12\x1a\n" +
@@ -1267,8 +1277,9 @@ var file_tutti_v1_peer_proto_goTypes = []any{
 	(*Accord)(nil),                    // 21: tutti.v1.Accord
 	(*Link)(nil),                      // 22: tutti.v1.Link
 	(*Rename)(nil),                    // 23: tutti.v1.Rename
-	(*timestamppb.Timestamp)(nil),     // 24: google.protobuf.Timestamp
-	(*FailingPort)(nil),               // 25: tutti.v1.FailingPort
+	(*Handover)(nil),                  // 24: tutti.v1.Handover
+	(*timestamppb.Timestamp)(nil),     // 25: google.protobuf.Timestamp
+	(*FailingPort)(nil),               // 26: tutti.v1.FailingPort
 }
 var file_tutti_v1_peer_proto_depIdxs = []int32{
 	18, // 0: tutti.v1.Envelope.trace:type_name -> tutti.v1.Envelope.TraceEntry
@@ -1281,29 +1292,30 @@ var file_tutti_v1_peer_proto_depIdxs = []int32{
 	4,  // 7: tutti.v1.DeliverRequest.parcels:type_name -> tutti.v1.Parcel
 	22, // 8: tutti.v1.GreetRequest.links:type_name -> tutti.v1.Link
 	23, // 9: tutti.v1.GreetRequest.renames:type_name -> tutti.v1.Rename
-	13, // 10: tutti.v1.GetPeersResponse.peers:type_name -> tutti.v1.Peer
-	24, // 11: tutti.v1.Peer.last_heard:type_name -> google.protobuf.Timestamp
-	22, // 12: tutti.v1.Peer.announced:type_name -> tutti.v1.Link
-	25, // 13: tutti.v1.WarnRequest.ports:type_name -> tutti.v1.FailingPort
-	2,  // 14: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
-	5,  // 15: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
-	7,  // 16: tutti.v1.PeerService.Greet:input_type -> tutti.v1.GreetRequest
-	11, // 17: tutti.v1.PeerService.GetPeers:input_type -> tutti.v1.GetPeersRequest
-	9,  // 18: tutti.v1.PeerService.Forget:input_type -> tutti.v1.PeerServiceForgetRequest
-	14, // 19: tutti.v1.PeerService.Announce:input_type -> tutti.v1.AnnounceRequest
-	16, // 20: tutti.v1.PeerService.Warn:input_type -> tutti.v1.WarnRequest
-	3,  // 21: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
-	6,  // 22: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
-	8,  // 23: tutti.v1.PeerService.Greet:output_type -> tutti.v1.GreetResponse
-	12, // 24: tutti.v1.PeerService.GetPeers:output_type -> tutti.v1.GetPeersResponse
-	10, // 25: tutti.v1.PeerService.Forget:output_type -> tutti.v1.PeerServiceForgetResponse
-	15, // 26: tutti.v1.PeerService.Announce:output_type -> tutti.v1.AnnounceResponse
-	17, // 27: tutti.v1.PeerService.Warn:output_type -> tutti.v1.WarnResponse
-	21, // [21:28] is the sub-list for method output_type
-	14, // [14:21] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	24, // 10: tutti.v1.GreetRequest.handovers:type_name -> tutti.v1.Handover
+	13, // 11: tutti.v1.GetPeersResponse.peers:type_name -> tutti.v1.Peer
+	25, // 12: tutti.v1.Peer.last_heard:type_name -> google.protobuf.Timestamp
+	22, // 13: tutti.v1.Peer.announced:type_name -> tutti.v1.Link
+	26, // 14: tutti.v1.WarnRequest.ports:type_name -> tutti.v1.FailingPort
+	2,  // 15: tutti.v1.PeerService.Send:input_type -> tutti.v1.SendRequest
+	5,  // 16: tutti.v1.PeerService.Deliver:input_type -> tutti.v1.DeliverRequest
+	7,  // 17: tutti.v1.PeerService.Greet:input_type -> tutti.v1.GreetRequest
+	11, // 18: tutti.v1.PeerService.GetPeers:input_type -> tutti.v1.GetPeersRequest
+	9,  // 19: tutti.v1.PeerService.Forget:input_type -> tutti.v1.PeerServiceForgetRequest
+	14, // 20: tutti.v1.PeerService.Announce:input_type -> tutti.v1.AnnounceRequest
+	16, // 21: tutti.v1.PeerService.Warn:input_type -> tutti.v1.WarnRequest
+	3,  // 22: tutti.v1.PeerService.Send:output_type -> tutti.v1.SendResponse
+	6,  // 23: tutti.v1.PeerService.Deliver:output_type -> tutti.v1.DeliverResponse
+	8,  // 24: tutti.v1.PeerService.Greet:output_type -> tutti.v1.GreetResponse
+	12, // 25: tutti.v1.PeerService.GetPeers:output_type -> tutti.v1.GetPeersResponse
+	10, // 26: tutti.v1.PeerService.Forget:output_type -> tutti.v1.PeerServiceForgetResponse
+	15, // 27: tutti.v1.PeerService.Announce:output_type -> tutti.v1.AnnounceResponse
+	17, // 28: tutti.v1.PeerService.Warn:output_type -> tutti.v1.WarnResponse
+	22, // [22:29] is the sub-list for method output_type
+	15, // [15:22] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_peer_proto_init() }

@@ -967,7 +967,8 @@ type Edit struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	Kind      EditKind               `protobuf:"varint,2,opt,name=kind,proto3,enum=tutti.v1.EditKind" json:"kind,omitempty"`
-	// The port, the param, the version or the behavior to redo; for a rename, the old full name.
+	// The port, the param, the version or the behavior to redo; for a rename, the old full name, and for a
+	// handover the new one.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// For a use port: its connection before and after. Either is absent where it has none.
 	From *Connection `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`

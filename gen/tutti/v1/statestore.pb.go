@@ -168,6 +168,8 @@ type GetSiteResponse struct {
 	Timings []*PastRuns `protobuf:"bytes,10,rep,name=timings,proto3" json:"timings,omitempty"`
 	// Tells this store from any other that has a site of this name. It is empty until the site is stored.
 	Identity []byte `protobuf:"bytes,11,opt,name=identity,proto3" json:"identity,omitempty"`
+	// What it has to say to other sites of renames to and from them.
+	Handovers []*Handover `protobuf:"bytes,15,rep,name=handovers,proto3" json:"handovers,omitempty"`
 	// The rest only with `with_drift`. The number of the last turn of health.
 	HealthTurns uint64 `protobuf:"varint,40,opt,name=health_turns,json=healthTurns,proto3" json:"health_turns,omitempty"`
 	// The ports of other sites that those have said are failing.
@@ -281,6 +283,13 @@ func (x *GetSiteResponse) GetTimings() []*PastRuns {
 func (x *GetSiteResponse) GetIdentity() []byte {
 	if x != nil {
 		return x.Identity
+	}
+	return nil
+}
+
+func (x *GetSiteResponse) GetHandovers() []*Handover {
+	if x != nil {
+		return x.Handovers
 	}
 	return nil
 }
@@ -2333,7 +2342,8 @@ type SaveBorderRequest struct {
 	// They count only while this site has their ports, and its own files list no link from that site.
 	Links []*Link `protobuf:"bytes,2,rep,name=links,proto3" json:"links,omitempty"`
 	// That site's renames.
-	Renames       []*Rename `protobuf:"bytes,3,rep,name=renames,proto3" json:"renames,omitempty"`
+	Renames       []*Rename   `protobuf:"bytes,3,rep,name=renames,proto3" json:"renames,omitempty"`
+	Handovers     []*Handover `protobuf:"bytes,4,rep,name=handovers,proto3" json:"handovers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2385,6 +2395,13 @@ func (x *SaveBorderRequest) GetLinks() []*Link {
 func (x *SaveBorderRequest) GetRenames() []*Rename {
 	if x != nil {
 		return x.Renames
+	}
+	return nil
+}
+
+func (x *SaveBorderRequest) GetHandovers() []*Handover {
+	if x != nil {
+		return x.Handovers
 	}
 	return nil
 }
@@ -3130,7 +3147,7 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"with_drift\x18( \x01(\bR\twithDrift\x123\n" +
 	"\n" +
 	"candidates\x18\x1e \x03(\v2\x13.tutti.v1.RenderingR\n" +
-	"candidates\"\xd0\x04\n" +
+	"candidates\"\x82\x05\n" +
 	"\x0fGetSiteResponse\x12.\n" +
 	"\bassembly\x18\x01 \x01(\v2\x12.tutti.v1.AssemblyR\bassembly\x125\n" +
 	"\x0estanding_goals\x18\x02 \x03(\v2\x0e.tutti.v1.GoalR\rstandingGoals\x12\x1a\n" +
@@ -3143,7 +3160,8 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\x06halted\x18\t \x01(\bR\x06halted\x12,\n" +
 	"\atimings\x18\n" +
 	" \x03(\v2\x12.tutti.v1.PastRunsR\atimings\x12\x1a\n" +
-	"\bidentity\x18\v \x01(\fR\bidentity\x12!\n" +
+	"\bidentity\x18\v \x01(\fR\bidentity\x120\n" +
+	"\thandovers\x18\x0f \x03(\v2\x12.tutti.v1.HandoverR\thandovers\x12!\n" +
 	"\fhealth_turns\x18( \x01(\x04R\vhealthTurns\x121\n" +
 	"\bwarnings\x18) \x03(\v2\x15.tutti.v1.FailingPortR\bwarnings\x12B\n" +
 	"\x0freconciliations\x18* \x03(\v2\x18.tutti.v1.ReconciliationR\x0freconciliations\"z\n" +
@@ -3270,11 +3288,12 @@ const file_tutti_v1_statestore_proto_rawDesc = "" +
 	"\ffrom_version\x18\x04 \x01(\x04R\vfromVersion\"w\n" +
 	"\x15ReadTransfersResponse\x126\n" +
 	"\ttransfers\x18\x01 \x03(\v2\x18.tutti.v1.TransferRecordR\ttransfers\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x82\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb4\x01\n" +
 	"\x11SaveBorderRequest\x12\x1b\n" +
 	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\x12$\n" +
 	"\x05links\x18\x02 \x03(\v2\x0e.tutti.v1.LinkR\x05links\x12*\n" +
-	"\arenames\x18\x03 \x03(\v2\x10.tutti.v1.RenameR\arenames\"\x14\n" +
+	"\arenames\x18\x03 \x03(\v2\x10.tutti.v1.RenameR\arenames\x120\n" +
+	"\thandovers\x18\x04 \x03(\v2\x12.tutti.v1.HandoverR\thandovers\"\x14\n" +
 	"\x12SaveBorderResponse\"f\n" +
 	"\x13SaveEvictionRequest\x12\x1b\n" +
 	"\x04site\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\x04site\x122\n" +
@@ -3428,24 +3447,25 @@ var file_tutti_v1_statestore_proto_goTypes = []any{
 	(*Goal)(nil),                        // 61: tutti.v1.Goal
 	(*Rename)(nil),                      // 62: tutti.v1.Rename
 	(*PastRuns)(nil),                    // 63: tutti.v1.PastRuns
-	(*FailingPort)(nil),                 // 64: tutti.v1.FailingPort
-	(*Reconciliation)(nil),              // 65: tutti.v1.Reconciliation
-	(*SitePlan)(nil),                    // 66: tutti.v1.SitePlan
-	(*Publication)(nil),                 // 67: tutti.v1.Publication
-	(*PortRef)(nil),                     // 68: tutti.v1.PortRef
-	(*ProbeResult)(nil),                 // 69: tutti.v1.ProbeResult
-	(*Target)(nil),                      // 70: tutti.v1.Target
-	(*Servicing)(nil),                   // 71: tutti.v1.Servicing
-	(*JournalEntry)(nil),                // 72: tutti.v1.JournalEntry
-	(*PartResult)(nil),                  // 73: tutti.v1.PartResult
-	(*Sighting)(nil),                    // 74: tutti.v1.Sighting
-	(*AuditEntry)(nil),                  // 75: tutti.v1.AuditEntry
-	(*Dossier)(nil),                     // 76: tutti.v1.Dossier
-	(*Catalog)(nil),                     // 77: tutti.v1.Catalog
-	(*Instance)(nil),                    // 78: tutti.v1.Instance
-	(*TransferRecord)(nil),              // 79: tutti.v1.TransferRecord
-	(*Link)(nil),                        // 80: tutti.v1.Link
-	(*HealthTurn)(nil),                  // 81: tutti.v1.HealthTurn
+	(*Handover)(nil),                    // 64: tutti.v1.Handover
+	(*FailingPort)(nil),                 // 65: tutti.v1.FailingPort
+	(*Reconciliation)(nil),              // 66: tutti.v1.Reconciliation
+	(*SitePlan)(nil),                    // 67: tutti.v1.SitePlan
+	(*Publication)(nil),                 // 68: tutti.v1.Publication
+	(*PortRef)(nil),                     // 69: tutti.v1.PortRef
+	(*ProbeResult)(nil),                 // 70: tutti.v1.ProbeResult
+	(*Target)(nil),                      // 71: tutti.v1.Target
+	(*Servicing)(nil),                   // 72: tutti.v1.Servicing
+	(*JournalEntry)(nil),                // 73: tutti.v1.JournalEntry
+	(*PartResult)(nil),                  // 74: tutti.v1.PartResult
+	(*Sighting)(nil),                    // 75: tutti.v1.Sighting
+	(*AuditEntry)(nil),                  // 76: tutti.v1.AuditEntry
+	(*Dossier)(nil),                     // 77: tutti.v1.Dossier
+	(*Catalog)(nil),                     // 78: tutti.v1.Catalog
+	(*Instance)(nil),                    // 79: tutti.v1.Instance
+	(*TransferRecord)(nil),              // 80: tutti.v1.TransferRecord
+	(*Link)(nil),                        // 81: tutti.v1.Link
+	(*HealthTurn)(nil),                  // 82: tutti.v1.HealthTurn
 }
 var file_tutti_v1_statestore_proto_depIdxs = []int32{
 	59, // 0: tutti.v1.GetSiteRequest.candidates:type_name -> tutti.v1.Rendering
@@ -3454,112 +3474,114 @@ var file_tutti_v1_statestore_proto_depIdxs = []int32{
 	3,  // 3: tutti.v1.GetSiteResponse.reservations:type_name -> tutti.v1.Reservation
 	62, // 4: tutti.v1.GetSiteResponse.renaming:type_name -> tutti.v1.Rename
 	63, // 5: tutti.v1.GetSiteResponse.timings:type_name -> tutti.v1.PastRuns
-	64, // 6: tutti.v1.GetSiteResponse.warnings:type_name -> tutti.v1.FailingPort
-	65, // 7: tutti.v1.GetSiteResponse.reconciliations:type_name -> tutti.v1.Reconciliation
-	66, // 8: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
-	67, // 9: tutti.v1.PrepareChangeRequest.heard:type_name -> tutti.v1.Publication
-	68, // 10: tutti.v1.PrepareChangeRequest.announced:type_name -> tutti.v1.PortRef
-	69, // 11: tutti.v1.PrepareChangeRequest.findings:type_name -> tutti.v1.ProbeResult
-	70, // 12: tutti.v1.PrepareChangeRequest.targets:type_name -> tutti.v1.Target
-	60, // 13: tutti.v1.PrepareChangeRequest.additions:type_name -> tutti.v1.Assembly
-	71, // 14: tutti.v1.PrepareChangeRequest.service:type_name -> tutti.v1.Servicing
-	72, // 15: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
-	73, // 16: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
-	74, // 17: tutti.v1.AbandonPartRequest.sightings:type_name -> tutti.v1.Sighting
-	74, // 18: tutti.v1.RecordStateRequest.sighting:type_name -> tutti.v1.Sighting
-	75, // 19: tutti.v1.RecordStateRequest.audit:type_name -> tutti.v1.AuditEntry
-	18, // 20: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
-	72, // 21: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
-	0,  // 22: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
-	66, // 23: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
-	60, // 24: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
-	58, // 25: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
-	73, // 26: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
-	67, // 27: tutti.v1.ChangeRecord.values:type_name -> tutti.v1.Publication
-	68, // 28: tutti.v1.ChangeRecord.announced:type_name -> tutti.v1.PortRef
-	70, // 29: tutti.v1.ChangeRecord.restored:type_name -> tutti.v1.Target
-	71, // 30: tutti.v1.ChangeRecord.service:type_name -> tutti.v1.Servicing
-	76, // 31: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
-	75, // 32: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
-	76, // 33: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
-	76, // 34: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
-	75, // 35: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
-	77, // 36: tutti.v1.GetCatalogResponse.catalog:type_name -> tutti.v1.Catalog
-	78, // 37: tutti.v1.SaveInstanceRequest.instance:type_name -> tutti.v1.Instance
-	75, // 38: tutti.v1.SaveInstanceRequest.audit:type_name -> tutti.v1.AuditEntry
-	78, // 39: tutti.v1.GetInstanceResponse.instance:type_name -> tutti.v1.Instance
-	78, // 40: tutti.v1.ReadInstancesResponse.instances:type_name -> tutti.v1.Instance
-	79, // 41: tutti.v1.ReadTransfersResponse.transfers:type_name -> tutti.v1.TransferRecord
-	80, // 42: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
-	62, // 43: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
-	75, // 44: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
-	69, // 45: tutti.v1.ProbeFinding.result:type_name -> tutti.v1.ProbeResult
-	49, // 46: tutti.v1.RecordHealthRequest.findings:type_name -> tutti.v1.ProbeFinding
-	70, // 47: tutti.v1.RecordHealthRequest.targets:type_name -> tutti.v1.Target
-	69, // 48: tutti.v1.RecordHealthResponse.results:type_name -> tutti.v1.ProbeResult
-	81, // 49: tutti.v1.ReadHealthResponse.turns:type_name -> tutti.v1.HealthTurn
-	64, // 50: tutti.v1.SaveWarningRequest.ports:type_name -> tutti.v1.FailingPort
-	65, // 51: tutti.v1.SaveReconciliationsRequest.reconciliations:type_name -> tutti.v1.Reconciliation
-	75, // 52: tutti.v1.SaveReconciliationsRequest.audit:type_name -> tutti.v1.AuditEntry
-	1,  // 53: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
-	4,  // 54: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
-	6,  // 55: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
-	8,  // 56: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
-	10, // 57: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
-	12, // 58: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
-	14, // 59: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
-	16, // 60: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
-	19, // 61: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
-	21, // 62: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
-	23, // 63: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
-	25, // 64: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
-	27, // 65: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
-	29, // 66: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
-	31, // 67: tutti.v1.StateStoreService.GetCatalog:input_type -> tutti.v1.GetCatalogRequest
-	33, // 68: tutti.v1.StateStoreService.SaveInstance:input_type -> tutti.v1.SaveInstanceRequest
-	35, // 69: tutti.v1.StateStoreService.GetInstance:input_type -> tutti.v1.GetInstanceRequest
-	37, // 70: tutti.v1.StateStoreService.ReadInstances:input_type -> tutti.v1.ReadInstancesRequest
-	39, // 71: tutti.v1.StateStoreService.ReadTransfers:input_type -> tutti.v1.ReadTransfersRequest
-	41, // 72: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
-	43, // 73: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
-	45, // 74: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
-	47, // 75: tutti.v1.StateStoreService.WatchSite:input_type -> tutti.v1.WatchSiteRequest
-	50, // 76: tutti.v1.StateStoreService.RecordHealth:input_type -> tutti.v1.RecordHealthRequest
-	52, // 77: tutti.v1.StateStoreService.ReadHealth:input_type -> tutti.v1.ReadHealthRequest
-	54, // 78: tutti.v1.StateStoreService.SaveWarning:input_type -> tutti.v1.SaveWarningRequest
-	56, // 79: tutti.v1.StateStoreService.SaveReconciliations:input_type -> tutti.v1.SaveReconciliationsRequest
-	2,  // 80: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
-	5,  // 81: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
-	7,  // 82: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
-	9,  // 83: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
-	11, // 84: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
-	13, // 85: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
-	15, // 86: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
-	17, // 87: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
-	20, // 88: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
-	22, // 89: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
-	24, // 90: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
-	26, // 91: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
-	28, // 92: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
-	30, // 93: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
-	32, // 94: tutti.v1.StateStoreService.GetCatalog:output_type -> tutti.v1.GetCatalogResponse
-	34, // 95: tutti.v1.StateStoreService.SaveInstance:output_type -> tutti.v1.SaveInstanceResponse
-	36, // 96: tutti.v1.StateStoreService.GetInstance:output_type -> tutti.v1.GetInstanceResponse
-	38, // 97: tutti.v1.StateStoreService.ReadInstances:output_type -> tutti.v1.ReadInstancesResponse
-	40, // 98: tutti.v1.StateStoreService.ReadTransfers:output_type -> tutti.v1.ReadTransfersResponse
-	42, // 99: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
-	44, // 100: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
-	46, // 101: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
-	48, // 102: tutti.v1.StateStoreService.WatchSite:output_type -> tutti.v1.WatchSiteResponse
-	51, // 103: tutti.v1.StateStoreService.RecordHealth:output_type -> tutti.v1.RecordHealthResponse
-	53, // 104: tutti.v1.StateStoreService.ReadHealth:output_type -> tutti.v1.ReadHealthResponse
-	55, // 105: tutti.v1.StateStoreService.SaveWarning:output_type -> tutti.v1.SaveWarningResponse
-	57, // 106: tutti.v1.StateStoreService.SaveReconciliations:output_type -> tutti.v1.SaveReconciliationsResponse
-	80, // [80:107] is the sub-list for method output_type
-	53, // [53:80] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	64, // 6: tutti.v1.GetSiteResponse.handovers:type_name -> tutti.v1.Handover
+	65, // 7: tutti.v1.GetSiteResponse.warnings:type_name -> tutti.v1.FailingPort
+	66, // 8: tutti.v1.GetSiteResponse.reconciliations:type_name -> tutti.v1.Reconciliation
+	67, // 9: tutti.v1.PrepareChangeRequest.plan:type_name -> tutti.v1.SitePlan
+	68, // 10: tutti.v1.PrepareChangeRequest.heard:type_name -> tutti.v1.Publication
+	69, // 11: tutti.v1.PrepareChangeRequest.announced:type_name -> tutti.v1.PortRef
+	70, // 12: tutti.v1.PrepareChangeRequest.findings:type_name -> tutti.v1.ProbeResult
+	71, // 13: tutti.v1.PrepareChangeRequest.targets:type_name -> tutti.v1.Target
+	60, // 14: tutti.v1.PrepareChangeRequest.additions:type_name -> tutti.v1.Assembly
+	72, // 15: tutti.v1.PrepareChangeRequest.service:type_name -> tutti.v1.Servicing
+	73, // 16: tutti.v1.AppendJournalRequest.entries:type_name -> tutti.v1.JournalEntry
+	74, // 17: tutti.v1.AppendJournalRequest.result:type_name -> tutti.v1.PartResult
+	75, // 18: tutti.v1.AbandonPartRequest.sightings:type_name -> tutti.v1.Sighting
+	75, // 19: tutti.v1.RecordStateRequest.sighting:type_name -> tutti.v1.Sighting
+	76, // 20: tutti.v1.RecordStateRequest.audit:type_name -> tutti.v1.AuditEntry
+	18, // 21: tutti.v1.GetChangeResponse.change:type_name -> tutti.v1.ChangeRecord
+	73, // 22: tutti.v1.GetChangeResponse.journal:type_name -> tutti.v1.JournalEntry
+	0,  // 23: tutti.v1.ChangeRecord.phase:type_name -> tutti.v1.ChangePhase
+	67, // 24: tutti.v1.ChangeRecord.plan:type_name -> tutti.v1.SitePlan
+	60, // 25: tutti.v1.ChangeRecord.assembly:type_name -> tutti.v1.Assembly
+	58, // 26: tutti.v1.ChangeRecord.trace:type_name -> tutti.v1.ChangeRecord.TraceEntry
+	74, // 27: tutti.v1.ChangeRecord.result:type_name -> tutti.v1.PartResult
+	68, // 28: tutti.v1.ChangeRecord.values:type_name -> tutti.v1.Publication
+	69, // 29: tutti.v1.ChangeRecord.announced:type_name -> tutti.v1.PortRef
+	71, // 30: tutti.v1.ChangeRecord.restored:type_name -> tutti.v1.Target
+	72, // 31: tutti.v1.ChangeRecord.service:type_name -> tutti.v1.Servicing
+	77, // 32: tutti.v1.SaveDossierRequest.dossier:type_name -> tutti.v1.Dossier
+	76, // 33: tutti.v1.SaveDossierRequest.audit:type_name -> tutti.v1.AuditEntry
+	77, // 34: tutti.v1.GetDossierResponse.dossier:type_name -> tutti.v1.Dossier
+	77, // 35: tutti.v1.ListDossiersResponse.dossiers:type_name -> tutti.v1.Dossier
+	76, // 36: tutti.v1.ReadAuditResponse.entries:type_name -> tutti.v1.AuditEntry
+	78, // 37: tutti.v1.GetCatalogResponse.catalog:type_name -> tutti.v1.Catalog
+	79, // 38: tutti.v1.SaveInstanceRequest.instance:type_name -> tutti.v1.Instance
+	76, // 39: tutti.v1.SaveInstanceRequest.audit:type_name -> tutti.v1.AuditEntry
+	79, // 40: tutti.v1.GetInstanceResponse.instance:type_name -> tutti.v1.Instance
+	79, // 41: tutti.v1.ReadInstancesResponse.instances:type_name -> tutti.v1.Instance
+	80, // 42: tutti.v1.ReadTransfersResponse.transfers:type_name -> tutti.v1.TransferRecord
+	81, // 43: tutti.v1.SaveBorderRequest.links:type_name -> tutti.v1.Link
+	62, // 44: tutti.v1.SaveBorderRequest.renames:type_name -> tutti.v1.Rename
+	64, // 45: tutti.v1.SaveBorderRequest.handovers:type_name -> tutti.v1.Handover
+	76, // 46: tutti.v1.SaveEvictionRequest.audit:type_name -> tutti.v1.AuditEntry
+	70, // 47: tutti.v1.ProbeFinding.result:type_name -> tutti.v1.ProbeResult
+	49, // 48: tutti.v1.RecordHealthRequest.findings:type_name -> tutti.v1.ProbeFinding
+	71, // 49: tutti.v1.RecordHealthRequest.targets:type_name -> tutti.v1.Target
+	70, // 50: tutti.v1.RecordHealthResponse.results:type_name -> tutti.v1.ProbeResult
+	82, // 51: tutti.v1.ReadHealthResponse.turns:type_name -> tutti.v1.HealthTurn
+	65, // 52: tutti.v1.SaveWarningRequest.ports:type_name -> tutti.v1.FailingPort
+	66, // 53: tutti.v1.SaveReconciliationsRequest.reconciliations:type_name -> tutti.v1.Reconciliation
+	76, // 54: tutti.v1.SaveReconciliationsRequest.audit:type_name -> tutti.v1.AuditEntry
+	1,  // 55: tutti.v1.StateStoreService.GetSite:input_type -> tutti.v1.GetSiteRequest
+	4,  // 56: tutti.v1.StateStoreService.PrepareChange:input_type -> tutti.v1.PrepareChangeRequest
+	6,  // 57: tutti.v1.StateStoreService.DecideChange:input_type -> tutti.v1.DecideChangeRequest
+	8,  // 58: tutti.v1.StateStoreService.AppendJournal:input_type -> tutti.v1.AppendJournalRequest
+	10, // 59: tutti.v1.StateStoreService.AbandonPart:input_type -> tutti.v1.AbandonPartRequest
+	12, // 60: tutti.v1.StateStoreService.RecordState:input_type -> tutti.v1.RecordStateRequest
+	14, // 61: tutti.v1.StateStoreService.ReleaseChange:input_type -> tutti.v1.ReleaseChangeRequest
+	16, // 62: tutti.v1.StateStoreService.GetChange:input_type -> tutti.v1.GetChangeRequest
+	19, // 63: tutti.v1.StateStoreService.AdoptAssembly:input_type -> tutti.v1.AdoptAssemblyRequest
+	21, // 64: tutti.v1.StateStoreService.DropGoals:input_type -> tutti.v1.DropGoalsRequest
+	23, // 65: tutti.v1.StateStoreService.SaveDossier:input_type -> tutti.v1.SaveDossierRequest
+	25, // 66: tutti.v1.StateStoreService.GetDossier:input_type -> tutti.v1.GetDossierRequest
+	27, // 67: tutti.v1.StateStoreService.ListDossiers:input_type -> tutti.v1.ListDossiersRequest
+	29, // 68: tutti.v1.StateStoreService.ReadAudit:input_type -> tutti.v1.ReadAuditRequest
+	31, // 69: tutti.v1.StateStoreService.GetCatalog:input_type -> tutti.v1.GetCatalogRequest
+	33, // 70: tutti.v1.StateStoreService.SaveInstance:input_type -> tutti.v1.SaveInstanceRequest
+	35, // 71: tutti.v1.StateStoreService.GetInstance:input_type -> tutti.v1.GetInstanceRequest
+	37, // 72: tutti.v1.StateStoreService.ReadInstances:input_type -> tutti.v1.ReadInstancesRequest
+	39, // 73: tutti.v1.StateStoreService.ReadTransfers:input_type -> tutti.v1.ReadTransfersRequest
+	41, // 74: tutti.v1.StateStoreService.SaveBorder:input_type -> tutti.v1.SaveBorderRequest
+	43, // 75: tutti.v1.StateStoreService.SaveEviction:input_type -> tutti.v1.SaveEvictionRequest
+	45, // 76: tutti.v1.StateStoreService.SaveHalt:input_type -> tutti.v1.SaveHaltRequest
+	47, // 77: tutti.v1.StateStoreService.WatchSite:input_type -> tutti.v1.WatchSiteRequest
+	50, // 78: tutti.v1.StateStoreService.RecordHealth:input_type -> tutti.v1.RecordHealthRequest
+	52, // 79: tutti.v1.StateStoreService.ReadHealth:input_type -> tutti.v1.ReadHealthRequest
+	54, // 80: tutti.v1.StateStoreService.SaveWarning:input_type -> tutti.v1.SaveWarningRequest
+	56, // 81: tutti.v1.StateStoreService.SaveReconciliations:input_type -> tutti.v1.SaveReconciliationsRequest
+	2,  // 82: tutti.v1.StateStoreService.GetSite:output_type -> tutti.v1.GetSiteResponse
+	5,  // 83: tutti.v1.StateStoreService.PrepareChange:output_type -> tutti.v1.PrepareChangeResponse
+	7,  // 84: tutti.v1.StateStoreService.DecideChange:output_type -> tutti.v1.DecideChangeResponse
+	9,  // 85: tutti.v1.StateStoreService.AppendJournal:output_type -> tutti.v1.AppendJournalResponse
+	11, // 86: tutti.v1.StateStoreService.AbandonPart:output_type -> tutti.v1.AbandonPartResponse
+	13, // 87: tutti.v1.StateStoreService.RecordState:output_type -> tutti.v1.RecordStateResponse
+	15, // 88: tutti.v1.StateStoreService.ReleaseChange:output_type -> tutti.v1.ReleaseChangeResponse
+	17, // 89: tutti.v1.StateStoreService.GetChange:output_type -> tutti.v1.GetChangeResponse
+	20, // 90: tutti.v1.StateStoreService.AdoptAssembly:output_type -> tutti.v1.AdoptAssemblyResponse
+	22, // 91: tutti.v1.StateStoreService.DropGoals:output_type -> tutti.v1.DropGoalsResponse
+	24, // 92: tutti.v1.StateStoreService.SaveDossier:output_type -> tutti.v1.SaveDossierResponse
+	26, // 93: tutti.v1.StateStoreService.GetDossier:output_type -> tutti.v1.GetDossierResponse
+	28, // 94: tutti.v1.StateStoreService.ListDossiers:output_type -> tutti.v1.ListDossiersResponse
+	30, // 95: tutti.v1.StateStoreService.ReadAudit:output_type -> tutti.v1.ReadAuditResponse
+	32, // 96: tutti.v1.StateStoreService.GetCatalog:output_type -> tutti.v1.GetCatalogResponse
+	34, // 97: tutti.v1.StateStoreService.SaveInstance:output_type -> tutti.v1.SaveInstanceResponse
+	36, // 98: tutti.v1.StateStoreService.GetInstance:output_type -> tutti.v1.GetInstanceResponse
+	38, // 99: tutti.v1.StateStoreService.ReadInstances:output_type -> tutti.v1.ReadInstancesResponse
+	40, // 100: tutti.v1.StateStoreService.ReadTransfers:output_type -> tutti.v1.ReadTransfersResponse
+	42, // 101: tutti.v1.StateStoreService.SaveBorder:output_type -> tutti.v1.SaveBorderResponse
+	44, // 102: tutti.v1.StateStoreService.SaveEviction:output_type -> tutti.v1.SaveEvictionResponse
+	46, // 103: tutti.v1.StateStoreService.SaveHalt:output_type -> tutti.v1.SaveHaltResponse
+	48, // 104: tutti.v1.StateStoreService.WatchSite:output_type -> tutti.v1.WatchSiteResponse
+	51, // 105: tutti.v1.StateStoreService.RecordHealth:output_type -> tutti.v1.RecordHealthResponse
+	53, // 106: tutti.v1.StateStoreService.ReadHealth:output_type -> tutti.v1.ReadHealthResponse
+	55, // 107: tutti.v1.StateStoreService.SaveWarning:output_type -> tutti.v1.SaveWarningResponse
+	57, // 108: tutti.v1.StateStoreService.SaveReconciliations:output_type -> tutti.v1.SaveReconciliationsResponse
+	82, // [82:109] is the sub-list for method output_type
+	55, // [55:82] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_statestore_proto_init() }

@@ -51,9 +51,8 @@ func (q *request) joinEditors(ctx context.Context) error {
 			q.removers = append(q.removers, site)
 		}
 	}
-	components, err := q.only(q.removers).components(ctx)
-	q.text.Insight = render.NewInsight(append(pending, q.back.GetEdits()...), components)
-	return err
+	q.text.Insight = render.NewInsight(append(pending, q.back.GetEdits()...))
+	return nil
 }
 
 // readPermissions resolves the values of --allow.

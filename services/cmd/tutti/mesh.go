@@ -90,7 +90,7 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 	for _, assembly := range options.assemblies {
 		declared[assembly.GetSite()] = assembly
 	}
-	if err := m.database.AddStoredLinks(slices.Collect(maps.Values(declared))); err != nil {
+	if err := m.database.Introduce(slices.Collect(maps.Values(declared))); err != nil {
 		return nil, errors.Join(err, m.database.Close())
 	}
 	m.sites = slices.Sorted(maps.Keys(declared))

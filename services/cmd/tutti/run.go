@@ -108,7 +108,7 @@ func (p *application) runProgram(ctx context.Context, files []string, flags *run
 	if err != nil {
 		return err
 	}
-	p.text.Insight = render.NewInsight(pending, nil)
+	p.text.Insight = render.NewInsight(pending)
 	p.text.Script = &render.Script{Finishes: finishes, Destructive: change.Destructive, Unmet: change.Unmet}
 	planned := &tuttiv1.PlanResponse{Outcome: &tuttiv1.PlanResponse_Plan{Plan: change.Plan}, Verification: change.Kept}
 	if flags.dryRun || !change.Allowed() {

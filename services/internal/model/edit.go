@@ -24,6 +24,8 @@ const (
 	Host    = tuttiv1.EditKind_EDIT_KIND_HOST
 	Version = tuttiv1.EditKind_EDIT_KIND_VERSION
 	Redo    = tuttiv1.EditKind_EDIT_KIND_REDO
+	// HandOver is the old site's side of a rename between two.
+	HandOver = tuttiv1.EditKind_EDIT_KIND_HAND_OVER
 )
 
 // CompareEdits orders edits by component, kind and name.
@@ -42,7 +44,9 @@ func EditsByComponent(plan *tuttiv1.SitePlan) map[string][]*tuttiv1.Edit {
 
 // Substantial leaves out the edits that the store adopts with any change, and that only show in a plan.
 func Substantial(edits []*tuttiv1.Edit) []*tuttiv1.Edit {
-	return slices.DeleteFunc(slices.Clone(edits), func(e *tuttiv1.Edit) bool { return e.GetKind() == Add || e.GetKind() == Rename })
+	return slices.DeleteFunc(slices.Clone(edits), func(e *tuttiv1.Edit) bool {
+		return e.GetKind() == Add || e.GetKind() == Rename && !IsHandover(e)
+	})
 }
 
 // SetupOf returns the connections, params and host that a component's files ask for.

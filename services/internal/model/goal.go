@@ -57,6 +57,9 @@ func PortStatusName(status tuttiv1.PortStatus) string {
 // CompareGoals orders goals by id.
 func CompareGoals(a, b *tuttiv1.Goal) int { return cmp.Compare(a.GetId(), b.GetId()) }
 
+// SameSubject reports whether one of two goals would replace the other.
+func SameSubject(a, b *tuttiv1.Goal) bool { return subject(a) == subject(b) }
+
 // subject is what a goal is about. A later goal replaces an earlier one with the same subject.
 func subject(g *tuttiv1.Goal) string {
 	switch g.GetWant().(type) {

@@ -72,6 +72,8 @@ func WhyNotProbed(c *tuttiv1.Component, t *tuttiv1.Type) string {
 		return "its type has no probe"
 	case c.GetCondition().GetAdrift() != "":
 		return "it was left in the middle of " + c.GetCondition().GetAdrift()
+	case c.GetCondition().GetMovesTo() != "":
+		return "it goes to site " + SiteOf(c.GetCondition().GetMovesTo())
 	case c.GetCondition().GetDeparted() && FailsToRemoved(t):
 		return "it is to be removed"
 	case !ProbedIn(t, ProbedPlace(c, t)):

@@ -12,6 +12,9 @@ import (
 // Edits lists, in order, what is pending for the component until its own team asks for a change.
 func (c *Component) Edits() (edits []*tuttiv1.Edit) {
 	condition := c.Def.GetCondition()
+	if condition.GetMovesTo() != "" {
+		return nil
+	}
 	add := func(pending bool, kind tuttiv1.EditKind, name string) {
 		if pending {
 			edits = append(edits, &tuttiv1.Edit{Component: c.Name, Kind: kind, Name: name})
@@ -86,6 +89,8 @@ func (c *Component) Refusal(e *tuttiv1.Edit) error {
 	goal, told := c.editGoal(e)
 	const how = "write `on_change: BEHAVIOR` there, or `on_change:` with nothing after it if nothing is needed"
 	switch typ := c.Type.Def.GetName(); {
+	case e.GetKind() == Remove:
+		return c.twinRefusal()
 	case told:
 		return nil
 	case e.GetKind() == Host:
@@ -135,13 +140,15 @@ func (c *Component) Destination(goals []*tuttiv1.Goal) string {
 // has the places to which a plan has turned out to bring components whose edits were deferred.
 func (s *Site) AddEdits(request *Request, standing []*tuttiv1.Goal, raised map[string]string) error {
 	binding, asked := ByComponent(s.Binding(standing, request.Goals)), ByComponent(request.Goals)
+	heirs := s.heirs(binding, ByComponent(standing))
 	var refusals []error
 	for _, c := range s.Components {
 		if !request.Covers(c) {
 			continue
 		}
 		goals, err := s.joiningGoals(c, binding)
-		refusals = append(refusals, err)
+		inherited, unplaced := heirs[c.Name].goals(c)
+		goals, refusals = append(goals, inherited...), append(refusals, err, unplaced)
 		place := cmp.Or(raised[c.Name], c.Destination(binding[c.Name]))
 		for _, e := range c.Edits() {
 			if request.Undo.leavesPending(c, e) {
@@ -157,7 +164,7 @@ func (s *Site) AddEdits(request *Request, standing []*tuttiv1.Goal, raised map[s
 			if !goal.GetPassing() || versionIn(binding[c.Name]) == "" {
 				goals = append(goals, goal)
 			}
-			if !request.Undo.reverses(e) {
+			if spare := e.GetKind() == Remove && s.staysSpare(c, binding); !spare && !request.Undo.reverses(e) {
 				refusals = append(refusals, c.Refusal(e))
 			}
 		}

@@ -33,6 +33,8 @@ type Component struct {
 	Screened []string
 	// Declared is set where Type is a life cycle for one service alone.
 	Declared *Type
+	// Predecessors lists those that it replaces at other sites.
+	Predecessors []*tuttiv1.Predecessor
 }
 
 // PortRef names a port of a component.
@@ -76,6 +78,11 @@ func NewSiteWith(assembly *tuttiv1.Assembly, compile func(*tuttiv1.Type) (*Type,
 		}
 	}
 	slices.SortFunc(s.Components, func(a, b *Component) int { return cmp.Compare(a.Name, b.Name) })
+	for _, p := range assembly.GetPredecessors() {
+		if c := s.byName[p.GetSuccessor()]; c != nil && !c.Type.Serves(c.intendedPlace()) {
+			c.Predecessors = append(c.Predecessors, p)
+		}
+	}
 	for _, wire := range assembly.GetInbound() {
 		link := LinkOf(wire)
 		links = append(links, link)

@@ -2,7 +2,6 @@ package render
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +18,6 @@ const longValue = 40
 // Insight is what the sites within reach tell their own people, and a plan doesn't hold.
 type Insight struct {
 	pending map[editKey]*tuttiv1.PendingEdit
-	types   map[string]string
 }
 
 type editKey struct {
@@ -29,14 +27,11 @@ type editKey struct {
 
 func keyOf(e *tuttiv1.Edit) editKey { return editKey{e.GetComponent(), e.GetName(), e.GetKind()} }
 
-// NewInsight takes sites' pending edits, and the components of those sites that remove any.
-func NewInsight(pending []*tuttiv1.PendingEdit, components []*tuttiv1.ComponentStatus) Insight {
-	insight := Insight{map[editKey]*tuttiv1.PendingEdit{}, map[string]string{}}
+// NewInsight takes sites' pending edits.
+func NewInsight(pending []*tuttiv1.PendingEdit) Insight {
+	insight := Insight{map[editKey]*tuttiv1.PendingEdit{}}
 	for _, p := range pending {
 		insight.pending[keyOf(p.GetEdit())] = p
-	}
-	for _, c := range components {
-		insight.types[c.GetName()] = c.GetType()
 	}
 	return insight
 }
@@ -147,6 +142,8 @@ func (t Text) edits(edits []*tuttiv1.PendingEdit) string {
 			alike.add(component, "del\t")
 		case model.Rename:
 			alike.add(component, "rename\twas "+e.GetName())
+		case model.HandOver:
+			alike.add(component, "give\tsite "+model.SiteOf(e.GetName())+" takes it over, as "+e.GetName())
 		case model.Mend:
 			alike.add(component, "mend\tno plan put it where it is, so its ports are set right")
 		case model.Values:
@@ -232,27 +229,6 @@ func quoteUnlessBare(text string) string {
 		return text
 	}
 	return strconv.Quote(text)
-}
-
-// likelyRenames points out a site that removes one component of a type, and adds one. With more,
-// nothing tells which would be which.
-func (t Text) likelyRenames(plan *tuttiv1.Plan) string {
-	var hints []string
-	for _, site := range plan.GetSites() {
-		byType := map[tuttiv1.EditKind]map[string][]string{model.Add: {}, model.Remove: {}}
-		for _, e := range site.GetEdits() {
-			if kind, edited := t.Insight.types[e.GetComponent()], byType[e.GetKind()]; edited != nil && kind != "" {
-				edited[kind] = append(edited[kind], e.GetComponent())
-			}
-		}
-		for _, kind := range slices.Sorted(maps.Keys(byType[model.Remove])) {
-			if added, removed := byType[model.Add][kind], byType[model.Remove][kind]; len(added) == 1 && len(removed) == 1 {
-				hints = append(hints, fmt.Sprintf("%s may be only a new name for %s. If so, give it 'renamed_from: %s', and nothing is removed.",
-					added[0], removed[0], model.ShortName(removed[0])))
-			}
-		}
-	}
-	return table("", t.fold(hints, "hint"))
 }
 
 // renameHint is for a conflict that is about a removal.

@@ -39,7 +39,7 @@ func (t Text) moves(plan *tuttiv1.Plan) string {
 	}
 	edits, edited := t.Insight.edits(plan), ""
 	if len(edits) > 0 {
-		edited = "Edits to the assembly:\n" + t.edits(edits) + t.likelyRenames(plan)
+		edited = "Edits to the assembly:\n" + t.edits(edits)
 	}
 	switch {
 	case components == 0 && len(edits) == 0:

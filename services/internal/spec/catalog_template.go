@@ -76,7 +76,7 @@ func (t *template) readComponent(l *loader, s *site, e entry) *component {
 		e.key.report("site %s has a component %s too, at %s, so a connection couldn't tell them apart", s.name, e.name, position(namesake.key.source()))
 		return nil
 	}
-	for _, key := range []string{"state", "version", "renamed_from"} {
+	for _, key := range []string{"state", "version", "renamed_from", "replaces"} {
 		if written := e.value.peek(key); written.present() {
 			written.report("a template's component takes no %s: it is new with each instance, and its goals say where it goes", key)
 			return nil

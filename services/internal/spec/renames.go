@@ -12,13 +12,12 @@ func (l *loader) readRename(c *component) {
 	siteName := model.SiteOf(c.def.GetName())
 	old := model.FullName(siteName, text)
 	switch holder, rival := l.components[old], l.byOldName[old]; {
-	case model.SiteOf(old) != siteName:
-		at.report("%s cannot be renamed from %s: a component stays at its site", c.def.GetName(), quote(text))
-	case !isName(model.ShortName(old)):
+	case !isFullName(old):
 		at.report("%s is not a valid name of a component", quote(text))
 	case holder == c:
 		at.report("%s cannot be renamed from its own name", old)
-	case holder != nil:
+	// Of another served site, only that site's own files tell.
+	case holder != nil && (!l.partial || model.SiteOf(old) == siteName):
 		at.report("%s cannot be renamed from %s, which the files still have at %s", c.def.GetName(), old, position(holder.key.source()))
 	case rival != nil:
 		at.report("%s and %s, at %s, cannot both be renamed from %s", c.def.GetName(), rival.def.GetName(), position(rival.renamedFrom.source()), old)
@@ -27,6 +26,27 @@ func (l *loader) readRename(c *component) {
 		l.sites[siteName].noteRename(c)
 	}
 }
+
+// readReplaces takes a name that the files still have too, since that one may leave them later.
+func (l *loader) readReplaces(c *component) {
+	at := c.replaces
+	text, ok := at.text()
+	if !ok {
+		return
+	}
+	switch old := model.FullName(model.SiteOf(c.def.GetName()), text); {
+	case !isFullName(old):
+		at.report("%s is not a valid name of a component", quote(text))
+	case old == c.def.GetName():
+		at.report("%s cannot replace itself", old)
+	case old == c.def.GetRenamedFrom():
+		at.report("%s is either renamed from %s or replaces it, not both", c.def.GetName(), old)
+	default:
+		c.def.Replaces = old
+	}
+}
+
+func isFullName(name string) bool { return isName(model.SiteOf(name)) && isName(model.ShortName(name)) }
 
 // noteRename has the site's assembly list the old name of a component that it has or uses.
 func (s *site) noteRename(c *component) {

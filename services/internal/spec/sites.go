@@ -38,6 +38,7 @@ type component struct {
 	def         *tuttiv1.Component
 	connect     node
 	renamedFrom node
+	replaces    node
 	// typ is nil where the type is unknown.
 	typ *lifeCycle
 	// atRest says that the type has runs and the state is valid, so that the ports' status is known.
@@ -105,8 +106,9 @@ func (l *loader) index(c *component) {
 }
 
 func (l *loader) readComponent(name string, e entry) *component {
-	f := e.value.fields("component "+name, "type", "state", "version", "connect", "open_to", "params", "host", "renamed_from", "count", "for_each")
+	f := e.value.fields("component "+name, "type", "state", "version", "connect", "open_to", "params", "host", "renamed_from", "replaces", "count", "for_each")
 	c := &component{key: e.key, connect: f.get("connect"), renamedFrom: f.get("renamed_from"), def: &tuttiv1.Component{Name: name, Source: e.key.source()}}
+	c.replaces = f.get("replaces")
 	if host := f.get("host"); host.present() {
 		c.def.Host = readHost(host)
 	}

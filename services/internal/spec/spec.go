@@ -110,6 +110,7 @@ func (l *loader) readSystem(documents []node, stored []*tuttiv1.Assembly) {
 	}
 	for _, c := range components {
 		l.readRename(c)
+		l.readReplaces(c)
 	}
 	l.recall(stored)
 	for _, name := range slices.Sorted(maps.Keys(l.sites)) {

@@ -44,7 +44,8 @@ func readType(e entry) *lifeCycle {
 		params: newNames(owner, "param"),
 	}
 	f := e.value.fields(owner, "places", "initial", "running", "versions", "upgrade", "destructive", "provides", "uses", "behaviors",
-		"params", "on_change", "steps", "runbooks", "probe")
+		"params", "on_change", "steps", "runbooks", "probe", "coexist")
+	t.def.Exclusive = f.has("coexist") && !f.get("coexist").boolean()
 	t.readPlaces(f)
 	for _, item := range f.get("versions").items() {
 		if version, ok := item.version(); ok {

@@ -17,26 +17,40 @@ func (t *trial) order(ctx context.Context) error {
 	if t.works = !t.astir && !t.best; t.works {
 		return nil
 	}
-	err := t.match(ctx, false)
-	if err == nil && !t.works && t.aside {
-		if err = t.steady(ctx, true); err == nil {
-			err = t.match(ctx, false)
+	// Whether there is a plan never depends on successions.
+	none := &tuttiv1.Successions{}
+	if t.best {
+		if err := t.match(ctx, false, nil); err != nil || t.works {
+			return cmp.Or(err, t.checkRequired(t.successions))
 		}
 	}
-	if err == nil && !t.works && t.patient {
-		err = t.match(ctx, true)
+	var err error
+	if !t.best || len(t.successions) > 0 {
+		err = t.match(ctx, false, none)
+	}
+	if err == nil && !t.works && t.aside {
+		if err = t.steady(ctx, true); err == nil {
+			err = t.match(ctx, false, none)
+		}
+	}
+	impatient := !t.works && t.patient
+	if err == nil && impatient {
+		err = t.match(ctx, true, none)
+	}
+	if err == nil && t.works && len(t.successions) > 0 {
+		err = t.keepMost(ctx, impatient)
 	}
 	return err
 }
 
 // match tries each matching that could give another order, and keeps the shortest.
-func (t *trial) match(ctx context.Context, impatient bool) error {
+func (t *trial) match(ctx context.Context, impatient bool, only *tuttiv1.Successions) error {
 	matchings := []tuttiv1.Matching{tuttiv1.Matching_MATCHING_LATEST}
 	if len(t.strategy.knots) > 0 {
 		matchings = append(matchings, tuttiv1.Matching_MATCHING_MEDIATED)
 	}
 	for i := 0; i < len(matchings) && (t.best || !t.works); i++ {
-		choose := &tuttiv1.Stage_Choose{Matching: matchings[i], Impatient: impatient, Doubts: t.guessed}
+		choose := &tuttiv1.Stage_Choose{Matching: matchings[i], Impatient: impatient, Doubts: t.guessed, Only: only}
 		if t.best {
 			t.choices++
 			choose.Number = t.choices
@@ -44,6 +58,9 @@ func (t *trial) match(ctx context.Context, impatient bool) error {
 		choices, err := t.run(ctx, &tuttiv1.Stage{Kind: &tuttiv1.Stage_Choose_{Choose: choose}}, t.reached)
 		if err != nil {
 			return err
+		}
+		if t.best && len(only.GetList()) == 0 {
+			t.successions = append(t.successions, choices.GetSuccessions()...)
 		}
 		if i == 0 && choices.GetAmbiguous() {
 			matchings = append(matchings, tuttiv1.Matching_MATCHING_EARLIEST)

@@ -27,6 +27,8 @@ type trial struct {
 	// stalled has each component that found no way to its version, with one that is in its way.
 	stalled []*tuttiv1.Group
 	pools   pools
+	// successions lists those that the sites would like the order to keep to.
+	successions []*tuttiv1.Succession
 	// choices counts the orders that the sites have kept, and choice is the plan's.
 	choices, choice uint32
 

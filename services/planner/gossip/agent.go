@@ -46,6 +46,8 @@ type agent struct {
 	// floor is the best score that what must be leaves it.
 	floor   local.Score
 	verdict *verdict
+	// successors counts the components at other sites that replace it.
+	successors int
 	// gathered holds the life cycles that it has received as the first component of a knot.
 	gathered []*tuttiv1.LifeCycle
 

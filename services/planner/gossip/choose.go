@@ -21,6 +21,12 @@ func (r *round) beginChoose(ctx context.Context) error {
 		}
 		a.rehearsal = rehearsal{timeline: timeline.New(a.Name, a.graph, a.start, a.word, ranks, a.levels), waits: map[timeline.Edge][]string{}}
 		r.advance(-1 - len(a.timeline.Events))
+	}
+	r.orderReplacements()
+	for _, a := range r.awake() {
+		if a.uncovered += a.successors + len(a.Predecessors); len(a.Predecessors) > 0 {
+			r.tellPredecessors(a, r.lifetime(a.Component))
+		}
 		for _, p := range a.ports {
 			p.offers, p.missed, p.intake, p.covering = 0, false, timeline.Intake{}, nil
 			p.quorums, p.unsure = nil, nil
@@ -77,7 +83,7 @@ func (r *round) offer(a *agent, p *port) {
 		if l.open {
 			offer := &tuttiv1.Offer{
 				Link: l.Proto(), Intervals: intervals, Knot: r.knotOf(a), Publishes: publishes, PublishedWhenUp: early,
-				Probed: a.Type.Def.GetProbe() != nil, Unknown: a.IsUnknown(),
+				Probed: a.Type.Def.GetProbe() != nil, Unknown: a.IsUnknown(), Lifetime: r.lifetime(a.Component),
 			}
 			r.tell(l.neighbour, &tuttiv1.Note{Body: &tuttiv1.Note_Offer{Offer: offer}})
 		}
@@ -118,6 +124,7 @@ func (r *round) cover(a *agent, p *port) {
 	}
 	if r.serve(a, p, p.dependency.GetFormer(), former) && r.serve(a, p, p.dependency.GetConnection(), later) {
 		r.awaitValues(a, p, stretches)
+		r.awaitReplacements(a, p)
 		told := map[string]bool{}
 		for _, l := range p.links {
 			if !l.open {

@@ -138,5 +138,6 @@ func (r *round) recordEdits(part *tuttiv1.SitePlan) {
 	for _, rename := range r.snapshot.Renaming {
 		part.Edits = append(part.Edits, &tuttiv1.Edit{Component: rename.GetTo(), Kind: model.Rename, Name: rename.GetFrom()})
 	}
+	part.Edits = append(part.Edits, r.handoverEdits()...)
 	slices.SortFunc(part.Edits, model.CompareEdits)
 }

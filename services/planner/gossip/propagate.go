@@ -32,6 +32,11 @@ func (r *round) beginPropagate(ctx context.Context) error {
 			names = append(names, g.GetComponent())
 		}
 	}
+	for _, c := range r.snapshot.Site.Components {
+		if c.Def.GetCondition().GetArriving() != nil && r.request.Covers(c) && r.variation.GetOnly() == nil {
+			names = append(names, c.Name)
+		}
+	}
 	for _, g := range r.snapshot.Standing {
 		if r.binds(g) && r.mends(g.GetComponent()) {
 			names = append(names, g.GetComponent())

@@ -50,6 +50,7 @@ func merge(total, r *tuttiv1.Report) {
 	total.Reviewers = append(total.Reviewers, r.GetReviewers()...)
 	total.Outdated = total.GetOutdated() || r.GetOutdated()
 	total.Findings = append(total.Findings, r.GetFindings()...)
+	total.Successions = append(total.Successions, r.GetSuccessions()...)
 	total.Lives = append(total.Lives, r.GetLives()...)
 }
 

@@ -148,6 +148,10 @@ func speaker(note *tuttiv1.Note) string {
 		return cmp.Or(body.Covered.GetLink().GetUser().GetComponent(), note.GetTo())
 	case *tuttiv1.Note_Unknown:
 		return body.Unknown.GetProvider().GetComponent()
+	case *tuttiv1.Note_Successor:
+		return body.Successor.GetComponent()
+	case *tuttiv1.Note_TakeOver:
+		return body.TakeOver.GetTo()
 	}
 	return ""
 }
@@ -213,6 +217,12 @@ func (r *round) run(ctx context.Context, first bool, begin func(*round, context.
 func (r *round) read(ctx context.Context, note *tuttiv1.Note) error {
 	if r.stage.GetOutline() != nil {
 		return r.hearOutline(note)
+	}
+	if h := note.GetTakeOver(); h != nil {
+		return r.handOver(h)
+	}
+	if s := note.GetSuccessor(); s != nil {
+		return r.hearSuccessor(ctx, note.GetTo(), s)
 	}
 	if r.strays(note) {
 		return nil

@@ -28,6 +28,8 @@ type Snapshot struct {
 	Targets []*tuttiv1.Target
 	// Renaming lists the renames that the store adopts with the next change.
 	Renaming []*tuttiv1.Rename
+	// Handovers is what the site says to others of renames to and from them.
+	Handovers []*tuttiv1.Handover
 	// Moving gives, for each component that an unfinished change moves, that change.
 	Moving map[string]string
 	// Strangers lists the peers that have never said which of the site's ports they use.

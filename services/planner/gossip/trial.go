@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -25,12 +26,16 @@ type trial struct {
 	agents map[string]*agent
 	// steadied holds the providers that this site has told that they are steady.
 	steadied map[string]bool
+	// handovers holds the edits of the components that go to other sites, or come from them.
+	handovers map[string]*tuttiv1.Edit
 	// impasses holds the refusals of the knots that this site has mediated.
 	impasses []*tuttiv1.Refusal
 	// chosen is the round of the last Choose. Untimed counts the clocks that have yet to start in it,
 	// and the events that have yet to get a time.
 	chosen  uint32
 	untimed int
+	// kept holds the successions that it keeps to, unless it keeps to all.
+	kept map[[2]string]bool
 	// parts holds the site's part of each plan that it has rehearsed, by the number of its Choose.
 	parts map[uint32]*part
 	// sketch is what it has told the origin in the last Outline.
@@ -43,8 +48,8 @@ func (s *Session) enter(t *tuttiv1.Trial, terms *tuttiv1.Terms) *trial {
 		v := t.GetVariation()
 		s.trial = &trial{
 			Session: s, number: t.GetNumber(), variation: v, restoring: terms.GetRestoring(), agents: map[string]*agent{}, parts: map[uint32]*part{},
-			steadied: map[string]bool{},
-			only:     s.own(v.GetOnly().GetIds()), without: s.own(v.GetWithout()), curious: s.own(t.GetCurious()), asking: s.own(t.GetAsking()),
+			steadied: map[string]bool{}, handovers: map[string]*tuttiv1.Edit{},
+			only: s.own(v.GetOnly().GetIds()), without: s.own(v.GetWithout()), curious: s.own(t.GetCurious()), asking: s.own(t.GetAsking()),
 		}
 	}
 	return s.trial
@@ -129,7 +134,10 @@ func (r *round) wake(ctx context.Context, name string) (*agent, error) {
 	if c == nil || c.Name != name {
 		return nil, status.Errorf(codes.NotFound, "there is no component %s", name)
 	}
-	if err := r.checkAtRest(c); err != nil {
+	if to := c.Def.GetCondition().GetMovesTo(); to != "" {
+		return nil, invalid(name + " goes to site " + model.SiteOf(to) + ", and only that can move it, as " + to)
+	}
+	if err := cmp.Or(r.checkAtRest(c), r.takeOver(c)); err != nil {
 		return nil, err
 	}
 	graph, err := r.cache.GraphOf(ctx, c.Type)
@@ -140,6 +148,7 @@ func (r *round) wake(ctx context.Context, name string) (*agent, error) {
 	if r.awaitsProbe(c) {
 		r.report.Reviewers = []string{r.site}
 	}
+	r.tellPredecessors(a, nil)
 	a.late = r.stage.GetAssume() != nil
 	r.report.Assumes = r.report.GetAssumes() || a.tariff.CountsStopping()
 	r.agents[name], r.unsettled[name], r.consulted[name] = a, a, true

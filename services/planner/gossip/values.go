@@ -147,7 +147,7 @@ func (p *port) courtesies(l *link) []timeline.Edge {
 	intervals, former := l.offer.GetIntervals(), p.dependency.GetFormer()
 	inPlace := former != nil && !model.Moves(p.dependency) && len(intervals) > 0
 	if l.leaving {
-		if inPlace && intervals[0].GetUp() == nil && intervals[0].GetDown() != nil {
+		if inPlace && intervals[0].GetUp() == nil && intervals[0].GetDown() != nil && !p.excluded(l) {
 			return timeline.Join(p.intake.Frees, []model.EventID{model.EventOf(intervals[0].GetDown().GetEvent())})
 		}
 		return nil

@@ -59,8 +59,15 @@ func (s *Server) pendingEdits(ctx context.Context, stored *tuttiv1.GetSiteRespon
 		if c.Def.GetInstance() != "" {
 			continue // Its instance's change makes them.
 		}
-		if c.Def.GetCondition().GetJoining() && !c.Def.GetCondition().GetDeparted() {
+		if (c.Def.GetCondition().GetJoining() || len(c.Predecessors) > 0) && !c.Def.GetCondition().GetDeparted() {
 			pending = append(pending, &tuttiv1.PendingEdit{Edit: &tuttiv1.Edit{Component: c.Name, Kind: model.Add}})
+		}
+		if e := c.HandoverEdit(); e != nil {
+			edit := &tuttiv1.PendingEdit{Edit: e}
+			if err := c.ArrivalError(); err != nil {
+				edit.Refusal = status.Convert(err).Message()
+			}
+			pending = append(pending, edit)
 		}
 		for _, e := range c.Edits() {
 			pending = append(pending, pendingEdit(c, e, c.Destination(standing[c.Name])))

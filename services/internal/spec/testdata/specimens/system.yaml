@@ -30,6 +30,7 @@ types:
     running: up
     versions: [v1, v2]
     destructive: []
+    coexist: false
     params: {size: 1}
     uses:
       sql: {places: up, version: same, values: host}
