@@ -35,7 +35,12 @@ func (f Folder) exists() (bool, error) {
 	return err == nil, err
 }
 
-func (f Folder) view(writable bool) (*sql.DB, error) { return openView(f.file(), writable) }
+func (f Folder) view(writable bool) (*sql.DB, error) {
+	if !f.isReadableInPlace() {
+		return f.viewCopy()
+	}
+	return openView(f.file(), writable)
+}
 
 // own takes the whole folder, whatever the tenure, and never loses it.
 func (f Folder) own(Tenure, func(error)) (*sql.DB, claim, error) {
@@ -46,6 +51,9 @@ func (f Folder) own(Tenure, func(error)) (*sql.DB, claim, error) {
 	lock, err := f.lock()
 	if err != nil {
 		return nil, nil, err
+	}
+	if err := f.makePrivate(); err != nil {
+		return nil, nil, errors.Join(err, lock.release())
 	}
 	conn, err := openFile(f.file())
 	if err != nil {
