@@ -5,6 +5,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
 // apiSection is the text of docs/api.md under one heading.
@@ -33,5 +38,23 @@ func TestTheGoClientDoesWhatTheDocsShow(t *testing.T) {
 	excerpt, _, _ = strings.Cut(excerpt, "```")
 	if unindented := strings.ReplaceAll(string(source), "\n\t", "\n"); err != nil || excerpt == "" || !strings.Contains(unindented, excerpt) {
 		t.Errorf("the program doesn't have the lines that the docs show (%v):\n%s", err, excerpt)
+	}
+}
+
+func TestANULInARequestIsRefusedByItsField(t *testing.T) {
+	t.Parallel()
+	_, data, _ := servedExample(t, plainTCP)
+	data.start()
+	changes := tuttiv1.NewChangeServiceClient(data.conn())
+	_, shown := changes.ShowChange(t.Context(), &tuttiv1.ShowChangeRequest{ChangeId: "a\x00b"})
+	_, applied := changes.Apply(t.Context(), &tuttiv1.ApplyRequest{Drop: []string{"a", "a\x00b"}})
+	for field, err := range map[string]error{"change_id": shown, "drop[1]": applied} {
+		if s := status.Convert(err); s.Code() != codes.InvalidArgument || s.Message() != field+" has a NUL character" {
+			t.Errorf("a NUL in %s gives %v", field, err)
+		}
+	}
+	_, err := changes.ReviewChange(t.Context(), &tuttiv1.ReviewChangeRequest{ChangeId: "none", Comment: "a\x00b"})
+	if status.Code(err) != codes.NotFound {
+		t.Errorf("a NUL in a comment gives %v", err)
 	}
 }

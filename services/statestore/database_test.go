@@ -189,6 +189,9 @@ func TestAURLIsNeverShownWithItsPassword(t *testing.T) {
 		"postgres://ann:a@s3cret@db/tutti":                           "isn't a valid URL",
 		"postgres://ann:s3cret%@db/tutti":                            "isn't a valid URL",
 		"postgres://ann:s3cret/tutti":                                "isn't a valid URL",
+		"postgres://ann@db/tutti?password=a&s3cret":                  "isn't a valid URL",
+		"postgres://ann:s3cret@%2Frun%2Fpg:5433,[::1]/tutti":         "postgres://ann@%2Frun%2Fpg:5433,[::1]/tutti",
+		"postgres:///tutti?pass%77ord=s3cret&application_name=a+b":   "postgres:///tutti?application_name=a+b",
 		"mysql://ann:s3cret@db/tutti":                                "must be a URL",
 		"host=db password=s3cret":                                    "must be a URL",
 	} {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -35,40 +34,6 @@ var postgresSchema = schema{
 type Postgres struct {
 	config *pgx.ConnConfig
 	public string
-}
-
-// ParseURL reads a postgres:// URL. Its errors never quote the password.
-func ParseURL(text string) (*Postgres, error) {
-	scheme, rest, _ := strings.Cut(text, "://")
-	if scheme != "postgres" && scheme != "postgresql" {
-		return nil, errors.New("it must be a URL such as postgres://USER@HOST/DATABASE")
-	}
-	// A password with one of these in it would be taken for a host or a database, and shown.
-	end := strings.IndexAny(rest, "/?")
-	public, err := url.Parse(text)
-	if err != nil || strings.Contains(rest, "#") || strings.Count(rest, "@") > 1 || end >= 0 && strings.Contains(rest[end:], "@") {
-		return nil, errors.New("it isn't a valid URL; in a name or a password, write @ / ? # % as %40 %2F %3F %23 %25")
-	}
-	if public.User != nil {
-		public.User = url.User(public.User.Username())
-	}
-	settings := public.Query()
-	settings.Del("password")
-	settings.Del("sslpassword")
-	public.RawQuery = strings.ReplaceAll(settings.Encode(), "+", "%20")
-	config, err := pgx.ParseConfig(text)
-	if err != nil {
-		if wrong, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-			wrong.ConnString = public.String()
-		}
-		return nil, err
-	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
-	// A process that is frozen or cut off must not keep its locks.
-	config.RuntimeParams["idle_in_transaction_session_timeout"] = DefaultTerm.String()
-	return &Postgres{config, public.String()}, nil
 }
 
 func (p *Postgres) String() string { return p.public }
@@ -193,6 +158,13 @@ func (*Postgres) isFull(err error) bool {
 	const diskFull = "53100"
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && refusal.Code == diskFull
+}
+
+// isBadText tells the error for text that the database can't hold, such as a NUL.
+func isBadText(err error) bool {
+	const notInRepertoire, untranslatable = "22021", "22P05"
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && hasClass(refusal.Code, notInRepertoire, untranslatable)
 }
 
 func hasClass(code string, classes ...string) bool {

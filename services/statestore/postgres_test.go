@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc/codes"
 
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/statestore"
 	"github.com/tutti-mesh/tutti/services/statestore/pgtest"
 )
@@ -54,6 +56,9 @@ func TestPostgreSQL(t *testing.T) {
 		"has the columns of SQLite":              hasTheColumnsOfSQLite,
 		"is shared by sites that start together": isSharedBySites,
 		"fences a holder inside a write":         fencesAHolderInsideAWrite,
+		"is found as by libpq":                   isFoundAsByLibpq,
+		"may be serializable":                    mayBeSerializable,
+		"can't hold a NUL":                       cannotHoldANUL,
 		"may be full":                            mayBeFull,
 		"may restart":                            mayRestart,
 	} {
@@ -171,4 +176,55 @@ func mayRestart(t *testing.T, server *pgtest.Server, url string) {
 		t.Errorf("before the holder has connected again, a second process got %v", err)
 	}
 	s.light("a/y")
+}
+
+func isFoundAsByLibpq(t *testing.T, server *pgtest.Server, url string) {
+	t.Helper()
+	s, _ := holdLamps(t, url, statestore.Tenure{})
+	must(t, s.adopt())
+	_, port, _ := net.SplitHostPort(server.Address)
+	at := func(host string) string { return strings.Replace(url, server.Address, host+":"+port, 1) }
+	const tuned = "&keepalives=1&keepalives_idle=30&tcp_user_timeout=10000&gssencmode=disable&fallback_application_name=x"
+	for _, other := range []string{
+		url + tuned, url + "&keepalives=0", at("db.invalid") + "&hostaddr=127.0.0.1", at("") + "&hostaddr=127.0.0.1",
+		at(strings.ReplaceAll(server.SocketFolder(), "/", "%2F")) + tuned,
+	} {
+		db, err := statestore.OpenAt(parse(t, other), statestore.ReadOnly)
+		must(t, err)
+		if sites, err := db.Sites(); len(sites) != 1 {
+			t.Errorf("%s has the sites %v: %v", other, sites, err)
+		}
+		must(t, db.Close())
+	}
+}
+
+func mayBeSerializable(t *testing.T, server *pgtest.Server, url string) {
+	t.Helper()
+	server.Exec(`ALTER ROLE tutti SET default_transaction_isolation = serializable`)
+	defer server.Exec(`ALTER ROLE tutti RESET default_transaction_isolation`)
+	var sites sync.WaitGroup
+	for _, site := range []string{"a", "b", "c", "d"} {
+		db, err := hold(t, url, statestore.Tenure{Site: site})
+		must(t, err)
+		s, lamp := serve(t, db, site, lamps(site, "x")), site+"/x"
+		sites.Go(func() {
+			for i := range 20 {
+				id := fmt.Sprint("c", i)
+				if err := errors.Join(s.prepare(id, lighting(lamp)), s.decide(id, false)); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	sites.Wait()
+}
+
+func cannotHoldANUL(t *testing.T, _ *pgtest.Server, url string) {
+	t.Helper()
+	s, _ := holdLamps(t, url, statestore.Tenure{})
+	_, err := s.ReadAudit(t.Context(), &tuttiv1.ReadAuditRequest{ChangeId: "a\x00b"})
+	refused(t, err, codes.InvalidArgument)
+	refused(t, s.prepare("a\x00b", lighting("a/x")), codes.InvalidArgument)
+	s.light("a/x")
 }

@@ -57,6 +57,9 @@ func (s *Server) status(err error) error {
 	if _, refusal := status.FromError(err); refusal {
 		return err
 	}
+	if isBadText(err) {
+		return status.Error(codes.InvalidArgument, "a name has a character that the store can't hold, such as a NUL")
+	}
 	code := codes.Internal
 	if errors.Is(err, errClosed) || errors.Is(err, ErrFenced) || s.db.location.isAway(err) {
 		code = codes.Unavailable

@@ -146,6 +146,11 @@ func (a audience) includes(caller pki.Identity, site string) bool {
 	return caller.Role.Includes(a.people) || a.servicers && caller.Grant != "" || a.agents && caller.Role == pki.Agent
 }
 
+// isPublic reports whether a method is for people and their programs.
+func isPublic(method string) bool {
+	return audiences[method].people != "" || audiences[method].servicers
+}
+
 // Admits reports whether a caller is in the audience of a site's method.
 func Admits(caller pki.Identity, site, method string) bool {
 	return audiences[method].includes(caller, site)

@@ -31,7 +31,7 @@ func newServer(logger *slog.Logger, access *guard, options ...grpc.ServerOption)
 	limit := newPace()
 	unary, stream = append(unary, ratelimit.UnaryServerInterceptor(limit)), append(stream, ratelimit.StreamServerInterceptor(limit))
 	return grpc.NewServer(append([]grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(append(unary, validation.UnaryServerInterceptor(protovalidate.GlobalValidator))...),
+		grpc.ChainUnaryInterceptor(append(unary, validation.UnaryServerInterceptor(protovalidate.GlobalValidator), refuseNUL)...),
 		grpc.ChainStreamInterceptor(append(stream, validation.StreamServerInterceptor(protovalidate.GlobalValidator))...),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
 	}, options...)...)

@@ -7,6 +7,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 )
 
 // ListStandingGoals implements tuttiv1.SiteServiceServer.
@@ -23,7 +24,7 @@ func (s *Server) ListStandingGoals(ctx context.Context, req *tuttiv1.ListStandin
 func (s *Server) DropStandingGoals(ctx context.Context, req *tuttiv1.DropStandingGoalsRequest) (*tuttiv1.DropStandingGoalsResponse, error) {
 	for i, id := range req.GetIds() {
 		if model.SiteOf(id) != s.config.Site {
-			return nil, badField(fmt.Sprintf("ids[%d]", i), fmt.Sprintf("%s is not a goal of site %s: a team drops only its own", id, s.config.Site))
+			return nil, rpc.BadField(fmt.Sprintf("ids[%d]", i), fmt.Sprintf("%s is not a goal of site %s: a team drops only its own", id, s.config.Site))
 		}
 	}
 	stored, err := s.config.Store.GetSite(ctx, &tuttiv1.GetSiteRequest{})

@@ -5,9 +5,7 @@ import (
 	"encoding/base64"
 	"slices"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 )
 
 const defaultPageSize = 50
@@ -22,7 +20,7 @@ type pageRequest interface {
 func page[T any](req pageRequest, items []T, key func(T) string) (found []T, next string, err error) {
 	after, err := base64.RawURLEncoding.DecodeString(req.GetPageToken())
 	if err != nil {
-		return nil, "", badField("page_token", "the page token is not one that this list gave")
+		return nil, "", rpc.BadField("page_token", "the page token is not one that this list gave")
 	}
 	found = slices.SortedFunc(slices.Values(items), func(a, b T) int { return cmp.Compare(key(a), key(b)) })
 	found = slices.DeleteFunc(found, func(item T) bool { return key(item) <= string(after) })
@@ -31,13 +29,4 @@ func page[T any](req pageRequest, items []T, key func(T) string) (found []T, nex
 		return found, "", nil
 	}
 	return found[:size], base64.RawURLEncoding.EncodeToString([]byte(key(found[size-1]))), nil
-}
-
-func badField(field, message string) error {
-	violation := &errdetails.BadRequest_FieldViolation{Field: field, Description: message}
-	// Only the code OK can't have details.
-	detailed, _ := status.New(codes.InvalidArgument, message).WithDetails(&errdetails.BadRequest{
-		FieldViolations: []*errdetails.BadRequest_FieldViolation{violation},
-	})
-	return detailed.Err()
 }

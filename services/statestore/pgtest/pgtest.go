@@ -66,6 +66,9 @@ func (s *Server) URLThrough(address string) string {
 	return fmt.Sprintf("postgres://tutti:%s@%s/postgres?sslmode=disable", Password, address)
 }
 
+// SocketFolder has the server's Unix socket.
+func (s *Server) SocketFolder() string { return s.dir }
+
 // Exec runs a statement in the database at URL.
 func (s *Server) Exec(statement string) {
 	s.t.Helper()
@@ -87,7 +90,7 @@ func (s *Server) Resume() {
 	host, port, err := net.SplitHostPort(s.Address)
 	s.check(err)
 	s.run("pg_ctl", "start", "--pgdata=data", "--log=log",
-		"--options=-h "+host+" -p "+port+" -c unix_socket_directories= -c fsync=off -c shared_buffers=16MB")
+		"--options=-h "+host+" -p "+port+" -k "+s.dir+" -c fsync=off -c shared_buffers=16MB")
 	s.isRunning = true
 }
 
