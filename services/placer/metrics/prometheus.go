@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/api"
@@ -62,11 +63,17 @@ func readPrometheus(ctx context.Context, source *spec.MetricsSource, now time.Ti
 func query(ctx context.Context, server prometheus.API, source *spec.MetricsSource, column spec.ColumnQuery, page prometheus.Range) (map[moment]float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	result, _, _, err := server.QueryRange(ctx, column.Query, page)
+	result, warnings, _, err := server.QueryRange(ctx, column.Query, page)
 	if refusal, ok := errors.AsType[*prometheus.Error](err); ok && refusal.Type == prometheus.ErrBadData {
 		return nil, spec.ErrorAt(column.At, "Prometheus refuses the query of %s: %s", column.Name, refusal.Msg)
 	} else if err != nil {
 		return nil, fmt.Errorf("query %s for %s: %w", source.Prometheus.URL.Redacted(), column.Name, err)
+	}
+	// Some releases list mere hints among the warnings.
+	warnings = slices.DeleteFunc(warnings, func(warning string) bool { return strings.HasPrefix(warning, "PromQL info:") })
+	if len(warnings) > 0 {
+		return nil, fmt.Errorf("the answer of %s for %s may be partial, since it warns: %s",
+			source.Prometheus.URL.Redacted(), column.Name, strings.Join(warnings, "; "))
 	}
 	matrix, _ := result.(model.Matrix)
 	values := map[moment]float64{}

@@ -6,6 +6,8 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
@@ -20,7 +22,7 @@ import (
 
 // startPrometheus serves, on loopback, ten minutes up to the tests' now: took on two hosts, and load on
 // one of them for the last five.
-func startPrometheus(t *testing.T) *url.URL {
+func startPrometheus(t *testing.T, configuration string) *url.URL {
 	t.Helper()
 	var samples strings.Builder
 	for _, series := range []struct {
@@ -32,7 +34,7 @@ func startPrometheus(t *testing.T) *url.URL {
 		}
 	}
 	dir := t.TempDir()
-	for name, text := range map[string]string{"samples": samples.String() + "# EOF\n", "prometheus.yml": ""} {
+	for name, text := range map[string]string{"samples": samples.String() + "# EOF\n", "prometheus.yml": configuration} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
@@ -66,7 +68,7 @@ func startPrometheus(t *testing.T) *url.URL {
 }
 
 func TestPrometheus(t *testing.T) {
-	address := startPrometheus(t)
+	address := startPrometheus(t, "")
 	source := func(step time.Duration, queries ...string) *spec.MetricsSource {
 		q := &spec.RangeQuery{URL: address, Last: 10 * time.Minute, Step: step}
 		for i, query := range queries {
@@ -104,5 +106,19 @@ func TestPrometheus(t *testing.T) {
 		if _, err := readAll(t, source(time.Minute, query)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %s", query, err, want)
 		}
+	}
+}
+
+func TestAPartialAnswerFromPrometheusFails(t *testing.T) {
+	archive := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "the archive is away", http.StatusServiceUnavailable)
+	}))
+	defer archive.Close()
+	address := startPrometheus(t, fmt.Sprintf("remote_read: [{url: %q, read_recent: true}]", archive.URL))
+	_, err := readAll(t, &spec.MetricsSource{HostKey: "node", Prometheus: &spec.RangeQuery{
+		URL: address, Last: 10 * time.Minute, Step: time.Minute, Columns: []spec.ColumnQuery{{Name: "took", Query: "took"}},
+	}})
+	if err == nil || !strings.Contains(err.Error(), "may be partial") || !strings.Contains(err.Error(), "the archive is away") {
+		t.Errorf("it gives %v", err)
 	}
 }
