@@ -66,7 +66,7 @@ func buildAndRun(m *testing.M) (err error) {
 	}
 	// The caller's own collector must not get the tests' traces.
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") || name == "TRACEPARENT" {
 			os.Unsetenv(name)
 		}
 	}

@@ -104,3 +104,26 @@ func TestUnderTLSMetricsAreForTheSitesOwnPeople(t *testing.T) {
 		t.Error("they are served without TLS")
 	}
 }
+
+// Prometheus finds no rate in a series whose first sample already has an event.
+func TestCountersAndHistogramsBeginAtZero(t *testing.T) {
+	t.Parallel()
+	m, _, web := servedExample(t, plainTCP)
+	address := reserveAddress(t)
+	web.flags = []string{"--metrics", address}
+	m.start()
+	const timed = `tutti_executor_action_duration_seconds_count{outcome="succeeded",site="web"}`
+	for _, series := range []string{
+		timed,
+		`tutti_executor_action_duration_seconds_bucket{outcome="cut_off",site="web",le="0.5"}`,
+		`tutti_executor_actions_total{outcome="failed",site="web"}`,
+		`tutti_planner_rounds_total{site="web"}`,
+		`tutti_planner_solves_total{site="web"}`,
+		`tutti_probe_runs_total{outcome="broken",site="web"}`,
+		`tutti_reconcile_attempts_total{site="web"}`,
+	} {
+		awaitMetric(t, address, series, func(v float64) bool { return v == 0 })
+	}
+	web.run(0, "apply", "--goals", "run-shop.yaml", "--yes")
+	awaitMetric(t, address, timed, func(v float64) bool { return v > 0 })
+}

@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"context"
+	"encoding/hex"
 	"maps"
 	"net"
 	"os"
@@ -158,5 +159,34 @@ func TestAChangeIsOneTraceAcrossProcesses(t *testing.T) {
 		if sites := attributeValues(byName[name], "tutti.site"); !slices.Equal(sites, []string{"data", "web"}) {
 			t.Errorf("the sites %v have a span %q", sites, name)
 		}
+	}
+}
+
+func TestAPipelinesTraceReachesASiteThroughAClientThatExportsNothing(t *testing.T) {
+	t.Parallel()
+	const traceID, spanID = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
+	receiver, variable := newOTLPReceiver(t)
+	m, data, web := servedExample(t, plainTCP)
+	m.env = []string{variable, "TRACEPARENT=00-11111111111111111111111111111111-1111111111111111-01"}
+	m.start()
+	m.env = []string{"TRACEPARENT=00-" + traceID + "-" + spanID + "-01", "TRACESTATE=ci=7"}
+	web.run(0, "apply", "--goals", "run-shop.yaml", "--yes")
+	m.env = append(m.env, variable)
+	web.run(0, "plan", "--goals", "run-shop.yaml")
+	for _, p := range slices.Concat(web.processes, data.processes) {
+		p.terminate()
+	}
+	byName := spansByName{}
+	for _, span := range receiver.received() {
+		byName[span.GetName()] = append(byName[span.GetName()], span)
+		if hex.EncodeToString(span.GetTraceId()) != traceID || span.GetTraceState() != "ci=7" {
+			t.Errorf("this span isn't in the pipeline's trace: %v", span)
+		}
+	}
+	if sites := attributeValues(byName["action"], "tutti.site"); len(sites) != 2 {
+		t.Errorf("the sites %v have actions", sites)
+	}
+	if roots := byName["tutti plan"]; len(roots) != 1 || hex.EncodeToString(roots[0].GetParentSpanId()) != spanID {
+		t.Errorf("the command's spans are %v", roots)
 	}
 }

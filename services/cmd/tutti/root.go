@@ -5,6 +5,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tutti-mesh/tutti/services/internal/telemetry"
 )
 
 // app is what all commands share.
@@ -25,6 +27,10 @@ func (a *app) run(ctx context.Context, args []string) exitCode {
 		if accepted = true; a.output == markdownOutput && cmd.CommandPath() != "tutti plan" {
 			a.output = textOutput
 			return usageErrorf("only 'tutti plan' has --output markdown")
+		}
+		// A site outlives whatever has started it, and each of its changes has its own caller's trace.
+		if cmd.CommandPath() != "tutti serve" {
+			cmd.SetContext(telemetry.Inherit(cmd.Context()))
 		}
 		return nil
 	}

@@ -28,12 +28,19 @@ func newMetrics(meter metric.Meter, site string) *metrics {
 	m.runs, _ = meter.Int64Counter("tutti.probe.runs", metric.WithDescription("Runs of health probes that have ended."))
 	_, _ = meter.Int64ObservableGauge("tutti.component.failing",
 		metric.WithDescription("1 if a component with a probe is recorded as failing."), metric.WithInt64Callback(m.observe))
+	// Prometheus finds no rate in a series that begins with its first event.
+	for _, outcome := range []tuttiv1.ProbeOutcome{model.ProbePassed, model.ProbeFailed, model.ProbeUnknown, model.ProbeBroken} {
+		m.add(context.Background(), 0, outcome)
+	}
 	return m
 }
 
 func (m *metrics) count(ctx context.Context, result *tuttiv1.ProbeResult) {
-	outcome := model.EnumName(result.GetOutcome(), "PROBE_OUTCOME_")
-	m.runs.Add(ctx, 1, metric.WithAttributes(m.site, attribute.String("outcome", outcome)))
+	m.add(ctx, 1, result.GetOutcome())
+}
+
+func (m *metrics) add(ctx context.Context, runs int64, outcome tuttiv1.ProbeOutcome) {
+	m.runs.Add(ctx, runs, metric.WithAttributes(m.site, attribute.String("outcome", model.EnumName(outcome, "PROBE_OUTCOME_"))))
 }
 
 func (m *metrics) show(targets []target) { m.targets.Store(&targets) }

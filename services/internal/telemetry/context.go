@@ -3,6 +3,7 @@ package telemetry
 
 import (
 	"context"
+	"os"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
@@ -25,4 +26,9 @@ func Extract(ctx context.Context, carrier map[string]string) context.Context {
 		return ctx
 	}
 	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier(carrier))
+}
+
+// Inherit is Extract for the span of the program that has started this one, such as a pipeline's step.
+func Inherit(ctx context.Context) context.Context {
+	return Extract(ctx, map[string]string{"traceparent": os.Getenv("TRACEPARENT"), "tracestate": os.Getenv("TRACESTATE")})
 }

@@ -1,14 +1,17 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -30,13 +33,13 @@ type Tracing struct {
 	provider *sdktrace.TracerProvider
 }
 
-// Start exports spans by OTLP over gRPC if the standard OTEL_* variables ask for it. Otherwise
-// its tracer records nothing.
+// Start exports spans by OTLP if the standard OTEL_* variables ask for it. Otherwise its tracer
+// records nothing, and hands on the trace context that it is given.
 func Start(ctx context.Context) (*Tracing, error) {
 	if !wanted() {
 		return &Tracing{Tracer: noop.NewTracerProvider().Tracer(scope)}, nil
 	}
-	exporter, err := otlptracegrpc.New(ctx)
+	exporter, err := newExporter(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("set up the export of traces: %w", err)
 	}
@@ -49,6 +52,20 @@ func Start(ctx context.Context) (*Tracing, error) {
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter, batching...), sdktrace.WithResource(service))
 	return &Tracing{Tracer: provider.Tracer(scope), provider: provider}, nil
+}
+
+func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	protocol := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), os.Getenv("OTEL_EXPORTER_OTLP_PROTOCOL"), "grpc")
+	switch strings.ToLower(strings.TrimSpace(protocol)) {
+	case "http/protobuf":
+		return otlptracehttp.New(ctx, otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf))
+	case "http/json":
+		return otlptracehttp.New(ctx, otlptracehttp.WithEncoding(otlptracehttp.EncodingJSON))
+	case "grpc":
+	default:
+		slog.Warn("the OTLP protocol isn't grpc, http/protobuf or http/json, so traces go over gRPC", "protocol", protocol)
+	}
+	return otlptracegrpc.New(ctx)
 }
 
 // Tracer returns the tracer of the span in ctx, or one that records nothing.

@@ -22,5 +22,7 @@ func NewMetrics() (metric.Meter, http.Handler, error) {
 	}
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	return sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)).Meter(scope), routes, nil
+	// The site's files bound the series. By default, all past 2,000 would become one that names nothing.
+	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader), sdkmetric.WithCardinalityLimit(0))
+	return meter{provider.Meter(scope), registry}, routes, nil
 }

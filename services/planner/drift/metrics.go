@@ -28,6 +28,8 @@ func newMetrics(meter metric.Meter, site string) *metrics {
 	m.attempts, _ = meter.Int64Counter("tutti.reconcile.attempts", metric.WithDescription("Attempts to bring a component back."))
 	_, _ = meter.Int64ObservableGauge("tutti.reconcile.components",
 		metric.WithDescription("Components that have drifted, by what the site is doing about them."), metric.WithInt64Callback(m.observe))
+	// Prometheus finds no rate in a series that begins with its first event.
+	m.attempts.Add(context.Background(), 0, metric.WithAttributes(m.site))
 	return m
 }
 
