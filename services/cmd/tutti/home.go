@@ -9,8 +9,6 @@ import (
 	"slices"
 	"syscall"
 
-	"go.yaml.in/yaml/v4"
-
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
 	"github.com/tutti-mesh/tutti/services/statestore"
@@ -224,18 +222,7 @@ func declaresSites(path string) bool {
 			return err == nil && info.Mode().IsRegular() && spec.IsSystemFile(e.Name()) && declaresSites(filepath.Join(path, e.Name()))
 		})
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	for stream, err := yaml.NewLoader(file); err == nil; {
-		var document struct{ Sites, Include yaml.Node }
-		if err = stream.Load(&document); !document.Sites.IsZero() || !document.Include.IsZero() {
-			return true
-		}
-	}
-	return false
+	return spec.DeclaresSites(path)
 }
 
 // origins is the folders of the files that assemblies were read from. A component's file is named

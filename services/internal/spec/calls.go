@@ -2,6 +2,7 @@ package spec
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,20 +66,47 @@ func readCalls(n node) (calls []*tuttiv1.StepCall) {
 	if n.checkCount(n.label, len(items), "steps", servicing.MaxSteps); len(items) > servicing.MaxSteps {
 		return nil
 	}
-	for _, item := range items {
+	for _, item := range inOrder(items) {
 		item.label = "a step"
 		calls = append(calls, readCall(item))
 	}
 	return calls
 }
 
+// inOrder sorts steps that have an `order`, as those of Ironic's runbooks do.
+func inOrder(steps []node) []node {
+	isOrdered := func(step node) bool { return isLongCall(step) && !step.peek("order").empty() }
+	if !slices.ContainsFunc(steps, isOrdered) {
+		return steps
+	}
+	orders, taken := map[*yaml.Node]int{}, map[int]node{}
+	for _, step := range steps {
+		if !isOrdered(step) {
+			step.report(`this step needs "order", since others in its list have one`)
+		} else if order, ok := step.peek("order").integer(0, math.MaxInt32); ok && taken[order].present() {
+			step.peek("order").reportTwice("the order "+strconv.Itoa(order), taken[order])
+		} else if ok {
+			orders[step.yaml], taken[order] = order, step.peek("order")
+		}
+	}
+	slices.SortStableFunc(steps, func(a, b node) int { return orders[a.yaml] - orders[b.yaml] })
+	return steps
+}
+
+func isLongCall(n node) bool {
+	return slices.ContainsFunc([]string{"step", "interface", "args"}, func(key string) bool { return n.peek(key).present() })
+}
+
 // readCall takes `NAME`, `NAME: ARGS`, or Ironic's `{interface, step, args}`.
 func readCall(n node) *tuttiv1.StepCall {
 	call, name, args := &tuttiv1.StepCall{Source: n.source()}, n, node{}
-	long := slices.ContainsFunc([]string{"step", "interface", "args"}, func(key string) bool { return n.peek(key).present() })
-	if long {
+	if isLongCall(n) {
 		// Ironic takes a priority, and ignores it too.
-		f := n.fields("a step", "interface", "step", "args", "priority")
+		f := n.fields("a step", "interface", "step", "args", "priority", "order", "execute_on_child_nodes", "limit_child_node_execution")
+		// The limit on child nodes counts only where this is true.
+		if children := f.get("execute_on_child_nodes"); !children.empty() && children.boolean() {
+			children.report("a component has no child nodes to execute a step on; service each of them by itself")
+		}
 		call.Interface, _ = f.get("interface").text()
 		name, args = f.need("step"), f.get("args")
 	} else if n.is(yaml.MappingNode) {

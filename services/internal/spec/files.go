@@ -140,6 +140,14 @@ func isSystem(document node) bool {
 	return slices.ContainsFunc(systemSections, func(section string) bool { return document.peek(section).present() })
 }
 
+// DeclaresSites reports whether a file has sites, or includes others. It reports no fault of the file.
+func DeclaresSites(name string) bool {
+	documents, _ := newLoader().parse(name)
+	return slices.ContainsFunc(documents, func(document node) bool {
+		return document.peek("sites").present() || document.peek("include").present()
+	})
+}
+
 func isSavedPlan(document node) bool {
 	return !isSystem(document) && document.peek("plan").is(yaml.MappingNode) && document.peek("goals").is(yaml.MappingNode)
 }
@@ -205,7 +213,7 @@ func (f *file) documents() (documents []node, err error) {
 	if content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content); err != nil {
 		return nil, err
 	}
-	// YAML reads JSON, but not the comments that editors allow in it.
+	// Editors allow comments in JSON.
 	if strings.EqualFold(filepath.Ext(f.name), ".json") {
 		content = jsonc.ToJSON(content)
 	}
@@ -213,7 +221,10 @@ func (f *file) documents() (documents []node, err error) {
 }
 
 func (f *file) decode(content []byte) (documents []node, err error) {
-	stream, err := yaml.NewLoader(bytes.NewReader(content), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
+	if root := parseJSON(content); root != nil {
+		return []node{f.node(root, "a document")}, nil
+	}
+	stream, err := yaml.NewLoader(bytes.NewReader(asVersion11(content)), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
 	if err != nil {
 		return nil, err
 	}
@@ -225,6 +236,9 @@ func (f *file) decode(content []byte) (documents []node, err error) {
 			return documents, nil
 		} else if err != nil {
 			return documents, describeSyntax(err, content)
+		}
+		if err := checkTags(&document); err != nil {
+			return documents, err
 		}
 		if _, err := aliases.measure(&document); err != nil {
 			return documents, err

@@ -57,14 +57,30 @@ func TestFormsOfAStep(t *testing.T) {
 	}
 }
 
+func TestIronicsOrderSortsSteps(t *testing.T) {
+	calls, err := spec.LoadSteps(stepsFile(t, `{"steps": [{"step": "c", "order": 10}, {"step": "a", "order": 0},
+		{"step": "b", "order": "2", "execute_on_child_nodes": false, "limit_child_node_execution": []}]}`))
+	var got string
+	for _, call := range calls {
+		got += call.GetStep()
+	}
+	if got != "abc" {
+		t.Errorf("the steps are %q: %v", got, err)
+	}
+}
+
 func TestBadListsOfSteps(t *testing.T) {
 	for written, want := range map[string]string{
-		"":                                  "the file has no steps",
-		"[{a: {}, b: {}}]":                  "1:2: a step is NAME",
-		"[[a]]":                             "a step must be a single value, not a list",
-		"[a: 3]":                            "the arguments of a must be a mapping",
-		"[{interface: raid}]":               `a step needs "step"`,
-		"[{step: a, arg: {}}]":              `did you mean "args"`,
+		"":                         "the file has no steps",
+		"[{a: {}, b: {}}]":         "1:2: a step is NAME",
+		"[[a]]":                    "a step must be a single value, not a list",
+		"[a: 3]":                   "the arguments of a must be a mapping",
+		"[{interface: raid}]":      `a step needs "step"`,
+		"[{step: a, arg: {}}]":     `did you mean "args"`,
+		"[{step: a, order: 1}, b]": `1:23: this step needs "order"`,
+		"[{step: a, order: 1}, {step: b, order: 1}]": "the order 1 is defined twice",
+		"[{step: a, order: first}]":                  "order must be a whole number",
+		"[{step: a, execute_on_child_nodes: true}]":  "1:36: a component has no child nodes",
 		"[pause]":                           "a pause needs a time",
 		"[wait: {seconds: NaN}]":            "seconds must be a number",
 		"[wait: {seconds: 1, file: x}]":     `has the unknown key "file"`,
