@@ -128,6 +128,10 @@ func (a *app) printPicture(name string, p picture.Picture, format pictureFormat)
 		document.Text = p.DOT()
 	case mermaidFormat:
 		document.Text = p.Mermaid()
+		if err := picture.CheckMermaid(document.Text); err != nil {
+			fmt.Fprintf(a.stderr, "tutti: Mermaid won't draw this picture: %v. "+
+				"Draw less with --search or without --full, or choose --format svg.\n", err)
+		}
 	case svgFormat:
 		drawing, err := p.Draw()
 		if err != nil {
