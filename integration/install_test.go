@@ -67,4 +67,13 @@ func TestSystemdTakesTheUnit(t *testing.T) {
 	if strings.Contains(checked.stderr, "tutti@data") {
 		t.Error(checked.stderr)
 	}
+	// By systemd.service(5), these bring a site back after any end, keep it up when an action is
+	// killed for memory, and leave its actions their time to clean up.
+	unit := shell(t, root, `cat deploy/systemd/tutti@.service`).stdout
+	for _, setting := range []string{"Restart=always", "StartLimitIntervalSec=0", "OOMPolicy=continue", "TimeoutStopSec=infinity"} {
+		expectText(t, unit, "\n"+setting+"\n")
+	}
+	if strings.Contains(unit, "RestartPreventExitStatus") {
+		t.Error("after some exit status, the site stays down")
+	}
 }

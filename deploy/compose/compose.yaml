@@ -5,6 +5,7 @@ x-container: &container
   image: ${TUTTI_IMAGE:?use scripts/compose.sh}
   user: ${TUTTI_USER} # who owns the keys
   init: true
+  stop_grace_period: 1h # longer than any action takes to clean up, which Tutti bounds
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]

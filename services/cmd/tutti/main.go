@@ -11,6 +11,12 @@ import (
 )
 
 func main() {
+	if os.Getpid() == 1 {
+		// Without a child, the command still works here.
+		if code, err := actAsInit(); err == nil {
+			os.Exit(code)
+		}
+	}
 	go rpc.Warm()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks the command to wind down. A second one ends the process.
