@@ -21,6 +21,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/catalog/machine"
 	"github.com/tutti-mesh/tutti/services/internal/lock"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 )
 
 // Config is what a catalog is made of. The clients are those of its own site.
@@ -197,7 +198,7 @@ func (s *Server) WatchInstance(request *tuttiv1.WatchInstanceRequest, stream tut
 		response, err := s.since(ctx, id, next)
 		if err == nil && !proto.Equal(response.GetStatus(), sent) {
 			sent, next = response.GetStatus(), next+uint64(len(response.GetTransfers()))
-			err = stream.Send(shown(who, response))
+			err = sendInChunks(stream, shown(who, response))
 		}
 		if err != nil {
 			return err
@@ -210,6 +211,21 @@ func (s *Server) WatchInstance(request *tuttiv1.WatchInstanceRequest, stream tut
 			return status.Errorf(codes.Unavailable, "the catalog of site %s is shutting down", s.Site)
 		}
 	}
+}
+
+// sendInChunks sends a long history ahead, with a status that has no client stop reading.
+func sendInChunks(stream tuttiv1.CatalogService_WatchInstanceServer, news *tuttiv1.WatchInstanceResponse) error {
+	if rpc.Fits(news) {
+		return stream.Send(news)
+	}
+	chunks := rpc.Chunks(news.GetTransfers())
+	for ; len(chunks) > 1; chunks = chunks[1:] {
+		underWay := &tuttiv1.InstanceStatus{Instance: news.GetStatus().GetInstance()}
+		if err := stream.Send(&tuttiv1.WatchInstanceResponse{Status: underWay, Transfers: chunks[0]}); err != nil {
+			return err
+		}
+	}
+	return stream.Send(&tuttiv1.WatchInstanceResponse{Status: news.GetStatus(), Transfers: slices.Concat(chunks...)})
 }
 
 // since returns an instance, and the transfers from a version on that have led to it.

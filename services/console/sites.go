@@ -3,12 +3,14 @@ package console
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/console/picture"
@@ -40,10 +42,23 @@ func (s Sites) names() []string { return slices.Sorted(maps.Keys(s)) }
 // Survey reads all components.
 func (s Sites) Survey(ctx context.Context) (*picture.System, error) {
 	surveys, err := gather(s, s.names(), func(_ string, conn grpc.ClientConnInterface) ([]*tuttiv1.SurveyResponse, error) {
-		survey, err := tuttiv1.NewSurveyServiceClient(conn).Survey(ctx, &tuttiv1.SurveyRequest{})
-		return []*tuttiv1.SurveyResponse{survey}, err
+		whole, err := survey(ctx, tuttiv1.NewSurveyServiceClient(conn))
+		return []*tuttiv1.SurveyResponse{whole}, err
 	})
 	return picture.NewSystem(surveys), err
+}
+
+// survey asks for pages, since a large survey lacks the published values otherwise.
+func survey(ctx context.Context, site tuttiv1.SurveyServiceClient) (*tuttiv1.SurveyResponse, error) {
+	request := &tuttiv1.SurveyRequest{PageSize: math.MaxInt32}
+	whole, err := site.Survey(ctx, request)
+	for page := whole; page.GetNextPageToken() != ""; {
+		request.PageToken = page.GetNextPageToken()
+		if page, err = site.Survey(ctx, request); err == nil {
+			proto.Merge(whole, page)
+		}
+	}
+	return whole, err
 }
 
 // changes lists each change once, the newest first, and as its origin has it if that is within reach.

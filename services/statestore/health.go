@@ -15,7 +15,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
-// turnsPerPage keeps a response, with the probes' output, within the message size of any client.
+// turnsPerPage bounds what one call reads.
 const turnsPerPage = 500
 
 // RecordHealth implements the RPC. It is safe to repeat.

@@ -84,7 +84,10 @@ func (TokenPhase) EnumDescriptor() ([]byte, []int) {
 }
 
 type SurveyRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most components in the response, which has fewer if it would pass 4 MiB. With 0 it has all.
+	PageSize      uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -119,6 +122,20 @@ func (*SurveyRequest) Descriptor() ([]byte, []int) {
 	return file_tutti_v1_survey_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *SurveyRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *SurveyRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 type SurveyResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Site   string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
@@ -128,7 +145,11 @@ type SurveyResponse struct {
 	// By name.
 	Components []*SurveyedComponent `protobuf:"bytes,4,rep,name=components,proto3" json:"components,omitempty"`
 	// The links from other sites' use ports to this site's provide ports.
-	Inbound       []*Link `protobuf:"bytes,5,rep,name=inbound,proto3" json:"inbound,omitempty"`
+	Inbound []*Link `protobuf:"bytes,5,rep,name=inbound,proto3" json:"inbound,omitempty"`
+	// Empty on the last page. Each of several pages has the types and the links of its own components.
+	NextPageToken string `protobuf:"bytes,6,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// With no page_size it would have passed 4 MiB, so no status has `published`. Pages have them.
+	ValuesOmitted bool `protobuf:"varint,7,opt,name=values_omitted,json=valuesOmitted,proto3" json:"values_omitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +217,20 @@ func (x *SurveyResponse) GetInbound() []*Link {
 		return x.Inbound
 	}
 	return nil
+}
+
+func (x *SurveyResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *SurveyResponse) GetValuesOmitted() bool {
+	if x != nil {
+		return x.ValuesOmitted
+	}
+	return false
 }
 
 // SurveyedComponent is a component as it is at one moment.
@@ -345,8 +380,11 @@ var File_tutti_v1_survey_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_survey_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/survey.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/site.proto\"\x0f\n" +
-	"\rSurveyRequest\"\xc9\x01\n" +
+	"\x15tutti/v1/survey.proto\x12\btutti.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tutti/v1/journal.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/site.proto\"K\n" +
+	"\rSurveyRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"\x98\x02\n" +
 	"\x0eSurveyResponse\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x16\n" +
 	"\x06halted\x18\x02 \x01(\bR\x06halted\x12$\n" +
@@ -354,7 +392,9 @@ const file_tutti_v1_survey_proto_rawDesc = "" +
 	"\n" +
 	"components\x18\x04 \x03(\v2\x1b.tutti.v1.SurveyedComponentR\n" +
 	"components\x12(\n" +
-	"\ainbound\x18\x05 \x03(\v2\x0e.tutti.v1.LinkR\ainbound\"\xca\x01\n" +
+	"\ainbound\x18\x05 \x03(\v2\x0e.tutti.v1.LinkR\ainbound\x12&\n" +
+	"\x0fnext_page_token\x18\x06 \x01(\tR\rnextPageToken\x12%\n" +
+	"\x0evalues_omitted\x18\a \x01(\bR\rvaluesOmitted\"\xca\x01\n" +
 	"\x11SurveyedComponent\x121\n" +
 	"\x06status\x18\x01 \x01(\v2\x19.tutti.v1.ComponentStatusR\x06status\x126\n" +
 	"\vconnections\x18\x02 \x03(\v2\x14.tutti.v1.ConnectionR\vconnections\x12'\n" +

@@ -104,6 +104,10 @@ func (a *app) watchInstance(ctx context.Context, s shop, id string, v *vigil) er
 			v.next = t.GetVersion() + 1
 			fmt.Fprint(a.commentary(), render.TransferLine(t))
 		}
+		// A long history comes in several responses.
+		if len(response.GetTransfers()) > 0 && v.next <= v.status.GetInstance().GetVersion() {
+			continue
+		}
 		if over, err := v.verdict(); over {
 			return err
 		}

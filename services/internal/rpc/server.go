@@ -20,7 +20,8 @@ import (
 const MaxMessageBytes = 256 << 20
 
 // newServer returns a server that continues its callers' traces, passes them through the common
-// interceptors, checks access if it has a guard, limits people's calls, and validates requests, in that order.
+// interceptors, checks access if it has a guard, limits people's calls, validates requests, and keeps
+// pages small, in that order.
 func newServer(logger *slog.Logger, access *guard, options ...grpc.ServerOption) *grpc.Server {
 	common := newInterceptors(logger)
 	unary := []grpc.UnaryServerInterceptor{continueTraceUnary, common.unary}
@@ -30,8 +31,9 @@ func newServer(logger *slog.Logger, access *guard, options ...grpc.ServerOption)
 	}
 	limit := newPace()
 	unary, stream = append(unary, ratelimit.UnaryServerInterceptor(limit)), append(stream, ratelimit.StreamServerInterceptor(limit))
+	unary = append(unary, validation.UnaryServerInterceptor(protovalidate.GlobalValidator), refuseNUL, fitPage)
 	return grpc.NewServer(append([]grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(append(unary, validation.UnaryServerInterceptor(protovalidate.GlobalValidator), refuseNUL)...),
+		grpc.ChainUnaryInterceptor(unary...),
 		grpc.ChainStreamInterceptor(append(stream, validation.StreamServerInterceptor(protovalidate.GlobalValidator))...),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
 	}, options...)...)

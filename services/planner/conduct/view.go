@@ -13,15 +13,12 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/internal/servicing"
 )
 
-const (
-	// entriesPerResponse keeps the replay of a long journal within the message size of any client.
-	entriesPerResponse = 1024
-	// goalsOnRecord is how many of a request's goals its audit entry names.
-	goalsOnRecord = 20
-)
+// goalsOnRecord is how many of a request's goals its audit entry names.
+const goalsOnRecord = 20
 
 // view is the change as clients see it: its dossier, and what its sites have said since.
 func (f *file) view() *tuttiv1.Change {
@@ -214,27 +211,28 @@ func (w *watcher) catchUp(f *file) (<-chan struct{}, error) {
 }
 
 func (w *watcher) fresh(entries []*tuttiv1.JournalEntry) (responses []*tuttiv1.WatchChangeResponse) {
-	for chunk := range slices.Chunk(entries[w.entries:], entriesPerResponse) {
+	for _, chunk := range rpc.Chunks(entries[w.entries:]) {
 		responses = append(responses, &tuttiv1.WatchChangeResponse{Entries: chunk})
 	}
 	w.entries = len(entries)
 	return responses
 }
 
-// send puts a change with the last of the entries that led to it.
+// send puts a change with the last of the entries that led to it, or after them if it is too large.
 func (w *watcher) send(change *tuttiv1.Change, entries []*tuttiv1.JournalEntry) error {
 	plan := change.GetPlan()
 	change.Plan = nil
 	responses := w.fresh(entries)
 	if samePlan := plan == w.plan || proto.Equal(plan, w.plan); !samePlan || !proto.Equal(change, w.change) {
-		if len(responses) == 0 {
-			responses = append(responses, &tuttiv1.WatchChangeResponse{})
-		}
 		shown := proto.CloneOf(change)
-		responses[len(responses)-1].Change = shown
 		if !samePlan {
 			shown.Plan = plan
 		}
+		last := len(responses) - 1
+		if last < 0 || !rpc.Fits(&tuttiv1.WatchChangeResponse{Change: shown, Entries: responses[last].GetEntries()}) {
+			responses = append(responses, &tuttiv1.WatchChangeResponse{})
+		}
+		responses[len(responses)-1].Change = shown
 	}
 	w.change, w.plan = change, plan
 	return w.sendAll(responses)

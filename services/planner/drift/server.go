@@ -113,9 +113,13 @@ func (s *Server) sendHealth(ctx context.Context, request *tuttiv1.WatchHealthReq
 			}
 		}
 		page, err := s.config.Store.ReadHealth(ctx, &tuttiv1.ReadHealthRequest{After: latest})
-		latest, caughtUp = latest+uint64(len(page.GetTurns())), len(page.GetTurns()) == 0
+		var turns []*tuttiv1.HealthTurn
+		if chunks := rpc.Chunks(page.GetTurns()); len(chunks) > 0 {
+			turns = chunks[0]
+		}
+		latest, caughtUp = latest+uint64(len(turns)), len(turns) == 0
 		if err == nil && (!caughtUp || !begun) {
-			err = send(&tuttiv1.WatchHealthResponse{Turns: page.GetTurns(), Latest: latest})
+			err = send(&tuttiv1.WatchHealthResponse{Turns: turns, Latest: latest})
 		}
 		if err != nil {
 			return err

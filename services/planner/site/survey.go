@@ -10,10 +10,11 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/rpc"
 )
 
 // Survey implements tuttiv1.SurveyServiceServer.
-func (s *Server) Survey(ctx context.Context, _ *tuttiv1.SurveyRequest) (*tuttiv1.SurveyResponse, error) {
+func (s *Server) Survey(ctx context.Context, req *tuttiv1.SurveyRequest) (*tuttiv1.SurveyResponse, error) {
 	stored, parts, err := s.read(ctx)
 	if err != nil {
 		return nil, err
@@ -48,7 +49,33 @@ func (s *Server) Survey(ctx context.Context, _ *tuttiv1.SurveyRequest) (*tuttiv1
 		}
 		response.Components = append(response.Components, surveyed)
 	}
+	if req.GetPageSize() > 0 {
+		return response, keepPage(req, response)
+	}
+	if response.ValuesOmitted = !rpc.Fits(response); response.GetValuesOmitted() {
+		for _, c := range response.GetComponents() {
+			c.Status.Published = nil
+		}
+	}
 	return response, nil
+}
+
+// keepPage cuts a whole survey down to the components that are asked for.
+func keepPage(req *tuttiv1.SurveyRequest, survey *tuttiv1.SurveyResponse) error {
+	found, next, err := page(req, survey.GetComponents(), func(c *tuttiv1.SurveyedComponent) string {
+		return c.GetStatus().GetName()
+	})
+	if err != nil || len(found) == len(survey.GetComponents()) {
+		return err
+	}
+	names, types := map[string]bool{}, map[string]bool{}
+	for _, c := range found {
+		names[c.GetStatus().GetName()], types[c.GetStatus().GetType()] = true, true
+	}
+	survey.Components, survey.NextPageToken = found, next
+	survey.Types = slices.DeleteFunc(survey.Types, func(t *tuttiv1.Type) bool { return !types[t.GetName()] })
+	survey.Inbound = slices.DeleteFunc(survey.Inbound, func(l *tuttiv1.Link) bool { return !names[l.GetProvider().GetComponent()] })
+	return nil
 }
 
 // lifeCycle names each field that it copies, so that a new one stays private.
