@@ -117,6 +117,8 @@ func TestCountersAndHistogramsBeginAtZero(t *testing.T) {
 		timed,
 		`tutti_executor_action_duration_seconds_bucket{outcome="cut_off",site="web",le="0.5"}`,
 		`tutti_executor_actions_total{outcome="failed",site="web"}`,
+		`tutti_messages_sent_total{kind="gossip",peer="data",site="web"}`,
+		`tutti_messages_undelivered_total{kind="accord",peer="data",site="web"}`,
 		`tutti_planner_rounds_total{site="web"}`,
 		`tutti_planner_solves_total{site="web"}`,
 		`tutti_probe_runs_total{outcome="broken",site="web"}`,

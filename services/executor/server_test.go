@@ -225,7 +225,8 @@ func TestActionsAreCountedAndTimed(t *testing.T) {
 		var collected metricdata.ResourceMetrics
 		must(s.t, s.metrics.Collect(s.t.Context(), &collected))
 		metrics := collected.ScopeMetrics[0].Metrics
-		count, duration := metrics[0].Data.(metricdata.Sum[int64]).DataPoints[0], metrics[1].Data.(metricdata.Histogram[float64]).DataPoints[0]
+		counts := slices.DeleteFunc(metrics[0].Data.(metricdata.Sum[int64]).DataPoints, func(p metricdata.DataPoint[int64]) bool { return p.Value == 0 })
+		count, duration := counts[0], metrics[1].Data.(metricdata.Histogram[float64]).DataPoints[0]
 		if outcome, _ := count.Attributes.Value("outcome"); count.Value != 1 || outcome.AsString() != "failed" || duration.Sum != 3 {
 			s.t.Errorf("it has %+v and %+v", count, duration)
 		}

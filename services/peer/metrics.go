@@ -43,6 +43,14 @@ func newMetrics(config Config, peers func() []*tuttiv1.Peer) *metrics {
 	m.sent = counter("tutti.messages.sent", "Messages that a peer has acknowledged.")
 	m.received = counter("tutti.messages.received", "Messages taken from a peer, without repeats.")
 	m.undelivered = counter("tutti.messages.undelivered", "Messages given up, since a site was down or evicted.")
+	// Prometheus finds no rate in a series that begins with its first event.
+	for peer := range config.Addresses {
+		for _, kind := range []string{"gossip", "accord", "progress"} {
+			for _, counter := range []metric.Int64Counter{m.sent, m.received, m.undelivered} {
+				counter.Add(context.Background(), 0, m.labels(peer, kind))
+			}
+		}
+	}
 	gauge("tutti.outbox.messages", "Messages that wait for a peer.", func(p *tuttiv1.Peer) int { return int(p.GetQueued()) })
 	gauge("tutti.peer.problems", "Refused connections to or from a peer.", func(p *tuttiv1.Peer) int { return len(p.GetProblems()) })
 	gauge("tutti.peer.up", "1 if a peer answered the last greeting.", func(p *tuttiv1.Peer) int {
@@ -63,8 +71,12 @@ func (m *metrics) count(counter metric.Int64Counter, peer string, envelopes []*t
 		return
 	}
 	for _, envelope := range envelopes {
-		counter.Add(ctx, 1, metric.WithAttributes(m.site, attribute.String("peer", peer), attribute.String("kind", kindOf(envelope))))
+		counter.Add(ctx, 1, m.labels(peer, kindOf(envelope)))
 	}
+}
+
+func (m *metrics) labels(peer, kind string) metric.AddOption {
+	return metric.WithAttributes(m.site, attribute.String("peer", peer), attribute.String("kind", kind))
 }
 
 func kindOf(envelope *tuttiv1.Envelope) string {
