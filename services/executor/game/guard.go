@@ -14,6 +14,8 @@ const (
 	slowestPoll = 2 * time.Second
 	// readingLife is how long what a site has answered counts, while its next answer is awaited.
 	readingLife = 15 * time.Second
+	// lull is how long it counts while no other is asked for. After that, its site may well know better.
+	lull = 100 * time.Millisecond
 )
 
 // guard keeps an event from taking a member down before enough of the others are known to be healthy.
@@ -24,11 +26,13 @@ type guard struct {
 	firstPoll uint64
 	// unhealthy lists the members that it waits for, as far as it has heard.
 	unhealthy []string
+	// eager says that the answers would do, if they were newer.
+	eager bool
 }
 
 func (guard *guard) forget() {
 	if guard != nil {
-		guard.since, guard.unhealthy = time.Time{}, nil
+		guard.since, guard.unhealthy, guard.eager = time.Time{}, nil, false
 	}
 }
 
@@ -50,6 +54,8 @@ type poll struct {
 	// answer is the last. The Advance after it gives it its time.
 	answer   *tuttiv1.PollAnswer
 	answered time.Time
+	// lulled says that a lull has passed between that and the next poll.
+	lulled bool
 	// evicted says that none will come.
 	evicted bool
 }
@@ -89,7 +95,7 @@ func (g *Game) hearPollAnswer(from Way, answer *tuttiv1.PollAnswer) {
 	for _, q := range g.quorums {
 		for _, p := range q.polls {
 			if p.way == from && p.asked != 0 && p.asked == answer.GetId() {
-				p.asked, p.answer, p.answered = 0, answer, time.Time{}
+				p.asked, p.answer, p.answered, p.lulled = 0, answer, time.Time{}, false
 			}
 		}
 	}
@@ -105,27 +111,47 @@ func (g *Game) mayGoDown(n *node) bool {
 	var waitsFor []string
 	may, heard := true, true
 	for _, q := range n.guard.quorums {
-		if spares, complete, unhealthy := g.spares(q, n); !spares {
+		q.age(g.now)
+		if spares, complete, unhealthy := g.spares(q, n, false); !spares {
 			may, heard, waitsFor = false, heard && complete, append(waitsFor, unhealthy...)
 		}
 	}
 	if heard || len(waitsFor) > 0 {
 		n.guard.unhealthy = model.Distinct(waitsFor)
 	}
-	return may
+	n.guard.eager = may && !g.confirmed(n)
+	return may && !n.guard.eager
+}
+
+// confirmed reports whether the answers are as new as they can be: one has just come, and the sites
+// of the others were asked again at once. To want them all new might never end, where probes are slow.
+func (g *Game) confirmed(n *node) (recent bool) {
+	for _, q := range n.guard.quorums {
+		if spares, _, _ := g.spares(q, n, true); !spares {
+			return false
+		}
+		recent = recent || q.void || slices.ContainsFunc(q.polls, func(p *poll) bool { return p.answer != nil && g.now.Sub(p.answered) <= lull })
+	}
+	return recent
+}
+
+func (q *quorum) age(now time.Time) {
+	for _, p := range q.polls {
+		if p.answered.IsZero() {
+			p.answered = now
+		}
+		p.lulled = p.lulled || p.asked == 0 && now.Sub(p.answered) > lull
+	}
 }
 
 // spares goes by polls that began after the event was ready. If all the members that the plan has serving
 // are healthy, its order keeps enough of them up. If not, only those count that can't go down unseen:
-// this site's own, and those that the plan is through with.
-func (g *Game) spares(q *quorum, n *node) (spares, complete bool, unhealthy []string) {
+// this site's own, and those that the plan is through with. With `strict`, no answer counts after a lull.
+func (g *Game) spares(q *quorum, n *node, strict bool) (spares, complete bool, unhealthy []string) {
 	counted, self := 0, model.Healthy
 	complete = true
 	for _, p := range q.polls {
-		if p.answered.IsZero() {
-			p.answered = g.now
-		}
-		if !p.evicted && (p.answer.GetId() < n.guard.firstPoll || g.now.Sub(p.answered) > readingLife) {
+		if !p.evicted && (p.answer.GetId() < n.guard.firstPoll || g.now.Sub(p.answered) > readingLife || strict && p.lulled) {
 			complete = false
 			continue
 		}
@@ -169,6 +195,9 @@ func Serving(m *tuttiv1.Member, happened func(*tuttiv1.EventRef) bool) *tuttiv1.
 func (g *Game) pollQuorums(now time.Time) (messages []Message) {
 	for _, n := range g.guarded {
 		pause := pauseAfter(now.Sub(n.guard.since), slowestPoll)
+		if n.guard.eager {
+			pause = lull / 2
+		}
 		for _, q := range n.guard.quorums {
 			for _, p := range q.polls {
 				if p.evicted {

@@ -1,0 +1,186 @@
+package game_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/game"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// guarding has site a take a/db down, while web/app needs some of that and other members.
+func guarding(t *testing.T, atLeast uint32, others ...string) *player {
+	t.Helper()
+	leave := event("a/db leave:up").Proto()
+	q := &tuttiv1.Quorum{User: "web/app", AtLeast: atLeast, Guarded: []*tuttiv1.EventRef{leave}}
+	q.Members = []*tuttiv1.Member{{Component: "a/db", Spells: []*tuttiv1.Member_Spell{{Down: leave}}}}
+	for _, name := range others {
+		q.Members = append(q.Members, &tuttiv1.Member{Component: name, Spells: []*tuttiv1.Member_Spell{{}}})
+	}
+	change := partOf("a", []string{"a/db"})
+	change.Plan.Quorums = []*tuttiv1.Quorum{q}
+	change.Plan.Components = []*tuttiv1.ComponentPlan{{Component: "a/db", From: &tuttiv1.State{Place: "up", Version: "v1"}, Steps: []*tuttiv1.Step{{Behavior: "reload"}}}}
+	return play(t, change, noon)
+}
+
+// reading changes what a site says of one of its members, which is otherwise healthy and stays.
+type reading = tuttiv1.PollAnswer_Reading
+
+func failing(name string) *reading {
+	return &reading{Component: name, Health: model.Failing, Stays: true}
+}
+
+func (p *player) takePoll(site string) game.Message {
+	p.t.Helper()
+	i := slices.IndexFunc(p.unsent, func(m game.Message) bool { return m.To.Site == site && m.Progress.GetPoll() != nil })
+	if i < 0 {
+		p.t.Fatalf("site %s isn't being polled", site)
+	}
+	poll := p.unsent[i]
+	p.unsent = slices.Delete(p.unsent, i, i+1)
+	return poll
+}
+
+func (p *player) hearAnswer(poll game.Message, but ...*reading) {
+	answer := &tuttiv1.PollAnswer{Id: poll.Progress.GetPoll().GetId()}
+	for _, m := range poll.Progress.GetPoll().GetMembers() {
+		r := &reading{Component: m.GetComponent(), Health: model.Healthy, Stays: true}
+		if i := slices.IndexFunc(but, func(r *reading) bool { return r.GetComponent() == m.GetComponent() }); i >= 0 {
+			r = but[i]
+		}
+		answer.Readings = append(answer.Readings, r)
+	}
+	p.Hear(poll.To, &tuttiv1.Progress{PollAnswer: answer})
+	p.advance()
+}
+
+func (p *player) answerPoll(site string, but ...*reading) {
+	p.t.Helper()
+	p.hearAnswer(p.takePoll(site), but...)
+}
+
+func (p *player) expectDown(want bool) {
+	p.t.Helper()
+	if down := p.hasJournalled("a/db leave:up"); down != want {
+		p.t.Fatalf("a/db has gone down: %v, want %v", down, want)
+	}
+}
+
+func TestAMemberGoesDownOnlyIfItsQuorumCanSpareIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		atLeast  uint32
+		readings []*reading
+		down     bool
+	}{
+		"all are healthy":               {3, nil, true},
+		"one that is needed fails":      {3, []*reading{failing("b/one")}, false},
+		"one is unknown":                {3, []*reading{{Component: "a/spare", Health: model.Unprobed, Stays: true}}, false},
+		"enough others stay":            {2, []*reading{failing("b/one")}, true},
+		"another may go down unseen":    {2, []*reading{failing("b/one"), {Component: "b/two", Health: model.Healthy}}, false},
+		"this site sees its own go":     {2, []*reading{failing("b/one"), {Component: "a/spare", Health: model.Healthy}}, true},
+		"it is down itself":             {3, []*reading{failing("b/one"), failing("a/db")}, true},
+		"nobody can tell that it is so": {3, []*reading{failing("b/one"), {Component: "a/db", Health: model.Unprobed}}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := guarding(t, c.atLeast, "a/spare", "b/one", "b/two")
+			p.answerPoll("b", c.readings...)
+			p.answerPoll("a", c.readings...)
+			p.expectDown(c.down)
+		})
+	}
+}
+
+func TestAWaitForAQuorumSaysForWhomAndEndsByItself(t *testing.T) {
+	p := guarding(t, 1, "a/spare")
+	p.answerPoll("a", failing("a/spare"))
+	p.pass(time.Minute)
+	if waits := p.result.GetHealthWaits(); len(waits) != 1 || !slices.Equal(waits[0].GetUnhealthy(), []string{"a/spare"}) {
+		t.Fatalf("the result is %v", p.result)
+	}
+	p.answerPoll("a")
+	p.expectDown(true)
+}
+
+func TestALostPollIsSentAgainThroughTheUsersSite(t *testing.T) {
+	p := guarding(t, 1, "b/one")
+	p.answerPoll("a")
+	if lost := p.takePoll("b"); lost.To.Via != "web" {
+		t.Errorf("it goes by %v", lost.To)
+	}
+	p.expectDown(false)
+	p.Ask()
+	p.advance()
+	p.answerPoll("b")
+	p.expectDown(true)
+}
+
+func TestAnAnswerFromBeforeAHaltOrARestartDoesNotCount(t *testing.T) {
+	for _, interrupt := range []func(*player){(*player).restart, func(p *player) {
+		p.Halt(true)
+		p.advance()
+		p.Halt(false)
+		p.advance()
+	}} {
+		p := guarding(t, 1, "a/spare")
+		old := p.takePoll("a")
+		p.pass(time.Second)
+		interrupt(p)
+		p.hearAnswer(old)
+		p.expectDown(false)
+		p.answerPoll("a")
+		p.expectDown(true)
+	}
+}
+
+// After a long wait, polls are seconds apart. One member may fail in the time in which another recovers.
+func TestGoodNewsIsNotJoinedToAnOldAnswer(t *testing.T) {
+	p := guarding(t, 2, "a/spare", "b/one")
+	p.answerPoll("b", failing("b/one"))
+	p.answerPoll("a")
+	p.pass(10 * time.Second)
+	p.answerPoll("b")
+	p.expectDown(false)
+	p.answerPoll("a", failing("a/spare"))
+	p.expectDown(false)
+}
+
+func TestSlowSitesNeedNotAnswerAtOnce(t *testing.T) {
+	p := guarding(t, 2, "a/spare", "b/one")
+	p.pass(5 * time.Second)
+	p.answerPoll("a")
+	p.pass(3 * time.Second)
+	p.answerPoll("b")
+	p.expectDown(false)
+	p.pass(p.wake)
+	p.pass(3 * time.Second)
+	p.answerPoll("a")
+	p.expectDown(true)
+}
+
+func TestAMemberThatComesUpIsNotJoinedToAnOldAnswer(t *testing.T) {
+	p := guarding(t, 2, "a/spare", "a/sick", "a/new")
+	joining := partOf("a", []string{"a/new"})
+	p.change.Assembly.Components = append(p.change.Assembly.Components, joining.GetAssembly().GetComponents()...)
+	p.change.Plan.Components = append(p.change.Plan.Components, joining.GetPlan().GetComponents()...)
+	p.change.Plan.Quorums[0].Members[3].Spells[0].Up = event("a/new enter:up").Proto()
+	p.restart()
+	p.answerPoll("a", failing("a/sick"))
+	p.pass(p.wake)
+	p.pass(time.Second)
+	p.end(model.Succeeded, "a/new fetch", "a/new configure", "a/new boot")
+	p.advance()
+	p.expectDown(false)
+	p.answerPoll("a", failing("a/sick"))
+	p.expectDown(true)
+}
+
+func TestAnEvictedSiteHasNoMembersAndNoUsers(t *testing.T) {
+	for site, down := range map[string]bool{"b": false, "web": true} {
+		p := guarding(t, 1, "b/one")
+		p.Evict(site)
+		p.answerPoll("a")
+		p.expectDown(down)
+	}
+}
