@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"slices"
 
 	"google.golang.org/grpc"
 
@@ -38,38 +37,48 @@ func (s *Server) takePoll(ctx context.Context, change string, from game.Way, pol
 	})
 }
 
-// answerPoll probes the members that the plan has serving now, of those that the change holds.
+// answerPoll probes the members that serve. That takes as long as the slowest probe, so it answers with
+// those that serve afterwards, and with the latest run of each, whoever has asked for it.
 func (s *Server) answerPoll(ctx context.Context, change string, poll *tuttiv1.Poll) (*tuttiv1.PollAnswer, error) {
+	readings, err := s.serving(ctx, change, poll)
+	if err != nil || len(readings) == 0 || s.config.Probes == nil {
+		return &tuttiv1.PollAnswer{Id: poll.GetId(), Readings: readings}, err
+	}
+	var names []string
+	for _, r := range readings {
+		names = append(names, r.GetComponent())
+	}
+	if err := s.config.Probes.Poll(ctx, names); err != nil {
+		return nil, err
+	}
+	readings, err = s.serving(ctx, change, poll)
+	for _, r := range readings {
+		if outcome := s.config.Probes.Latest(r.GetComponent()); outcome == model.ProbeFailed {
+			r.Health = model.Failing
+		} else if model.Inconclusive(outcome) {
+			r.Health = model.Unprobed
+		}
+	}
+	return &tuttiv1.PollAnswer{Id: poll.GetId(), Readings: readings}, err
+}
+
+// serving lists, as healthy, the members that the plan has serving now, of those that the change holds.
+func (s *Server) serving(ctx context.Context, change string, poll *tuttiv1.Poll) (readings []*tuttiv1.PollAnswer_Reading, _ error) {
 	stored, err := s.config.Store.GetChange(ctx, &tuttiv1.GetChangeRequest{ChangeId: change}, grpc.WaitForReady(false))
-	if err != nil {
+	if err != nil || stored.GetChange().GetPhase() == tuttiv1.ChangePhase_CHANGE_PHASE_RELEASED {
 		return nil, err
 	}
 	held, happened := model.Claims(stored.GetChange().GetPlan()), map[model.EventID]bool{}
-	if stored.GetChange().GetPhase() == tuttiv1.ChangePhase_CHANGE_PHASE_RELEASED {
-		clear(held)
-	}
 	for _, entry := range stored.GetJournal() {
 		happened[model.EventOf(entry.GetEvent())] = true
 	}
-	answer, readings := &tuttiv1.PollAnswer{Id: poll.GetId()}, map[string]*tuttiv1.PollAnswer_Reading{}
-	var serving []string
 	for _, m := range poll.GetMembers() {
 		spell := game.Serving(m, func(event *tuttiv1.EventRef) bool { return happened[model.EventOf(event)] })
-		if _, ours := held[m.GetComponent()]; ours && spell != nil && !slices.Contains(serving, m.GetComponent()) {
-			readings[m.GetComponent()] = &tuttiv1.PollAnswer_Reading{Component: m.GetComponent(), Health: model.Healthy, Stays: spell.GetDown() == nil}
-			answer.Readings, serving = append(answer.Readings, readings[m.GetComponent()]), append(serving, m.GetComponent())
+		if _, ours := held[m.GetComponent()]; ours && spell != nil {
+			readings = append(readings, &tuttiv1.PollAnswer_Reading{Component: m.GetComponent(), Health: model.Healthy, Stays: spell.GetDown() == nil})
+			// It may be a member with several ports.
+			delete(held, m.GetComponent())
 		}
 	}
-	if len(serving) == 0 || s.config.Probes == nil {
-		return answer, nil
-	}
-	results, err := s.config.Probes.Poll(ctx, serving)
-	for _, result := range results {
-		if reading := readings[result.GetComponent()]; result.GetOutcome() == model.ProbeFailed {
-			reading.Health = model.Failing
-		} else if model.Inconclusive(result.GetOutcome()) {
-			reading.Health = model.Unprobed
-		}
-	}
-	return answer, err
+	return readings, nil
 }

@@ -912,7 +912,9 @@ type RunProbesRequest struct {
 	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// A change asks: a run that fails is repeated up to the probe's threshold, and a component that has no
 	// probe is left out.
-	ForChange     bool `protobuf:"varint,4,opt,name=for_change,json=forChange,proto3" json:"for_change,omitempty"`
+	ForChange bool `protobuf:"varint,4,opt,name=for_change,json=forChange,proto3" json:"for_change,omitempty"`
+	// Of the components that are named in full, only those whose latest run has failed are probed.
+	OnlyFailed    bool `protobuf:"varint,5,opt,name=only_failed,json=onlyFailed,proto3" json:"only_failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -971,6 +973,13 @@ func (x *RunProbesRequest) GetDryRun() bool {
 func (x *RunProbesRequest) GetForChange() bool {
 	if x != nil {
 		return x.ForChange
+	}
+	return false
+}
+
+func (x *RunProbesRequest) GetOnlyFailed() bool {
+	if x != nil {
+		return x.OnlyFailed
 	}
 	return false
 }
@@ -1159,7 +1168,7 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\x0eForgetResponse\"J\n" +
 	"\x16ReceiveProgressRequest\x120\n" +
 	"\tenvelopes\x18\x01 \x03(\v2\x12.tutti.v1.EnvelopeR\tenvelopes\"\x19\n" +
-	"\x17ReceiveProgressResponse\"\x80\x01\n" +
+	"\x17ReceiveProgressResponse\"\xa1\x01\n" +
 	"\x10RunProbesRequest\x12\x1e\n" +
 	"\n" +
 	"components\x18\x01 \x03(\tR\n" +
@@ -1167,7 +1176,9 @@ const file_tutti_v1_executor_proto_rawDesc = "" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x1d\n" +
 	"\n" +
-	"for_change\x18\x04 \x01(\bR\tforChange\"D\n" +
+	"for_change\x18\x04 \x01(\bR\tforChange\x12\x1f\n" +
+	"\vonly_failed\x18\x05 \x01(\bR\n" +
+	"onlyFailed\"D\n" +
 	"\x11RunProbesResponse\x12/\n" +
 	"\aresults\x18\x01 \x03(\v2\x15.tutti.v1.ProbeResultR\aresults\"A\n" +
 	"\x12FingerprintRequest\x12+\n" +

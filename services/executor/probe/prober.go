@@ -61,6 +61,8 @@ type seat struct {
 	tally tally
 	// wanted asks the schedule for a run as soon as the seat is free.
 	wanted atomic.Bool
+	// latest is what Latest returns.
+	latest atomic.Int32
 }
 
 // New returns a prober that runs nothing yet.
@@ -84,12 +86,31 @@ func (p *Prober) Try(ctx context.Context, run game.Action) *tuttiv1.ProbeResult 
 		return nil
 	}
 	p.metrics.count(ctx, result)
+	p.note(run.Start.Component, result.GetOutcome())
 	return result
 }
 
+// Latest is the outcome of a component's last run, whoever has asked for that. It is unspecified before
+// the first, and skipped where the probe doesn't apply.
+func (p *Prober) Latest(component string) tuttiv1.ProbeOutcome {
+	return tuttiv1.ProbeOutcome(p.seat(component).latest.Load())
+}
+
+func (p *Prober) note(component string, outcome tuttiv1.ProbeOutcome) {
+	p.seat(component).latest.Store(int32(outcome))
+}
+
+func (p *Prober) hasFailed(component string) bool { return p.Latest(component) == model.ProbeFailed }
+
 // RunOnce does what ExecutorService.RunProbes is asked.
 func (p *Prober) RunOnce(ctx context.Context, request *tuttiv1.RunProbesRequest) ([]*tuttiv1.ProbeResult, error) {
-	targets, err := p.seated(ctx, !request.GetForChange(), request.GetComponents())
+	components := request.GetComponents()
+	if request.GetOnlyFailed() {
+		if components = slices.DeleteFunc(slices.Clone(components), func(name string) bool { return !p.hasFailed(name) }); len(components) == 0 {
+			return nil, nil
+		}
+	}
+	targets, err := p.seated(ctx, !request.GetForChange(), components)
 	if err != nil {
 		return nil, err
 	}
@@ -100,21 +121,47 @@ func (p *Prober) RunOnce(ctx context.Context, request *tuttiv1.RunProbesRequest)
 			return t.finding(result)
 		}
 	}
-	return p.sweep(ctx, targets, s)
+	results, err := p.sweep(ctx, targets, s)
+	if request.GetForChange() && !request.GetDryRun() {
+		p.keepFailures(targets, results)
+	}
+	return results, err
 }
 
-// Poll probes components that a plan has serving, also while an action is at work on one, and records nothing.
-func (p *Prober) Poll(ctx context.Context, components []string) ([]*tuttiv1.ProbeResult, error) {
+// keepFailures is for a change's last check. A component may have failed while another's probe took
+// its time, and a run that can't tell takes back no failure that is on record.
+func (p *Prober) keepFailures(targets []target, results []*tuttiv1.ProbeResult) {
+	onRecord := map[string]bool{}
+	for _, t := range targets {
+		onRecord[t.Name] = model.IsFailing(t.Def)
+	}
+	for _, r := range results {
+		if p.hasFailed(r.GetComponent()) || onRecord[r.GetComponent()] && model.Inconclusive(r.GetOutcome()) {
+			r.Outcome = model.ProbeFailed
+		}
+	}
+}
+
+// Poll probes components that a plan has serving, also while an action is at work on one, and records
+// nothing. Latest has what it finds.
+func (p *Prober) Poll(ctx context.Context, components []string) error {
 	targets, err := p.seated(ctx, false, components)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	unprobed := slices.Clone(components)
 	for i, t := range targets {
 		if t.busy {
 			targets[i].excuse = ""
 		}
+		unprobed = slices.DeleteFunc(unprobed, func(name string) bool { return name == t.Name })
 	}
-	return p.sweep(ctx, targets, sweep{})
+	// The files may have taken a probe away that kept failing.
+	for _, name := range unprobed {
+		p.note(name, model.ProbeSkipped)
+	}
+	_, err = p.sweep(ctx, targets, sweep{})
+	return err
 }
 
 // seated is targets, once it has taken their seats.
@@ -209,6 +256,9 @@ func (p *Prober) sweep(ctx context.Context, targets []target, s sweep) (results 
 
 func (p *Prober) run(ctx context.Context, t target, s sweep) ran {
 	if t.excuse != "" {
+		if !t.busy {
+			p.note(t.Name, model.ProbeSkipped)
+		}
 		return ran{result: &tuttiv1.ProbeResult{Component: t.Name, Outcome: model.ProbeSkipped, Reason: t.excuse, Place: t.State.Place}}
 	}
 	began := p.Now()
@@ -224,6 +274,7 @@ func (p *Prober) run(ctx context.Context, t target, s sweep) ran {
 	}
 	if result != nil && !t.moving {
 		model.Interpret(result, t.Def, t.Type.Def)
+		p.note(t.Name, result.GetOutcome())
 	}
 	if result == nil || s.counts == nil {
 		return ran{result: result}
