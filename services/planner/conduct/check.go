@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -12,6 +13,9 @@ import (
 // A component that has passed its probe may still fail while the others move. So once every part has
 // finished, each site probes what it has moved for a last time. If any fails, the change ends as abandoned:
 // that tells whoever has asked, and frees the component for whatever is to bring it back.
+
+// recheck is how often a site that has passed asks its executor about later failures, until the release.
+const recheck = 250 * time.Millisecond
 
 // checkMoved begins this site's last check, once the origin asks for it.
 func (f *file) checkMoved() {
@@ -31,18 +35,34 @@ func (f *file) checkMoved() {
 	}
 	f.own.checking = true
 	f.work(func() {
-		ctx, cancel := context.WithTimeout(f.life, model.ProbingLimit)
-		defer cancel()
-		ran, err := f.Executor.RunProbes(ctx, request)
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.own.checking = false; err == nil {
-			err = f.noteFailing(ran.GetResults())
+		// Another site may take any time over its own check.
+		for f.check(request) && f.pause(recheck) {
+			request = &tuttiv1.RunProbesRequest{Components: request.GetComponents(), ForChange: true, OnlyFailed: true}
 		}
+	})
+}
+
+// check runs probes, and reports whether a later failure would still count.
+func (f *file) check(request *tuttiv1.RunProbesRequest) (again bool) {
+	ctx, cancel := context.WithTimeout(f.life, model.ProbingLimit)
+	defer cancel()
+	ran, err := f.Executor.RunProbes(ctx, request)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.dossier.GetRelease() || !f.dossier.GetOpen() {
+		f.own.checking = false
+		return false
+	}
+	if err == nil {
+		err = f.noteFailing(ran.GetResults())
+	}
+	if err != nil || !f.own.checked {
 		f.own.checked = err == nil
 		f.own.setTrouble(f, err)
 		f.changed()
-	})
+	}
+	f.own.checking = err == nil && !f.givenUp()
+	return f.own.checking
 }
 
 func (f *file) noteFailing(results []*tuttiv1.ProbeResult) error {
@@ -52,7 +72,7 @@ func (f *file) noteFailing(results []*tuttiv1.ProbeResult) error {
 			failing = append(failing, result.GetComponent())
 		}
 	}
-	if len(failing) == 0 || f.givenUp() || f.dossier.GetRelease() {
+	if len(failing) == 0 || f.givenUp() {
 		return nil
 	}
 	return f.update(func(d *tuttiv1.Dossier) {
@@ -61,8 +81,10 @@ func (f *file) noteFailing(results []*tuttiv1.ProbeResult) error {
 }
 
 // checksPassed reports, at the origin, whether all the sites have made their last checks, and none has given up.
+// One that has fallen silent may have given up since.
 func (f *file) checksPassed() bool {
 	return f.own.checked && f.givesUp() == "" && !slices.ContainsFunc(f.dossier.GetRoutes(), func(r *tuttiv1.Route) bool {
-		return !f.through(f.member(r)) && !f.member(r).standing.GetChecked()
+		m := f.member(r)
+		return !f.through(m) && (!m.standing.GetChecked() || f.Now().Sub(m.heardAt) > silence)
 	})
 }
