@@ -14,6 +14,8 @@ type Monitor struct {
 	components components
 	states     []state
 	views      []view
+	// standing is the views, with each component that has failed as it was before.
+	standing []view
 }
 
 // NewMonitor starts from the states that the assemblies have.
@@ -26,14 +28,15 @@ func NewMonitor(assemblies []*tuttiv1.Assembly) (*Monitor, error) {
 }
 
 func newMonitor(all components) *Monitor {
-	m := &Monitor{components: all, views: all.startViews()}
+	m := &Monitor{components: all, views: all.startViews(), standing: all.startViews()}
 	for _, c := range all {
 		m.states = append(m.states, c.start)
 	}
 	return m
 }
 
-// Observe takes an event of a step. It fails if the event can't happen now, or breaks the invariant.
+// Observe takes an event of a step. It fails if the event can't happen now, or breaks the invariant
+// at a port where that held.
 func (m *Monitor) Observe(ref *tuttiv1.EventRef, written *tuttiv1.Step) error {
 	c, err := m.components.named(ref.GetComponent())
 	if err != nil {
@@ -67,10 +70,11 @@ func (m *Monitor) take(e event, next step) error {
 	if i < 0 {
 		return fmt.Errorf("%s can't happen now", e)
 	}
-	m.states[c.index], m.views[c.index] = changes[i].to, changes[i].to.view
-	for _, d := range c.involved {
+	held := slices.DeleteFunc(slices.Clone(c.involved), func(d *dependency) bool { return !d.served(m.views) })
+	m.states[c.index], m.views[c.index], m.standing[c.index] = changes[i].to, changes[i].to.view, changes[i].to.view
+	for _, d := range held {
 		if !d.served(m.views) {
-			return fmt.Errorf("%s is active and unserved after %s", d, e)
+			return d.unserved(e)
 		}
 	}
 	return nil
