@@ -51,7 +51,7 @@ soak:
 	go test ./integration -count 1 -timeout 0 -soak
 	go test ./services/sim -timeout 0 -run 'WithBruteForce|Ignores|IsTraced|KeepsPlansSafe|FleetsGet' -systems 20000 -seed $(SEED)
 	go test ./services/internal/program -timeout 0 -run 'BruteForce|SameResult' -systems 2000 -seed $(SEED)
-	go test ./services/sim/world -timeout 0 -run Concurrent -seeds 10000 -seed $(SEED)
+	go test ./services/sim/world -timeout 0 -run 'Concurrent|Failing' -seeds 10000 -seed $(SEED)
 
 # What a fuzzer finds lands in its package's testdata/fuzz. Commit that with the fix.
 fuzz:

@@ -1,6 +1,9 @@
 package world
 
 import (
+	"slices"
+	"time"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -47,6 +50,19 @@ func (a *auditor) isNews(change string, event model.EventID) bool {
 	return true
 }
 
+// actionFails takes a failure from a journal. Only a probe that has failed can undo a success. It needs the lock.
+func (a *auditor) actionFails(change string, start model.EventID) {
+	act, c := a.actions[actionID{change, start}], a.charts[start.Component]
+	if act == nil || act.last == model.Failed {
+		return
+	}
+	if !act.done || !slices.ContainsFunc(a.latest(c, probeWindow, false, c.site), probeRun.failed) {
+		a.object("in %s, %s counts as failed, though neither it nor its latest probe has", change, start)
+	}
+	a.tally["action failed by its probe"]++
+	act.last, act.done = model.Failed, false
+}
+
 func (a *auditor) allowRetry(site, id string) {
 	defer a.hold()()
 	if p := a.changes[id].parts[site]; p != nil {
@@ -72,7 +88,7 @@ func (a *auditor) actionBegins(run game.Action) {
 		problem = "while its first run is alive"
 	case act.last == model.Succeeded || act.done && checked:
 		problem = "although it has finished"
-	case act.runs > 0 && !safe && !a.changes[run.Change].parts[model.SiteOf(run.Start.Component)].retried:
+	case act.runs > 0 && !safe && !a.changes[run.Change].restoring && !a.changes[run.Change].parts[model.SiteOf(run.Start.Component)].retried:
 		problem = "again, with nobody's leave"
 	}
 	if problem != "" {
@@ -86,6 +102,7 @@ func (a *auditor) actionEnds(run game.Action, outcome tuttiv1.EntryKind, done bo
 	defer a.hold()()
 	a.logger.Info("ran", "change", run.Change, "action", run.Start, "outcome", outcome, "done", done)
 	act := a.actions[idOf(run)]
+	a.charts[run.Start.Component].acted = time.Now()
 	act.alive, act.last, act.done = false, outcome, act.done || done
 }
 

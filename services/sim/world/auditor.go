@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -14,14 +15,15 @@ import (
 )
 
 const (
-	waiting  = tuttiv1.ChangeState_CHANGE_STATE_WAITING
-	running  = tuttiv1.ChangeState_CHANGE_STATE_RUNNING
-	stalled  = tuttiv1.ChangeState_CHANGE_STATE_STALLED
-	finished = tuttiv1.ChangeState_CHANGE_STATE_FINISHED
+	waiting   = tuttiv1.ChangeState_CHANGE_STATE_WAITING
+	running   = tuttiv1.ChangeState_CHANGE_STATE_RUNNING
+	stalled   = tuttiv1.ChangeState_CHANGE_STATE_STALLED
+	finished  = tuttiv1.ChangeState_CHANGE_STATE_FINISHED
+	abandoned = tuttiv1.ChangeState_CHANGE_STATE_ABANDONED
 )
 
-// auditor sees each write to a store and each action as it happens. It judges them by the oracle's
-// reading of the rules, and takes nothing from a plan but the versions of its steps.
+// auditor sees each write to a store, each action and each probe as it happens. It judges them by the
+// oracle's reading of the rules, and takes nothing from a plan but its components and their versions.
 type auditor struct {
 	logger *slog.Logger
 
@@ -29,6 +31,9 @@ type auditor struct {
 	monitor  *oracle.Monitor
 	changes  map[string]*change
 	actions  map[actionID]*action
+	charts   map[string]*chart
+	delays   map[string][]delay
+	tally    Tally
 	problems []error
 }
 
@@ -40,18 +45,29 @@ type change struct {
 	parts    map[string]*part
 	joins    *change
 	released bool
+	// restoring says that the reconciler has asked for it.
+	restoring bool
+	// lastEntry is when any site last wrote to its journal.
+	lastEntry time.Time
 }
 
 // part is a site's share of a change, from the time when it is prepared.
 type part struct {
-	plan               *tuttiv1.SitePlan
-	committed, retried bool
-	entries            int
+	plan                *tuttiv1.SitePlan
+	committed, retried  bool
+	abandoned, released bool
+	entries             int
+	prepared            time.Time
+	// idle has the providers that served no longer, or not yet, when it was prepared.
+	idle map[link]bool
 }
 
 func newAuditor(assemblies []*tuttiv1.Assembly, logger *slog.Logger) (*auditor, error) {
 	monitor, err := oracle.NewMonitor(assemblies)
-	return &auditor{logger: logger, monitor: monitor, changes: map[string]*change{}, actions: map[actionID]*action{}}, err
+	return &auditor{
+		logger: logger, monitor: monitor, changes: map[string]*change{}, actions: map[actionID]*action{},
+		charts: newCharts(assemblies), delays: map[string][]delay{}, tally: Tally{},
+	}, err
 }
 
 // hold locks the auditor, and returns what unlocks it.
@@ -79,7 +95,20 @@ func (a *auditor) verdict() error {
 
 func (a *auditor) expect(id, origin string, document *tuttiv1.GoalDocument) {
 	defer a.hold()()
-	a.changes[id] = &change{origin: origin, goals: document.GetGoals(), dossiers: map[string]*tuttiv1.Dossier{}, parts: map[string]*part{}}
+	a.changes[id] = newChange(origin, document.GetGoals())
+}
+
+func newChange(origin string, goals []*tuttiv1.Goal) *change {
+	return &change{origin: origin, goals: goals, dossiers: map[string]*tuttiv1.Dossier{}, parts: map[string]*part{}}
+}
+
+// stableID is empty for the reconciler's changes, whose ids don't follow from the seed.
+func (a *auditor) stableID(id string) string {
+	defer a.hold()()
+	if c := a.changes[id]; c == nil || c.restoring {
+		return ""
+	}
+	return id
 }
 
 // join has a change answer for a conflict's goals too. Its team must have been told of the conflict.
@@ -97,11 +126,20 @@ func (a *auditor) join(id, other string) bool {
 
 func (c *change) state() tuttiv1.ChangeState { return c.dossiers[c.origin].GetChange().GetState() }
 
-func (c *change) committed() bool { return c.state() >= running && c.state() <= finished }
+func (c *change) committed() bool {
+	return c.state() >= running && c.state() <= finished || c.state() == abandoned
+}
+
+func (c *change) abandoned() bool { return c.dossiers[c.origin].GetAbandon() }
 
 func (a *auditor) hasEnded(id string) bool {
 	defer a.hold()()
 	return a.changes[id].state() >= finished
+}
+
+func (a *auditor) isGivenUp(id string) bool {
+	defer a.hold()()
+	return slices.ContainsFunc(slices.Collect(maps.Values(a.changes[id].dossiers)), func(d *tuttiv1.Dossier) bool { return d.GetGivesUp() != "" })
 }
 
 // open describes the changes that some site has yet to ask for, end or close.
@@ -115,6 +153,11 @@ func (a *auditor) open() (open []string) {
 			if d.GetOpen() || d.GetChange().GetState() < finished {
 				open = append(open, id+" is "+d.GetChange().GetState().String()+" at "+site)
 			}
+		}
+	}
+	for name, c := range a.charts {
+		if c.adrift {
+			open = append(open, name+" is adrift")
 		}
 	}
 	slices.Sort(open)
@@ -135,6 +178,10 @@ func (a *auditor) changesAt(site string) (changes []*tuttiv1.Change) {
 func (a *auditor) saved(site string, d *tuttiv1.Dossier) {
 	defer a.hold()()
 	id, state := d.GetChange().GetId(), d.GetChange().GetState()
+	if a.changes[id] == nil && model.OnlyRestores(d.GetRequest().GetDocuments()) {
+		a.changes[id] = newChange(site, nil)
+		a.changes[id].restoring = true
+	}
 	c := a.changes[id]
 	before, wasCommitted := c.dossiers[site], c.committed()
 	if d.GetRevision() <= before.GetRevision() {
@@ -143,11 +190,19 @@ func (a *auditor) saved(site string, d *tuttiv1.Dossier) {
 	a.logger.Info("dossier", "site", site, "change", id, "state", state, "attempt", d.GetAttempt(), "open", d.GetOpen(),
 		"reason", d.GetChange().GetReason(), "blockers", d.GetChange().GetBlockers())
 	c.dossiers[site] = d
+	if d.GetCheck() && d.GetGivesUp() != before.GetGivesUp() {
+		a.tally["failed last check"]++
+	}
+	if site == c.origin && d.GetRelease() && !before.GetRelease() && !d.GetAbandon() {
+		a.checkFinish(id, c)
+	}
 	switch {
 	case wasCommitted && !c.committed():
 		a.object("%s was committed, and is now %v", id, state)
 	case site == c.origin && before.GetChange().GetState() >= finished && state < finished:
 		a.object("%s had ended, and is now %v", id, state)
+	case state == finished && (c.abandoned() || !c.dossiers[c.origin].GetRelease()):
+		a.object("%s has finished at %s, which its origin hasn't decided", id, site)
 	case c.committed() && !wasCommitted:
 		for _, planned := range d.GetChange().GetPlan().GetSites() {
 			if c.parts[planned.GetSite()] == nil {
@@ -164,7 +219,7 @@ func (a *auditor) prepared(site, id string, plan *tuttiv1.SitePlan) {
 	defer a.hold()()
 	a.logger.Info("prepared", "site", site, "change", id)
 	if c := a.changes[id]; c.parts[site] == nil {
-		c.parts[site] = &part{plan: plan}
+		c.parts[site] = &part{plan: plan, prepared: time.Now(), idle: a.idleAt(site)}
 	}
 }
 
@@ -189,20 +244,33 @@ func (a *auditor) decided(site, id string, commit bool) {
 func (a *auditor) journalled(site string, request *tuttiv1.AppendJournalRequest) {
 	defer a.hold()()
 	id := request.GetChangeId()
-	p := a.changes[id].parts[site]
+	c := a.changes[id]
+	p := c.parts[site]
 	if int(request.GetPosition()) != p.entries {
 		return
 	}
 	p.entries += len(request.GetEntries())
+	if slices.ContainsFunc(request.GetResult().GetHealthWaits(), func(o *tuttiv1.Obstacle) bool { return o.GetEvent().GetKind() == model.Leave }) {
+		a.tally["wait for a quorum"]++
+	}
 	for _, entry := range request.GetEntries() {
 		event := model.EventOf(entry.GetEvent())
 		a.logger.Info("journal", "change", id, "event", event, "kind", entry.GetKind())
+		if c.lastEntry = time.Now(); entry.GetKind() == model.Failed {
+			a.actionFails(id, event)
+		}
 		if entry.GetKind() != model.Happened || !a.isNews(id, event) {
 			continue
 		}
-		if err := a.monitor.Observe(entry.GetEvent(), p.step(event)); err != nil {
+		uses := a.monitor.Uses(event.Component)
+		err := a.monitor.Observe(entry.GetEvent(), p.step(event))
+		// No plan answers for what has failed since it was made. checkQuorum does.
+		unserved, _ := errors.AsType[*oracle.UnservedError](err)
+		mends := func(use oracle.Use) bool { return use.User == unserved.User && c.mends(use, event.Component) }
+		if err != nil && (unserved == nil || !a.displacedDuring(c, unserved.Parties...) && !slices.ContainsFunc(uses, mends)) {
 			a.object("in %s: %w", id, err)
 		}
+		a.checkEvent(id, event, uses)
 	}
 }
 
@@ -220,18 +288,19 @@ func (a *auditor) releasing(site, id string) {
 	defer a.hold()()
 	a.logger.Info("released", "site", site, "change", id)
 	c := a.changes[id]
-	if c.released {
+	if c.parts[site].released = true; c.released || c.abandoned() {
 		return
 	}
 	c.released = true
 	for _, g := range c.goals {
-		if err := a.monitor.Check(g); err != nil {
+		if err := a.monitor.Check(g); err != nil && !a.displacedDuring(c, g.GetComponent()) {
 			a.object("%s is released, but %w", id, err)
 		}
 	}
 	for _, p := range c.parts {
 		for _, moved := range p.plan.GetComponents() {
-			if now := a.monitor.State(moved.GetComponent()); p.committed && model.StateOf(now) != model.StateOf(moved.GetTo()) {
+			now := a.monitor.State(moved.GetComponent())
+			if p.committed && model.StateOf(now) != model.StateOf(moved.GetTo()) && !a.displacedDuring(c, moved.GetComponent()) {
 				a.object("%s is released while %s is in %v", id, moved.GetComponent(), now)
 			}
 		}

@@ -122,6 +122,11 @@ func (c *conn) carry(ctx context.Context, callee *process, f fate, method string
 
 // silence is all that comes back across a partition.
 func (c *conn) silence(ctx context.Context) answer {
+	length := longestOutage
+	if deadline, has := ctx.Deadline(); has {
+		length = min(length, time.Until(deadline))
+	}
+	c.auditor.delayed(length+aftermath, c.from.site.name, c.to.name)
 	c.sleep(ctx, longestOutage)
 	return answer{err: errBroken}
 }

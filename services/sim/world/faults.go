@@ -11,6 +11,8 @@ const (
 	longestDelay   = 3 * time.Second
 	// longestOutage is enough for a site to be named as down, and for a place in a queue to lapse.
 	longestOutage = 8 * time.Second
+	// aftermath is how long it may take until what was lost is sent again.
+	aftermath = time.Second
 )
 
 // Faults says how badly the world behaves. The zero value does nothing wrong.
@@ -26,6 +28,10 @@ type Faults struct {
 	Failure float64
 	// Crashes and Partitions come at random times.
 	Crashes, Partitions int
+	// Ailments is how many times a component with a probe dies, hangs or is out of reach, at random times.
+	// Frailty is the chance of one more with each action, and Dud that what an action starts never works.
+	Ailments     int
+	Frailty, Dud float64
 }
 
 // fate is what happens to one call.
@@ -48,7 +54,7 @@ func (w *world) settled() bool {
 }
 
 func (w *world) fate(c *conn, method, change string) fate {
-	d := w.dice(c.from.site.name, string(c.from.service), c.to.name, method, change)
+	d := w.dice(c.from.site.name, string(c.from.service), c.to.name, method, w.auditor.stableID(change))
 	f := fate{there: d.upTo(longestLatency), back: d.upTo(longestLatency)}
 	if !w.stormy() {
 		return f
@@ -82,6 +88,11 @@ func (w *world) fate(c *conn, method, change string) fate {
 	case isWrite(method) && d.chance(w.Ambush):
 		*pick(d, &f.crashBefore, &f.crashAfter) = pick(d, []service{c.from.service}, []service{storeService}, services)
 	}
+	if f.lostRequest || f.lostReply {
+		w.auditor.delayed(max(f.echo, aftermath), c.from.site.name, c.to.name)
+	} else if took := f.there + f.back; took > 2*longestLatency {
+		w.auditor.delayed(took, c.from.site.name, c.to.name)
+	}
 	return f
 }
 
@@ -90,6 +101,9 @@ func (w *world) scheduleFaults() {
 	for range w.Crashes {
 		s, victims := w.sites[pick(d, names...)], pick(d, []service{pick(d, services...)}, services)
 		w.after(d.upTo(w.Stormy), func() { s.crash(victims) })
+	}
+	for range w.Ailments {
+		w.after(d.upTo(w.Stormy), w.ail)
 	}
 	for range w.Partitions {
 		var links [][2]string

@@ -31,6 +31,9 @@ func (a *auditor) inspect(ctx context.Context, stores map[string]tuttiv1.StateSt
 	}
 	for id, c := range a.changes {
 		states = append(states, c.state())
+		if c.restoring && c.state() == finished {
+			a.tally["restoring"]++
+		}
 		if c.joins != nil && (c.state() != finished || c.joins.state() != tuttiv1.ChangeState_CHANGE_STATE_JOINED) {
 			a.object("the joint change %s is %v, and the conflict %v", id, c.state(), c.joins.state())
 		}
@@ -52,7 +55,7 @@ func (a *auditor) inspectSite(site string, stored *tuttiv1.GetSiteResponse) {
 		}
 	}
 	for _, g := range stored.GetStandingGoals() {
-		if err := a.monitor.Check(g); err != nil {
+		if err := a.monitor.Check(g); err != nil && a.charts[g.GetComponent()].displaced.IsZero() {
 			a.object("a goal stands, but %w", err)
 		}
 	}
@@ -71,7 +74,7 @@ func (a *auditor) inspectPart(site, id string, c *change, record *tuttiv1.Change
 	if !proto.Equal(bare(record.GetPlan()), bare(want)) || want != nil && record.GetPhase() != tuttiv1.ChangePhase_CHANGE_PHASE_RELEASED {
 		a.object("%s is %v at its origin, and site %s has %v of it instead of %v", id, c.state(), site, record, want)
 	}
-	if state := c.dossiers[site].GetChange().GetState(); (state == finished) != (want != nil) {
+	if state := c.dossiers[site].GetChange().GetState(); (state == finished || state == abandoned) != (want != nil) || want != nil && state != c.state() {
 		a.object("%s is %v at its origin, and %v at site %s", id, c.state(), state, site)
 	}
 }

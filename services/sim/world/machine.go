@@ -46,7 +46,7 @@ func (m *machine) losePower() {
 }
 
 func (m *machine) launch(action game.Action) *command {
-	d := m.dice("action", fmt.Sprint(attemptOf(action)))
+	d := m.dice("action", fmt.Sprint(attempt{actionID{m.auditor.stableID(action.Change), action.Start}, action.Attempt}))
 	length, fails, doneAnyway := d.upTo(longestAction), d.chance(m.Failure) && m.stormy(), d.chance(0.5)
 	life, kill := context.WithCancel(m.life)
 	c := &command{kill: kill, ended: make(chan struct{})}
@@ -54,6 +54,10 @@ func (m *machine) launch(action game.Action) *command {
 	m.commands[attemptOf(action)] = c
 	m.mu.Unlock()
 	m.auditor.actionBegins(action)
+	reached := m.setToWork(action)
+	if m.Frailty > 0 && d.chance(m.Frailty) {
+		m.after(d.upTo(length), m.ail)
+	}
 	if m.stormy() && d.chance(2*m.Ambush) {
 		victims := pick(d, []service{executorService}, services)
 		m.after(d.upTo(length), func() { m.crash(victims) })
@@ -64,18 +68,22 @@ func (m *machine) launch(action game.Action) *command {
 		switch {
 		case !m.sleep(life, length):
 			c.outcome = lost
-		case fails:
+		case fails || !reached:
 			c.outcome = game.Outcome{Kind: model.Failed, Error: "exit status 1"}
 		default:
 			c.outcome = game.Outcome{Kind: model.Succeeded}
 		}
 		m.count("action " + c.outcome.Kind.String())
-		m.auditor.actionEnds(action, c.outcome.Kind, c.outcome.Kind == model.Succeeded || c.outcome.Kind == model.CutOff && doneAnyway)
+		done := c.outcome.Kind == model.Succeeded || c.outcome.Kind == model.CutOff && doneAnyway
+		if done {
+			m.takeEffect(action)
+		}
+		m.auditor.actionEnds(action, c.outcome.Kind, done)
 	})
 	return c
 }
 
-// runner is a machine as one life of its executor sees it. It is an executor.Runner.
+// runner is a machine as one life of its executor sees it. It is an executor.Runner, and a probe.Runner.
 type runner struct {
 	*machine
 	executor *process

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
@@ -87,7 +88,7 @@ func equip(d dice, assemblies []*tuttiv1.Assembly) (equipped []*tuttiv1.Assembly
 // drawGoals favours behaviors, since they always move something and leave no goal standing.
 func drawGoals(d dice, assembly *tuttiv1.Assembly) *tuttiv1.GoalDocument {
 	c := pick(d, assembly.GetComponents()...)
-	t := assembly.GetTypes()[slices.IndexFunc(assembly.GetTypes(), func(t *tuttiv1.Type) bool { return t.GetName() == c.GetType() })]
+	t := typeOf(assembly, c)
 	goal, document := &tuttiv1.Goal{Component: c.GetName()}, &tuttiv1.GoalDocument{}
 	switch {
 	case len(t.GetVersions()) > 0 && d.chance(0.3):
@@ -117,4 +118,50 @@ func Script(seed uint64, assemblies []*tuttiv1.Assembly, requests ...Request) Sc
 		}
 	}
 	return s
+}
+
+// DrawRolls makes up requests that roll the components of a system with probes, while those fail.
+func DrawRolls(seed uint64, assemblies []*tuttiv1.Assembly) Scenario {
+	d := newDice(seed, 0)
+	s := Scenario{Assemblies: equip(d, assemblies), Faults: drawFaults(seed)}
+	// Without other faults, the auditor has the least to excuse.
+	if d.chance(0.3) {
+		s.Faults = Faults{Stormy: s.Stormy}
+	}
+	s.Stormy += 3 * time.Second
+	s.Ailments, s.Frailty, s.Dud = d.IntN(5), pick(d, 0.1, 0.3, 0.5), pick(d, 0, 0.1, 0.3)
+	if d.chance(0.2) {
+		for _, assembly := range s.Assemblies {
+			assembly.Reconcile = &tuttiv1.ReconcilePolicy{
+				Backoff: durationpb.New(time.Second), MaxBackoff: durationpb.New(4 * time.Second), Attempts: 3, Flaps: 5, Window: durationpb.New(time.Minute),
+			}
+		}
+	}
+	for i := range 1 + d.IntN(3) {
+		assembly := pick(d, s.Assemblies...)
+		r := Request{ID: fmt.Sprint("c", i), Site: assembly.GetSite(), At: d.upTo(s.Stormy / 3), Goals: drawRoll(d, assembly)}
+		if d.chance(0.05) {
+			r.CancelAfter = d.upTo(3 * time.Second)
+		}
+		s.Requests = append(s.Requests, r)
+	}
+	return s
+}
+
+// drawRoll restarts or upgrades most of a site's components. A user's upgrade rolls its providers at every site.
+func drawRoll(d dice, assembly *tuttiv1.Assembly) *tuttiv1.GoalDocument {
+	document, upgrades, sure := &tuttiv1.GoalDocument{}, d.chance(0.5), pick(d, assembly.GetComponents()...)
+	for _, c := range assembly.GetComponents() {
+		goal := &tuttiv1.Goal{Component: c.GetName(), Want: &tuttiv1.Goal_Behavior{Behavior: "restart"}}
+		switch {
+		case c != sure && d.chance(0.2):
+			continue
+		case upgrades || len(c.GetConnections()) > 0 && d.chance(0.7):
+			goal.Want = &tuttiv1.Goal_Version{Version: "v2"}
+		}
+		stays := &tuttiv1.Goal{Component: c.GetName(), Want: &tuttiv1.Goal_Status{Status: c.GetState().GetPlace()}}
+		goal.Id, stays.Id = model.GoalID(goal), model.GoalID(stays)
+		document.Goals = append(document.Goals, goal, stays)
+	}
+	return document
 }

@@ -10,10 +10,12 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor"
+	"github.com/tutti-mesh/tutti/services/executor/probe"
 	"github.com/tutti-mesh/tutti/services/explainer"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/peer"
 	"github.com/tutti-mesh/tutti/services/planner"
+	"github.com/tutti-mesh/tutti/services/planner/drift"
 	"github.com/tutti-mesh/tutti/services/statestore"
 )
 
@@ -38,6 +40,7 @@ type site struct {
 	store      *auditedStore
 	machine    *machine
 	neighbours map[string]string
+	reconciles bool
 
 	running map[service]*process
 	// started is closed, and replaced, whenever a process starts.
@@ -51,7 +54,7 @@ func (w *world) build() error {
 		own.Inbound = nil
 		s := &site{world: w, name: own.GetSite(), neighbours: map[string]string{}, running: map[service]*process{}, started: make(chan struct{})}
 		s.store = &auditedStore{Server: statestore.New(statestore.Config{Site: s.name, Database: w.database, Declared: own}), site: s.name, auditor: w.auditor}
-		s.machine, w.sites[s.name] = newMachine(s), s
+		s.machine, s.reconciles, w.sites[s.name] = newMachine(s), own.GetReconcile() != nil, s
 		if _, err := s.store.AdoptAssembly(w.life, &tuttiv1.AdoptAssemblyRequest{}); err != nil {
 			return err
 		}
@@ -106,9 +109,24 @@ func (s *site) wire(p *process) {
 		tuttiv1.RegisterPlannerServiceServer(p, overheard{server, logger})
 		tuttiv1.RegisterChangeServiceServer(p, server.Changes())
 		server.Recover()
-		p.close = server.Close
+		reconciler := drift.New(drift.Config{
+			Site: s.name, Store: toStore, Executor: toExecutor, Peer: toPeer, Changes: tuttiv1.NewChangeServiceClient(p.dial(plannerService)),
+			Logger: logger, Now: time.Now,
+		})
+		if s.reconciles {
+			reconciler.KeepReconciling()
+		}
+		p.close = func() {
+			reconciler.Close()
+			server.Close()
+		}
 	case executorService:
-		server := executor.New(executor.Config{Site: s.name, Store: toStore, Peer: toPeer, Run: runner{s.machine, p}, Tracer: noop.Tracer{}, Now: time.Now})
+		run := runner{s.machine, p}
+		prober := probe.New(probe.Config{Site: s.name, Store: toStore, Peer: toPeer, Run: run, Logger: logger, Now: time.Now})
+		server := executor.New(executor.Config{Site: s.name, Store: toStore, Peer: toPeer, Run: run, Probes: prober, Tracer: noop.Tracer{}, Now: time.Now})
+		if len(s.bodies) > 0 {
+			server.KeepProbing()
+		}
 		tuttiv1.RegisterExecutorServiceServer(p, server)
 		p.close = server.Close
 	case storeService:
@@ -139,6 +157,7 @@ func (s *site) crash(victims []service) {
 		pause := outage + d.upTo(100*time.Millisecond)
 		if s.kill(name) {
 			s.count("crash of the " + string(name))
+			s.auditor.delayed(pause+aftermath, s.name)
 			s.startAfter(name, pause)
 		}
 	}

@@ -33,7 +33,12 @@ func (s *auditedStore) SaveDossier(ctx context.Context, r *tuttiv1.SaveDossierRe
 }
 
 func (s *auditedStore) PrepareChange(ctx context.Context, r *tuttiv1.PrepareChangeRequest) (*tuttiv1.PrepareChangeResponse, error) {
-	return audited(ctx, s, s.Server.PrepareChange, r, func() { s.auditor.prepared(s.site, r.GetChangeId(), r.GetPlan()) })
+	return audited(ctx, s, s.Server.PrepareChange, r, func() {
+		if len(r.GetFindings()) > 0 {
+			s.auditor.probesRecorded(s.components())
+		}
+		s.auditor.prepared(s.site, r.GetChangeId(), r.GetPlan())
+	})
 }
 
 func (s *auditedStore) DecideChange(ctx context.Context, r *tuttiv1.DecideChangeRequest) (*tuttiv1.DecideChangeResponse, error) {
@@ -46,4 +51,24 @@ func (s *auditedStore) AppendJournal(ctx context.Context, r *tuttiv1.AppendJourn
 
 func (s *auditedStore) ReleaseChange(ctx context.Context, r *tuttiv1.ReleaseChangeRequest) (*tuttiv1.ReleaseChangeResponse, error) {
 	return audited(ctx, s, s.Server.ReleaseChange, r, func() { s.auditor.releasing(s.site, r.GetChangeId()) })
+}
+
+func (s *auditedStore) RecordHealth(ctx context.Context, r *tuttiv1.RecordHealthRequest) (*tuttiv1.RecordHealthResponse, error) {
+	return audited(ctx, s, s.Server.RecordHealth, r, func() { s.auditor.probesRecorded(s.components()) })
+}
+
+func (s *auditedStore) AbandonPart(ctx context.Context, r *tuttiv1.AbandonPartRequest) (*tuttiv1.AbandonPartResponse, error) {
+	return audited(ctx, s, s.Server.AbandonPart, r, func() { s.auditor.partAbandoned(s.site, r, s.components()) })
+}
+
+func (s *auditedStore) RecordState(ctx context.Context, r *tuttiv1.RecordStateRequest) (*tuttiv1.RecordStateResponse, error) {
+	return audited(ctx, s, s.Server.RecordState, r, func() { s.auditor.sighted(r.GetSighting().GetComponent(), s.components()) })
+}
+
+func (s *auditedStore) components() []*tuttiv1.Component {
+	stored, err := s.GetSite(context.Background(), &tuttiv1.GetSiteRequest{})
+	if err != nil {
+		s.auditor.fail("site %s: %w", s.site, err)
+	}
+	return stored.GetAssembly().GetComponents()
 }

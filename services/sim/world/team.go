@@ -14,6 +14,9 @@ import (
 // components one by one, as it finds them busy, so some do pass it.
 const fairTurns = 8
 
+// impatience is the chance that a person abandons a stalled change, at a glance, where components fail.
+const impatience = 0.05
+
 // client is a person's command line. It doesn't crash.
 func (s *site) client() tuttiv1.ChangeServiceClient {
 	return tuttiv1.NewChangeServiceClient(newProcess(s, "client").dial(plannerService))
@@ -92,19 +95,28 @@ func (w *world) othersWait() bool {
 	return false
 }
 
-// attend is the person at a site, who retries what has stalled and approves what is asked.
+// attend is the person at a site, who retries or abandons what has stalled, approves what is asked, and
+// sees to its components.
 func (s *site) attend() {
 	client := s.client()
 	for n := 0; s.sleep(s.life, s.dice("attend", s.name).upTo(4*glance)); n++ {
+		s.nurse(client)
 		for _, change := range s.auditor.changesAt(s.name) {
 			id := change.GetId()
 			switch {
+			case change.GetState() == stalled && len(s.bodies) > 0 && s.dice("abandon", s.name).chance(impatience):
+				s.Logger.Info("abandon", "site", s.name, "change", id)
+				// It may have moved on meanwhile.
+				_, _ = client.AbandonChange(s.life, &tuttiv1.AbandonChangeRequest{ChangeId: id})
 			case change.GetState() == stalled:
 				s.Logger.Info("retry", "site", s.name, "change", id)
 				s.count("retry")
 				s.auditor.allowRetry(s.name, id)
 				s.insist(func(ctx context.Context) error {
 					_, err := client.ResumeChange(ctx, &tuttiv1.ResumeChangeRequest{ChangeId: id, Retry: true, RequestId: fmt.Sprint(n)})
+					if status.Code(err) == codes.FailedPrecondition && s.auditor.isGivenUp(id) {
+						return nil
+					}
 					return err
 				})
 			case change.GetState() == waiting && change.GetReview() == nil && awaitsApproval(change, s.name):
@@ -113,6 +125,22 @@ func (s *site) attend() {
 				_, _ = client.ReviewChange(s.life, &tuttiv1.ReviewChangeRequest{ChangeId: id, Approve: true})
 			}
 		}
+	}
+}
+
+// nurse says where the components are that a change has left adrift, and heals all once the storm is over.
+func (s *site) nurse(client tuttiv1.ChangeServiceClient) {
+	for _, name := range s.auditor.adriftAt(s.name) {
+		place := s.settleByHand(name)
+		s.Logger.Info("resolve", "component", name, "at", place)
+		s.count("resolve")
+		// While the change still holds it, this is refused, and is said again later.
+		_, _ = client.ResolveComponent(s.life, &tuttiv1.ResolveComponentRequest{
+			Component: name, Word: &tuttiv1.ResolveComponentRequest_At{At: &tuttiv1.State{Place: place}},
+		})
+	}
+	if !s.stormy() {
+		s.heal(s.name)
 	}
 }
 

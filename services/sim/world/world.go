@@ -1,5 +1,6 @@
 // Package world runs the real services of several sites on virtual time, while teams ask for
-// changes and a seed loses, delays and repeats calls, cuts links and kills processes.
+// changes and a seed loses, delays and repeats calls, cuts links, kills processes and has
+// components fail.
 //
 // Each fault follows from the seed and from what it strikes, and each call takes a time of its own.
 // So goroutines seldom run at the same instant, and a seed mostly replays exactly.
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -58,6 +60,8 @@ type world struct {
 	tally Tally
 	// cuts holds the time until which calls from one site don't reach another.
 	cuts map[[2]string]time.Time
+	// bodies has the components with a probe, by name.
+	bodies map[string]*body
 }
 
 // Run plays a scenario to its end, and returns all that went wrong. Call it within synctest.Test.
@@ -74,7 +78,7 @@ func Run(ctx context.Context, folder string, config Config) (Tally, error) {
 	life, end := context.WithCancel(ctx)
 	w := &world{
 		Config: config, began: time.Now(), life: life, database: database, auditor: audit,
-		rolls: map[string]uint64{}, tally: Tally{}, cuts: map[[2]string]time.Time{},
+		rolls: map[string]uint64{}, tally: Tally{}, cuts: map[[2]string]time.Time{}, bodies: newBodies(config.Assemblies),
 	}
 	if err = w.build(); err == nil {
 		w.play()
@@ -82,6 +86,7 @@ func Run(ctx context.Context, folder string, config Config) (Tally, error) {
 	end()
 	lasted := time.Since(w.began)
 	w.workers.Wait()
+	maps.Copy(w.tally, audit.tally)
 	w.tally["second"] = int(lasted.Seconds())
 	return w.tally, errors.Join(err, audit.verdict(), database.Close())
 }

@@ -31,7 +31,12 @@ var (
 
 func fourSites(tb testing.TB) []*tuttiv1.Assembly {
 	tb.Helper()
-	system, err := spec.Load([]string{"testdata/system.yaml"}, nil)
+	return load(tb, "testdata/system.yaml")
+}
+
+func load(tb testing.TB, files ...string) []*tuttiv1.Assembly {
+	tb.Helper()
+	system, err := spec.Load(files, nil)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -98,19 +103,40 @@ func scenario(seed uint64, fourSites []*tuttiv1.Assembly) world.Scenario {
 }
 
 func TestConcurrentChanges(t *testing.T) {
+	system := fourSites(t)
+	runSeeds(t, func(seed uint64) world.Scenario { return scenario(seed, system) },
+		"CHANGE_STATE_FINISHED", "CHANGE_STATE_CONFLICT", "CHANGE_STATE_JOINED", "lost request", "lost reply", "late request", "repeated request", "partition",
+		"crash of the planner", "crash of the statestore", "rejoin", "check", "retry")
+}
+
+func TestFailingComponents(t *testing.T) {
+	var systems [][]*tuttiv1.Assembly
+	for _, layout := range []string{"together", "spread", "mixed", "standbys"} {
+		systems = append(systems, load(t, "testdata/probed/types.yaml", "testdata/probed/"+layout+".yaml"))
+	}
+	runSeeds(t, func(seed uint64) world.Scenario { return world.DrawRolls(seed, systems[seed%uint64(len(systems))]) },
+		"CHANGE_STATE_FINISHED", "CHANGE_STATE_ABANDONED", "lost request", "partition", "crash of the executor", "retry", "resolve", "restoring",
+		"component dead", "component hung", "component unreachable", "dud", "failure recorded", "recovery recorded",
+		"member down", "member down beside an unhealthy one", "member of a spread quorum down", "wait for a quorum",
+		"entry", "action failed by its probe", "finish", "failed last check")
+}
+
+// runSeeds plays a scenario for each seed, and wants to have seen some things in them.
+func runSeeds(t *testing.T, draw func(seed uint64) world.Scenario, wanted ...string) {
+	t.Helper()
 	var (
-		system, cache, folder = fourSites(t), planner.NewCache(), t.TempDir()
-		runs                  errgroup.Group
-		mu                    sync.Mutex
-		total                 = world.Tally{}
+		name, cache, folder = t.Name(), planner.NewCache(), t.TempDir()
+		runs                errgroup.Group
+		mu                  sync.Mutex
+		total               = world.Tally{}
 	)
 	run := func(t *testing.T, seed uint64) {
 		t.Helper()
-		config := world.Config{Seed: seed, Scenario: scenario(seed, system), Cache: cache, Logger: logger(t)}
+		config := world.Config{Seed: seed, Scenario: draw(seed), Cache: cache, Logger: logger(t)}
 		synctest.Test(t, func(t *testing.T) {
 			tally, err := world.Run(t.Context(), folder, config)
 			if err != nil {
-				t.Errorf("%v\nTo see it happen: go test ./services/sim/world -v -run Concurrent -seeds 1 -seed %d -story", err, seed)
+				t.Errorf("%v\nTo see it happen: go test ./services/sim/world -v -run %s -seeds 1 -seed %d -story", err, name, seed)
 			}
 			t.Log(tally["call"], "calls in", tally["second"], "s")
 			mu.Lock()
@@ -130,7 +156,7 @@ func TestConcurrentChanges(t *testing.T) {
 		})
 	}
 	_ = runs.Wait() // Each reports to its own test.
-	checkCoverage(t, total)
+	checkCoverage(t, total, wanted)
 }
 
 // Whatever a peer says, no service panics, and each can still be stopped.
@@ -170,15 +196,12 @@ func TestNobodyStarves(t *testing.T) {
 }
 
 // checkCoverage fails a run that has become too tame to prove anything.
-func checkCoverage(t *testing.T, total world.Tally) {
+func checkCoverage(t *testing.T, total world.Tally, wanted []string) {
 	t.Helper()
 	for _, what := range slices.Sorted(maps.Keys(total)) {
 		t.Logf("%8d %s", total[what], what)
 	}
-	for _, what := range []string{
-		"CHANGE_STATE_FINISHED", "CHANGE_STATE_CONFLICT", "CHANGE_STATE_JOINED", "lost request", "lost reply", "late request", "repeated request", "partition",
-		"crash of the planner", "crash of the statestore", "rejoin", "check", "retry",
-	} {
+	for _, what := range wanted {
 		if total[what] == 0 && *seeds >= 100 {
 			t.Errorf("no seed had a %s", what)
 		}

@@ -1,0 +1,133 @@
+package world
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+)
+
+// chart is what the auditor has seen of a component, besides its events.
+type chart struct {
+	site string
+	def  *tuttiv1.Type
+	// runs has its probes, in the order of their ends.
+	runs []probeRun
+	// acted is when its last action ended, and moved when it last had an event or was displaced.
+	acted, moved time.Time
+	// displaced is when a probe, a person or an abandonment last put it where no plan had.
+	displaced time.Time
+	// failingSince is zero unless its store has it as failing.
+	failingSince time.Time
+	// fallen says that it is in its failed place.
+	fallen, adrift bool
+}
+
+type probeRun struct {
+	began, ended time.Time
+	outcome      tuttiv1.ProbeOutcome
+}
+
+func (r probeRun) passed() bool { return r.outcome == model.ProbePassed }
+
+func (r probeRun) failed() bool { return r.outcome == model.ProbeFailed }
+
+func newCharts(assemblies []*tuttiv1.Assembly) map[string]*chart {
+	charts := map[string]*chart{}
+	for _, assembly := range assemblies {
+		for _, c := range assembly.GetComponents() {
+			charts[c.GetName()] = &chart{site: assembly.GetSite(), def: typeOf(assembly, c)}
+		}
+	}
+	return charts
+}
+
+// since returns the runs that have ended from a time on.
+func (c *chart) since(t time.Time) []probeRun {
+	i, _ := slices.BinarySearchFunc(c.runs, t, func(r probeRun, t time.Time) int { return r.ended.Compare(t) })
+	return c.runs[i:]
+}
+
+func (a *auditor) probeEnds(name string, r probeRun) {
+	defer a.hold()()
+	a.logger.Debug("probe", "component", name, "outcome", r.outcome, "took", r.ended.Sub(r.began))
+	a.charts[name].runs = append(a.charts[name].runs, r)
+}
+
+// probesRecorded takes a site's record after a write of findings. Only a run that has failed may
+// put a component in its failed place, where it gets repaired, and only one that has passed brings it back.
+func (a *auditor) probesRecorded(stored []*tuttiv1.Component) {
+	defer a.hold()()
+	for _, def := range stored {
+		name, c := def.GetName(), a.charts[def.GetName()]
+		if !model.IsFailing(def) {
+			c.failingSince = time.Time{}
+		} else if c.failingSince.IsZero() {
+			c.failingSince = time.Now()
+		}
+		if was := a.monitor.State(name); was == nil || model.StateOf(was) == model.StateOf(def.GetState()) {
+			continue
+		}
+		failed, what, grounds := def.GetState().GetPlace() == c.def.GetProbe().GetFailed(), "recovery", probeRun.passed
+		if failed {
+			what, grounds = "failure", probeRun.failed
+		}
+		if !slices.ContainsFunc(c.since(c.moved), grounds) {
+			a.object("a %s of %s is recorded, which no probe has found", what, name)
+		}
+		a.tally[what+" recorded"]++
+		a.displace(def, failed)
+	}
+}
+
+// partAbandoned takes the store's word on where the part has left its components.
+func (a *auditor) partAbandoned(site string, request *tuttiv1.AbandonPartRequest, stored []*tuttiv1.Component) {
+	defer a.hold()()
+	p := a.changes[request.GetChangeId()].parts[site]
+	for _, def := range stored {
+		moved := slices.ContainsFunc(p.plan.GetComponents(), func(c *tuttiv1.ComponentPlan) bool { return c.GetComponent() == def.GetName() })
+		sighted := slices.ContainsFunc(request.GetSightings(), func(s *tuttiv1.Sighting) bool { return s.GetComponent() == def.GetName() })
+		if (moved && !p.abandoned || sighted) && !p.released {
+			a.displace(def, model.IsFailing(def))
+		}
+	}
+	p.abandoned = true
+}
+
+func (a *auditor) sighted(name string, stored []*tuttiv1.Component) {
+	defer a.hold()()
+	for _, def := range stored {
+		if def.GetName() == name {
+			a.displace(def, false)
+		}
+	}
+}
+
+// displace needs the lock. One that is adrift stays in the midst of its behavior.
+func (a *auditor) displace(def *tuttiv1.Component, failed bool) {
+	c := a.charts[def.GetName()]
+	c.displaced, c.moved, c.adrift = time.Now(), time.Now(), def.GetCondition().GetAdrift() != ""
+	c.fallen = failed
+	a.logger.Info("displaced", "component", def.GetName(), "to", def.GetState(), "adrift", c.adrift)
+	if c.adrift {
+		return
+	}
+	if err := a.monitor.Put(def.GetName(), def.GetState(), failed); err != nil {
+		a.object("%w", err)
+	}
+}
+
+// displacedDuring reports whether any of some components was displaced after its site had prepared a change. It needs the lock.
+func (a *auditor) displacedDuring(c *change, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		p := c.parts[a.charts[name].site]
+		return p != nil && a.charts[name].displaced.After(p.prepared)
+	})
+}
+
+func (a *auditor) adriftAt(site string) []string {
+	defer a.hold()()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.charts)), func(name string) bool { return !a.charts[name].adrift || a.charts[name].site != site })
+}
