@@ -65,7 +65,10 @@ func (w *world) ail() {
 	}
 	d := w.dice("ailment")
 	name, a := pick(d, slices.Sorted(maps.Keys(w.bodies))...), pick(d, dead, hung, unreachable)
-	length := pick(d, d.upTo(time.Second), d.upTo(longestOutage), 2*patience)
+	w.strike(name, a, pick(d, d.upTo(time.Second), d.upTo(longestOutage), 2*patience))
+}
+
+func (w *world) strike(name string, a ailment, length time.Duration) {
 	w.Logger.Info("ailment", "component", name, "is", a, "for", length)
 	w.count("component " + string(a))
 	w.mu.Lock()

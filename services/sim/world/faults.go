@@ -32,6 +32,8 @@ type Faults struct {
 	// Frailty is the chance of one more with each action, and Dud that what an action starts never works.
 	Ailments     int
 	Frailty, Dud float64
+	// Straggler, if it is set, is a site whose executor crashes as a last check begins. Victim dies while that is down.
+	Straggler, Victim string
 }
 
 // fate is what happens to one call.
@@ -118,6 +120,15 @@ func (w *world) scheduleFaults() {
 		length := d.upTo(longestOutage)
 		w.after(d.upTo(w.Stormy), func() { w.cut(links, length) })
 	}
+}
+
+func (s *site) straggle() {
+	if s.name != s.Straggler || !s.kill(executorService) {
+		return
+	}
+	s.auditor.delayed(longestOutage+aftermath, s.name)
+	s.startAfter(executorService, longestOutage)
+	s.after(time.Second, func() { s.strike(s.Victim, dead, 2*patience) })
 }
 
 func (w *world) cut(links [][2]string, length time.Duration) {

@@ -3,6 +3,7 @@ package world
 import (
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace/noop"
@@ -54,6 +55,7 @@ func (w *world) build() error {
 		own.Inbound = nil
 		s := &site{world: w, name: own.GetSite(), neighbours: map[string]string{}, running: map[service]*process{}, started: make(chan struct{})}
 		s.store = &auditedStore{Server: statestore.New(statestore.Config{Site: s.name, Database: w.database, Declared: own}), site: s.name, auditor: w.auditor}
+		s.store.checking = sync.OnceFunc(s.straggle)
 		s.machine, s.reconciles, w.sites[s.name] = newMachine(s), own.GetReconcile() != nil, s
 		if _, err := s.store.AdoptAssembly(w.life, &tuttiv1.AdoptAssemblyRequest{}); err != nil {
 			return err

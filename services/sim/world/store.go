@@ -14,6 +14,8 @@ type auditedStore struct {
 	site    string
 	auditor *auditor
 	writing sync.Mutex
+	// checking is called whenever a change is found at its last check.
+	checking func()
 }
 
 func audited[Request, Response any](
@@ -29,7 +31,11 @@ func audited[Request, Response any](
 }
 
 func (s *auditedStore) SaveDossier(ctx context.Context, r *tuttiv1.SaveDossierRequest) (*tuttiv1.SaveDossierResponse, error) {
-	return audited(ctx, s, s.Server.SaveDossier, r, func() { s.auditor.saved(s.site, r.GetDossier()) })
+	return audited(ctx, s, s.Server.SaveDossier, r, func() {
+		if s.auditor.saved(s.site, r.GetDossier()); r.GetDossier().GetCheck() {
+			s.checking()
+		}
+	})
 }
 
 func (s *auditedStore) PrepareChange(ctx context.Context, r *tuttiv1.PrepareChangeRequest) (*tuttiv1.PrepareChangeResponse, error) {

@@ -121,6 +121,18 @@ func TestFailingComponents(t *testing.T) {
 		"entry", "action failed by its probe", "finish", "failed last check")
 }
 
+func TestAFailureCountsWhileAnotherSiteHasYetToMakeItsLastCheck(t *testing.T) {
+	upgrade := &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{{Component: "web/app", Want: &tuttiv1.Goal_Version{Version: "v2"}}}}
+	s := world.Script(1, load(t, "testdata/probed/types.yaml", "testdata/probed/spread.yaml"), world.Request{ID: "roll", Site: "web", Goals: upgrade})
+	s.Faults = world.Faults{Stormy: time.Minute, Straggler: "west", Victim: "east/a"}
+	synctest.Test(t, func(t *testing.T) {
+		tally, err := world.Run(t.Context(), t.TempDir(), world.Config{Scenario: s, Cache: planner.NewCache(), Logger: logger(t)})
+		if err != nil || tally["CHANGE_STATE_ABANDONED"] != 1 {
+			t.Errorf("got %v and %v", tally, err)
+		}
+	})
+}
+
 // runSeeds plays a scenario for each seed, and wants to have seen some things in them.
 func runSeeds(t *testing.T, draw func(seed uint64) world.Scenario, wanted ...string) {
 	t.Helper()
