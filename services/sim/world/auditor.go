@@ -60,6 +60,8 @@ type part struct {
 	prepared            time.Time
 	// idle has the providers that served no longer, or not yet, when it was prepared.
 	idle map[link]bool
+	// fallen has the components that were in their failed places then.
+	fallen map[string]bool
 }
 
 func newAuditor(assemblies []*tuttiv1.Assembly, logger *slog.Logger) (*auditor, error) {
@@ -219,7 +221,7 @@ func (a *auditor) prepared(site, id string, plan *tuttiv1.SitePlan) {
 	defer a.hold()()
 	a.logger.Info("prepared", "site", site, "change", id)
 	if c := a.changes[id]; c.parts[site] == nil {
-		c.parts[site] = &part{plan: plan, prepared: time.Now(), idle: a.idleAt(site)}
+		c.parts[site] = a.newPart(site, plan)
 	}
 }
 

@@ -119,7 +119,7 @@ func (a *auditor) checkQuorum(id, member string, use oracle.Use, shared bool) {
 	case found(member, probeRun.failed) || a.charts[member].fallen:
 		a.tally["failing member down"]++
 	// The plan was made while the user was down, and it has come back by itself.
-	case a.displacedDuring(a.changes[id], use.User):
+	case a.changes[id].foundFallen(use.User):
 		a.tally["member down under a user that has recovered"]++
 	case a.changes[id].mends(use, member):
 		a.tally["member down in a quorum that was broken"]++
@@ -131,16 +131,22 @@ func (a *auditor) checkQuorum(id, member string, use oracle.Use, shared bool) {
 // link is one provider of a use port.
 type link struct{ user, port, provider string }
 
-func (a *auditor) idleAt(site string) map[link]bool {
-	idle := map[link]bool{}
+func (a *auditor) newPart(site string, plan *tuttiv1.SitePlan) *part {
+	p := &part{plan: plan, prepared: time.Now(), idle: map[link]bool{}, fallen: map[string]bool{}}
 	for name, c := range a.charts {
 		if c.site == site {
+			p.fallen[name] = c.fallen
 			for _, use := range a.monitor.Uses(name) {
-				idle[link{use.User, use.Port, name}] = !slices.Contains(use.Recorded, name)
+				p.idle[link{use.User, use.Port, name}] = !slices.Contains(use.Recorded, name)
 			}
 		}
 	}
-	return idle
+	return p
+}
+
+func (c *change) foundFallen(name string) bool {
+	p := c.parts[model.SiteOf(name)]
+	return p != nil && p.fallen[name]
 }
 
 // mends reports whether too few served a use when the change was prepared, and the member wasn't one of
