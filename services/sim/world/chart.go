@@ -15,7 +15,7 @@ type chart struct {
 	def  *tuttiv1.Type
 	// runs has its probes, in the order of their ends.
 	runs []probeRun
-	// acted is when its last action ended, and moved when it last had an event or was displaced.
+	// acted is when its last action ended, and moved when it last had an event or got another state.
 	acted, moved time.Time
 	// displaced is when a probe, a person or an abandonment last put it where no plan had.
 	displaced time.Time
@@ -108,8 +108,10 @@ func (a *auditor) sighted(name string, stored []*tuttiv1.Component) {
 // displace needs the lock. One that is adrift stays in the midst of its behavior.
 func (a *auditor) displace(def *tuttiv1.Component, failed bool) {
 	c := a.charts[def.GetName()]
-	c.displaced, c.moved, c.adrift = time.Now(), time.Now(), def.GetCondition().GetAdrift() != ""
-	c.fallen = failed
+	c.displaced, c.fallen, c.adrift = time.Now(), failed, def.GetCondition().GetAdrift() != ""
+	if model.StateOf(a.monitor.State(def.GetName())) != model.StateOf(def.GetState()) {
+		c.moved = time.Now()
+	}
 	a.logger.Info("displaced", "component", def.GetName(), "to", def.GetState(), "adrift", c.adrift)
 	if c.adrift {
 		return

@@ -130,10 +130,10 @@ func DrawRolls(seed uint64, assemblies []*tuttiv1.Assembly) Scenario {
 	}
 	s.Stormy += 3 * time.Second
 	s.Ailments, s.Frailty, s.Dud = d.IntN(5), pick(d, 0.1, 0.3, 0.5), pick(d, 0, 0.1, 0.3)
-	if d.chance(0.2) {
+	if d.chance(0.3) {
 		for _, assembly := range s.Assemblies {
 			assembly.Reconcile = &tuttiv1.ReconcilePolicy{
-				Backoff: durationpb.New(time.Second), MaxBackoff: durationpb.New(4 * time.Second), Attempts: 3, Flaps: 5, Window: durationpb.New(time.Minute),
+				Backoff: durationpb.New(time.Second / 5), MaxBackoff: durationpb.New(4 * time.Second), Attempts: 3, Flaps: 5, Window: durationpb.New(time.Minute),
 			}
 		}
 	}
