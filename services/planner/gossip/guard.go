@@ -21,13 +21,17 @@ func (a *agent) coverKnown(p *port, use timeline.Use, matching tuttiv1.Matching,
 		}
 	}
 	if len(unknown) > 0 && use.CountsOnMembers() {
-		use.Offers = slices.DeleteFunc(slices.Clone(use.Offers), (*tuttiv1.Offer).GetUnknown)
-		cover := a.timeline.Cover(use, matching)
+		known := use
+		known.Offers = slices.DeleteFunc(slices.Clone(use.Offers), (*tuttiv1.Offer).GetUnknown)
+		cover := a.timeline.Cover(known, matching)
 		if cover.Failed {
 			p.unsure = unknown
 			return edges
 		}
-		edges = cover.Edges
+		// In a quorum that is broken, members may come and go. One that only looks so waits for its probes instead.
+		if !known.StartsShort() || use.StartsShort() {
+			use, edges = known, cover.Edges
+		}
 	}
 	if q := a.timeline.Quorum(use, edges); q != nil {
 		p.quorums = addQuorums(p.quorums, q)

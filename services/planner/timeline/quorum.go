@@ -15,6 +15,17 @@ func (u Use) CountsOnMembers() bool {
 	})
 }
 
+// StartsShort reports whether a use is active from the start, when too few of its providers are.
+func (u Use) StartsShort() bool {
+	up := 0
+	for _, offer := range u.Offers {
+		if windows := windowsOf(offer.GetIntervals()); len(windows) > 0 && windows[0].up == nil {
+			up++
+		}
+	}
+	return len(u.Stretch.Opens) == 0 && up < u.AtLeast
+}
+
 // Quorum describes a use for the executors, which hold it against their probes. It is nil where no provider
 // has a probe, or the edges that cover the use let none go down during it.
 func (t *Timeline) Quorum(use Use, edges []Edge) *tuttiv1.Quorum {
