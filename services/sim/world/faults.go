@@ -32,6 +32,8 @@ type Faults struct {
 	// Frailty is the chance of one more with each action, and Dud that what an action starts never works.
 	Ailments     int
 	Frailty, Dud float64
+	// Dead and Unreachable have components that are so from the start, until a person heals them.
+	Dead, Unreachable []string
 	// Straggler, if it is set, is a site whose executor crashes as a last check begins. Victim dies while that is down.
 	Straggler, Victim string
 }
@@ -103,6 +105,11 @@ func (w *world) scheduleFaults() {
 	for range w.Crashes {
 		s, victims := w.sites[pick(d, names...)], pick(d, []service{pick(d, services...)}, services)
 		w.after(d.upTo(w.Stormy), func() { s.crash(victims) })
+	}
+	for a, components := range map[ailment][]string{dead: w.Dead, unreachable: w.Unreachable} {
+		for _, name := range components {
+			w.strike(name, a, 2*patience)
+		}
 	}
 	for range w.Ailments {
 		w.after(d.upTo(w.Stormy), w.ail)

@@ -133,6 +133,19 @@ func TestAFailureCountsWhileAnotherSiteHasYetToMakeItsLastCheck(t *testing.T) {
 	})
 }
 
+// A member that comes back and is then upgraded has to wait for one whose probe can't tell.
+func TestAnUnknownMemberDoesNotMakeAQuorumCountAsBroken(t *testing.T) {
+	upgrade := &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{{Component: "north/c", Want: &tuttiv1.Goal_Version{Version: "v2"}}}}
+	s := world.Script(1, load(t, "testdata/probed/types.yaml", "testdata/probed/spread.yaml"), world.Request{ID: "roll", Site: "north", Goals: upgrade, At: 5 * time.Second})
+	s.Faults = world.Faults{Stormy: 15 * time.Second, Dead: []string{"north/c"}, Unreachable: []string{"west/b"}}
+	synctest.Test(t, func(t *testing.T) {
+		tally, err := world.Run(t.Context(), t.TempDir(), world.Config{Scenario: s, Cache: planner.NewCache(), Logger: logger(t)})
+		if err != nil || tally["wait for a quorum"] == 0 {
+			t.Errorf("got %v and %v", tally, err)
+		}
+	})
+}
+
 // runSeeds plays a scenario for each seed, and wants to have seen some things in them.
 func runSeeds(t *testing.T, draw func(seed uint64) world.Scenario, wanted ...string) {
 	t.Helper()
