@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/encoding/prototext"
 )
 
@@ -164,7 +166,8 @@ printf 'host=old\r\n\r\nhost=a b=$(c)\r\nsql.tcp-port=5432' >>"$TUTTI_OUTPUT"`, 
 	r.env = []string{"TUTTI_PARAM_STRAY=inherited"}
 	r.do(0, rigApply...)
 	r.wantFile("got", rigGreeting+"|1.10|")
-	r.wantFile("received", "TUTTI_USE_SQL=data/db\nTUTTI_USE_SQL_HOST=a b=$(c)\nTUTTI_USE_SQL_TCP_PORT=5432\n")
+	r.wantFile("received", "TUTTI_USE_SQL=data/db\nTUTTI_USE_SQL_HOST=a b=$(c)\nTUTTI_USE_SQL_HOST__1=a b=$(c)\n"+
+		"TUTTI_USE_SQL_TCP_PORT=5432\nTUTTI_USE_SQL_TCP_PORT__1=5432\n")
 }
 
 func TestAnActionGetsTheOldValueOfAParamThatChanges(t *testing.T) {
@@ -278,9 +281,47 @@ func TestATimeoutEndsTheWholeGroupPolitely(t *testing.T) {
 
 func TestATimeoutKillsWhatWillNotEnd(t *testing.T) {
 	t.Parallel()
-	r := scripted(t, `sh -c 'trap "" TERM; echo $$ >child; `+rigHold+`' & wait`, "timeout: 1s", "")
+	r := scripted(t, `sh -c 'trap "" TERM; echo $$ >child; `+rigHold+`' & wait`, "timeout: 1s, grace: 1s", "")
 	expectText(t, r.do(1, rigApply...), "it timed out after 1s")
 	eventually(t, "the child is gone", func(context.Context) bool { return !r.childLives() })
+}
+
+func TestAnActionHasTimeToCleanUp(t *testing.T) {
+	t.Parallel()
+	r := scripted(t, `trap 'sleep 6; touch tidied; exit' TERM; touch begun; `+rigHold, "", "")
+	apply := r.begin(r.here(rigApply...))
+	r.awaitFile("begun")
+	r.check(apply.cmd.Process.Signal(os.Interrupt))
+	expectText(t, apply.end(1).stderr, "start was cut off")
+	r.wantFile("tidied", "")
+}
+
+func TestActionsWaitForTheirTurnWhenFilesRunShort(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, plainTCP)
+	r.write("many.yaml", `
+types: {job: {places: [a, b], initial: a, running: b, behaviors: {deploy: {go: {from: a, to: b, run: 'sleep 0.5; echo >>ran'}}}}}
+sites: {web: {components: {job: {type: job, count: 2000}}}}`)
+	apply := r.here("apply", "many.yaml", "--goals", "deploy.yaml", "--yes")
+	apply.Path, apply.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n 1024 && exec "$@"`, "sh", apply.Path}, apply.Args[1:]...)
+	run(t, apply, 0)
+	if ran := len(r.read("ran")); ran != 2000 {
+		t.Errorf("%d have run", ran)
+	}
+}
+
+func TestAnActionIsInItsChangesTrace(t *testing.T) {
+	t.Parallel()
+	const trace = "0af7651916cd43dd8448eb211c80319c"
+	r := scripted(t, `printf %s "$TRACEPARENT" >parent`, "", "")
+	receiver, variable := newOTLPReceiver(t)
+	r.env = []string{variable, "TRACEPARENT=00-" + trace + "-b7ad6b7169203331-01"}
+	r.do(0, rigApply...)
+	if !slices.ContainsFunc(receiver.received(), func(span *tracepb.Span) bool {
+		return r.read("parent") == fmt.Sprintf("00-%s-%x-01", trace, span.GetSpanId())
+	}) {
+		t.Errorf("the action's parent %q is no span of the change", r.read("parent"))
+	}
 }
 
 func TestATimeoutBindsAnOrphanAndACheck(t *testing.T) {

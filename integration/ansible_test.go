@@ -78,20 +78,106 @@ func TestAnsibleInventoryIsLimitedToTheComponentsHost(t *testing.T) {
 
 func TestAnsibleFailuresSayWhy(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ playbook, want string }{
-		"task":     {"- hosts: all\n  tasks: [{fail: {msg: no room}}]", "no room"},
-		"no hosts": {"- hosts: databases\n  tasks: [{ping: }]", "start failed: no task ran"},
-		"secret":   {"- hosts: all\n  tasks: [{set_stats: {data: {url: 'me:{{ password }}'}}}]", "it would publish the secret of the param password"},
+	for name, c := range map[string]struct{ playbook, keys, want string }{
+		"task":         {"- hosts: all\n  tasks: [{fail: {msg: no room}}]", "", "no room"},
+		"no hosts":     {"- hosts: databases\n  tasks: [{ping: }]", "", "start failed: no task ran"},
+		"tags":         {"- hosts: all\n  gather_facts: true\n  tasks: [{ping: , tags: [start]}]", ", tags: [strat]", "start failed: no task ran"},
+		"inventory":    {"- hosts: all, localhost\n  tasks: [{ping: }]", ", inventory: broken.yml", "Ansible couldn't run its playbook"},
+		"hosts differ": {"- hosts: all\n  tasks: [{set_stats: {data: {host: '{{ inventory_hostname }}'}}}]", ", inventory: two.ini", "several values for host"},
+		"secret":       {"- hosts: all\n  tasks: [{set_stats: {data: {url: 'me:{{ password }}'}}}]", "", "it would publish the secret of the param password"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := ansibleRig(newRig(t, plainTCP))
 			r.write("db.yml", c.playbook)
 			r.write("db.pass", "correct-horse\n")
-			r.declare("run: {playbook: db.yml}", "params: {password: {file: db.pass}}")
+			r.write("broken.yml", "all: {hosts: [")
+			r.write("two.ini", twoLocalHosts)
+			r.declare("run: {playbook: db.yml"+c.keys+"}", "params: {password: {file: db.pass}}")
 			said := r.do(1, rigApply...)
 			expectText(t, said, c.want)
 			r.wantNoSecret("horse", said)
 		})
 	}
+}
+
+const twoLocalHosts = "a ansible_connection=local\nb ansible_connection=local\n"
+
+func TestAnsibleGetsBooleansAndPublishesWhatAHostGave(t *testing.T) {
+	t.Parallel()
+	r := ansibleRig(newRig(t, plainTCP))
+	r.write("two.ini", twoLocalHosts)
+	r.write("db.yml", `
+- hosts: all
+  tasks:
+    - assert: {that: [greeting is false, password == "false"]}
+    - set_stats: {data: {port: 5432, name: shop, token: {secret: "{{ 'swordfish' | upper }}"}}}
+`)
+	r.declare("run: {playbook: db.yml, inventory: two.ini}", `params: {greeting: false, password: "false"}`)
+	r.do(0, rigApply...)
+	for _, want := range []string{"_PORT=5432\n", "_NAME=shop\n", "_TOKEN=SWORDFISH\n"} {
+		expectText(t, r.read("received"), want)
+	}
+	r.wantNoSecret("SWORDFISH")
+}
+
+func TestAnsibleRoleHasTheGroupVariablesOfItsFolder(t *testing.T) {
+	t.Parallel()
+	r := ansibleRig(newRig(t, plainTCP))
+	for name, text := range map[string]string{"roles/db/tasks/main.yml": "- set_stats: {data: {colour: '{{ colour }}'}}", "group_vars/all.yml": "colour: red"} {
+		r.check(os.MkdirAll(filepath.Dir(filepath.Join(r.dir, name)), 0o700))
+		r.write(name, text)
+	}
+	r.declare("run: {role: db}", "")
+	r.do(0, rigApply...)
+	expectText(t, r.read("received"), "TUTTI_USE_SQL_COLOUR=red\n")
+}
+
+func TestAnsibleNeverRunsAsAnotherUserOrWithoutItsInventory(t *testing.T) {
+	h := newSSHHost(t)
+	h.rig = ansibleRig(h.rig)
+	task := fmt.Sprintf("  tasks: [{raw: 'touch %s/ran'}]\n", h.dir)
+	h.write("db.yml", "- hosts: all\n  remote_user: no-such-user\n"+task)
+	h.write("hosts.ini", "[databases]\nother ansible_connection=local\n")
+	h.declare("run: {playbook: db.yml}", h.key())
+	expectText(t, h.do(1, rigApply...), "Permission denied")
+	h.write("db.yml", "- hosts: all\n"+task)
+	h.declare("run: {playbook: db.yml, inventory: hosts.ini}", h.key())
+	h.do(1, "resume", "--retry", "data.yaml", "web.yaml")
+	if h.wantAttempts("failed failed"); h.exists("ran") {
+		t.Error("the task has run")
+	}
+}
+
+func TestAnAnsibleProbeThatCannotRunKnowsNothing(t *testing.T) {
+	t.Parallel()
+	for playbook, want := range map[string]string{
+		"- hosts: all\n  tasks: [":             "broken",
+		"- hosts: nobody\n  tasks: [{ping: }]": "broken",
+		"- hosts: all\n  tasks: [{fail: }]":    "failed",
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			r := ansibleRig(newRig(t, plainTCP))
+			r.write("probe.yml", playbook)
+			r.declare("run: 'true'", "state: running")
+			r.edit("data.yaml", "    provides:", "    probe: {run: {playbook: probe.yml}, failed: absent, failures: 1, timeout: 1m}\n    provides:")
+			said, _ := r.here("refresh", "data.yaml", "--output", "json").Output() // The document tells.
+			expectText(t, string(said), `"probe": "`+want+`"`)
+		})
+	}
+}
+
+func TestAnsibleCancelEndsALocalTaskThatIgnoresIt(t *testing.T) {
+	t.Parallel()
+	r := ansibleRig(newRig(t, plainTCP))
+	r.write("db.yml", `
+- hosts: all
+  tasks: [{raw: "setsid sh -c 'trap \"\" TERM; echo $$ >child; `+rigHold+`'"}]`)
+	r.declare("run: {playbook: db.yml}, grace: 1s", "")
+	apply := r.begin(r.here(rigApply...))
+	r.awaitFile("child")
+	r.check(apply.cmd.Process.Signal(os.Interrupt))
+	apply.end(1)
+	r.wantChildGone()
 }

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
@@ -57,4 +58,39 @@ func TestANULInARequestIsRefusedByItsField(t *testing.T) {
 	if status.Code(err) != codes.NotFound {
 		t.Errorf("a NUL in a comment gives %v", err)
 	}
+}
+
+func TestAnEmptyComponentNeverMeansAll(t *testing.T) {
+	t.Parallel()
+	m, _, web := servedExample(t, plainTCP)
+	m.start()
+	conn, ctx := web.conn(), t.Context()
+	changes, planner := tuttiv1.NewChangeServiceClient(conn), tuttiv1.NewPlannerServiceClient(conn)
+	running, allow := &tuttiv1.Goal_Status{Status: "running"}, []*tuttiv1.Permission{{Behavior: "stop"}}
+	wantInvalid := func(_ proto.Message, err error) {
+		t.Helper()
+		if status.Code(err) != codes.InvalidArgument || !strings.Contains(err.Error(), "component") {
+			t.Errorf("got %v", err)
+		}
+	}
+	for _, document := range []*tuttiv1.GoalDocument{
+		{Goals: []*tuttiv1.Goal{{Want: running}}}, {Allow: allow},
+		{Goals: []*tuttiv1.Goal{{Component: "*", Want: &tuttiv1.Goal_Port{Port: &tuttiv1.PortGoal{Name: "http", Status: tuttiv1.PortStatus_PORT_STATUS_INACTIVE}}}}},
+	} {
+		documents := []*tuttiv1.GoalDocument{document}
+		wantInvalid(changes.Apply(ctx, &tuttiv1.ApplyRequest{Documents: documents}))
+		wantInvalid(planner.Plan(ctx, &tuttiv1.PlanRequest{Documents: documents}))
+		wantInvalid(planner.Propose(ctx, &tuttiv1.ProposeRequest{ChangeId: "a", Documents: documents}))
+	}
+	wantInvalid(changes.Rollback(ctx, &tuttiv1.RollbackRequest{Allow: allow}))
+	wantInvalid(changes.Unhold(ctx, &tuttiv1.UnholdRequest{ChangeId: "a"}))
+	wantInvalid(tuttiv1.NewServicingServiceClient(conn).RunSteps(ctx, &tuttiv1.RunStepsRequest{
+		Order: &tuttiv1.ServiceOrder{Component: "shop", Runbook: "a", Allow: allow},
+	}))
+	all, err := planner.Plan(ctx, &tuttiv1.PlanRequest{Documents: []*tuttiv1.GoalDocument{{Goals: []*tuttiv1.Goal{{Component: "*", Want: running}}}}})
+	if err != nil || len(all.GetPlan().GetSites()) != 2 {
+		t.Errorf("* gives %v, %v", all, err)
+	}
+	expectText(t, web.run(2, "unhold", "").stderr, "argument 1 is empty")
+	expectText(t, web.run(2, "unhold", "--change", "").stderr, "--change is empty")
 }

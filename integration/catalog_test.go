@@ -89,6 +89,7 @@ func TestCatalogKeepsToTheSitesPropertiesAndFreezes(t *testing.T) {
 	m := newMarket(t, plainTCP)
 	m.edit("    catalog:\n", "    properties: {quick: {max_time: 10s}}\n    consent: {freezes: [{until: 2999-01-01, reason: audit}]}\n    catalog:\n")
 	m.edit("start: {from: absent, to: running, run: *act, needs: [slot]}", "start: {from: absent, to: running, takes: 1m}")
+	m.write("data.yaml", strings.ReplaceAll(m.read("data.yaml"), ", run: ", ", takes: 1s, run: "))
 	m.start()
 	m.says(m.instances(1, "create", "client", "slow", "--set", "protocol=v1"), "start → rejected", "breaks the property quick")
 	m.says(m.instances(5, "create", "store", "web/frozen"), "audit")

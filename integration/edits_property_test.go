@@ -18,10 +18,10 @@ import (
 
 // appFiles is what a system's files say of a repeated app, whose commands keep a record of the world.
 type appFiles struct {
-	name, typ, state, renamedFrom, host, openTo string
-	version, size, secret, copies               int
-	listed                                      bool
-	provider                                    string
+	name, typ, state, renamedFrom, replaces, host, openTo string
+	version, size, secret, copies                         int
+	listed                                                bool
+	provider                                              string
 	// reactions has the `on_change` of size, secret and host, as it is written.
 	reactions map[string]string
 }
@@ -69,8 +69,8 @@ func (f appFiles) system() string {
 	if f.listed {
 		repeat = "for_each: [" + strings.Join(f.items(), ", ") + "]"
 	}
-	component := fmt.Sprintf("%s: {type: %s, %s, version: v%d, params: {size: %d}, connect: {sql: data/%s.sql}, host: {address: %s%s}%s%s%s}",
-		f.name, f.typ, repeat, f.version, f.size, f.provider, f.host, f.reactions["host"], f.state, f.renamedFrom, f.openTo)
+	component := fmt.Sprintf("%s: {type: %s, %s, version: v%d, params: {size: %d}, connect: {sql: data/%s.sql}, host: {address: %s%s}%s%s%s%s}",
+		f.name, f.typ, repeat, f.version, f.size, f.provider, f.host, f.reactions["host"], f.state, f.renamedFrom, f.replaces, f.openTo)
 	return fmt.Sprintf(appSystem, f.reactions["size"], f.reactions["secret"], component)
 }
 
@@ -97,9 +97,10 @@ var appEdits = []appEdit{
 	{"host", "host", true, func(f *appFiles) { f.host += "x" }},
 	{"count", "", true, func(f *appFiles) { f.copies, f.listed = f.copies%3+1, false }},
 	{"for_each", "", true, func(f *appFiles) { f.copies, f.listed = f.copies%3+1, true }},
-	// These say nothing of what is to run: the first only adopts, and the others are a name and a permission.
+	// These say nothing of what is to run: they adopt, name, speak of what has long gone, and permit.
 	{"state", "", false, func(f *appFiles) { f.state = ", state: stopped" }},
 	{"renamed_from", "", false, func(f *appFiles) { f.name, f.renamedFrom = f.name+"x", ", renamed_from: "+f.name+"-$each" }},
+	{"replaces", "", false, func(f *appFiles) { f.replaces = ", replaces: gone" }},
 	{"open_to", "", false, func(f *appFiles) { f.openTo = ", open_to: {http: []}" }},
 }
 

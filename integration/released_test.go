@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +33,10 @@ func oldMesh(t *testing.T, folder string) *chain {
 	t.Helper()
 	c := &chain{servedMesh: newServedMesh(t, t.TempDir(), plainTCP)}
 	c.check(os.CopyFS(c.dir, os.DirFS(folder)))
+	// This is the changelog's upgrade step for a kept limit on time.
+	if types := c.read("types.yaml"); !strings.Contains(types, "takes:") {
+		c.write("types.yaml", regexp.MustCompile(`run: [&*]act`).ReplaceAllString(types, "takes: 1s, $0"))
+	}
 	c.data, c.web = c.add("data", "web"), c.add("web", "data")
 	return c
 }

@@ -25,6 +25,8 @@ type sshHost struct {
 	mu       sync.Mutex
 	accepted []*net.TCPConn
 	open     int
+	// drops is how many more connections it closes at once, as sshd does past MaxStartups.
+	drops int
 }
 
 // sshKeys has a name that ssh would split and expand, if it were let.
@@ -71,6 +73,10 @@ func newSSHHost(t *testing.T) *sshHost {
 func (h *sshHost) serve(conn *net.TCPConn, dir string) {
 	defer conn.Close()
 	h.mu.Lock()
+	if h.drops--; h.drops >= 0 {
+		h.mu.Unlock()
+		return
+	}
 	h.accepted, h.open = append(h.accepted, conn), h.open+1
 	h.mu.Unlock()
 	if socket, err := conn.File(); err == nil {
@@ -208,7 +214,7 @@ func TestSSHTimeoutBindsAnOrphan(t *testing.T) {
 
 func TestSSHCancelKillsWhatWillNotEnd(t *testing.T) {
 	h := newSSHHost(t)
-	h.script(`sh -c 'trap "" TERM; echo $$ >pid; mv pid child; `+rigHold+`' & wait`, "")
+	h.script(`sh -c 'trap "" TERM; echo $$ >pid; mv pid child; `+rigHold+`' & wait`, "grace: 1s")
 	apply := h.begin(h.here(rigApply...))
 	h.awaitFile("child")
 	h.check(apply.cmd.Process.Signal(os.Interrupt))

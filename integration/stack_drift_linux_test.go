@@ -64,6 +64,13 @@ func TestTheStackBringsBackWhatIsKilled(t *testing.T) {
 	s.deployWithANote()
 	s.awaitWell()
 	data, web, edge := s.mesh.site("data"), s.mesh.site("web"), s.mesh.site("edge")
+	defer func() {
+		for _, site := range s.mesh.sites {
+			if t.Failed() {
+				t.Log(site.run(0, "status").stdout, site.run(0, "audit").stdout)
+			}
+		}
+	}()
 
 	// A replica and the proxy, with no help at all.
 	s.kill("app2/pid")

@@ -104,7 +104,7 @@ func TestASitesPropertiesBindAnotherTeamsChange(t *testing.T) {
 	// The shop is down for as long as its providers' actions take, which web never hears of.
 	c.keep(c.web, "sites: {web: {properties: {brief: {max_outage: 5s}}}}")
 	c.start()
-	c.says(c.data.run(0, "plan", "--goals", "db-v2.yaml"), "This plan can't be applied", "web/shop.http can be down for 6s")
+	c.says(c.data.run(1, "plan", "--goals", "db-v2.yaml"), "This plan can't be applied", "web/shop.http can be down for 6s")
 	refused := c.report(c.data, 1, "apply", "--goals", "db-v2.yaml", "--yes", "--id", "blind")
 	expectText(t, refused.Reason, "the plan breaks the property brief of site web")
 	c.wantRan()

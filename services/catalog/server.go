@@ -22,6 +22,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/lock"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // Config is what a catalog is made of. The clients are those of its own site.
@@ -34,6 +35,7 @@ type Config struct {
 	Drift   tuttiv1.DriftServiceClient
 	// Caller names who makes a call, and Team their site, which is empty where anybody may do anything.
 	Caller, Team func(context.Context) string
+	Key          *secret.Key
 	Now          func() time.Time
 	Logger       *slog.Logger
 }
@@ -73,7 +75,7 @@ func (s *Server) catalog(ctx context.Context) (*tuttiv1.Catalog, error) {
 
 // machineOf has no service for a deleted instance whose service is gone.
 func (s *Server) machineOf(catalog *tuttiv1.Catalog, service string) machine.Machine {
-	return machine.Machine{Site: s.Site, Service: model.ManagedServiceOf(catalog, service), Optimization: catalog.GetOptimization()}
+	return machine.Machine{Site: s.Site, Service: model.ManagedServiceOf(catalog, service), Optimization: catalog.GetOptimization(), Seal: s.Key.Seal}
 }
 
 func (s *Server) load(ctx context.Context, id string) (*tuttiv1.Instance, machine.Machine, error) {

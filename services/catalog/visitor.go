@@ -16,6 +16,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // visitor is whoever makes a call. Without TLS it is the publishing team.
@@ -46,19 +47,21 @@ func (v visitor) instanceID(name string) (string, error) {
 	return id, nil
 }
 
-// shown is a message as a visitor may see it. A guest gets neither the insides of components, nor the
-// names of other customers' ones, which an explanation may well have.
+// shown is a message as a visitor may see it. Nobody gets a secret. A guest gets neither the insides of
+// components, nor the names of other customers' ones, which an explanation may well have.
 func shown[M proto.Message](v visitor, message M) M {
-	if !v.guest() {
-		return message
-	}
 	message, hide := proto.CloneOf(message), v.hider()
 	_ = protorange.Range(message.ProtoReflect(), func(path protopath.Values) error { // It returns no error.
 		last := path.Index(-1)
 		switch value := last.Value.Interface().(type) {
 		case protoreflect.Message:
-			if c, ok := value.Interface().(*tuttiv1.Component); ok {
-				c.Params, c.Host, c.Connections = nil, nil, nil
+			switch m := value.Interface().(type) {
+			case *tuttiv1.AttributeSet:
+				m.Values = secret.Hidden(m.GetValues())
+			case *tuttiv1.Component:
+				if v.guest() {
+					m.Params, m.Host, m.Connections = nil, nil, nil
+				}
 			}
 		case string:
 			// The only maps are of the guest's own attributes and components.
@@ -77,8 +80,11 @@ func shown[M proto.Message](v visitor, message M) M {
 func (v visitor) hider() func(string) string {
 	component := regexp.MustCompile(regexp.QuoteMeta(v.site) + `/[\w-]+`)
 	return func(text string) string {
+		if secret.IsSealed(text) {
+			return secret.Mask
+		}
 		return component.ReplaceAllStringFunc(text, func(name string) string {
-			if id, rendered := model.InstanceOf(name); rendered && model.SiteOf(id) != v.team {
+			if id, rendered := model.InstanceOf(name); rendered && v.guest() && model.SiteOf(id) != v.team {
 				return v.site + "/(hidden)"
 			}
 			return name

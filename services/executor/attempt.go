@@ -7,157 +7,167 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
-	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/executor/ansible"
+	"github.com/cenkalti/backoff/v7"
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/tutti-mesh/tutti/services/executor/driver"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/executor/process"
-	"github.com/tutti-mesh/tutti/services/executor/remote"
 	"github.com/tutti-mesh/tutti/services/executor/values"
 )
 
-// These end the names of an attempt's files. Which of them are there says how it was run, whatever
-// the YAML files declare by now.
-const (
-	runFile    = ".run"
-	outputFile = ".output"
-	// reportFile is there for a command on a host, and ansibleFolder for a playbook.
-	reportFile    = ".report"
-	ansibleFolder = ".ansible"
-)
+// runFile ends the name of the file by which an attempt's command is found again.
+const runFile = ".run"
 
 // attempt is one run of an action, or of its check.
 type attempt struct {
 	*Commands
-	game.Action
-
+	driver.Job
 	check bool
-	work  *tuttiv1.Action
-	// timeout is 0 for none.
-	timeout time.Duration
-	// name is the action's, and stem begins the paths of the attempt's own files.
-	name, stem string
 }
 
 func (c *Commands) attempt(action game.Action, check bool) attempt {
 	hash := sha256.Sum256(fmt.Appendf(nil, "%s %s", action.Change, action.Start))
-	a := attempt{Commands: c, Action: action, check: check, work: action.Transition.GetAction(), name: fmt.Sprintf("%x", hash[:16])}
-	a.stem, a.timeout = filepath.Join(c.runs, fmt.Sprint(a.name, "-", action.Attempt)), action.Transition.GetTimeout().AsDuration()
+	job := driver.Job{Action: action, Work: action.Transition.GetAction(), Name: fmt.Sprintf("%x", hash[:16]), Grace: c.grace}
+	job.Stem, job.Timeout = filepath.Join(c.runs, fmt.Sprint(job.Name, "-", action.Attempt)), action.Transition.GetTimeout().AsDuration()
 	if check {
-		a.work, a.stem = action.Transition.GetCheck(), a.stem+"-check"
+		job.Work, job.Stem = action.Transition.GetCheck(), job.Stem+"-check"
 	}
-	return a
+	if grace := action.Transition.GetGrace(); grace != nil {
+		job.Grace = grace.AsDuration()
+	}
+	if action.Place != "" || action.Transition.GetGate() != nil {
+		job.Grace = min(job.Grace, shortGrace)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.longestGrace = max(c.longestGrace, job.Grace)
+	return attempt{c, job, check}
 }
 
-func (a attempt) path(file string) string { return a.stem + file }
-
-func (a attempt) clear() (err error) {
-	for _, file := range []string{runFile, outputFile, reportFile, ansibleFolder} {
-		err = cmp.Or(err, os.RemoveAll(a.path(file)))
+func (a attempt) clear() error {
+	err := os.RemoveAll(a.Stem + runFile)
+	for _, d := range a.drivers {
+		err = cmp.Or(err, os.RemoveAll(a.Stem+d.Suffix()))
 	}
 	return err
 }
 
-func (a attempt) has(name string) bool {
-	_, err := os.Stat(a.path(name))
-	return err == nil
-}
-
-func (a attempt) arguments() []string {
-	if script := a.work.GetShell(); script != "" {
-		return []string{"sh", "-c", script}
+// startedBy is the driver whose files are there.
+func (a attempt) startedBy() driver.Driver {
+	for _, d := range a.drivers {
+		if _, err := os.Stat(a.Stem + d.Suffix()); err == nil {
+			return d
+		}
 	}
-	return a.work.GetExec().GetValues()
+	return driver.Shell{}
 }
 
-func (a attempt) isEmpty() bool { return len(a.arguments()) == 0 && a.work.GetAnsible() == nil }
+func (a attempt) isEmpty() bool { return len(a.Arguments()) == 0 && a.Work.GetAnsible() == nil }
 
-// published holds values by port and key, and the version that a probe reports.
-type published struct {
-	values  map[string]map[string]string
-	version string
+func (a attempt) graceLeft() time.Duration {
+	if a.hurried.Load() {
+		return min(a.Grace, shortGrace)
+	}
+	return a.Grace
 }
 
-// run writes the output to a log, whose name is for the next executor.
-func (a attempt) run(ctx context.Context, environment *values.Environment, log io.Writer, logName string) (published, error) {
-	inherited, err := a.withheld.inherited(ctx, a.Action)
+// ending is how an attempt has ended.
+type ending struct {
+	err error
+	// published holds values by port and key, and version is the one that a probe reports.
+	published map[string]map[string]string
+	version   string
+	// secrets has all that may not show in what is said of it.
+	secrets []values.Secrets
+}
+
+func (e ending) mask(text string) string { return values.Mask(text, e.secrets...) }
+
+// run writes the output to a log. It waits for as long as the machine has no room for the command.
+func (a attempt) run(ctx context.Context, log io.Writer, logName string) (e ending) {
+	if a.Inherited, e.err = a.withheld.inherited(ctx, a.Action); e.err != nil {
+		return e
+	}
+	pauses := &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: 2 * time.Second}
+	for first := true; ; first = false {
+		if e = a.runOnce(ctx, log, logName); !process.Short(e.err) {
+			return e
+		}
+		if first {
+			fmt.Fprintf(log, "tutti: it waits for room to start: %s\n", e.mask(text(e.err)))
+		}
+		select {
+		case <-time.After(pauses.NextBackOff()):
+		case <-ctx.Done():
+			return ending{err: context.Cause(ctx)}
+		}
+	}
+}
+
+func (a attempt) runOnce(ctx context.Context, log io.Writer, logName string) (e ending) {
+	leave, err := a.room.enter(ctx)
 	if err != nil {
-		return published{}, err
+		return ending{err: err}
+	}
+	defer leave()
+	if a.Environment, err = a.Secrets.Resolve(ctx, a.Action); err != nil {
+		return ending{err: err, secrets: []values.Secrets{a.Secrets.Known()}}
+	}
+	a.equip(ctx)
+	e.secrets = []values.Secrets{a.Environment.Secrets, a.Secrets.Known()}
+	if err := cmp.Or(os.MkdirAll(a.runs, 0o700), a.clear()); err != nil {
+		return ending{err: fmt.Errorf("can't make its run file: %w", err)}
+	}
+	d := a.drivers[slices.IndexFunc(a.drivers, func(d driver.Driver) bool { return d.Takes(a.Job) })]
+	command, release, err := d.Prepare(ctx, a.Job)
+	if release != nil {
+		defer release()
+	}
+	if e.err = err; err != nil {
+		return e
 	}
 	ctx, cancel := a.limit(ctx, time.Now())
 	defer cancel()
-	var session *remote.Session
-	if a.Host != nil && !a.work.GetLocal() {
-		if session, err = a.hosts.Open(ctx, a.Host); err != nil {
-			// A host that is slow to answer says nothing about a component.
-			if a.Place != "" {
-				return published{}, err
-			}
-			return published{}, cmp.Or(context.Cause(ctx), err)
-		}
-		defer session.Close()
+	output := values.NewMasker(log, slices.Clone(e.secrets)...)
+	command.Stdout = output
+	err = a.keeper.Run(ctx, process.Job{Command: command, RunFile: a.Stem + runFile, Note: logName, Grace: a.graceLeft})
+	if output.Flush(); err != nil && errors.Is(err, ctx.Err()) {
+		err = a.endedEarly(ctx)
 	}
-	if err := a.makeFiles(); err != nil {
-		return published{}, fmt.Errorf("can't make its run file: %w", err)
-	}
-	command, err := a.command(environment, session)
-	if err != nil {
-		return published{}, err
-	}
-	output := environment.Secrets.Masker(log)
-	defer output.Flush()
-	command.Stdout, command.Env = output, append(inherited, command.Env...)
-	err = a.keeper.Run(ctx, process.Job{Command: command, RunFile: a.path(runFile), Note: logName, Grace: a.grace})
-	if err != nil && ctx.Err() != nil {
-		return published{}, a.endedEarly(ctx)
-	}
-	return a.result(err, environment.Secrets)
+	return a.result(err, logName)
 }
 
-// makeFiles leaves $TUTTI_OUTPUT to a command that has nothing to publish, and writes there all the same.
-func (a attempt) makeFiles() error {
-	if err := cmp.Or(os.MkdirAll(a.runs, 0o700), a.clear()); err != nil || len(a.Transition.GetPublishes()) == 0 {
-		return err
+// equip adds the variables that are neither params nor values.
+func (a *attempt) equip(ctx context.Context) {
+	if wait := a.Transition.GetGate().GetWait(); wait.GetFile() != "" {
+		a.Work = lookForFile(wait, a.Environment)
 	}
-	return os.WriteFile(a.path(outputFile), nil, 0o600)
-}
-
-// command has a session where the work is for a host. Its Env has only what isn't inherited.
-func (a attempt) command(environment *values.Environment, session *remote.Session) (command *exec.Cmd, err error) {
-	switch arguments := a.arguments(); {
-	case a.work.GetAnsible() != nil:
-		run := ansible.Run{Work: a.work.GetAnsible(), Action: a.Action, Environment: environment, Dir: a.path(ansibleFolder)}
-		if session != nil {
-			run.SSH = session.Options()
-		}
-		if command, err = run.Command(); err != nil {
-			return nil, err
-		}
-	case session != nil:
-		job := remote.Job{Name: a.name, Arguments: arguments, Variables: environment.Variables, Folder: a.Host.GetFolder(), Grace: a.grace}
-		return session.Command(job, a.path(reportFile)), os.WriteFile(a.path(reportFile), nil, 0o600)
-	default:
-		command = exec.Command(arguments[0], arguments[1:]...)
-	}
-	command.Dir = a.Directory
-	command.Env = slices.Concat(command.Env, environment.Variables, []string{"PWD=" + a.Directory, "TUTTI_OUTPUT=" + a.path(outputFile)})
 	if a.Token != "" {
-		command.Env = append(command.Env, a.WayBack...)
+		a.Inherited = slices.Concat(a.Inherited, a.WayBack)
 	}
-	return command, nil
+	// A served site may have inherited a trace that has nothing to do with this change.
+	a.Inherited = slices.DeleteFunc(slices.Clone(a.Inherited), func(variable string) bool {
+		return strings.HasPrefix(variable, "TRACEPARENT=") || strings.HasPrefix(variable, "TRACESTATE=")
+	})
+	trace := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, trace)
+	if parent := trace["traceparent"]; parent != "" {
+		a.Environment.Variables = append(a.Environment.Variables, "TRACEPARENT="+parent, "TRACESTATE="+trace["tracestate"])
+	}
 }
 
 // rejoin waits for the command that an earlier executor started, within what is left of its time.
 func (a attempt) rejoin(ctx context.Context) error {
-	ctx, cancel := a.limit(ctx, process.Began(a.path(runFile)))
+	ctx, cancel := a.limit(ctx, process.Began(a.Stem+runFile))
 	defer cancel()
-	err := process.Rejoin(ctx, a.path(runFile), a.grace)
+	err := process.Rejoin(ctx, a.Stem+runFile, a.graceLeft)
 	if errors.Is(err, process.ErrStopped) {
 		return a.endedEarly(ctx)
 	}
@@ -165,50 +175,42 @@ func (a attempt) rejoin(ctx context.Context) error {
 }
 
 func (a attempt) limit(ctx context.Context, began time.Time) (context.Context, context.CancelFunc) {
-	if a.timeout > 0 && !began.IsZero() {
-		return context.WithDeadlineCause(ctx, began.Add(a.timeout), timeout(a.timeout))
+	if a.Timeout > 0 && !began.IsZero() {
+		return context.WithDeadlineCause(ctx, began.Add(a.Timeout), timeout(a.Timeout))
 	}
 	return ctx, func() {}
 }
 
-// endedEarly returns why the local process group was ended, once that on the host has ended too.
+// endedEarly returns why the command was ended, once its work has ended on other machines too.
 func (a attempt) endedEarly(ctx context.Context) error {
-	if a.has(reportFile) && (a.Host == nil || a.hosts.Stop(a.Host, remote.Job{Name: a.name, Grace: a.grace}) != nil) {
-		return fmt.Errorf("%w while it was being ended (%v)", remote.ErrLost, context.Cause(ctx)) //nolint:errorlint // It is no timeout.
+	if err := a.startedBy().Stop(a.Job); err != nil {
+		return unstopped{context.Cause(ctx)}
 	}
 	return context.Cause(ctx)
 }
 
-// badOutput is the error of a command that has succeeded, but for what it publishes.
-type badOutput struct{ error }
+// unstopped is the error of work that was ended for a cause, and may go on at its host.
+type unstopped struct{ cause error }
 
-// result takes how the local command has ended, and returns how the work has.
-func (a attempt) result(ended error, secrets values.Secrets) (published, error) {
-	publisher := &values.Publisher{Ports: a.Transition.GetPublishes(), Secrets: secrets, Probing: a.Place != ""}
-	output, unread := values.ReadFile(a.path(outputFile), values.MaxBytes)
-	if len(publisher.Ports) == 0 && errors.Is(unread, fs.ErrNotExist) {
-		unread = nil
+func (u unstopped) Error() string {
+	return fmt.Sprintf("it was being ended (%v), and its host can't confirm that", u.cause)
+}
+
+func (unstopped) Unwrap() error { return process.ErrUnknown }
+
+// result takes how the command has ended, and returns how the work has.
+func (a attempt) result(ended error, logName string) ending {
+	to := &values.Publisher{Ports: a.Transition.GetPublishes(), Secrets: a.Environment.Secrets, Probing: a.Place != ""}
+	e := ending{err: a.startedBy().Result(a.Job, ended, to), version: to.Version}
+	if exited := ended == nil || errors.As(ended, new(process.Exit)); !exited {
+		e.err = ended
 	}
-	switch ran := ended == nil || errors.As(ended, new(process.Exit)); {
-	case ran && a.has(reportFile):
-		output, ended = remote.Result(a.path(reportFile))
-	case ran && a.has(ansibleFolder):
-		results, err := ansible.ReadResults(a.path(ansibleFolder))
-		if ended != nil && results.Lost {
-			return published{}, remote.ErrLost
-		}
-		if unread = cmp.Or(unread, err); unread == nil {
-			unread = results.Publish(publisher)
-		}
+	// What it has printed before it marked it as a secret is in the log already.
+	if to.Marked.Any() && logName != "" {
+		a.Logs.Rewrite(logName, to.Marked.Blot)
 	}
-	if ended != nil {
-		return published{}, ended
+	if e.secrets = []values.Secrets{to.Secrets, to.Marked, a.Secrets.Known()}; e.err == nil {
+		e.published, e.err = to.Published(a.Secrets)
 	}
-	if errors.Is(unread, values.ErrTooLong) {
-		unread = values.ErrTooMuch
-	}
-	if err := cmp.Or(unread, publisher.Read(output)); err != nil {
-		return published{}, badOutput{err}
-	}
-	return published{publisher.Published, publisher.Version}, nil
+	return e
 }

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,48 +11,89 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/driver"
+	"github.com/tutti-mesh/tutti/services/executor/driver/ansible"
+	"github.com/tutti-mesh/tutti/services/executor/driver/ssh"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/executor/logs"
 	"github.com/tutti-mesh/tutti/services/executor/process"
-	"github.com/tutti-mesh/tutti/services/executor/remote"
 	"github.com/tutti-mesh/tutti/services/executor/values"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // headStart is what the critical path gets, where several commands would compete to be spawned.
 const headStart = 10 * time.Millisecond
 
-// Commands is the Runner of real commands: on this machine, over SSH, and through Ansible.
+const (
+	// UsualGrace is how long an action has to clean up, unless its transition says otherwise.
+	UsualGrace = 30 * time.Second
+	// shortGrace is for probes and looks, which change nothing, and for all once another process may take over.
+	shortGrace = 5 * time.Second
+)
+
+// Commands is the Runner of real commands, which its drivers carry out.
 type Commands struct {
 	// Logs has what they print.
-	Logs *logs.Book
+	Logs    *logs.Book
+	Secrets *values.Reader
 	// WayBack has the variables by which an agent on this machine finds where to call back.
 	WayBack []string
 
-	runs     string
-	grace    time.Duration
+	runs  string
+	grace time.Duration
+	// Of the drivers, the first that takes a job gets it.
+	drivers  []driver.Driver
 	keeper   process.Keeper
-	hosts    remote.Pool
+	hosts    *ssh.Pool
+	room     *room
 	withheld withheld
 	// probing has a value for each probe that is running.
 	probing chan struct{}
 	// guest says that the run files are in a folder of this process's own.
-	guest bool
+	guest   bool
+	hurried atomic.Bool
+
+	mu           sync.Mutex
+	longestGrace time.Duration
 }
 
 // NewCommands keeps its files in a folder, which it makes when it is needed: the logs, and those by
-// which the next executor finds commands that outlive this one. A command that is stopped has the
-// grace period to end by itself before it is killed.
-func NewCommands(dir string, grace time.Duration) *Commands {
+// which the next executor finds commands that outlive this one. By default, a command that is stopped has
+// the grace period to end by itself before it is killed.
+func NewCommands(dir string, grace time.Duration, key *secret.Key) *Commands {
 	// Commands start in other folders.
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}
-	return &Commands{Logs: LogsIn(dir), runs: filepath.Join(dir, "runs"), grace: grace, probing: make(chan struct{}, probesAtOnce)}
+	c := &Commands{Logs: LogsIn(dir), Secrets: values.NewReader(key), runs: filepath.Join(dir, "runs"), grace: grace, hosts: ssh.NewPool(), room: measureRoom()}
+	c.drivers = []driver.Driver{ansible.New(c.hosts, c.room.memory), ssh.Driver{Pool: c.hosts}, driver.Shell{}}
+	c.probing, c.withheld.secrets = make(chan struct{}, c.room.probes()), c.Secrets
+	return c
 }
+
+// Slots returns as many as are asked for, or with 0 as many as the machine has room for, and never more than that.
+func (c *Commands) Slots(asked uint) *Slots {
+	fit := uint(c.room.actions())
+	slots := NewSlots(min(cmp.Or(asked, fit), fit))
+	slots.ignoresOrphans = asked == 0
+	return slots
+}
+
+// LongestGrace is the most that any command so far has had.
+func (c *Commands) LongestGrace() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.longestGrace
+}
+
+// Hurry cuts each command's grace short, since another process may be about to run the same action.
+func (c *Commands) Hurry() { c.hurried.Store(true) }
 
 // AsGuest keeps the run files out of the folder, for a process that doesn't hold it and runs only probes.
 func (c *Commands) AsGuest() {
@@ -111,7 +153,7 @@ func (c *Commands) Check(ctx context.Context, action game.Action) game.Outcome {
 func (c *Commands) Rejoin(ctx context.Context, action game.Action) game.Outcome {
 	a := c.attempt(action, false)
 	outcome := a.rejoined(ctx)
-	if log := process.Note(a.path(runFile)); log != "" {
+	if log := process.Note(a.Stem + runFile); log != "" {
 		c.Logs.Amend(log, outcome.Kind, outcome.Error)
 	}
 	return outcome
@@ -138,20 +180,18 @@ type tailed interface {
 
 // judged runs an attempt, and has `judge` say what an error means. No secret gets past it.
 func (a attempt) judged(ctx context.Context, output tailed, logName string, judge func(error) game.Outcome) game.Outcome {
-	environment, err := values.Resolve(a.Action)
-	if err != nil {
-		return judge(err)
+	return a.run(ctx, output, logName).outcome(judge, output.Tail)
+}
+
+func (e ending) outcome(judge func(error) game.Outcome, output func() []byte) game.Outcome {
+	if e.err == nil {
+		return game.Outcome{Kind: model.Succeeded, Published: e.published}
 	}
-	if wait := a.Transition.GetGate().GetWait(); wait.GetFile() != "" {
-		a.work = lookForFile(wait, environment)
+	outcome := judge(e.err)
+	if outcome.Error = e.mask(outcome.Error); len(output()) > 0 {
+		outcome.Output = []byte(e.mask(string(output())))
 	}
-	published, err := a.run(ctx, environment, output, logName)
-	if err != nil {
-		outcome := judge(err)
-		outcome.Error, outcome.Output = environment.Secrets.Mask(outcome.Error), output.Tail()
-		return outcome
-	}
-	return game.Outcome{Kind: model.Succeeded, Published: published.values}
+	return outcome
 }
 
 func (a attempt) rejoined(ctx context.Context) game.Outcome {
@@ -161,7 +201,7 @@ func (a attempt) rejoined(ctx context.Context) game.Outcome {
 	}
 	exit, exited := errors.AsType[process.Exit](err)
 	switch {
-	case errors.As(err, new(timeout)), errors.Is(err, remote.ErrLost):
+	case errors.As(err, new(timeout)), errors.Is(err, process.ErrSurvivors), errors.As(err, new(unstopped)):
 		return verdict(ctx, err)
 	case err == nil, exited && !exit.Signaled():
 	case ctx.Err() != nil:
@@ -170,26 +210,21 @@ func (a attempt) rejoined(ctx context.Context) game.Outcome {
 		return lost
 	}
 	// Without the secrets, nothing that it has published is known to be free of them.
-	environment, unread := values.Resolve(a.Action)
-	if unread != nil {
-		environment = &values.Environment{}
+	var unread error
+	if a.Environment, unread = a.Secrets.Resolve(context.WithoutCancel(ctx), a.Action); unread != nil {
+		a.Environment = &values.Environment{}
 	}
-	published, err := a.result(err, environment.Secrets)
-	switch {
-	case unread != nil && (len(published.values) > 0 || errors.As(err, new(badOutput))):
+	e := a.result(err, process.Note(a.Stem+runFile))
+	if unread != nil && (len(e.published) > 0 || errors.As(e.err, new(driver.OutputError))) {
 		return game.Outcome{Kind: model.CutOff, Error: "it has ended, but what it publishes can't be taken: " + text(unread)}
-	case err != nil:
-		outcome := verdict(context.WithoutCancel(ctx), err)
-		outcome.Error = environment.Secrets.Mask(outcome.Error)
-		return outcome
 	}
-	return game.Outcome{Kind: model.Succeeded, Published: published.values}
+	return e.outcome(func(err error) game.Outcome { return verdict(context.WithoutCancel(ctx), err) }, func() []byte { return nil })
 }
 
 // verdict says what an action's error means.
 func verdict(ctx context.Context, err error) game.Outcome {
 	switch {
-	case errors.Is(err, remote.ErrLost), errors.Is(err, process.ErrUnknown):
+	case errors.Is(err, driver.ErrLost), errors.Is(err, process.ErrUnknown):
 		return game.Outcome{Kind: model.CutOff, Error: text(err)}
 	case ctx.Err() != nil && !errors.As(err, new(timeout)):
 		return cutShort(ctx)

@@ -20,7 +20,7 @@ import (
 func (c *Commands) Look(ctx context.Context, action game.Action) game.Outcome {
 	wait := action.Transition.GetGate().GetWait()
 	a := c.attempt(action, true)
-	a.work, a.timeout = wait.GetCommand(), action.Patience
+	a.Work, a.Timeout = wait.GetCommand(), action.Patience
 	defer func() { _ = a.clear() }()
 	a.endOrphan(ctx)
 	judge := func(err error) game.Outcome {

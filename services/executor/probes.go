@@ -4,19 +4,23 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor/driver"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/executor/logs"
 	"github.com/tutti-mesh/tutti/services/executor/process"
-	"github.com/tutti-mesh/tutti/services/executor/remote"
-	"github.com/tutti-mesh/tutti/services/executor/values"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 const (
 	// probesAtOnce limits them for the whole process. They take none of the actions' slots.
 	probesAtOnce = 64
+	// secretsAtOnce limits the commands that are asked for secrets.
+	secretsAtOnce = 8
 	// probeOutputBytes is how much is kept of the end of what one prints.
 	probeOutputBytes = 2 << 10
 	// These are a shell's statuses for a program that it can't run, or can't find.
@@ -43,12 +47,20 @@ func (s *Server) RunProbes(ctx context.Context, request *tuttiv1.RunProbesReques
 }
 
 // Fingerprint implements the RPC.
-func (s *Server) Fingerprint(_ context.Context, request *tuttiv1.FingerprintRequest) (*tuttiv1.FingerprintResponse, error) {
-	response := &tuttiv1.FingerprintResponse{}
-	for _, secret := range request.GetSecrets() {
-		response.Fingerprints = append(response.Fingerprints, s.fingerprints.Of(secret))
+func (s *Server) Fingerprint(ctx context.Context, request *tuttiv1.FingerprintRequest) (*tuttiv1.FingerprintResponse, error) {
+	fingerprints, asked := make([][]byte, len(request.GetSecrets())), time.Now()
+	var reading errgroup.Group
+	reading.SetLimit(secretsAtOnce)
+	for i, setting := range request.GetSecrets() {
+		reading.Go(func() error {
+			// One that can't be read has no fingerprint, and fails the actions that need it.
+			if text, err := s.config.Secrets.Read(ctx, setting.GetValue(), asked); err == nil {
+				fingerprints[i] = s.fingerprints.Of(text, setting.GetFingerprint())
+			}
+			return nil
+		})
 	}
-	return response, nil
+	return &tuttiv1.FingerprintResponse{Fingerprints: fingerprints}, reading.Wait()
 }
 
 // KeepProbing has all probes run on their intervals until Close. It returns at once.
@@ -112,17 +124,12 @@ func (c *Commands) Probe(ctx context.Context, probe game.Action) *tuttiv1.ProbeR
 	// An earlier executor's run may still be alive, and its answer is out of date.
 	_ = a.rejoin(ctx)
 	result := &tuttiv1.ProbeResult{Component: a.Start.Component, Outcome: model.ProbePassed, Place: a.Place}
-	environment, err := values.Resolve(a.Action)
-	if err != nil {
-		result.Outcome, result.Reason = model.ProbeBroken, text(err)
-		return result
-	}
 	var output logs.Tail
-	published, err := a.run(ctx, environment, &output, "")
-	if result.Version, result.Values = published.version, model.AsValues(published.values); err != nil {
-		end := output.Tail()
-		result.Outcome, result.Reason = probeOutcome(err), environment.Secrets.Mask(text(err))
-		result.Output = strings.ToValidUTF8(string(end[max(0, len(end)-probeOutputBytes):]), "?")
+	e := a.run(ctx, &output, "")
+	if result.Version, result.Values = e.version, model.AsValues(e.published); e.err != nil {
+		end := e.mask(string(output.Tail()))
+		result.Version, result.Outcome, result.Reason = "", probeOutcome(e.err), e.mask(text(e.err))
+		result.Output = strings.ToValidUTF8(end[max(0, len(end)-probeOutputBytes):], "?")
 	}
 	return result
 }
@@ -131,7 +138,7 @@ func (c *Commands) Probe(ctx context.Context, probe game.Action) *tuttiv1.ProbeR
 // files may have it restarted.
 func probeOutcome(err error) tuttiv1.ProbeOutcome {
 	switch exit, exited := errors.AsType[process.Exit](err); {
-	case errors.Is(err, remote.ErrLost), errors.Is(err, remote.ErrUnreachable), exited && exit.Signaled():
+	case errors.Is(err, driver.ErrLost), errors.Is(err, driver.ErrUnreachable), errors.Is(err, process.ErrUnknown), exited && exit.Signaled():
 		return model.ProbeUnknown
 	case exited && exit != notRunnable && exit != notFound, errors.As(err, new(timeout)):
 		return model.ProbeFailed

@@ -15,6 +15,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/executor"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 func shell(script string) *tuttiv1.Action {
@@ -23,6 +24,10 @@ func shell(script string) *tuttiv1.Action {
 
 func program(arguments ...string) *tuttiv1.Action {
 	return &tuttiv1.Action{Kind: &tuttiv1.Action_Exec{Exec: &tuttiv1.Action_Arguments{Values: arguments}}}
+}
+
+func commandsIn(dir string) *executor.Commands {
+	return executor.NewCommands(dir, time.Hour, &secret.Key{})
 }
 
 // actionIn has the same command for its work and its check.
@@ -37,7 +42,7 @@ func TestACommandRunsInItsFolderWithItsVariablesAndNoInput(t *testing.T) {
 	dir := t.TempDir()
 	script := "#!/bin/sh\ncat\necho $TUTTI_SITE $TUTTI_COMPONENT $TUTTI_BEHAVIOR $TUTTI_TRANSITION $TUTTI_VERSION\necho \"$1\" >&2\nexit 2"
 	must(t, os.WriteFile(filepath.Join(dir, "db.sh"), []byte(script), 0o700))
-	runner := executor.NewCommands(t.TempDir(), time.Hour)
+	runner := commandsIn(t.TempDir())
 	for argument, work := range map[string]*tuttiv1.Action{"data": shell("./db.sh $TUTTI_SITE"), "$TUTTI_SITE *": program("./db.sh", "$TUTTI_SITE *")} {
 		for _, outcome := range []game.Outcome{runner.Run(t.Context(), actionIn(dir, work)), runner.Check(t.Context(), actionIn(dir, work))} {
 			if want := "data db deploy install $(1.10)\n" + argument + "\n"; string(outcome.Output) != want {
@@ -55,7 +60,7 @@ func TestAFailureSaysWhy(t *testing.T) {
 		"not found":         actionIn(t.TempDir(), program("tutti-has-no-such-program")),
 		"folder is missing": actionIn(filepath.Join(t.TempDir(), "gone"), shell("true")),
 	} {
-		outcome := executor.NewCommands(t.TempDir(), time.Hour).Run(t.Context(), action)
+		outcome := commandsIn(t.TempDir()).Run(t.Context(), action)
 		if outcome.Kind != model.Failed || !strings.Contains(outcome.Error, want) || len(outcome.Output) > 0 {
 			t.Errorf("got %+v, want %s", outcome, want)
 		}
@@ -65,7 +70,7 @@ func TestAFailureSaysWhy(t *testing.T) {
 func TestOnlyZeroAndOneAreAChecksAnswers(t *testing.T) {
 	runs := t.TempDir()
 	for script, want := range map[string]tuttiv1.EntryKind{"exit 0": model.Succeeded, "exit 1": model.Failed, "exit 2": model.CutOff, "kill -9 $$": model.CutOff} {
-		if got := executor.NewCommands(runs, time.Hour).Check(t.Context(), actionIn("", shell(script))); got.Kind != want {
+		if got := commandsIn(runs).Check(t.Context(), actionIn("", shell(script))); got.Kind != want {
 			t.Errorf("%s gives %+v", script, got)
 		}
 	}
@@ -77,8 +82,8 @@ func TestOnlyZeroAndOneAreAChecksAnswers(t *testing.T) {
 func TestTheNextExecutorLearnsHowThatAttemptEnded(t *testing.T) {
 	for script, want := range map[string]tuttiv1.EntryKind{"exit 0": model.Succeeded, "exit 3": model.Failed, "kill -9 $$": model.CutOff} {
 		runs, action := t.TempDir(), actionIn("", shell(script))
-		executor.NewCommands(runs, time.Hour).Run(t.Context(), action)
-		next, later := executor.NewCommands(runs, time.Hour), action
+		commandsIn(runs).Run(t.Context(), action)
+		next, later := commandsIn(runs), action
 		later.Attempt++
 		if got, other := next.Rejoin(t.Context(), action), next.Rejoin(t.Context(), later); got.Kind != want || other.Kind != model.CutOff {
 			t.Errorf("%s gives %+v, and a later attempt %+v", script, got, other)
@@ -88,7 +93,7 @@ func TestTheNextExecutorLearnsHowThatAttemptEnded(t *testing.T) {
 			t.Errorf("%s leaves %v", script, left)
 		}
 	}
-	if got := executor.NewCommands(t.TempDir(), 0).Rejoin(t.Context(), actionIn("", nil)); got.Kind != model.Succeeded {
+	if got := commandsIn(t.TempDir()).Rejoin(t.Context(), actionIn("", nil)); got.Kind != model.Succeeded {
 		t.Errorf("an action with no command gives %+v", got)
 	}
 }
@@ -110,7 +115,7 @@ func TestASimulationSleepsInsteadOfRunning(t *testing.T) {
 }
 
 func TestOnlyTheEndOfMuchOutputGoesIntoTheOutcome(t *testing.T) {
-	outcome := executor.NewCommands(t.TempDir(), time.Hour).Run(t.Context(), actionIn("", shell("yes | head -c 500000; echo the end; exit 1")))
+	outcome := commandsIn(t.TempDir()).Run(t.Context(), actionIn("", shell("yes | head -c 500000; echo the end; exit 1")))
 	if len(outcome.Output) != 16<<10 || !strings.HasSuffix(string(outcome.Output), "y\nthe end\n") {
 		t.Errorf("got %d bytes", len(outcome.Output))
 	}
@@ -121,10 +126,10 @@ func TestAnOrphanCannotPublishASecretEvenIfThatIsGone(t *testing.T) {
 	action.Transition.Publishes = []string{"sql"}
 	action.Params = []*tuttiv1.Setting{{Name: "key", Value: &tuttiv1.Value{Kind: &tuttiv1.Value_Env{Env: "KEY"}}}}
 	t.Setenv("KEY", "hidden")
-	executor.NewCommands(dir, time.Hour).Run(t.Context(), action)
+	commandsIn(dir).Run(t.Context(), action)
 	for secret, want := range map[string]tuttiv1.EntryKind{"hidden": model.Failed, "": model.CutOff} {
 		t.Setenv("KEY", secret)
-		if got := executor.NewCommands(dir, time.Hour).Rejoin(t.Context(), action); got.Kind != want || got.Published != nil || !strings.Contains(got.Error, "param key") {
+		if got := commandsIn(dir).Rejoin(t.Context(), action); got.Kind != want || got.Published != nil || !strings.Contains(got.Error, "param key") {
 			t.Errorf("with the secret %q: %+v", secret, got)
 		}
 	}

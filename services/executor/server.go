@@ -19,6 +19,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/executor/probe"
 	"github.com/tutti-mesh/tutti/services/executor/values"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // Config is what a site's executor needs.
@@ -27,6 +28,8 @@ type Config struct {
 	Store tuttiv1.StateStoreServiceClient
 	Peer  tuttiv1.PeerServiceClient
 	Run   Runner
+	// Secrets may be nil, for a site that has no key.
+	Secrets *values.Reader
 	// Probes is nil where no command is run.
 	Probes *probe.Prober
 	// Slots limits the actions that run at once. Executors may share it, and nil is no limit.
@@ -65,6 +68,7 @@ type Server struct {
 
 // New returns an executor.
 func New(config Config) *Server {
+	config.Secrets = cmp.Or(config.Secrets, values.NewReader(&secret.Key{}))
 	s := &Server{
 		config: config, metrics: newMetrics(config.Site, config.Meter),
 		halting: make(chan struct{}, 1), parts: map[string]*part{}, begun: make(chan struct{}),

@@ -14,7 +14,9 @@ import (
 
 // Signal implements the RPC.
 func (s *Server) Signal(ctx context.Context, request *tuttiv1.SignalRequest) (*tuttiv1.SignalResponse, error) {
-	if unhold := request.GetUnhold(); unhold.GetComponent() != "" {
+	if unhold := request.GetUnhold(); unhold.GetComponent() == model.Forall {
+		unhold.Component = ""
+	} else if unhold != nil {
 		unhold.Component = model.FullName(s.config.Site, unhold.GetComponent())
 	} else if named := request.GetCallBack().GetNamed(); named != nil {
 		named.Component = model.FullName(s.config.Site, named.GetComponent())

@@ -20,6 +20,8 @@ const gathering = 25 * time.Millisecond
 // the end of its change, whichever part has that.
 type Slots struct {
 	limit int
+	// ignoresOrphans is for a limit that only spares this process's files, of which an orphan takes none.
+	ignoresOrphans bool
 	// counting is held while orphans are counted.
 	counting lock.Mutex
 
@@ -71,7 +73,9 @@ func (s *Slots) addSite(site *Server) {
 }
 
 func (s *Slots) claim(ctx context.Context, o owner, wake func()) *claim {
-	s.countOrphans(ctx)
+	if !s.ignoresOrphans {
+		s.countOrphans(ctx)
+	}
 	_, simulated := o.site.config.Run.(Simulation)
 	c := &claim{slots: s, owner: o, simulated: simulated, wake: wake}
 	s.mu.Lock()

@@ -6,17 +6,21 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/executor/values"
 	"github.com/tutti-mesh/tutti/services/internal/lock"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
-// withheld knows which of this process's variables hold secrets. No command inherits those: it
-// could print another component's, which it has no mask for.
+// withheld knows the secrets of all of the process's sites. No command inherits a variable that holds
+// one, and all are masked in what any command prints.
 type withheld struct {
-	stores []tuttiv1.StateStoreServiceClient
+	stores  []tuttiv1.StateStoreServiceClient
+	secrets *values.Reader
 
 	mu lock.Mutex
 	// change is the last one for which the stores were asked.
@@ -43,6 +47,7 @@ func (w *withheld) inherited(ctx context.Context, action game.Action) ([]string,
 			}
 			for _, component := range site.GetAssembly().GetComponents() {
 				w.add(component.GetParams(), component.GetFormer().GetParams())
+				w.learn(ctx, component)
 			}
 		}
 		w.change = action.Change
@@ -60,5 +65,21 @@ func (w *withheld) add(settings ...[]*tuttiv1.Setting) {
 	}
 	for _, setting := range slices.Concat(settings...) {
 		w.names[setting.GetValue().GetEnv()] = true
+	}
+}
+
+// learn reads a component's secrets for their masks. A command's is known once it has run, as it does for each plan.
+func (w *withheld) learn(ctx context.Context, c *tuttiv1.Component) {
+	for _, setting := range slices.Concat(c.GetParams(), c.GetFormer().GetParams()) {
+		if value := setting.GetValue(); model.IsSecret(value) && value.GetCommand() == nil {
+			_, _ = w.secrets.Read(ctx, value, time.Time{})
+		}
+	}
+	for _, published := range slices.Concat(c.GetCondition().GetPublished(), c.GetCondition().GetReceived()) {
+		for _, value := range published.GetValues() {
+			if secret.IsSealed(value) {
+				_, _ = w.secrets.Read(ctx, values.Sealed(value), time.Time{})
+			}
+		}
 	}
 }

@@ -57,6 +57,10 @@ func (s *Server) unpack(request *tuttiv1.DeliverRequest) (link.Batch[*tuttiv1.En
 		case laneTo(s.config.Site, envelope) != request.GetLane():
 			return batch, status.Errorf(codes.InvalidArgument, "parcel %d doesn't belong in %v", parcel.GetNumber(), request.GetLane())
 		}
+		envelope, err := s.withSealedSecrets(envelope)
+		if err != nil {
+			return batch, err
+		}
 		batch.Messages = append(batch.Messages, link.Numbered[*tuttiv1.Envelope]{Number: parcel.GetNumber(), Message: envelope})
 	}
 	return batch, nil

@@ -16,6 +16,12 @@ func (s *Server) Send(ctx context.Context, request *tuttiv1.SendRequest) (*tutti
 	if err := s.awaitStore(ctx); err != nil {
 		return nil, err
 	}
+	for i, envelope := range request.GetEnvelopes() {
+		var err error
+		if request.Envelopes[i], err = s.withOpenSecrets(envelope); err != nil {
+			return nil, err
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, envelope := range request.GetEnvelopes() {

@@ -3,6 +3,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -16,6 +17,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/lock"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // Config is what a site's peer service needs.
@@ -35,6 +37,8 @@ type Config struct {
 	// Meter may be nil.
 	Meter metric.Meter
 	Now   func() time.Time
+	// Key seals the secrets that providers publish. It may be nil where none is to outlast the process.
+	Key *secret.Key
 }
 
 // Server is the peer service of one site.
@@ -63,6 +67,7 @@ type Server struct {
 // New returns a peer service, which starts to greet. Apart from that, it runs a goroutine only for
 // a lane that is in use.
 func New(config Config) *Server {
+	config.Key = cmp.Or(config.Key, &secret.Key{})
 	life, end := context.WithCancel(context.Background())
 	s := &Server{
 		config: config, epoch: uint64(config.Now().UnixNano()), life: life, end: end, informed: make(chan struct{}),

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/consent"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/conduct"
 	"github.com/tutti-mesh/tutti/services/planner/gossip"
@@ -43,6 +44,10 @@ func (h host) Snapshot(ctx context.Context, terms *tuttiv1.Terms) (*gossip.Snaps
 		Site: site, Standing: stored.GetStandingGoals(), Revision: stored.GetRevision(), Identity: stored.GetIdentity(), Targets: targets,
 		Renaming: stored.GetRenaming(), Evicted: stored.GetEvicted(), Moving: map[string]string{},
 		Timings: model.TimingsOf(stored.GetTimings()), Properties: stored.GetAssembly().GetProperties(), Handovers: stored.GetHandovers(),
+		Halted: stored.GetHalted(),
+		Consent: func(origin string) consent.Verdict {
+			return consent.Judge(stored.GetAssembly().GetConsent(), origin, h.config.Now())
+		},
 	}
 	for _, r := range stored.GetReservations() {
 		// What the change holds itself is left from an attempt that is void.

@@ -15,6 +15,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 	"github.com/tutti-mesh/tutti/services/planner/conduct"
 	"github.com/tutti-mesh/tutti/services/planner/driver"
 	"github.com/tutti-mesh/tutti/services/planner/local"
@@ -53,6 +54,8 @@ type Config struct {
 	// part, so it is only for a caller that has every site's files.
 	TakesScripts bool
 
+	// Key seals the secrets that people give. It may be nil where none is to outlast the process.
+	Key *secret.Key
 	// Logger, Meter and Caller, which names whoever makes a call, may be nil.
 	Logger *slog.Logger
 	Meter  metric.Meter
@@ -89,7 +92,7 @@ func New(config Config) *Server {
 	s.config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	s.conductor = conduct.New(conduct.Config{
 		Site: config.Site, Store: config.Store, Peer: config.Peer, Executor: config.Executor, Negotiate: s.negotiate,
-		Caller: config.Caller, Now: config.Now, Logger: s.config.Logger,
+		Key: cmp.Or(config.Key, &secret.Key{}), Caller: config.Caller, Now: config.Now, Logger: s.config.Logger,
 	})
 	return s
 }
@@ -128,6 +131,9 @@ func (s *Server) Propose(_ context.Context, proposal *tuttiv1.ProposeRequest) (*
 	if proposal.GetScript() != nil && !s.config.TakesScripts {
 		return nil, errNoScripts
 	}
+	if err := model.CheckNamed(proposal.GetDocuments()...); err != nil {
+		return nil, err
+	}
 	s.request(proposal.GetChangeId()).proposal.Store(proposal)
 	return &tuttiv1.ProposeResponse{}, nil
 }
@@ -139,7 +145,7 @@ func (s *Server) Plan(ctx context.Context, question *tuttiv1.PlanRequest) (*tutt
 		question.ChangeId = model.NewID()
 	}
 	invitations, err := s.conductor.Invitations(question.GetJoins())
-	if err != nil {
+	if err = cmp.Or(model.CheckNamed(question.GetDocuments()...), err); err != nil {
 		return nil, err
 	}
 	r := s.request(question.GetChangeId())

@@ -128,7 +128,7 @@ func (s *Server) prepare(tx *sql.Tx, record *tuttiv1.ChangeRecord, request *tutt
 			findings = append(findings, &tuttiv1.ProbeFinding{Result: result, Revision: record.GetPlan().GetRevision()})
 		}
 	}
-	site, _, err := s.observe(tx, &tuttiv1.RecordHealthRequest{Findings: findings, Targets: request.GetTargets()}, nil)
+	site, _, err := s.observe(tx, &tuttiv1.RecordHealthRequest{Findings: findings, Targets: request.GetTargets()}, nil, held)
 	if err != nil {
 		return err
 	}

@@ -27,15 +27,15 @@ func (s *Server) RecordHealth(_ context.Context, request *tuttiv1.RecordHealthRe
 		}
 		held, err := s.reservations(tx)
 		if err == nil {
-			_, response.Results, err = s.observe(tx, request, model.Movers(held))
+			_, response.Results, err = s.observe(tx, request, model.Movers(held), held)
 		}
 		return err
 	})
 }
 
 // observe stores what has been seen of the world, and returns the site as it then is, with the targets.
-// `movers` gives the changes that are moving components.
-func (s *Server) observe(tx *sql.Tx, seen *tuttiv1.RecordHealthRequest, movers map[string]string) (_ *model.Site, results []*tuttiv1.ProbeResult, _ error) {
+// `movers` gives the changes that are moving components, and `held` has all reservations.
+func (s *Server) observe(tx *sql.Tx, seen *tuttiv1.RecordHealthRequest, movers map[string]string, held []*tuttiv1.Reservation) (_ *model.Site, results []*tuttiv1.ProbeResult, _ error) {
 	all, err := s.roster(tx)
 	if err != nil {
 		return nil, nil, err
@@ -55,6 +55,10 @@ func (s *Server) observe(tx *sql.Tx, seen *tuttiv1.RecordHealthRequest, movers m
 		if objection != "" {
 			result = &tuttiv1.ProbeResult{Component: result.GetComponent(), Outcome: model.ProbeSkipped, Reason: objection, Place: result.GetPlace()}
 		} else if err == nil {
+			if slices.ContainsFunc(held, func(r *tuttiv1.Reservation) bool { return r.GetComponent() == c.Name }) {
+				// If it recovers now, a plan that is under way has counted on it being down.
+				c.Def.Condition.WasWhole = false
+			}
 			err = s.heed(tx, result, c, mover != "", seen.GetActor())
 		}
 		if results = append(results, result); err != nil {

@@ -88,6 +88,16 @@ func TestARecoveryHasToBeMendedOnlyIfAChangeHasCountedOnTheFailure(t *testing.T)
 	}
 }
 
+func TestARecoveryDuringAChangeThatCountsOnTheFailureHasToBeMended(t *testing.T) {
+	s := probedLamp(t, open(t, t.TempDir(), statestore.ReadWrite))
+	s.findNow(model.ProbeFailed)
+	must(t, s.prepare("c", &tuttiv1.SitePlan{Site: "p", ReliesOn: []string{"p/x"}, Revision: s.site().GetRevision()}))
+	s.findNow(model.ProbePassed)
+	if got := s.site().GetAssembly().GetComponents()[0].GetCondition(); !got.GetShaken() || s.state("p/x") != on {
+		t.Errorf("it is %v", got)
+	}
+}
+
 func TestASiteWarnsOnlyOfItsOwnPortsAndUntilItIsEvicted(t *testing.T) {
 	s := drifted(t, open(t, t.TempDir(), statestore.ReadWrite))
 	refused(t, s.warn("b", "c/lamp"), codes.InvalidArgument)

@@ -70,6 +70,8 @@ func (r relocation) apply(types []*tuttiv1.Type, components ...*tuttiv1.Componen
 		for _, s := range c.GetParams() {
 			if file := s.GetValue().GetFile(); file != "" {
 				s.Value.Kind = &tuttiv1.Value_File{File: r.path(file)}
+			} else if command := s.GetValue().GetCommand(); command != nil {
+				command.Directory = r.path(command.GetDirectory())
 			}
 		}
 	}

@@ -51,6 +51,7 @@ func (s *Server) instance(tx *sql.Tx, id string) (*tuttiv1.Instance, error) {
 	if len(found) == 0 {
 		return nil, err
 	}
+	model.SpellForall(found[0].GetDesired().GetGoals())
 	return found[0], nil
 }
 
@@ -72,6 +73,9 @@ func (s *Server) ReadInstances(_ context.Context, request *tuttiv1.ReadInstances
 	instances, next, err := readPage[tuttiv1.Instance](s, request,
 		`SELECT number, instance FROM instances WHERE site = $1 AND $2 IN ('', team) AND $3 IN ('', service) AND live >= $4`,
 		s.site, request.GetTeam(), request.GetService(), request.GetLiveOnly())
+	for _, instance := range instances {
+		model.SpellForall(instance.GetDesired().GetGoals())
+	}
 	return &tuttiv1.ReadInstancesResponse{Instances: instances, NextPageToken: next}, err
 }
 

@@ -1,6 +1,7 @@
 package statestore
 
 import (
+	"cmp"
 	"database/sql"
 	"maps"
 	"slices"
@@ -129,7 +130,7 @@ func replacedBy(assemblies []*tuttiv1.Assembly, isNew map[string]bool, departed 
 	stated, implied := map[string]string{}, map[string]string{}
 	for _, assembly := range assemblies {
 		for _, c := range assembly.GetComponents() {
-			if c.GetReplaces() != "" {
+			if cmp.Or(c.GetReplaces(), model.Whatever) != model.Whatever {
 				stated[c.GetName()] = c.GetReplaces()
 			}
 			for _, was := range c.GetFormer().GetConnections() {

@@ -112,7 +112,7 @@ type isAction_Kind interface {
 }
 
 type Action_Shell struct {
-	// A script for `sh -c`.
+	// A script for `sh -ec`.
 	Shell string `protobuf:"bytes,1,opt,name=shell,proto3,oneof"`
 }
 

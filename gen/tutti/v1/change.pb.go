@@ -1427,7 +1427,9 @@ type ResolveComponentRequest struct {
 	// `values` are read.
 	Values []*Publication `protobuf:"bytes,6,rep,name=values,proto3" json:"values,omitempty"`
 	// A call with the same id as the last one retries nothing.
-	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Further values, which are secrets.
+	Secrets       []*Publication `protobuf:"bytes,8,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1524,6 +1526,13 @@ func (x *ResolveComponentRequest) GetRequestId() string {
 	return ""
 }
 
+func (x *ResolveComponentRequest) GetSecrets() []*Publication {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
 type isResolveComponentRequest_Word interface {
 	isResolveComponentRequest_Word()
 }
@@ -1598,7 +1607,7 @@ func (x *ResolveComponentResponse) GetChange() *Change {
 type UnholdRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ChangeId string                 `protobuf:"bytes,1,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
-	// When set, only the holds of that component: a full name, or a short one.
+	// Whose holds: a full name, a short one, or `*` for all.
 	Component string `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
 	// When set, only the holds with that name.
 	Transition string `protobuf:"bytes,3,opt,name=transition,proto3" json:"transition,omitempty"`
@@ -2335,7 +2344,7 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tB\a\xbaH\x04r\x02\x18@R\trequestId\"@\n" +
 	"\x14ResumeChangeResponse\x12(\n" +
-	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"\xa9\x02\n" +
+	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"\xda\x02\n" +
 	"\x17ResolveComponentRequest\x12%\n" +
 	"\tcomponent\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\tcomponent\x12\x1f\n" +
 	"\x05retry\x18\x02 \x01(\bB\a\xbaH\x04j\x02\b\x01H\x00R\x05retry\x12\x1d\n" +
@@ -2346,13 +2355,14 @@ const file_tutti_v1_change_proto_rawDesc = "" +
 	"transition\x12-\n" +
 	"\x06values\x18\x06 \x03(\v2\x15.tutti.v1.PublicationR\x06values\x12&\n" +
 	"\n" +
-	"request_id\x18\a \x01(\tB\a\xbaH\x04r\x02\x18@R\trequestIdB\r\n" +
+	"request_id\x18\a \x01(\tB\a\xbaH\x04r\x02\x18@R\trequestId\x12/\n" +
+	"\asecrets\x18\b \x03(\v2\x15.tutti.v1.PublicationR\asecretsB\r\n" +
 	"\x04word\x12\x05\xbaH\x02\b\x01\"D\n" +
 	"\x18ResolveComponentResponse\x12(\n" +
-	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"\x9b\x01\n" +
+	"\x06change\x18\x01 \x01(\v2\x10.tutti.v1.ChangeR\x06change\"\xa4\x01\n" +
 	"\rUnholdRequest\x12$\n" +
-	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12\x1c\n" +
-	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x1e\n" +
+	"\tchange_id\x18\x01 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\bchangeId\x12%\n" +
+	"\tcomponent\x18\x02 \x01(\tB\a\xbaH\x04r\x02\x10\x01R\tcomponent\x12\x1e\n" +
 	"\n" +
 	"transition\x18\x03 \x01(\tR\n" +
 	"transition\x12&\n" +
@@ -2529,43 +2539,44 @@ var file_tutti_v1_change_proto_depIdxs = []int32{
 	5,  // 27: tutti.v1.ResumeChangeResponse.change:type_name -> tutti.v1.Change
 	43, // 28: tutti.v1.ResolveComponentRequest.at:type_name -> tutti.v1.State
 	44, // 29: tutti.v1.ResolveComponentRequest.values:type_name -> tutti.v1.Publication
-	5,  // 30: tutti.v1.ResolveComponentResponse.change:type_name -> tutti.v1.Change
-	5,  // 31: tutti.v1.UnholdResponse.change:type_name -> tutti.v1.Change
-	32, // 32: tutti.v1.CallBackRequest.named:type_name -> tutti.v1.CallBackRequest.Named
-	45, // 33: tutti.v1.CallBackResponse.wait:type_name -> tutti.v1.EventRef
-	5,  // 34: tutti.v1.AbandonChangeResponse.change:type_name -> tutti.v1.Change
-	5,  // 35: tutti.v1.ReviewChangeResponse.change:type_name -> tutti.v1.Change
-	6,  // 36: tutti.v1.ChangeService.Apply:input_type -> tutti.v1.ApplyRequest
-	8,  // 37: tutti.v1.ChangeService.Rollback:input_type -> tutti.v1.RollbackRequest
-	10, // 38: tutti.v1.ChangeService.ShowChange:input_type -> tutti.v1.ShowChangeRequest
-	12, // 39: tutti.v1.ChangeService.ListChanges:input_type -> tutti.v1.ListChangesRequest
-	14, // 40: tutti.v1.ChangeService.WatchChange:input_type -> tutti.v1.WatchChangeRequest
-	16, // 41: tutti.v1.ChangeService.CancelChange:input_type -> tutti.v1.CancelChangeRequest
-	18, // 42: tutti.v1.ChangeService.ResumeChange:input_type -> tutti.v1.ResumeChangeRequest
-	20, // 43: tutti.v1.ChangeService.ResolveComponent:input_type -> tutti.v1.ResolveComponentRequest
-	22, // 44: tutti.v1.ChangeService.Unhold:input_type -> tutti.v1.UnholdRequest
-	24, // 45: tutti.v1.ChangeService.CallBack:input_type -> tutti.v1.CallBackRequest
-	26, // 46: tutti.v1.ChangeService.AbandonChange:input_type -> tutti.v1.AbandonChangeRequest
-	28, // 47: tutti.v1.ChangeService.ReviewChange:input_type -> tutti.v1.ReviewChangeRequest
-	30, // 48: tutti.v1.ChangeService.EvictSite:input_type -> tutti.v1.EvictSiteRequest
-	7,  // 49: tutti.v1.ChangeService.Apply:output_type -> tutti.v1.ApplyResponse
-	9,  // 50: tutti.v1.ChangeService.Rollback:output_type -> tutti.v1.RollbackResponse
-	11, // 51: tutti.v1.ChangeService.ShowChange:output_type -> tutti.v1.ShowChangeResponse
-	13, // 52: tutti.v1.ChangeService.ListChanges:output_type -> tutti.v1.ListChangesResponse
-	15, // 53: tutti.v1.ChangeService.WatchChange:output_type -> tutti.v1.WatchChangeResponse
-	17, // 54: tutti.v1.ChangeService.CancelChange:output_type -> tutti.v1.CancelChangeResponse
-	19, // 55: tutti.v1.ChangeService.ResumeChange:output_type -> tutti.v1.ResumeChangeResponse
-	21, // 56: tutti.v1.ChangeService.ResolveComponent:output_type -> tutti.v1.ResolveComponentResponse
-	23, // 57: tutti.v1.ChangeService.Unhold:output_type -> tutti.v1.UnholdResponse
-	25, // 58: tutti.v1.ChangeService.CallBack:output_type -> tutti.v1.CallBackResponse
-	27, // 59: tutti.v1.ChangeService.AbandonChange:output_type -> tutti.v1.AbandonChangeResponse
-	29, // 60: tutti.v1.ChangeService.ReviewChange:output_type -> tutti.v1.ReviewChangeResponse
-	31, // 61: tutti.v1.ChangeService.EvictSite:output_type -> tutti.v1.EvictSiteResponse
-	49, // [49:62] is the sub-list for method output_type
-	36, // [36:49] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	44, // 30: tutti.v1.ResolveComponentRequest.secrets:type_name -> tutti.v1.Publication
+	5,  // 31: tutti.v1.ResolveComponentResponse.change:type_name -> tutti.v1.Change
+	5,  // 32: tutti.v1.UnholdResponse.change:type_name -> tutti.v1.Change
+	32, // 33: tutti.v1.CallBackRequest.named:type_name -> tutti.v1.CallBackRequest.Named
+	45, // 34: tutti.v1.CallBackResponse.wait:type_name -> tutti.v1.EventRef
+	5,  // 35: tutti.v1.AbandonChangeResponse.change:type_name -> tutti.v1.Change
+	5,  // 36: tutti.v1.ReviewChangeResponse.change:type_name -> tutti.v1.Change
+	6,  // 37: tutti.v1.ChangeService.Apply:input_type -> tutti.v1.ApplyRequest
+	8,  // 38: tutti.v1.ChangeService.Rollback:input_type -> tutti.v1.RollbackRequest
+	10, // 39: tutti.v1.ChangeService.ShowChange:input_type -> tutti.v1.ShowChangeRequest
+	12, // 40: tutti.v1.ChangeService.ListChanges:input_type -> tutti.v1.ListChangesRequest
+	14, // 41: tutti.v1.ChangeService.WatchChange:input_type -> tutti.v1.WatchChangeRequest
+	16, // 42: tutti.v1.ChangeService.CancelChange:input_type -> tutti.v1.CancelChangeRequest
+	18, // 43: tutti.v1.ChangeService.ResumeChange:input_type -> tutti.v1.ResumeChangeRequest
+	20, // 44: tutti.v1.ChangeService.ResolveComponent:input_type -> tutti.v1.ResolveComponentRequest
+	22, // 45: tutti.v1.ChangeService.Unhold:input_type -> tutti.v1.UnholdRequest
+	24, // 46: tutti.v1.ChangeService.CallBack:input_type -> tutti.v1.CallBackRequest
+	26, // 47: tutti.v1.ChangeService.AbandonChange:input_type -> tutti.v1.AbandonChangeRequest
+	28, // 48: tutti.v1.ChangeService.ReviewChange:input_type -> tutti.v1.ReviewChangeRequest
+	30, // 49: tutti.v1.ChangeService.EvictSite:input_type -> tutti.v1.EvictSiteRequest
+	7,  // 50: tutti.v1.ChangeService.Apply:output_type -> tutti.v1.ApplyResponse
+	9,  // 51: tutti.v1.ChangeService.Rollback:output_type -> tutti.v1.RollbackResponse
+	11, // 52: tutti.v1.ChangeService.ShowChange:output_type -> tutti.v1.ShowChangeResponse
+	13, // 53: tutti.v1.ChangeService.ListChanges:output_type -> tutti.v1.ListChangesResponse
+	15, // 54: tutti.v1.ChangeService.WatchChange:output_type -> tutti.v1.WatchChangeResponse
+	17, // 55: tutti.v1.ChangeService.CancelChange:output_type -> tutti.v1.CancelChangeResponse
+	19, // 56: tutti.v1.ChangeService.ResumeChange:output_type -> tutti.v1.ResumeChangeResponse
+	21, // 57: tutti.v1.ChangeService.ResolveComponent:output_type -> tutti.v1.ResolveComponentResponse
+	23, // 58: tutti.v1.ChangeService.Unhold:output_type -> tutti.v1.UnholdResponse
+	25, // 59: tutti.v1.ChangeService.CallBack:output_type -> tutti.v1.CallBackResponse
+	27, // 60: tutti.v1.ChangeService.AbandonChange:output_type -> tutti.v1.AbandonChangeResponse
+	29, // 61: tutti.v1.ChangeService.ReviewChange:output_type -> tutti.v1.ReviewChangeResponse
+	31, // 62: tutti.v1.ChangeService.EvictSite:output_type -> tutti.v1.EvictSiteResponse
+	50, // [50:63] is the sub-list for method output_type
+	37, // [37:50] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_change_proto_init() }

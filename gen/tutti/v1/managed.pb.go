@@ -386,7 +386,9 @@ type Attribute struct {
 	Min *int64 `protobuf:"varint,7,opt,name=min,proto3,oneof" json:"min,omitempty"`
 	Max *int64 `protobuf:"varint,8,opt,name=max,proto3,oneof" json:"max,omitempty"`
 	// For text: a regular expression (RE2) that all of it must match.
-	Pattern       string `protobuf:"bytes,9,opt,name=pattern,proto3" json:"pattern,omitempty"`
+	Pattern string `protobuf:"bytes,9,opt,name=pattern,proto3" json:"pattern,omitempty"`
+	// For text: the site encrypts it at once, and only actions get it back.
+	Secret        bool `protobuf:"varint,10,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -482,6 +484,13 @@ func (x *Attribute) GetPattern() string {
 		return x.Pattern
 	}
 	return ""
+}
+
+func (x *Attribute) GetSecret() bool {
+	if x != nil {
+		return x.Secret
+	}
+	return false
 }
 
 // Blank is a place in a template that rendering fills with one whole value.
@@ -954,7 +963,7 @@ var File_tutti_v1_managed_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_managed_proto_rawDesc = "" +
 	"\n" +
-	"\x16tutti/v1/managed.proto\x12\btutti.v1\"\xa1\x02\n" +
+	"\x16tutti/v1/managed.proto\x12\btutti.v1\"\xb9\x02\n" +
 	"\tAttribute\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x17.tutti.v1.AttributeTypeR\x04type\x12 \n" +
@@ -964,7 +973,9 @@ const file_tutti_v1_managed_proto_rawDesc = "" +
 	"\achoices\x18\x06 \x03(\tR\achoices\x12\x15\n" +
 	"\x03min\x18\a \x01(\x03H\x01R\x03min\x88\x01\x01\x12\x15\n" +
 	"\x03max\x18\b \x01(\x03H\x02R\x03max\x88\x01\x01\x12\x18\n" +
-	"\apattern\x18\t \x01(\tR\apatternB\n" +
+	"\apattern\x18\t \x01(\tR\apattern\x12\x16\n" +
+	"\x06secret\x18\n" +
+	" \x01(\bR\x06secretB\n" +
 	"\n" +
 	"\b_defaultB\x06\n" +
 	"\x04_minB\x06\n" +

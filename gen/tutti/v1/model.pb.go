@@ -613,7 +613,9 @@ type Param struct {
 	OnChange string  `protobuf:"bytes,3,opt,name=on_change,json=onChange,proto3" json:"on_change,omitempty"`
 	Source   *Source `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	// The files say that a new value needs no behavior. With neither this nor one, it is refused.
-	Harmless      bool `protobuf:"varint,5,opt,name=harmless,proto3" json:"harmless,omitempty"`
+	Harmless bool `protobuf:"varint,5,opt,name=harmless,proto3" json:"harmless,omitempty"`
+	// As in Setting, for the default.
+	Boolean       bool `protobuf:"varint,6,opt,name=boolean,proto3" json:"boolean,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -683,6 +685,13 @@ func (x *Param) GetHarmless() bool {
 	return false
 }
 
+func (x *Param) GetBoolean() bool {
+	if x != nil {
+		return x.Boolean
+	}
+	return false
+}
+
 // Value is text, or says where a secret is. Only the executor that runs an action reads a secret.
 type Value struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -691,6 +700,8 @@ type Value struct {
 	//	*Value_Text
 	//	*Value_Env
 	//	*Value_File
+	//	*Value_Command
+	//	*Value_Sealed
 	Kind          isValue_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -760,6 +771,24 @@ func (x *Value) GetFile() string {
 	return ""
 }
 
+func (x *Value) GetCommand() *SecretCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Value_Command); ok {
+			return x.Command
+		}
+	}
+	return nil
+}
+
+func (x *Value) GetSealed() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Value_Sealed); ok {
+			return x.Sealed
+		}
+	}
+	return ""
+}
+
 type isValue_Kind interface {
 	isValue_Kind()
 }
@@ -778,11 +807,79 @@ type Value_File struct {
 	File string `protobuf:"bytes,3,opt,name=file,proto3,oneof"`
 }
 
+type Value_Command struct {
+	Command *SecretCommand `protobuf:"bytes,4,opt,name=command,proto3,oneof"`
+}
+
+type Value_Sealed struct {
+	// Output only. A secret that the site was given, encrypted with its key.
+	Sealed string `protobuf:"bytes,5,opt,name=sealed,proto3,oneof"`
+}
+
 func (*Value_Text) isValue_Kind() {}
 
 func (*Value_Env) isValue_Kind() {}
 
 func (*Value_File) isValue_Kind() {}
+
+func (*Value_Command) isValue_Kind() {}
+
+func (*Value_Sealed) isValue_Kind() {}
+
+// SecretCommand prints a secret. It runs on the executor's machine.
+type SecretCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The program and its arguments.
+	Arguments []string `protobuf:"bytes,1,rep,name=arguments,proto3" json:"arguments,omitempty"`
+	// The absolute path of the folder in which it starts.
+	Directory     string `protobuf:"bytes,2,opt,name=directory,proto3" json:"directory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SecretCommand) Reset() {
+	*x = SecretCommand{}
+	mi := &file_tutti_v1_model_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SecretCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SecretCommand) ProtoMessage() {}
+
+func (x *SecretCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_model_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SecretCommand.ProtoReflect.Descriptor instead.
+func (*SecretCommand) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SecretCommand) GetArguments() []string {
+	if x != nil {
+		return x.Arguments
+	}
+	return nil
+}
+
+func (x *SecretCommand) GetDirectory() string {
+	if x != nil {
+		return x.Directory
+	}
+	return ""
+}
 
 // Setting is a component's value for one param. It never leaves its site.
 type Setting struct {
@@ -793,14 +890,16 @@ type Setting struct {
 	// For a secret: a salt, and a slow hash of that and its content. Empty until it has been read.
 	Fingerprint []byte `protobuf:"bytes,4,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// Actions have had another value too, so nobody knows which is in force.
-	Doubted       bool `protobuf:"varint,5,opt,name=doubted,proto3" json:"doubted,omitempty"`
+	Doubted bool `protobuf:"varint,5,opt,name=doubted,proto3" json:"doubted,omitempty"`
+	// Its text is a plain `true` or `false`, which Ansible gets as a boolean.
+	Boolean       bool `protobuf:"varint,6,opt,name=boolean,proto3" json:"boolean,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Setting) Reset() {
 	*x = Setting{}
-	mi := &file_tutti_v1_model_proto_msgTypes[4]
+	mi := &file_tutti_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +911,7 @@ func (x *Setting) String() string {
 func (*Setting) ProtoMessage() {}
 
 func (x *Setting) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[4]
+	mi := &file_tutti_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +924,7 @@ func (x *Setting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setting.ProtoReflect.Descriptor instead.
 func (*Setting) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Setting) GetName() string {
@@ -863,11 +962,19 @@ func (x *Setting) GetDoubted() bool {
 	return false
 }
 
+func (x *Setting) GetBoolean() bool {
+	if x != nil {
+		return x.Boolean
+	}
+	return false
+}
+
 // Publication is the values on one provide port. They go only to the sites of its users.
 type Publication struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Port   *PortRef               `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
-	Values map[string]string      `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Port  *PortRef               `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
+	// A secret is encrypted with the site's key, and begins with `tutti-sealed:`.
+	Values map[string]string `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Of two for one port, the later replaces the earlier.
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// The port is inactive, so its users get none of them.
@@ -882,7 +989,7 @@ type Publication struct {
 
 func (x *Publication) Reset() {
 	*x = Publication{}
-	mi := &file_tutti_v1_model_proto_msgTypes[5]
+	mi := &file_tutti_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +1001,7 @@ func (x *Publication) String() string {
 func (*Publication) ProtoMessage() {}
 
 func (x *Publication) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[5]
+	mi := &file_tutti_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +1014,7 @@ func (x *Publication) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publication.ProtoReflect.Descriptor instead.
 func (*Publication) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Publication) GetPort() *PortRef {
@@ -966,7 +1073,7 @@ type Upgrade struct {
 
 func (x *Upgrade) Reset() {
 	*x = Upgrade{}
-	mi := &file_tutti_v1_model_proto_msgTypes[6]
+	mi := &file_tutti_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1085,7 @@ func (x *Upgrade) String() string {
 func (*Upgrade) ProtoMessage() {}
 
 func (x *Upgrade) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[6]
+	mi := &file_tutti_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1098,7 @@ func (x *Upgrade) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upgrade.ProtoReflect.Descriptor instead.
 func (*Upgrade) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Upgrade) GetBy() []string {
@@ -1025,7 +1132,7 @@ type VersionMap struct {
 
 func (x *VersionMap) Reset() {
 	*x = VersionMap{}
-	mi := &file_tutti_v1_model_proto_msgTypes[7]
+	mi := &file_tutti_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1144,7 @@ func (x *VersionMap) String() string {
 func (*VersionMap) ProtoMessage() {}
 
 func (x *VersionMap) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[7]
+	mi := &file_tutti_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1157,7 @@ func (x *VersionMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionMap.ProtoReflect.Descriptor instead.
 func (*VersionMap) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *VersionMap) GetEntries() []*VersionMap_Entry {
@@ -1072,7 +1179,7 @@ type ProvidePort struct {
 
 func (x *ProvidePort) Reset() {
 	*x = ProvidePort{}
-	mi := &file_tutti_v1_model_proto_msgTypes[8]
+	mi := &file_tutti_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1191,7 @@ func (x *ProvidePort) String() string {
 func (*ProvidePort) ProtoMessage() {}
 
 func (x *ProvidePort) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[8]
+	mi := &file_tutti_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1204,7 @@ func (x *ProvidePort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvidePort.ProtoReflect.Descriptor instead.
 func (*ProvidePort) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ProvidePort) GetName() string {
@@ -1146,7 +1253,7 @@ type UsePort struct {
 
 func (x *UsePort) Reset() {
 	*x = UsePort{}
-	mi := &file_tutti_v1_model_proto_msgTypes[9]
+	mi := &file_tutti_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1265,7 @@ func (x *UsePort) String() string {
 func (*UsePort) ProtoMessage() {}
 
 func (x *UsePort) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[9]
+	mi := &file_tutti_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1278,7 @@ func (x *UsePort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsePort.ProtoReflect.Descriptor instead.
 func (*UsePort) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UsePort) GetName() string {
@@ -1269,7 +1376,7 @@ type ValueKeys struct {
 
 func (x *ValueKeys) Reset() {
 	*x = ValueKeys{}
-	mi := &file_tutti_v1_model_proto_msgTypes[10]
+	mi := &file_tutti_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1281,7 +1388,7 @@ func (x *ValueKeys) String() string {
 func (*ValueKeys) ProtoMessage() {}
 
 func (x *ValueKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[10]
+	mi := &file_tutti_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1294,7 +1401,7 @@ func (x *ValueKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValueKeys.ProtoReflect.Descriptor instead.
 func (*ValueKeys) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ValueKeys) GetKeys() []string {
@@ -1318,7 +1425,7 @@ type Behavior struct {
 
 func (x *Behavior) Reset() {
 	*x = Behavior{}
-	mi := &file_tutti_v1_model_proto_msgTypes[11]
+	mi := &file_tutti_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1330,7 +1437,7 @@ func (x *Behavior) String() string {
 func (*Behavior) ProtoMessage() {}
 
 func (x *Behavior) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[11]
+	mi := &file_tutti_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1343,7 +1450,7 @@ func (x *Behavior) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Behavior.ProtoReflect.Descriptor instead.
 func (*Behavior) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Behavior) GetName() string {
@@ -1405,6 +1512,8 @@ type Transition struct {
 	// Whether its action works on the component as it was, and so gets the version and params from before
 	// the change. When absent, the life cycle tells.
 	TakesDown *bool `protobuf:"varint,14,opt,name=takes_down,json=takesDown,proto3,oneof" json:"takes_down,omitempty"`
+	// How long its action has to clean up after a cancel or a timeout. 30 seconds when absent.
+	Grace *durationpb.Duration `protobuf:"bytes,15,opt,name=grace,proto3" json:"grace,omitempty"`
 	// Output only. For a service step: its name, its arguments, and whether nothing may cut it off.
 	Step          string     `protobuf:"bytes,30,opt,name=step,proto3" json:"step,omitempty"`
 	Arguments     []*Setting `protobuf:"bytes,31,rep,name=arguments,proto3" json:"arguments,omitempty"`
@@ -1415,7 +1524,7 @@ type Transition struct {
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_tutti_v1_model_proto_msgTypes[12]
+	mi := &file_tutti_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1536,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[12]
+	mi := &file_tutti_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1549,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Transition) GetName() string {
@@ -1548,6 +1657,13 @@ func (x *Transition) GetTakesDown() bool {
 	return false
 }
 
+func (x *Transition) GetGrace() *durationpb.Duration {
+	if x != nil {
+		return x.Grace
+	}
+	return nil
+}
+
 func (x *Transition) GetStep() string {
 	if x != nil {
 		return x.Step
@@ -1581,7 +1697,7 @@ type TimeRange struct {
 
 func (x *TimeRange) Reset() {
 	*x = TimeRange{}
-	mi := &file_tutti_v1_model_proto_msgTypes[13]
+	mi := &file_tutti_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1709,7 @@ func (x *TimeRange) String() string {
 func (*TimeRange) ProtoMessage() {}
 
 func (x *TimeRange) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[13]
+	mi := &file_tutti_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1722,7 @@ func (x *TimeRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeRange.ProtoReflect.Descriptor instead.
 func (*TimeRange) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TimeRange) GetLeast() *durationpb.Duration {
@@ -1639,7 +1755,7 @@ type ServiceStep struct {
 
 func (x *ServiceStep) Reset() {
 	*x = ServiceStep{}
-	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	mi := &file_tutti_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1651,7 +1767,7 @@ func (x *ServiceStep) String() string {
 func (*ServiceStep) ProtoMessage() {}
 
 func (x *ServiceStep) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[14]
+	mi := &file_tutti_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1664,7 +1780,7 @@ func (x *ServiceStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceStep.ProtoReflect.Descriptor instead.
 func (*ServiceStep) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ServiceStep) GetName() string {
@@ -1704,14 +1820,16 @@ type StepParameter struct {
 	// This and the choices are written as a command gets them.
 	Default *string `protobuf:"bytes,4,opt,name=default,proto3,oneof" json:"default,omitempty"`
 	// When there are any, the only values that it takes.
-	Choices       []string `protobuf:"bytes,5,rep,name=choices,proto3" json:"choices,omitempty"`
+	Choices []string `protobuf:"bytes,5,rep,name=choices,proto3" json:"choices,omitempty"`
+	// Its value is a secret, however it is given.
+	Secret        bool `protobuf:"varint,6,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepParameter) Reset() {
 	*x = StepParameter{}
-	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	mi := &file_tutti_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +1841,7 @@ func (x *StepParameter) String() string {
 func (*StepParameter) ProtoMessage() {}
 
 func (x *StepParameter) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[15]
+	mi := &file_tutti_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1854,7 @@ func (x *StepParameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepParameter.ProtoReflect.Descriptor instead.
 func (*StepParameter) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StepParameter) GetName() string {
@@ -1774,6 +1892,13 @@ func (x *StepParameter) GetChoices() []string {
 	return nil
 }
 
+func (x *StepParameter) GetSecret() bool {
+	if x != nil {
+		return x.Secret
+	}
+	return false
+}
+
 // Runbook is a list of steps that a type's files have approved.
 type Runbook struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1785,7 +1910,7 @@ type Runbook struct {
 
 func (x *Runbook) Reset() {
 	*x = Runbook{}
-	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	mi := &file_tutti_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1922,7 @@ func (x *Runbook) String() string {
 func (*Runbook) ProtoMessage() {}
 
 func (x *Runbook) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[16]
+	mi := &file_tutti_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1935,7 @@ func (x *Runbook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Runbook.ProtoReflect.Descriptor instead.
 func (*Runbook) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Runbook) GetName() string {
@@ -1845,7 +1970,7 @@ type StepCall struct {
 
 func (x *StepCall) Reset() {
 	*x = StepCall{}
-	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	mi := &file_tutti_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1857,7 +1982,7 @@ func (x *StepCall) String() string {
 func (*StepCall) ProtoMessage() {}
 
 func (x *StepCall) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[17]
+	mi := &file_tutti_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1870,7 +1995,7 @@ func (x *StepCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepCall.ProtoReflect.Descriptor instead.
 func (*StepCall) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StepCall) GetWhat() isStepCall_What {
@@ -1945,6 +2070,7 @@ type Argument struct {
 	//
 	//	*Argument_Text
 	//	*Argument_Json
+	//	*Argument_Secret
 	Value         isArgument_Value `protobuf_oneof:"value"`
 	Source        *Source          `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1953,7 +2079,7 @@ type Argument struct {
 
 func (x *Argument) Reset() {
 	*x = Argument{}
-	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	mi := &file_tutti_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1965,7 +2091,7 @@ func (x *Argument) String() string {
 func (*Argument) ProtoMessage() {}
 
 func (x *Argument) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[18]
+	mi := &file_tutti_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1978,7 +2104,7 @@ func (x *Argument) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Argument.ProtoReflect.Descriptor instead.
 func (*Argument) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Argument) GetName() string {
@@ -2013,6 +2139,15 @@ func (x *Argument) GetJson() string {
 	return ""
 }
 
+func (x *Argument) GetSecret() *Value {
+	if x != nil {
+		if x, ok := x.Value.(*Argument_Secret); ok {
+			return x.Secret
+		}
+	}
+	return nil
+}
+
 func (x *Argument) GetSource() *Source {
 	if x != nil {
 		return x.Source
@@ -2034,9 +2169,16 @@ type Argument_Json struct {
 	Json string `protobuf:"bytes,3,opt,name=json,proto3,oneof"`
 }
 
+type Argument_Secret struct {
+	// A secret. A served site takes only text from its callers, and encrypts that at once.
+	Secret *Value `protobuf:"bytes,5,opt,name=secret,proto3,oneof"`
+}
+
 func (*Argument_Text) isArgument_Value() {}
 
 func (*Argument_Json) isArgument_Value() {}
+
+func (*Argument_Secret) isArgument_Value() {}
 
 // PortRef names a port of a component.
 type PortRef struct {
@@ -2050,7 +2192,7 @@ type PortRef struct {
 
 func (x *PortRef) Reset() {
 	*x = PortRef{}
-	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	mi := &file_tutti_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2062,7 +2204,7 @@ func (x *PortRef) String() string {
 func (*PortRef) ProtoMessage() {}
 
 func (x *PortRef) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[19]
+	mi := &file_tutti_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2075,7 +2217,7 @@ func (x *PortRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortRef.ProtoReflect.Descriptor instead.
 func (*PortRef) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PortRef) GetComponent() string {
@@ -2106,7 +2248,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_tutti_v1_model_proto_msgTypes[20]
+	mi := &file_tutti_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2118,7 +2260,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[20]
+	mi := &file_tutti_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2131,7 +2273,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Link) GetUser() *PortRef {
@@ -2172,7 +2314,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_tutti_v1_model_proto_msgTypes[21]
+	mi := &file_tutti_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2184,7 +2326,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[21]
+	mi := &file_tutti_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2197,7 +2339,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{21}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Connection) GetPort() string {
@@ -2247,7 +2389,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_tutti_v1_model_proto_msgTypes[22]
+	mi := &file_tutti_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2259,7 +2401,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[22]
+	mi := &file_tutti_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2272,7 +2414,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *State) GetPlace() string {
@@ -2317,6 +2459,7 @@ type Component struct {
 	// How it takes in another host. When absent, it is removed from the old one and installed on the new.
 	HostChange *HostChange `protobuf:"bytes,14,opt,name=host_change,json=hostChange,proto3" json:"host_change,omitempty"`
 	// The full name of a component, or of a repeated one, that it takes the place of, and that is another real thing.
+	// `*` names none, and says that it is another real thing than any that has left the files.
 	Replaces string `protobuf:"bytes,15,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// The id of the instance whose template has rendered it. Empty for one from the files.
 	Instance      string `protobuf:"bytes,30,opt,name=instance,proto3" json:"instance,omitempty"`
@@ -2326,7 +2469,7 @@ type Component struct {
 
 func (x *Component) Reset() {
 	*x = Component{}
-	mi := &file_tutti_v1_model_proto_msgTypes[23]
+	mi := &file_tutti_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2338,7 +2481,7 @@ func (x *Component) String() string {
 func (*Component) ProtoMessage() {}
 
 func (x *Component) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[23]
+	mi := &file_tutti_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2351,7 +2494,7 @@ func (x *Component) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Component.ProtoReflect.Descriptor instead.
 func (*Component) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{23}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Component) GetName() string {
@@ -2477,7 +2620,7 @@ type HostChange struct {
 
 func (x *HostChange) Reset() {
 	*x = HostChange{}
-	mi := &file_tutti_v1_model_proto_msgTypes[24]
+	mi := &file_tutti_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2489,7 +2632,7 @@ func (x *HostChange) String() string {
 func (*HostChange) ProtoMessage() {}
 
 func (x *HostChange) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[24]
+	mi := &file_tutti_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2502,7 +2645,7 @@ func (x *HostChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostChange.ProtoReflect.Descriptor instead.
 func (*HostChange) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{24}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *HostChange) GetBehavior() string {
@@ -2524,7 +2667,7 @@ type Setup struct {
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_tutti_v1_model_proto_msgTypes[25]
+	mi := &file_tutti_v1_model_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2536,7 +2679,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[25]
+	mi := &file_tutti_v1_model_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2549,7 +2692,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{25}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Setup) GetConnections() []*Connection {
@@ -2589,7 +2732,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_tutti_v1_model_proto_msgTypes[26]
+	mi := &file_tutti_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2601,7 +2744,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[26]
+	mi := &file_tutti_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2614,7 +2757,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{26}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Target) GetComponent() string {
@@ -2702,7 +2845,7 @@ type Condition struct {
 
 func (x *Condition) Reset() {
 	*x = Condition{}
-	mi := &file_tutti_v1_model_proto_msgTypes[27]
+	mi := &file_tutti_v1_model_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2714,7 +2857,7 @@ func (x *Condition) String() string {
 func (*Condition) ProtoMessage() {}
 
 func (x *Condition) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[27]
+	mi := &file_tutti_v1_model_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2727,7 +2870,7 @@ func (x *Condition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Condition.ProtoReflect.Descriptor instead.
 func (*Condition) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{27}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Condition) GetFresh() bool {
@@ -2903,7 +3046,7 @@ type Rename struct {
 
 func (x *Rename) Reset() {
 	*x = Rename{}
-	mi := &file_tutti_v1_model_proto_msgTypes[28]
+	mi := &file_tutti_v1_model_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2915,7 +3058,7 @@ func (x *Rename) String() string {
 func (*Rename) ProtoMessage() {}
 
 func (x *Rename) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[28]
+	mi := &file_tutti_v1_model_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2928,7 +3071,7 @@ func (x *Rename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rename.ProtoReflect.Descriptor instead.
 func (*Rename) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{28}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Rename) GetFrom() string {
@@ -2959,7 +3102,7 @@ type Predecessor struct {
 
 func (x *Predecessor) Reset() {
 	*x = Predecessor{}
-	mi := &file_tutti_v1_model_proto_msgTypes[29]
+	mi := &file_tutti_v1_model_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2971,7 +3114,7 @@ func (x *Predecessor) String() string {
 func (*Predecessor) ProtoMessage() {}
 
 func (x *Predecessor) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[29]
+	mi := &file_tutti_v1_model_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2984,7 +3127,7 @@ func (x *Predecessor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Predecessor.ProtoReflect.Descriptor instead.
 func (*Predecessor) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{29}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Predecessor) GetName() string {
@@ -3034,7 +3177,7 @@ type Handover struct {
 
 func (x *Handover) Reset() {
 	*x = Handover{}
-	mi := &file_tutti_v1_model_proto_msgTypes[30]
+	mi := &file_tutti_v1_model_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3046,7 +3189,7 @@ func (x *Handover) String() string {
 func (*Handover) ProtoMessage() {}
 
 func (x *Handover) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[30]
+	mi := &file_tutti_v1_model_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3059,7 +3202,7 @@ func (x *Handover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover.ProtoReflect.Descriptor instead.
 func (*Handover) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Handover) GetFrom() string {
@@ -3162,7 +3305,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_tutti_v1_model_proto_msgTypes[31]
+	mi := &file_tutti_v1_model_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3174,7 +3317,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[31]
+	mi := &file_tutti_v1_model_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3187,7 +3330,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Access) GetPort() string {
@@ -3223,7 +3366,7 @@ type Consent struct {
 
 func (x *Consent) Reset() {
 	*x = Consent{}
-	mi := &file_tutti_v1_model_proto_msgTypes[32]
+	mi := &file_tutti_v1_model_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3235,7 +3378,7 @@ func (x *Consent) String() string {
 func (*Consent) ProtoMessage() {}
 
 func (x *Consent) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[32]
+	mi := &file_tutti_v1_model_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3248,7 +3391,7 @@ func (x *Consent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent.ProtoReflect.Descriptor instead.
 func (*Consent) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{32}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Consent) GetGeneral() Stance {
@@ -3309,7 +3452,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_tutti_v1_model_proto_msgTypes[33]
+	mi := &file_tutti_v1_model_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3321,7 +3464,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[33]
+	mi := &file_tutti_v1_model_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3334,7 +3477,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{33}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Freeze) GetFrom() *timestamppb.Timestamp {
@@ -3380,7 +3523,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_tutti_v1_model_proto_msgTypes[34]
+	mi := &file_tutti_v1_model_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3392,7 +3535,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[34]
+	mi := &file_tutti_v1_model_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3405,7 +3548,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{34}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Window) GetDays() []uint32 {
@@ -3447,7 +3590,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_tutti_v1_model_proto_msgTypes[35]
+	mi := &file_tutti_v1_model_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3459,7 +3602,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[35]
+	mi := &file_tutti_v1_model_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3472,7 +3615,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{35}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Term) GetComponent() string {
@@ -3531,7 +3674,7 @@ type Property struct {
 
 func (x *Property) Reset() {
 	*x = Property{}
-	mi := &file_tutti_v1_model_proto_msgTypes[36]
+	mi := &file_tutti_v1_model_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3543,7 +3686,7 @@ func (x *Property) String() string {
 func (*Property) ProtoMessage() {}
 
 func (x *Property) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[36]
+	mi := &file_tutti_v1_model_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3556,7 +3699,7 @@ func (x *Property) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property.ProtoReflect.Descriptor instead.
 func (*Property) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Property) GetName() string {
@@ -3688,7 +3831,7 @@ type ReconcilePolicy struct {
 
 func (x *ReconcilePolicy) Reset() {
 	*x = ReconcilePolicy{}
-	mi := &file_tutti_v1_model_proto_msgTypes[37]
+	mi := &file_tutti_v1_model_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3700,7 +3843,7 @@ func (x *ReconcilePolicy) String() string {
 func (*ReconcilePolicy) ProtoMessage() {}
 
 func (x *ReconcilePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[37]
+	mi := &file_tutti_v1_model_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3713,7 +3856,7 @@ func (x *ReconcilePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcilePolicy.ProtoReflect.Descriptor instead.
 func (*ReconcilePolicy) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ReconcilePolicy) GetBackoff() *durationpb.Duration {
@@ -3790,7 +3933,7 @@ type Assembly struct {
 
 func (x *Assembly) Reset() {
 	*x = Assembly{}
-	mi := &file_tutti_v1_model_proto_msgTypes[38]
+	mi := &file_tutti_v1_model_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3802,7 +3945,7 @@ func (x *Assembly) String() string {
 func (*Assembly) ProtoMessage() {}
 
 func (x *Assembly) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[38]
+	mi := &file_tutti_v1_model_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3815,7 +3958,7 @@ func (x *Assembly) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assembly.ProtoReflect.Descriptor instead.
 func (*Assembly) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{38}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Assembly) GetSite() string {
@@ -3922,7 +4065,7 @@ type Home struct {
 
 func (x *Home) Reset() {
 	*x = Home{}
-	mi := &file_tutti_v1_model_proto_msgTypes[39]
+	mi := &file_tutti_v1_model_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3934,7 +4077,7 @@ func (x *Home) String() string {
 func (*Home) ProtoMessage() {}
 
 func (x *Home) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[39]
+	mi := &file_tutti_v1_model_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3947,7 +4090,7 @@ func (x *Home) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Home.ProtoReflect.Descriptor instead.
 func (*Home) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{39}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Home) GetFolder() string {
@@ -3976,7 +4119,7 @@ type Catalog struct {
 
 func (x *Catalog) Reset() {
 	*x = Catalog{}
-	mi := &file_tutti_v1_model_proto_msgTypes[40]
+	mi := &file_tutti_v1_model_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3988,7 +4131,7 @@ func (x *Catalog) String() string {
 func (*Catalog) ProtoMessage() {}
 
 func (x *Catalog) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[40]
+	mi := &file_tutti_v1_model_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4001,7 +4144,7 @@ func (x *Catalog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalog.ProtoReflect.Descriptor instead.
 func (*Catalog) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{40}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Catalog) GetServices() []*ManagedService {
@@ -4034,7 +4177,7 @@ type ManagedService struct {
 
 func (x *ManagedService) Reset() {
 	*x = ManagedService{}
-	mi := &file_tutti_v1_model_proto_msgTypes[41]
+	mi := &file_tutti_v1_model_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4046,7 +4189,7 @@ func (x *ManagedService) String() string {
 func (*ManagedService) ProtoMessage() {}
 
 func (x *ManagedService) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[41]
+	mi := &file_tutti_v1_model_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4059,7 +4202,7 @@ func (x *ManagedService) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ManagedService.ProtoReflect.Descriptor instead.
 func (*ManagedService) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{41}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ManagedService) GetName() string {
@@ -4121,7 +4264,7 @@ type Template struct {
 
 func (x *Template) Reset() {
 	*x = Template{}
-	mi := &file_tutti_v1_model_proto_msgTypes[42]
+	mi := &file_tutti_v1_model_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4133,7 +4276,7 @@ func (x *Template) String() string {
 func (*Template) ProtoMessage() {}
 
 func (x *Template) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[42]
+	mi := &file_tutti_v1_model_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4146,7 +4289,7 @@ func (x *Template) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Template.ProtoReflect.Descriptor instead.
 func (*Template) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{42}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Template) GetComponents() []*Component {
@@ -4195,7 +4338,7 @@ type Rendering struct {
 
 func (x *Rendering) Reset() {
 	*x = Rendering{}
-	mi := &file_tutti_v1_model_proto_msgTypes[43]
+	mi := &file_tutti_v1_model_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4207,7 +4350,7 @@ func (x *Rendering) String() string {
 func (*Rendering) ProtoMessage() {}
 
 func (x *Rendering) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[43]
+	mi := &file_tutti_v1_model_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4220,7 +4363,7 @@ func (x *Rendering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rendering.ProtoReflect.Descriptor instead.
 func (*Rendering) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{43}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Rendering) GetInstance() string {
@@ -4249,7 +4392,7 @@ type PortGoal struct {
 
 func (x *PortGoal) Reset() {
 	*x = PortGoal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[44]
+	mi := &file_tutti_v1_model_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4261,7 +4404,7 @@ func (x *PortGoal) String() string {
 func (*PortGoal) ProtoMessage() {}
 
 func (x *PortGoal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[44]
+	mi := &file_tutti_v1_model_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4274,7 +4417,7 @@ func (x *PortGoal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortGoal.ProtoReflect.Descriptor instead.
 func (*PortGoal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{44}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *PortGoal) GetName() string {
@@ -4311,7 +4454,7 @@ type EditGoal struct {
 
 func (x *EditGoal) Reset() {
 	*x = EditGoal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[45]
+	mi := &file_tutti_v1_model_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4323,7 +4466,7 @@ func (x *EditGoal) String() string {
 func (*EditGoal) ProtoMessage() {}
 
 func (x *EditGoal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[45]
+	mi := &file_tutti_v1_model_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4336,7 +4479,7 @@ func (x *EditGoal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditGoal.ProtoReflect.Descriptor instead.
 func (*EditGoal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{45}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *EditGoal) GetKind() EditKind {
@@ -4384,7 +4527,7 @@ func (x *EditGoal) GetReinstalls() bool {
 // Goal is one thing that a team wants of one of its components.
 type Goal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A full name, or in a request a short one too. Empty means `forall`.
+	// A full name, or in a request a short one too. `*` means `forall`, and an empty one is an error.
 	Component string `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	// Types that are valid to be assigned to Want:
 	//
@@ -4411,7 +4554,7 @@ type Goal struct {
 
 func (x *Goal) Reset() {
 	*x = Goal{}
-	mi := &file_tutti_v1_model_proto_msgTypes[46]
+	mi := &file_tutti_v1_model_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4423,7 +4566,7 @@ func (x *Goal) String() string {
 func (*Goal) ProtoMessage() {}
 
 func (x *Goal) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[46]
+	mi := &file_tutti_v1_model_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4436,7 +4579,7 @@ func (x *Goal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Goal.ProtoReflect.Descriptor instead.
 func (*Goal) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{46}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Goal) GetComponent() string {
@@ -4581,7 +4724,7 @@ func (*Goal_Edit) isGoal_Want() {}
 // Permission opens a destructive behavior to the planner, for one request.
 type Permission struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A full name, or in a request a short one too. Empty means `forall`.
+	// A full name, or in a request a short one too. `*` means `forall`, and an empty one is an error.
 	Component     string `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	Behavior      string `protobuf:"bytes,2,opt,name=behavior,proto3" json:"behavior,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -4590,7 +4733,7 @@ type Permission struct {
 
 func (x *Permission) Reset() {
 	*x = Permission{}
-	mi := &file_tutti_v1_model_proto_msgTypes[47]
+	mi := &file_tutti_v1_model_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4602,7 +4745,7 @@ func (x *Permission) String() string {
 func (*Permission) ProtoMessage() {}
 
 func (x *Permission) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[47]
+	mi := &file_tutti_v1_model_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4615,7 +4758,7 @@ func (x *Permission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Permission.ProtoReflect.Descriptor instead.
 func (*Permission) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{47}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Permission) GetComponent() string {
@@ -4654,7 +4797,7 @@ type GoalDocument struct {
 
 func (x *GoalDocument) Reset() {
 	*x = GoalDocument{}
-	mi := &file_tutti_v1_model_proto_msgTypes[48]
+	mi := &file_tutti_v1_model_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4666,7 +4809,7 @@ func (x *GoalDocument) String() string {
 func (*GoalDocument) ProtoMessage() {}
 
 func (x *GoalDocument) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[48]
+	mi := &file_tutti_v1_model_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4679,7 +4822,7 @@ func (x *GoalDocument) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalDocument.ProtoReflect.Descriptor instead.
 func (*GoalDocument) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{48}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *GoalDocument) GetGoals() []*Goal {
@@ -4728,7 +4871,7 @@ type VersionMap_Entry struct {
 
 func (x *VersionMap_Entry) Reset() {
 	*x = VersionMap_Entry{}
-	mi := &file_tutti_v1_model_proto_msgTypes[51]
+	mi := &file_tutti_v1_model_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4740,7 +4883,7 @@ func (x *VersionMap_Entry) String() string {
 func (*VersionMap_Entry) ProtoMessage() {}
 
 func (x *VersionMap_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[51]
+	mi := &file_tutti_v1_model_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4753,7 +4896,7 @@ func (x *VersionMap_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionMap_Entry.ProtoReflect.Descriptor instead.
 func (*VersionMap_Entry) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{7, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *VersionMap_Entry) GetVersion() string {
@@ -4789,7 +4932,7 @@ type Handover_Record struct {
 
 func (x *Handover_Record) Reset() {
 	*x = Handover_Record{}
-	mi := &file_tutti_v1_model_proto_msgTypes[52]
+	mi := &file_tutti_v1_model_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4801,7 +4944,7 @@ func (x *Handover_Record) String() string {
 func (*Handover_Record) ProtoMessage() {}
 
 func (x *Handover_Record) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[52]
+	mi := &file_tutti_v1_model_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4814,7 +4957,7 @@ func (x *Handover_Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handover_Record.ProtoReflect.Descriptor instead.
 func (*Handover_Record) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{30, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{31, 0}
 }
 
 func (x *Handover_Record) GetType() string {
@@ -4884,7 +5027,7 @@ type Consent_Exception struct {
 
 func (x *Consent_Exception) Reset() {
 	*x = Consent_Exception{}
-	mi := &file_tutti_v1_model_proto_msgTypes[54]
+	mi := &file_tutti_v1_model_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4896,7 +5039,7 @@ func (x *Consent_Exception) String() string {
 func (*Consent_Exception) ProtoMessage() {}
 
 func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[54]
+	mi := &file_tutti_v1_model_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4909,7 +5052,7 @@ func (x *Consent_Exception) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent_Exception.ProtoReflect.Descriptor instead.
 func (*Consent_Exception) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{32, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{33, 0}
 }
 
 func (x *Consent_Exception) GetSite() string {
@@ -4938,7 +5081,7 @@ type Property_Never struct {
 
 func (x *Property_Never) Reset() {
 	*x = Property_Never{}
-	mi := &file_tutti_v1_model_proto_msgTypes[55]
+	mi := &file_tutti_v1_model_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4950,7 +5093,7 @@ func (x *Property_Never) String() string {
 func (*Property_Never) ProtoMessage() {}
 
 func (x *Property_Never) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[55]
+	mi := &file_tutti_v1_model_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4963,7 +5106,7 @@ func (x *Property_Never) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_Never.ProtoReflect.Descriptor instead.
 func (*Property_Never) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36, 0}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37, 0}
 }
 
 func (x *Property_Never) GetConditions() []*Term {
@@ -4993,7 +5136,7 @@ type Property_Sequence struct {
 
 func (x *Property_Sequence) Reset() {
 	*x = Property_Sequence{}
-	mi := &file_tutti_v1_model_proto_msgTypes[56]
+	mi := &file_tutti_v1_model_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5005,7 +5148,7 @@ func (x *Property_Sequence) String() string {
 func (*Property_Sequence) ProtoMessage() {}
 
 func (x *Property_Sequence) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[56]
+	mi := &file_tutti_v1_model_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5018,7 +5161,7 @@ func (x *Property_Sequence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_Sequence.ProtoReflect.Descriptor instead.
 func (*Property_Sequence) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36, 1}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37, 1}
 }
 
 func (x *Property_Sequence) GetFirst() *Term {
@@ -5054,7 +5197,7 @@ type Property_MaxOutage struct {
 
 func (x *Property_MaxOutage) Reset() {
 	*x = Property_MaxOutage{}
-	mi := &file_tutti_v1_model_proto_msgTypes[57]
+	mi := &file_tutti_v1_model_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5066,7 +5209,7 @@ func (x *Property_MaxOutage) String() string {
 func (*Property_MaxOutage) ProtoMessage() {}
 
 func (x *Property_MaxOutage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_model_proto_msgTypes[57]
+	mi := &file_tutti_v1_model_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5079,7 +5222,7 @@ func (x *Property_MaxOutage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property_MaxOutage.ProtoReflect.Descriptor instead.
 func (*Property_MaxOutage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_model_proto_rawDescGZIP(), []int{36, 2}
+	return file_tutti_v1_model_proto_rawDescGZIP(), []int{37, 2}
 }
 
 func (x *Property_MaxOutage) GetLimit() *durationpb.Duration {
@@ -5123,24 +5266,31 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\texclusive\x18\x0e \x01(\bR\texclusive\x12+\n" +
 	"\x05probe\x18( \x01(\v2\x15.tutti.v1.HealthProbeR\x05probe\x12+\n" +
 	"\x05steps\x18\x1e \x03(\v2\x15.tutti.v1.ServiceStepR\x05steps\x12-\n" +
-	"\brunbooks\x18\x1f \x03(\v2\x11.tutti.v1.RunbookR\brunbooks\"\xa9\x01\n" +
+	"\brunbooks\x18\x1f \x03(\v2\x11.tutti.v1.RunbookR\brunbooks\"\xc3\x01\n" +
 	"\x05Param\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\adefault\x18\x02 \x01(\v2\x0f.tutti.v1.ValueR\adefault\x12\x1b\n" +
 	"\ton_change\x18\x03 \x01(\tR\bonChange\x12(\n" +
 	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12\x1a\n" +
-	"\bharmless\x18\x05 \x01(\bR\bharmless\"O\n" +
+	"\bharmless\x18\x05 \x01(\bR\bharmless\x12\x18\n" +
+	"\aboolean\x18\x06 \x01(\bR\aboolean\"\x9e\x01\n" +
 	"\x05Value\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x12\n" +
 	"\x03env\x18\x02 \x01(\tH\x00R\x03env\x12\x14\n" +
-	"\x04file\x18\x03 \x01(\tH\x00R\x04fileB\x06\n" +
-	"\x04kind\"\xaa\x01\n" +
+	"\x04file\x18\x03 \x01(\tH\x00R\x04file\x123\n" +
+	"\acommand\x18\x04 \x01(\v2\x17.tutti.v1.SecretCommandH\x00R\acommand\x12\x18\n" +
+	"\x06sealed\x18\x05 \x01(\tH\x00R\x06sealedB\x06\n" +
+	"\x04kind\"K\n" +
+	"\rSecretCommand\x12\x1c\n" +
+	"\targuments\x18\x01 \x03(\tR\targuments\x12\x1c\n" +
+	"\tdirectory\x18\x02 \x01(\tR\tdirectory\"\xc4\x01\n" +
 	"\aSetting\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x05value\x18\x02 \x01(\v2\x0f.tutti.v1.ValueR\x05value\x12(\n" +
 	"\x06source\x18\x03 \x01(\v2\x10.tutti.v1.SourceR\x06source\x12 \n" +
 	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint\x12\x18\n" +
-	"\adoubted\x18\x05 \x01(\bR\adoubted\"\x96\x03\n" +
+	"\adoubted\x18\x05 \x01(\bR\adoubted\x12\x18\n" +
+	"\aboolean\x18\x06 \x01(\bR\aboolean\"\x96\x03\n" +
 	"\vPublication\x12%\n" +
 	"\x04port\x18\x01 \x01(\v2\x11.tutti.v1.PortRefR\x04port\x129\n" +
 	"\x06values\x18\x02 \x03(\v2!.tutti.v1.Publication.ValuesEntryR\x06values\x12.\n" +
@@ -5186,7 +5336,7 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
 	"\vtransitions\x18\x02 \x03(\v2\x14.tutti.v1.TransitionR\vtransitions\x12 \n" +
 	"\vdestructive\x18\x03 \x01(\bR\vdestructive\x12(\n" +
-	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\x93\x05\n" +
+	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06source\"\xc4\x05\n" +
 	"\n" +
 	"Transition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -5208,7 +5358,8 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\tpublishes\x18\f \x03(\tR\tpublishes\x12\"\n" +
 	"\x04gate\x18\r \x01(\v2\x0e.tutti.v1.GateR\x04gate\x12\"\n" +
 	"\n" +
-	"takes_down\x18\x0e \x01(\bH\x00R\ttakesDown\x88\x01\x01\x12\x12\n" +
+	"takes_down\x18\x0e \x01(\bH\x00R\ttakesDown\x88\x01\x01\x12/\n" +
+	"\x05grace\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\x05grace\x12\x12\n" +
 	"\x04step\x18\x1e \x01(\tR\x04step\x12/\n" +
 	"\targuments\x18\x1f \x03(\v2\x11.tutti.v1.SettingR\targuments\x12 \n" +
 	"\vunabortable\x18  \x01(\bR\vunabortableB\r\n" +
@@ -5224,13 +5375,14 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"interrupts\x18\x03 \x03(\tR\n" +
 	"interrupts\x12(\n" +
-	"\x04work\x18\x04 \x01(\v2\x14.tutti.v1.TransitionR\x04work\"\xb0\x01\n" +
+	"\x04work\x18\x04 \x01(\v2\x14.tutti.v1.TransitionR\x04work\"\xc8\x01\n" +
 	"\rStepParameter\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x16.tutti.v1.ArgumentTypeR\x04type\x12\x1a\n" +
 	"\brequired\x18\x03 \x01(\bR\brequired\x12\x1d\n" +
 	"\adefault\x18\x04 \x01(\tH\x00R\adefault\x88\x01\x01\x12\x18\n" +
-	"\achoices\x18\x05 \x03(\tR\achoicesB\n" +
+	"\achoices\x18\x05 \x03(\tR\achoices\x12\x16\n" +
+	"\x06secret\x18\x06 \x01(\bR\x06secretB\n" +
 	"\n" +
 	"\b_default\"G\n" +
 	"\aRunbook\x12\x12\n" +
@@ -5242,11 +5394,12 @@ const file_tutti_v1_model_proto_rawDesc = "" +
 	"\tinterface\x18\x03 \x01(\tR\tinterface\x12&\n" +
 	"\x04args\x18\x04 \x03(\v2\x12.tutti.v1.ArgumentR\x04args\x12(\n" +
 	"\x06source\x18\x05 \x01(\v2\x10.tutti.v1.SourceR\x06sourceB\x06\n" +
-	"\x04what\"}\n" +
+	"\x04what\"\xa8\x01\n" +
 	"\bArgument\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
-	"\x04json\x18\x03 \x01(\tH\x00R\x04json\x12(\n" +
+	"\x04json\x18\x03 \x01(\tH\x00R\x04json\x12)\n" +
+	"\x06secret\x18\x05 \x01(\v2\x0f.tutti.v1.ValueH\x00R\x06secret\x12(\n" +
 	"\x06source\x18\x04 \x01(\v2\x10.tutti.v1.SourceR\x06sourceB\a\n" +
 	"\x05value\";\n" +
 	"\aPortRef\x12\x1c\n" +
@@ -5564,7 +5717,7 @@ func file_tutti_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_tutti_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
+var file_tutti_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
 var file_tutti_v1_model_proto_goTypes = []any{
 	(ArgumentType)(0),             // 0: tutti.v1.ArgumentType
 	(Stance)(0),                   // 1: tutti.v1.Stance
@@ -5575,203 +5728,207 @@ var file_tutti_v1_model_proto_goTypes = []any{
 	(*Type)(nil),                  // 6: tutti.v1.Type
 	(*Param)(nil),                 // 7: tutti.v1.Param
 	(*Value)(nil),                 // 8: tutti.v1.Value
-	(*Setting)(nil),               // 9: tutti.v1.Setting
-	(*Publication)(nil),           // 10: tutti.v1.Publication
-	(*Upgrade)(nil),               // 11: tutti.v1.Upgrade
-	(*VersionMap)(nil),            // 12: tutti.v1.VersionMap
-	(*ProvidePort)(nil),           // 13: tutti.v1.ProvidePort
-	(*UsePort)(nil),               // 14: tutti.v1.UsePort
-	(*ValueKeys)(nil),             // 15: tutti.v1.ValueKeys
-	(*Behavior)(nil),              // 16: tutti.v1.Behavior
-	(*Transition)(nil),            // 17: tutti.v1.Transition
-	(*TimeRange)(nil),             // 18: tutti.v1.TimeRange
-	(*ServiceStep)(nil),           // 19: tutti.v1.ServiceStep
-	(*StepParameter)(nil),         // 20: tutti.v1.StepParameter
-	(*Runbook)(nil),               // 21: tutti.v1.Runbook
-	(*StepCall)(nil),              // 22: tutti.v1.StepCall
-	(*Argument)(nil),              // 23: tutti.v1.Argument
-	(*PortRef)(nil),               // 24: tutti.v1.PortRef
-	(*Link)(nil),                  // 25: tutti.v1.Link
-	(*Connection)(nil),            // 26: tutti.v1.Connection
-	(*State)(nil),                 // 27: tutti.v1.State
-	(*Component)(nil),             // 28: tutti.v1.Component
-	(*HostChange)(nil),            // 29: tutti.v1.HostChange
-	(*Setup)(nil),                 // 30: tutti.v1.Setup
-	(*Target)(nil),                // 31: tutti.v1.Target
-	(*Condition)(nil),             // 32: tutti.v1.Condition
-	(*Rename)(nil),                // 33: tutti.v1.Rename
-	(*Predecessor)(nil),           // 34: tutti.v1.Predecessor
-	(*Handover)(nil),              // 35: tutti.v1.Handover
-	(*Access)(nil),                // 36: tutti.v1.Access
-	(*Consent)(nil),               // 37: tutti.v1.Consent
-	(*Freeze)(nil),                // 38: tutti.v1.Freeze
-	(*Window)(nil),                // 39: tutti.v1.Window
-	(*Term)(nil),                  // 40: tutti.v1.Term
-	(*Property)(nil),              // 41: tutti.v1.Property
-	(*ReconcilePolicy)(nil),       // 42: tutti.v1.ReconcilePolicy
-	(*Assembly)(nil),              // 43: tutti.v1.Assembly
-	(*Home)(nil),                  // 44: tutti.v1.Home
-	(*Catalog)(nil),               // 45: tutti.v1.Catalog
-	(*ManagedService)(nil),        // 46: tutti.v1.ManagedService
-	(*Template)(nil),              // 47: tutti.v1.Template
-	(*Rendering)(nil),             // 48: tutti.v1.Rendering
-	(*PortGoal)(nil),              // 49: tutti.v1.PortGoal
-	(*EditGoal)(nil),              // 50: tutti.v1.EditGoal
-	(*Goal)(nil),                  // 51: tutti.v1.Goal
-	(*Permission)(nil),            // 52: tutti.v1.Permission
-	(*GoalDocument)(nil),          // 53: tutti.v1.GoalDocument
-	nil,                           // 54: tutti.v1.Publication.ValuesEntry
-	nil,                           // 55: tutti.v1.Publication.PublishersEntry
-	(*VersionMap_Entry)(nil),      // 56: tutti.v1.VersionMap.Entry
-	(*Handover_Record)(nil),       // 57: tutti.v1.Handover.Record
-	nil,                           // 58: tutti.v1.Handover.Record.ParamsEntry
-	(*Consent_Exception)(nil),     // 59: tutti.v1.Consent.Exception
-	(*Property_Never)(nil),        // 60: tutti.v1.Property.Never
-	(*Property_Sequence)(nil),     // 61: tutti.v1.Property.Sequence
-	(*Property_MaxOutage)(nil),    // 62: tutti.v1.Property.MaxOutage
-	(*HealthProbe)(nil),           // 63: tutti.v1.HealthProbe
-	(*timestamppb.Timestamp)(nil), // 64: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 65: google.protobuf.Duration
-	(*Action)(nil),                // 66: tutti.v1.Action
-	(*Gate)(nil),                  // 67: tutti.v1.Gate
-	(*Host)(nil),                  // 68: tutti.v1.Host
-	(*Health)(nil),                // 69: tutti.v1.Health
-	(TransferOptimization)(0),     // 70: tutti.v1.TransferOptimization
-	(*Attribute)(nil),             // 71: tutti.v1.Attribute
-	(*StateMachine)(nil),          // 72: tutti.v1.StateMachine
-	(*Blank)(nil),                 // 73: tutti.v1.Blank
+	(*SecretCommand)(nil),         // 9: tutti.v1.SecretCommand
+	(*Setting)(nil),               // 10: tutti.v1.Setting
+	(*Publication)(nil),           // 11: tutti.v1.Publication
+	(*Upgrade)(nil),               // 12: tutti.v1.Upgrade
+	(*VersionMap)(nil),            // 13: tutti.v1.VersionMap
+	(*ProvidePort)(nil),           // 14: tutti.v1.ProvidePort
+	(*UsePort)(nil),               // 15: tutti.v1.UsePort
+	(*ValueKeys)(nil),             // 16: tutti.v1.ValueKeys
+	(*Behavior)(nil),              // 17: tutti.v1.Behavior
+	(*Transition)(nil),            // 18: tutti.v1.Transition
+	(*TimeRange)(nil),             // 19: tutti.v1.TimeRange
+	(*ServiceStep)(nil),           // 20: tutti.v1.ServiceStep
+	(*StepParameter)(nil),         // 21: tutti.v1.StepParameter
+	(*Runbook)(nil),               // 22: tutti.v1.Runbook
+	(*StepCall)(nil),              // 23: tutti.v1.StepCall
+	(*Argument)(nil),              // 24: tutti.v1.Argument
+	(*PortRef)(nil),               // 25: tutti.v1.PortRef
+	(*Link)(nil),                  // 26: tutti.v1.Link
+	(*Connection)(nil),            // 27: tutti.v1.Connection
+	(*State)(nil),                 // 28: tutti.v1.State
+	(*Component)(nil),             // 29: tutti.v1.Component
+	(*HostChange)(nil),            // 30: tutti.v1.HostChange
+	(*Setup)(nil),                 // 31: tutti.v1.Setup
+	(*Target)(nil),                // 32: tutti.v1.Target
+	(*Condition)(nil),             // 33: tutti.v1.Condition
+	(*Rename)(nil),                // 34: tutti.v1.Rename
+	(*Predecessor)(nil),           // 35: tutti.v1.Predecessor
+	(*Handover)(nil),              // 36: tutti.v1.Handover
+	(*Access)(nil),                // 37: tutti.v1.Access
+	(*Consent)(nil),               // 38: tutti.v1.Consent
+	(*Freeze)(nil),                // 39: tutti.v1.Freeze
+	(*Window)(nil),                // 40: tutti.v1.Window
+	(*Term)(nil),                  // 41: tutti.v1.Term
+	(*Property)(nil),              // 42: tutti.v1.Property
+	(*ReconcilePolicy)(nil),       // 43: tutti.v1.ReconcilePolicy
+	(*Assembly)(nil),              // 44: tutti.v1.Assembly
+	(*Home)(nil),                  // 45: tutti.v1.Home
+	(*Catalog)(nil),               // 46: tutti.v1.Catalog
+	(*ManagedService)(nil),        // 47: tutti.v1.ManagedService
+	(*Template)(nil),              // 48: tutti.v1.Template
+	(*Rendering)(nil),             // 49: tutti.v1.Rendering
+	(*PortGoal)(nil),              // 50: tutti.v1.PortGoal
+	(*EditGoal)(nil),              // 51: tutti.v1.EditGoal
+	(*Goal)(nil),                  // 52: tutti.v1.Goal
+	(*Permission)(nil),            // 53: tutti.v1.Permission
+	(*GoalDocument)(nil),          // 54: tutti.v1.GoalDocument
+	nil,                           // 55: tutti.v1.Publication.ValuesEntry
+	nil,                           // 56: tutti.v1.Publication.PublishersEntry
+	(*VersionMap_Entry)(nil),      // 57: tutti.v1.VersionMap.Entry
+	(*Handover_Record)(nil),       // 58: tutti.v1.Handover.Record
+	nil,                           // 59: tutti.v1.Handover.Record.ParamsEntry
+	(*Consent_Exception)(nil),     // 60: tutti.v1.Consent.Exception
+	(*Property_Never)(nil),        // 61: tutti.v1.Property.Never
+	(*Property_Sequence)(nil),     // 62: tutti.v1.Property.Sequence
+	(*Property_MaxOutage)(nil),    // 63: tutti.v1.Property.MaxOutage
+	(*HealthProbe)(nil),           // 64: tutti.v1.HealthProbe
+	(*timestamppb.Timestamp)(nil), // 65: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 66: google.protobuf.Duration
+	(*Action)(nil),                // 67: tutti.v1.Action
+	(*Gate)(nil),                  // 68: tutti.v1.Gate
+	(*Host)(nil),                  // 69: tutti.v1.Host
+	(*Health)(nil),                // 70: tutti.v1.Health
+	(TransferOptimization)(0),     // 71: tutti.v1.TransferOptimization
+	(*Attribute)(nil),             // 72: tutti.v1.Attribute
+	(*StateMachine)(nil),          // 73: tutti.v1.StateMachine
+	(*Blank)(nil),                 // 74: tutti.v1.Blank
 }
 var file_tutti_v1_model_proto_depIdxs = []int32{
-	11,  // 0: tutti.v1.Type.upgrade:type_name -> tutti.v1.Upgrade
-	13,  // 1: tutti.v1.Type.provides:type_name -> tutti.v1.ProvidePort
-	14,  // 2: tutti.v1.Type.uses:type_name -> tutti.v1.UsePort
-	16,  // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
+	12,  // 0: tutti.v1.Type.upgrade:type_name -> tutti.v1.Upgrade
+	14,  // 1: tutti.v1.Type.provides:type_name -> tutti.v1.ProvidePort
+	15,  // 2: tutti.v1.Type.uses:type_name -> tutti.v1.UsePort
+	17,  // 3: tutti.v1.Type.behaviors:type_name -> tutti.v1.Behavior
 	5,   // 4: tutti.v1.Type.source:type_name -> tutti.v1.Source
 	7,   // 5: tutti.v1.Type.params:type_name -> tutti.v1.Param
-	63,  // 6: tutti.v1.Type.probe:type_name -> tutti.v1.HealthProbe
-	19,  // 7: tutti.v1.Type.steps:type_name -> tutti.v1.ServiceStep
-	21,  // 8: tutti.v1.Type.runbooks:type_name -> tutti.v1.Runbook
+	64,  // 6: tutti.v1.Type.probe:type_name -> tutti.v1.HealthProbe
+	20,  // 7: tutti.v1.Type.steps:type_name -> tutti.v1.ServiceStep
+	22,  // 8: tutti.v1.Type.runbooks:type_name -> tutti.v1.Runbook
 	8,   // 9: tutti.v1.Param.default:type_name -> tutti.v1.Value
 	5,   // 10: tutti.v1.Param.source:type_name -> tutti.v1.Source
-	8,   // 11: tutti.v1.Setting.value:type_name -> tutti.v1.Value
-	5,   // 12: tutti.v1.Setting.source:type_name -> tutti.v1.Source
-	24,  // 13: tutti.v1.Publication.port:type_name -> tutti.v1.PortRef
-	54,  // 14: tutti.v1.Publication.values:type_name -> tutti.v1.Publication.ValuesEntry
-	64,  // 15: tutti.v1.Publication.time:type_name -> google.protobuf.Timestamp
-	55,  // 16: tutti.v1.Publication.publishers:type_name -> tutti.v1.Publication.PublishersEntry
-	12,  // 17: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
-	5,   // 18: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
-	56,  // 19: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
-	5,   // 20: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
-	12,  // 21: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
-	5,   // 22: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
-	15,  // 23: tutti.v1.UsePort.values:type_name -> tutti.v1.ValueKeys
-	17,  // 24: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
-	5,   // 25: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
-	65,  // 26: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
-	18,  // 27: tutti.v1.Transition.takes_range:type_name -> tutti.v1.TimeRange
-	66,  // 28: tutti.v1.Transition.action:type_name -> tutti.v1.Action
-	66,  // 29: tutti.v1.Transition.check:type_name -> tutti.v1.Action
-	65,  // 30: tutti.v1.Transition.timeout:type_name -> google.protobuf.Duration
-	65,  // 31: tutti.v1.Transition.backoff:type_name -> google.protobuf.Duration
-	67,  // 32: tutti.v1.Transition.gate:type_name -> tutti.v1.Gate
-	9,   // 33: tutti.v1.Transition.arguments:type_name -> tutti.v1.Setting
-	65,  // 34: tutti.v1.TimeRange.least:type_name -> google.protobuf.Duration
-	65,  // 35: tutti.v1.TimeRange.most:type_name -> google.protobuf.Duration
-	20,  // 36: tutti.v1.ServiceStep.parameters:type_name -> tutti.v1.StepParameter
-	17,  // 37: tutti.v1.ServiceStep.work:type_name -> tutti.v1.Transition
-	0,   // 38: tutti.v1.StepParameter.type:type_name -> tutti.v1.ArgumentType
-	22,  // 39: tutti.v1.Runbook.steps:type_name -> tutti.v1.StepCall
-	67,  // 40: tutti.v1.StepCall.gate:type_name -> tutti.v1.Gate
-	23,  // 41: tutti.v1.StepCall.args:type_name -> tutti.v1.Argument
-	5,   // 42: tutti.v1.StepCall.source:type_name -> tutti.v1.Source
-	5,   // 43: tutti.v1.Argument.source:type_name -> tutti.v1.Source
-	24,  // 44: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
-	24,  // 45: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
-	24,  // 46: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
-	5,   // 47: tutti.v1.Connection.source:type_name -> tutti.v1.Source
-	27,  // 48: tutti.v1.Component.state:type_name -> tutti.v1.State
-	26,  // 49: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
-	5,   // 50: tutti.v1.Component.source:type_name -> tutti.v1.Source
-	36,  // 51: tutti.v1.Component.access:type_name -> tutti.v1.Access
-	9,   // 52: tutti.v1.Component.params:type_name -> tutti.v1.Setting
-	68,  // 53: tutti.v1.Component.host:type_name -> tutti.v1.Host
-	30,  // 54: tutti.v1.Component.former:type_name -> tutti.v1.Setup
-	32,  // 55: tutti.v1.Component.condition:type_name -> tutti.v1.Condition
-	29,  // 56: tutti.v1.Component.host_change:type_name -> tutti.v1.HostChange
-	26,  // 57: tutti.v1.Setup.connections:type_name -> tutti.v1.Connection
-	9,   // 58: tutti.v1.Setup.params:type_name -> tutti.v1.Setting
-	68,  // 59: tutti.v1.Setup.host:type_name -> tutti.v1.Host
-	30,  // 60: tutti.v1.Target.setup:type_name -> tutti.v1.Setup
-	10,  // 61: tutti.v1.Condition.published:type_name -> tutti.v1.Publication
-	10,  // 62: tutti.v1.Condition.received:type_name -> tutti.v1.Publication
-	35,  // 63: tutti.v1.Condition.arriving:type_name -> tutti.v1.Handover
-	69,  // 64: tutti.v1.Condition.health:type_name -> tutti.v1.Health
-	57,  // 65: tutti.v1.Handover.record:type_name -> tutti.v1.Handover.Record
-	1,   // 66: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
-	59,  // 67: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
-	38,  // 68: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
-	39,  // 69: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
-	1,   // 70: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
-	64,  // 71: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
-	64,  // 72: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
-	1,   // 73: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
-	2,   // 74: tutti.v1.Term.kind:type_name -> tutti.v1.TermKind
-	5,   // 75: tutti.v1.Property.source:type_name -> tutti.v1.Source
-	60,  // 76: tutti.v1.Property.never:type_name -> tutti.v1.Property.Never
-	61,  // 77: tutti.v1.Property.sequence:type_name -> tutti.v1.Property.Sequence
-	65,  // 78: tutti.v1.Property.max_time:type_name -> google.protobuf.Duration
-	62,  // 79: tutti.v1.Property.max_outage:type_name -> tutti.v1.Property.MaxOutage
-	65,  // 80: tutti.v1.ReconcilePolicy.backoff:type_name -> google.protobuf.Duration
-	65,  // 81: tutti.v1.ReconcilePolicy.max_backoff:type_name -> google.protobuf.Duration
-	65,  // 82: tutti.v1.ReconcilePolicy.window:type_name -> google.protobuf.Duration
-	52,  // 83: tutti.v1.ReconcilePolicy.allow:type_name -> tutti.v1.Permission
-	6,   // 84: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
-	28,  // 85: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
-	25,  // 86: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
-	37,  // 87: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
-	33,  // 88: tutti.v1.Assembly.renames:type_name -> tutti.v1.Rename
-	41,  // 89: tutti.v1.Assembly.properties:type_name -> tutti.v1.Property
-	44,  // 90: tutti.v1.Assembly.home:type_name -> tutti.v1.Home
-	35,  // 91: tutti.v1.Assembly.handovers:type_name -> tutti.v1.Handover
-	33,  // 92: tutti.v1.Assembly.twins:type_name -> tutti.v1.Rename
-	34,  // 93: tutti.v1.Assembly.predecessors:type_name -> tutti.v1.Predecessor
-	42,  // 94: tutti.v1.Assembly.reconcile:type_name -> tutti.v1.ReconcilePolicy
-	45,  // 95: tutti.v1.Assembly.catalog:type_name -> tutti.v1.Catalog
-	46,  // 96: tutti.v1.Catalog.services:type_name -> tutti.v1.ManagedService
-	70,  // 97: tutti.v1.Catalog.optimization:type_name -> tutti.v1.TransferOptimization
-	71,  // 98: tutti.v1.ManagedService.attributes:type_name -> tutti.v1.Attribute
-	72,  // 99: tutti.v1.ManagedService.lifecycle:type_name -> tutti.v1.StateMachine
-	47,  // 100: tutti.v1.ManagedService.template:type_name -> tutti.v1.Template
-	36,  // 101: tutti.v1.ManagedService.access:type_name -> tutti.v1.Access
-	28,  // 102: tutti.v1.Template.components:type_name -> tutti.v1.Component
-	53,  // 103: tutti.v1.Template.goals:type_name -> tutti.v1.GoalDocument
-	73,  // 104: tutti.v1.Template.blanks:type_name -> tutti.v1.Blank
-	52,  // 105: tutti.v1.Template.purge_allow:type_name -> tutti.v1.Permission
-	28,  // 106: tutti.v1.Rendering.components:type_name -> tutti.v1.Component
-	3,   // 107: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
-	4,   // 108: tutti.v1.EditGoal.kind:type_name -> tutti.v1.EditKind
-	49,  // 109: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
-	50,  // 110: tutti.v1.Goal.edit:type_name -> tutti.v1.EditGoal
-	5,   // 111: tutti.v1.Goal.source:type_name -> tutti.v1.Source
-	51,  // 112: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
-	52,  // 113: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
-	27,  // 114: tutti.v1.Handover.Record.state:type_name -> tutti.v1.State
-	26,  // 115: tutti.v1.Handover.Record.connections:type_name -> tutti.v1.Connection
-	32,  // 116: tutti.v1.Handover.Record.condition:type_name -> tutti.v1.Condition
-	51,  // 117: tutti.v1.Handover.Record.standing_goals:type_name -> tutti.v1.Goal
-	58,  // 118: tutti.v1.Handover.Record.params:type_name -> tutti.v1.Handover.Record.ParamsEntry
-	1,   // 119: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
-	40,  // 120: tutti.v1.Property.Never.conditions:type_name -> tutti.v1.Term
-	40,  // 121: tutti.v1.Property.Sequence.first:type_name -> tutti.v1.Term
-	40,  // 122: tutti.v1.Property.Sequence.then:type_name -> tutti.v1.Term
-	65,  // 123: tutti.v1.Property.MaxOutage.limit:type_name -> google.protobuf.Duration
-	40,  // 124: tutti.v1.Property.MaxOutage.ports:type_name -> tutti.v1.Term
-	125, // [125:125] is the sub-list for method output_type
-	125, // [125:125] is the sub-list for method input_type
-	125, // [125:125] is the sub-list for extension type_name
-	125, // [125:125] is the sub-list for extension extendee
-	0,   // [0:125] is the sub-list for field type_name
+	9,   // 11: tutti.v1.Value.command:type_name -> tutti.v1.SecretCommand
+	8,   // 12: tutti.v1.Setting.value:type_name -> tutti.v1.Value
+	5,   // 13: tutti.v1.Setting.source:type_name -> tutti.v1.Source
+	25,  // 14: tutti.v1.Publication.port:type_name -> tutti.v1.PortRef
+	55,  // 15: tutti.v1.Publication.values:type_name -> tutti.v1.Publication.ValuesEntry
+	65,  // 16: tutti.v1.Publication.time:type_name -> google.protobuf.Timestamp
+	56,  // 17: tutti.v1.Publication.publishers:type_name -> tutti.v1.Publication.PublishersEntry
+	13,  // 18: tutti.v1.Upgrade.paths:type_name -> tutti.v1.VersionMap
+	5,   // 19: tutti.v1.Upgrade.source:type_name -> tutti.v1.Source
+	57,  // 20: tutti.v1.VersionMap.entries:type_name -> tutti.v1.VersionMap.Entry
+	5,   // 21: tutti.v1.ProvidePort.source:type_name -> tutti.v1.Source
+	13,  // 22: tutti.v1.UsePort.accepts:type_name -> tutti.v1.VersionMap
+	5,   // 23: tutti.v1.UsePort.source:type_name -> tutti.v1.Source
+	16,  // 24: tutti.v1.UsePort.values:type_name -> tutti.v1.ValueKeys
+	18,  // 25: tutti.v1.Behavior.transitions:type_name -> tutti.v1.Transition
+	5,   // 26: tutti.v1.Behavior.source:type_name -> tutti.v1.Source
+	66,  // 27: tutti.v1.Transition.takes:type_name -> google.protobuf.Duration
+	19,  // 28: tutti.v1.Transition.takes_range:type_name -> tutti.v1.TimeRange
+	67,  // 29: tutti.v1.Transition.action:type_name -> tutti.v1.Action
+	67,  // 30: tutti.v1.Transition.check:type_name -> tutti.v1.Action
+	66,  // 31: tutti.v1.Transition.timeout:type_name -> google.protobuf.Duration
+	66,  // 32: tutti.v1.Transition.backoff:type_name -> google.protobuf.Duration
+	68,  // 33: tutti.v1.Transition.gate:type_name -> tutti.v1.Gate
+	66,  // 34: tutti.v1.Transition.grace:type_name -> google.protobuf.Duration
+	10,  // 35: tutti.v1.Transition.arguments:type_name -> tutti.v1.Setting
+	66,  // 36: tutti.v1.TimeRange.least:type_name -> google.protobuf.Duration
+	66,  // 37: tutti.v1.TimeRange.most:type_name -> google.protobuf.Duration
+	21,  // 38: tutti.v1.ServiceStep.parameters:type_name -> tutti.v1.StepParameter
+	18,  // 39: tutti.v1.ServiceStep.work:type_name -> tutti.v1.Transition
+	0,   // 40: tutti.v1.StepParameter.type:type_name -> tutti.v1.ArgumentType
+	23,  // 41: tutti.v1.Runbook.steps:type_name -> tutti.v1.StepCall
+	68,  // 42: tutti.v1.StepCall.gate:type_name -> tutti.v1.Gate
+	24,  // 43: tutti.v1.StepCall.args:type_name -> tutti.v1.Argument
+	5,   // 44: tutti.v1.StepCall.source:type_name -> tutti.v1.Source
+	8,   // 45: tutti.v1.Argument.secret:type_name -> tutti.v1.Value
+	5,   // 46: tutti.v1.Argument.source:type_name -> tutti.v1.Source
+	25,  // 47: tutti.v1.Link.user:type_name -> tutti.v1.PortRef
+	25,  // 48: tutti.v1.Link.provider:type_name -> tutti.v1.PortRef
+	25,  // 49: tutti.v1.Connection.providers:type_name -> tutti.v1.PortRef
+	5,   // 50: tutti.v1.Connection.source:type_name -> tutti.v1.Source
+	28,  // 51: tutti.v1.Component.state:type_name -> tutti.v1.State
+	27,  // 52: tutti.v1.Component.connections:type_name -> tutti.v1.Connection
+	5,   // 53: tutti.v1.Component.source:type_name -> tutti.v1.Source
+	37,  // 54: tutti.v1.Component.access:type_name -> tutti.v1.Access
+	10,  // 55: tutti.v1.Component.params:type_name -> tutti.v1.Setting
+	69,  // 56: tutti.v1.Component.host:type_name -> tutti.v1.Host
+	31,  // 57: tutti.v1.Component.former:type_name -> tutti.v1.Setup
+	33,  // 58: tutti.v1.Component.condition:type_name -> tutti.v1.Condition
+	30,  // 59: tutti.v1.Component.host_change:type_name -> tutti.v1.HostChange
+	27,  // 60: tutti.v1.Setup.connections:type_name -> tutti.v1.Connection
+	10,  // 61: tutti.v1.Setup.params:type_name -> tutti.v1.Setting
+	69,  // 62: tutti.v1.Setup.host:type_name -> tutti.v1.Host
+	31,  // 63: tutti.v1.Target.setup:type_name -> tutti.v1.Setup
+	11,  // 64: tutti.v1.Condition.published:type_name -> tutti.v1.Publication
+	11,  // 65: tutti.v1.Condition.received:type_name -> tutti.v1.Publication
+	36,  // 66: tutti.v1.Condition.arriving:type_name -> tutti.v1.Handover
+	70,  // 67: tutti.v1.Condition.health:type_name -> tutti.v1.Health
+	58,  // 68: tutti.v1.Handover.record:type_name -> tutti.v1.Handover.Record
+	1,   // 69: tutti.v1.Consent.general:type_name -> tutti.v1.Stance
+	60,  // 70: tutti.v1.Consent.exceptions:type_name -> tutti.v1.Consent.Exception
+	39,  // 71: tutti.v1.Consent.freezes:type_name -> tutti.v1.Freeze
+	40,  // 72: tutti.v1.Consent.windows:type_name -> tutti.v1.Window
+	1,   // 73: tutti.v1.Consent.outside_windows:type_name -> tutti.v1.Stance
+	65,  // 74: tutti.v1.Freeze.from:type_name -> google.protobuf.Timestamp
+	65,  // 75: tutti.v1.Freeze.until:type_name -> google.protobuf.Timestamp
+	1,   // 76: tutti.v1.Freeze.during:type_name -> tutti.v1.Stance
+	2,   // 77: tutti.v1.Term.kind:type_name -> tutti.v1.TermKind
+	5,   // 78: tutti.v1.Property.source:type_name -> tutti.v1.Source
+	61,  // 79: tutti.v1.Property.never:type_name -> tutti.v1.Property.Never
+	62,  // 80: tutti.v1.Property.sequence:type_name -> tutti.v1.Property.Sequence
+	66,  // 81: tutti.v1.Property.max_time:type_name -> google.protobuf.Duration
+	63,  // 82: tutti.v1.Property.max_outage:type_name -> tutti.v1.Property.MaxOutage
+	66,  // 83: tutti.v1.ReconcilePolicy.backoff:type_name -> google.protobuf.Duration
+	66,  // 84: tutti.v1.ReconcilePolicy.max_backoff:type_name -> google.protobuf.Duration
+	66,  // 85: tutti.v1.ReconcilePolicy.window:type_name -> google.protobuf.Duration
+	53,  // 86: tutti.v1.ReconcilePolicy.allow:type_name -> tutti.v1.Permission
+	6,   // 87: tutti.v1.Assembly.types:type_name -> tutti.v1.Type
+	29,  // 88: tutti.v1.Assembly.components:type_name -> tutti.v1.Component
+	26,  // 89: tutti.v1.Assembly.inbound:type_name -> tutti.v1.Link
+	38,  // 90: tutti.v1.Assembly.consent:type_name -> tutti.v1.Consent
+	34,  // 91: tutti.v1.Assembly.renames:type_name -> tutti.v1.Rename
+	42,  // 92: tutti.v1.Assembly.properties:type_name -> tutti.v1.Property
+	45,  // 93: tutti.v1.Assembly.home:type_name -> tutti.v1.Home
+	36,  // 94: tutti.v1.Assembly.handovers:type_name -> tutti.v1.Handover
+	34,  // 95: tutti.v1.Assembly.twins:type_name -> tutti.v1.Rename
+	35,  // 96: tutti.v1.Assembly.predecessors:type_name -> tutti.v1.Predecessor
+	43,  // 97: tutti.v1.Assembly.reconcile:type_name -> tutti.v1.ReconcilePolicy
+	46,  // 98: tutti.v1.Assembly.catalog:type_name -> tutti.v1.Catalog
+	47,  // 99: tutti.v1.Catalog.services:type_name -> tutti.v1.ManagedService
+	71,  // 100: tutti.v1.Catalog.optimization:type_name -> tutti.v1.TransferOptimization
+	72,  // 101: tutti.v1.ManagedService.attributes:type_name -> tutti.v1.Attribute
+	73,  // 102: tutti.v1.ManagedService.lifecycle:type_name -> tutti.v1.StateMachine
+	48,  // 103: tutti.v1.ManagedService.template:type_name -> tutti.v1.Template
+	37,  // 104: tutti.v1.ManagedService.access:type_name -> tutti.v1.Access
+	29,  // 105: tutti.v1.Template.components:type_name -> tutti.v1.Component
+	54,  // 106: tutti.v1.Template.goals:type_name -> tutti.v1.GoalDocument
+	74,  // 107: tutti.v1.Template.blanks:type_name -> tutti.v1.Blank
+	53,  // 108: tutti.v1.Template.purge_allow:type_name -> tutti.v1.Permission
+	29,  // 109: tutti.v1.Rendering.components:type_name -> tutti.v1.Component
+	3,   // 110: tutti.v1.PortGoal.status:type_name -> tutti.v1.PortStatus
+	4,   // 111: tutti.v1.EditGoal.kind:type_name -> tutti.v1.EditKind
+	50,  // 112: tutti.v1.Goal.port:type_name -> tutti.v1.PortGoal
+	51,  // 113: tutti.v1.Goal.edit:type_name -> tutti.v1.EditGoal
+	5,   // 114: tutti.v1.Goal.source:type_name -> tutti.v1.Source
+	52,  // 115: tutti.v1.GoalDocument.goals:type_name -> tutti.v1.Goal
+	53,  // 116: tutti.v1.GoalDocument.allow:type_name -> tutti.v1.Permission
+	28,  // 117: tutti.v1.Handover.Record.state:type_name -> tutti.v1.State
+	27,  // 118: tutti.v1.Handover.Record.connections:type_name -> tutti.v1.Connection
+	33,  // 119: tutti.v1.Handover.Record.condition:type_name -> tutti.v1.Condition
+	52,  // 120: tutti.v1.Handover.Record.standing_goals:type_name -> tutti.v1.Goal
+	59,  // 121: tutti.v1.Handover.Record.params:type_name -> tutti.v1.Handover.Record.ParamsEntry
+	1,   // 122: tutti.v1.Consent.Exception.stance:type_name -> tutti.v1.Stance
+	41,  // 123: tutti.v1.Property.Never.conditions:type_name -> tutti.v1.Term
+	41,  // 124: tutti.v1.Property.Sequence.first:type_name -> tutti.v1.Term
+	41,  // 125: tutti.v1.Property.Sequence.then:type_name -> tutti.v1.Term
+	66,  // 126: tutti.v1.Property.MaxOutage.limit:type_name -> google.protobuf.Duration
+	41,  // 127: tutti.v1.Property.MaxOutage.ports:type_name -> tutti.v1.Term
+	128, // [128:128] is the sub-list for method output_type
+	128, // [128:128] is the sub-list for method input_type
+	128, // [128:128] is the sub-list for extension type_name
+	128, // [128:128] is the sub-list for extension extendee
+	0,   // [0:128] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_model_proto_init() }
@@ -5787,37 +5944,40 @@ func file_tutti_v1_model_proto_init() {
 		(*Value_Text)(nil),
 		(*Value_Env)(nil),
 		(*Value_File)(nil),
+		(*Value_Command)(nil),
+		(*Value_Sealed)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[9].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[10].OneofWrappers = []any{
 		(*UsePort_SameVersion)(nil),
 		(*UsePort_Accepts)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[12].OneofWrappers = []any{}
-	file_tutti_v1_model_proto_msgTypes[15].OneofWrappers = []any{}
-	file_tutti_v1_model_proto_msgTypes[17].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[13].OneofWrappers = []any{}
+	file_tutti_v1_model_proto_msgTypes[16].OneofWrappers = []any{}
+	file_tutti_v1_model_proto_msgTypes[18].OneofWrappers = []any{
 		(*StepCall_Step)(nil),
 		(*StepCall_Gate)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[18].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[19].OneofWrappers = []any{
 		(*Argument_Text)(nil),
 		(*Argument_Json)(nil),
+		(*Argument_Secret)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[26].OneofWrappers = []any{}
 	file_tutti_v1_model_proto_msgTypes[27].OneofWrappers = []any{}
-	file_tutti_v1_model_proto_msgTypes[30].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[28].OneofWrappers = []any{}
+	file_tutti_v1_model_proto_msgTypes[31].OneofWrappers = []any{
 		(*Handover_Record_)(nil),
 		(*Handover_Unknown)(nil),
 		(*Handover_Refusal)(nil),
 		(*Handover_Awaits)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[36].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[37].OneofWrappers = []any{
 		(*Property_Never_)(nil),
 		(*Property_Sequence_)(nil),
 		(*Property_MaxTime)(nil),
 		(*Property_MaxOutage_)(nil),
 		(*Property_MaxActions)(nil),
 	}
-	file_tutti_v1_model_proto_msgTypes[46].OneofWrappers = []any{
+	file_tutti_v1_model_proto_msgTypes[47].OneofWrappers = []any{
 		(*Goal_Behavior)(nil),
 		(*Goal_Status)(nil),
 		(*Goal_Version)(nil),
@@ -5830,7 +5990,7 @@ func file_tutti_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_model_proto_rawDesc), len(file_tutti_v1_model_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   58,
+			NumMessages:   59,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

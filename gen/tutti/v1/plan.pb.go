@@ -570,7 +570,11 @@ type SitePlan struct {
 	// A digest of the identity of the site's store. It is empty where nothing is stored yet.
 	Store []byte `protobuf:"bytes,13,opt,name=store,proto3" json:"store,omitempty"`
 	// For each component that moves or is edited: a digest of its commands, params and host.
-	Digests       map[string][]byte `protobuf:"bytes,14,rep,name=digests,proto3" json:"digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Digests map[string][]byte `protobuf:"bytes,14,rep,name=digests,proto3" json:"digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Why the site would refuse it now, if it would.
+	Refusal string `protobuf:"bytes,15,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// What it would wait for at the site now: an approval, a time or the end of a halt.
+	Waits         []string `protobuf:"bytes,16,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -699,6 +703,20 @@ func (x *SitePlan) GetStore() []byte {
 func (x *SitePlan) GetDigests() map[string][]byte {
 	if x != nil {
 		return x.Digests
+	}
+	return nil
+}
+
+func (x *SitePlan) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *SitePlan) GetWaits() []string {
+	if x != nil {
+		return x.Waits
 	}
 	return nil
 }
@@ -1448,7 +1466,7 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"activities\x18\x05 \x03(\v2\x12.tutti.v1.ActivityR\n" +
 	"activities\x12*\n" +
-	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xf5\x04\n" +
+	"\aoutages\x18\x06 \x03(\v2\x10.tutti.v1.OutageR\aoutages\"\xa5\x05\n" +
 	"\bSitePlan\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x127\n" +
 	"\n" +
@@ -1468,7 +1486,9 @@ const file_tutti_v1_plan_proto_rawDesc = "" +
 	"\bfindings\x18\v \x03(\v2\x15.tutti.v1.ProbeResultR\bfindings\x12*\n" +
 	"\bdeferred\x18\f \x03(\v2\x0e.tutti.v1.EditR\bdeferred\x12\x14\n" +
 	"\x05store\x18\r \x01(\fR\x05store\x129\n" +
-	"\adigests\x18\x0e \x03(\v2\x1f.tutti.v1.SitePlan.DigestsEntryR\adigests\x1a:\n" +
+	"\adigests\x18\x0e \x03(\v2\x1f.tutti.v1.SitePlan.DigestsEntryR\adigests\x12\x18\n" +
+	"\arefusal\x18\x0f \x01(\tR\arefusal\x12\x14\n" +
+	"\x05waits\x18\x10 \x03(\tR\x05waits\x1a:\n" +
 	"\fDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x91\x01\n" +

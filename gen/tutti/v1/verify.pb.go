@@ -22,6 +22,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// TimeBasis is what the time of an action with no `takes` goes by.
+type TimeBasis int32
+
+const (
+	// It has `takes`, or is a gate.
+	TimeBasis_TIME_BASIS_UNSPECIFIED TimeBasis = 0
+	TimeBasis_TIME_BASIS_TIMEOUT     TimeBasis = 1
+	// From the shortest to the longest of its last runs.
+	TimeBasis_TIME_BASIS_PAST_RUNS TimeBasis = 2
+	// Nothing tells, so it may take any time.
+	TimeBasis_TIME_BASIS_NOTHING TimeBasis = 3
+	// It runs nothing, and so takes no time.
+	TimeBasis_TIME_BASIS_NO_COMMAND TimeBasis = 4
+)
+
+// Enum value maps for TimeBasis.
+var (
+	TimeBasis_name = map[int32]string{
+		0: "TIME_BASIS_UNSPECIFIED",
+		1: "TIME_BASIS_TIMEOUT",
+		2: "TIME_BASIS_PAST_RUNS",
+		3: "TIME_BASIS_NOTHING",
+		4: "TIME_BASIS_NO_COMMAND",
+	}
+	TimeBasis_value = map[string]int32{
+		"TIME_BASIS_UNSPECIFIED": 0,
+		"TIME_BASIS_TIMEOUT":     1,
+		"TIME_BASIS_PAST_RUNS":   2,
+		"TIME_BASIS_NOTHING":     3,
+		"TIME_BASIS_NO_COMMAND":  4,
+	}
+)
+
+func (x TimeBasis) Enum() *TimeBasis {
+	p := new(TimeBasis)
+	*p = x
+	return p
+}
+
+func (x TimeBasis) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TimeBasis) Descriptor() protoreflect.EnumDescriptor {
+	return file_tutti_v1_verify_proto_enumTypes[0].Descriptor()
+}
+
+func (TimeBasis) Type() protoreflect.EnumType {
+	return &file_tutti_v1_verify_proto_enumTypes[0]
+}
+
+func (x TimeBasis) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TimeBasis.Descriptor instead.
+func (TimeBasis) EnumDescriptor() ([]byte, []int) {
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{0}
+}
+
 // Question is what a judgement is about.
 type Question int32
 
@@ -61,11 +121,11 @@ func (x Question) String() string {
 }
 
 func (Question) Descriptor() protoreflect.EnumDescriptor {
-	return file_tutti_v1_verify_proto_enumTypes[0].Descriptor()
+	return file_tutti_v1_verify_proto_enumTypes[1].Descriptor()
 }
 
 func (Question) Type() protoreflect.EnumType {
-	return &file_tutti_v1_verify_proto_enumTypes[0]
+	return &file_tutti_v1_verify_proto_enumTypes[1]
 }
 
 func (x Question) Number() protoreflect.EnumNumber {
@@ -74,7 +134,7 @@ func (x Question) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Question.Descriptor instead.
 func (Question) EnumDescriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{0}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{1}
 }
 
 // Finding is the answer to a question. Of several, the one with the highest number counts.
@@ -115,11 +175,11 @@ func (x Finding) String() string {
 }
 
 func (Finding) Descriptor() protoreflect.EnumDescriptor {
-	return file_tutti_v1_verify_proto_enumTypes[1].Descriptor()
+	return file_tutti_v1_verify_proto_enumTypes[2].Descriptor()
 }
 
 func (Finding) Type() protoreflect.EnumType {
-	return &file_tutti_v1_verify_proto_enumTypes[1]
+	return &file_tutti_v1_verify_proto_enumTypes[2]
 }
 
 func (x Finding) Number() protoreflect.EnumNumber {
@@ -128,7 +188,7 @@ func (x Finding) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Finding.Descriptor instead.
 func (Finding) EnumDescriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{1}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{2}
 }
 
 // Verification is what is known of all the executions of a plan or a program.
@@ -137,7 +197,9 @@ type Verification struct {
 	// Whether it finishes, whether it keeps the invariant, and then the properties.
 	Judgements []*Judgement `protobuf:"bytes,1,rep,name=judgements,proto3" json:"judgements,omitempty"`
 	// Absent where it may not finish, or they weren't asked for or found.
-	Bounds        *Bounds `protobuf:"bytes,2,opt,name=bounds,proto3" json:"bounds,omitempty"`
+	Bounds *Bounds `protobuf:"bytes,2,opt,name=bounds,proto3" json:"bounds,omitempty"`
+	// The actions that have no `takes`, where times were asked for.
+	Untimed       []*Untimed `protobuf:"bytes,3,rep,name=untimed,proto3" json:"untimed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,6 +248,67 @@ func (x *Verification) GetBounds() *Bounds {
 	return nil
 }
 
+func (x *Verification) GetUntimed() []*Untimed {
+	if x != nil {
+		return x.Untimed
+	}
+	return nil
+}
+
+// Untimed is an action with no `takes`.
+type Untimed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its start.
+	Action        *TraceStep `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
+	Basis         TimeBasis  `protobuf:"varint,2,opt,name=basis,proto3,enum=tutti.v1.TimeBasis" json:"basis,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Untimed) Reset() {
+	*x = Untimed{}
+	mi := &file_tutti_v1_verify_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Untimed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Untimed) ProtoMessage() {}
+
+func (x *Untimed) ProtoReflect() protoreflect.Message {
+	mi := &file_tutti_v1_verify_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Untimed.ProtoReflect.Descriptor instead.
+func (*Untimed) Descriptor() ([]byte, []int) {
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Untimed) GetAction() *TraceStep {
+	if x != nil {
+		return x.Action
+	}
+	return nil
+}
+
+func (x *Untimed) GetBasis() TimeBasis {
+	if x != nil {
+		return x.Basis
+	}
+	return TimeBasis_TIME_BASIS_UNSPECIFIED
+}
+
 // Judgement is one question with its answer.
 type Judgement struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -202,7 +325,7 @@ type Judgement struct {
 
 func (x *Judgement) Reset() {
 	*x = Judgement{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[1]
+	mi := &file_tutti_v1_verify_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -214,7 +337,7 @@ func (x *Judgement) String() string {
 func (*Judgement) ProtoMessage() {}
 
 func (x *Judgement) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[1]
+	mi := &file_tutti_v1_verify_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -227,7 +350,7 @@ func (x *Judgement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Judgement.ProtoReflect.Descriptor instead.
 func (*Judgement) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{1}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Judgement) GetQuestion() Question {
@@ -282,7 +405,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[2]
+	mi := &file_tutti_v1_verify_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -294,7 +417,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[2]
+	mi := &file_tutti_v1_verify_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -307,7 +430,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{2}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Trace) GetSteps() []*TraceStep {
@@ -353,7 +476,7 @@ type TraceStep struct {
 
 func (x *TraceStep) Reset() {
 	*x = TraceStep{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[3]
+	mi := &file_tutti_v1_verify_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -365,7 +488,7 @@ func (x *TraceStep) String() string {
 func (*TraceStep) ProtoMessage() {}
 
 func (x *TraceStep) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[3]
+	mi := &file_tutti_v1_verify_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -378,7 +501,7 @@ func (x *TraceStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceStep.ProtoReflect.Descriptor instead.
 func (*TraceStep) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{3}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TraceStep) GetEvent() *EventRef {
@@ -421,7 +544,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[4]
+	mi := &file_tutti_v1_verify_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +556,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[4]
+	mi := &file_tutti_v1_verify_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +569,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{4}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Stall) GetStep() *TraceStep {
@@ -480,7 +603,7 @@ type Bounds struct {
 
 func (x *Bounds) Reset() {
 	*x = Bounds{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[5]
+	mi := &file_tutti_v1_verify_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +615,7 @@ func (x *Bounds) String() string {
 func (*Bounds) ProtoMessage() {}
 
 func (x *Bounds) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[5]
+	mi := &file_tutti_v1_verify_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +628,7 @@ func (x *Bounds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bounds.ProtoReflect.Descriptor instead.
 func (*Bounds) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{5}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Bounds) GetTime() *TimeRange {
@@ -550,7 +673,7 @@ type LongestOutage struct {
 
 func (x *LongestOutage) Reset() {
 	*x = LongestOutage{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[6]
+	mi := &file_tutti_v1_verify_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +685,7 @@ func (x *LongestOutage) String() string {
 func (*LongestOutage) ProtoMessage() {}
 
 func (x *LongestOutage) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[6]
+	mi := &file_tutti_v1_verify_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +698,7 @@ func (x *LongestOutage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LongestOutage.ProtoReflect.Descriptor instead.
 func (*LongestOutage) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{6}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LongestOutage) GetPort() *PortRef {
@@ -610,7 +733,7 @@ type CountRange struct {
 
 func (x *CountRange) Reset() {
 	*x = CountRange{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[7]
+	mi := &file_tutti_v1_verify_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +745,7 @@ func (x *CountRange) String() string {
 func (*CountRange) ProtoMessage() {}
 
 func (x *CountRange) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[7]
+	mi := &file_tutti_v1_verify_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +758,7 @@ func (x *CountRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRange.ProtoReflect.Descriptor instead.
 func (*CountRange) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{7}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CountRange) GetLeast() uint32 {
@@ -667,7 +790,7 @@ type SiteOutline struct {
 
 func (x *SiteOutline) Reset() {
 	*x = SiteOutline{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[8]
+	mi := &file_tutti_v1_verify_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +802,7 @@ func (x *SiteOutline) String() string {
 func (*SiteOutline) ProtoMessage() {}
 
 func (x *SiteOutline) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[8]
+	mi := &file_tutti_v1_verify_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +815,7 @@ func (x *SiteOutline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SiteOutline.ProtoReflect.Descriptor instead.
 func (*SiteOutline) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{8}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SiteOutline) GetSite() string {
@@ -742,7 +865,7 @@ type Outline struct {
 
 func (x *Outline) Reset() {
 	*x = Outline{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[9]
+	mi := &file_tutti_v1_verify_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +877,7 @@ func (x *Outline) String() string {
 func (*Outline) ProtoMessage() {}
 
 func (x *Outline) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[9]
+	mi := &file_tutti_v1_verify_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +890,7 @@ func (x *Outline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outline.ProtoReflect.Descriptor instead.
 func (*Outline) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{9}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Outline) GetComponent() string {
@@ -833,7 +956,7 @@ type UseOutline struct {
 
 func (x *UseOutline) Reset() {
 	*x = UseOutline{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[10]
+	mi := &file_tutti_v1_verify_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +968,7 @@ func (x *UseOutline) String() string {
 func (*UseOutline) ProtoMessage() {}
 
 func (x *UseOutline) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[10]
+	mi := &file_tutti_v1_verify_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +981,7 @@ func (x *UseOutline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UseOutline.ProtoReflect.Descriptor instead.
 func (*UseOutline) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{10}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UseOutline) GetComponent() string {
@@ -893,13 +1016,14 @@ type Outline_Event struct {
 	// For an end: how long after the start it can come. With no most, there is no limit.
 	Least         *durationpb.Duration `protobuf:"bytes,5,opt,name=least,proto3" json:"least,omitempty"`
 	Most          *durationpb.Duration `protobuf:"bytes,6,opt,name=most,proto3" json:"most,omitempty"`
+	Basis         TimeBasis            `protobuf:"varint,7,opt,name=basis,proto3,enum=tutti.v1.TimeBasis" json:"basis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outline_Event) Reset() {
 	*x = Outline_Event{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[11]
+	mi := &file_tutti_v1_verify_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1035,7 @@ func (x *Outline_Event) String() string {
 func (*Outline_Event) ProtoMessage() {}
 
 func (x *Outline_Event) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[11]
+	mi := &file_tutti_v1_verify_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +1048,7 @@ func (x *Outline_Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outline_Event.ProtoReflect.Descriptor instead.
 func (*Outline_Event) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{9, 0}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *Outline_Event) GetStep() uint32 {
@@ -969,6 +1093,13 @@ func (x *Outline_Event) GetMost() *durationpb.Duration {
 	return nil
 }
 
+func (x *Outline_Event) GetBasis() TimeBasis {
+	if x != nil {
+		return x.Basis
+	}
+	return TimeBasis_TIME_BASIS_UNSPECIFIED
+}
+
 // Span keeps a port active from one event until another. Spans may overlap.
 type Outline_Span struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -984,7 +1115,7 @@ type Outline_Span struct {
 
 func (x *Outline_Span) Reset() {
 	*x = Outline_Span{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[12]
+	mi := &file_tutti_v1_verify_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1127,7 @@ func (x *Outline_Span) String() string {
 func (*Outline_Span) ProtoMessage() {}
 
 func (x *Outline_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[12]
+	mi := &file_tutti_v1_verify_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1140,7 @@ func (x *Outline_Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outline_Span.ProtoReflect.Descriptor instead.
 func (*Outline_Span) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{9, 1}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{10, 1}
 }
 
 func (x *Outline_Span) GetOpens() uint32 {
@@ -1045,7 +1176,7 @@ type Outline_Port struct {
 
 func (x *Outline_Port) Reset() {
 	*x = Outline_Port{}
-	mi := &file_tutti_v1_verify_proto_msgTypes[13]
+	mi := &file_tutti_v1_verify_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1188,7 @@ func (x *Outline_Port) String() string {
 func (*Outline_Port) ProtoMessage() {}
 
 func (x *Outline_Port) ProtoReflect() protoreflect.Message {
-	mi := &file_tutti_v1_verify_proto_msgTypes[13]
+	mi := &file_tutti_v1_verify_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1201,7 @@ func (x *Outline_Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outline_Port.ProtoReflect.Descriptor instead.
 func (*Outline_Port) Descriptor() ([]byte, []int) {
-	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{9, 2}
+	return file_tutti_v1_verify_proto_rawDescGZIP(), []int{10, 2}
 }
 
 func (x *Outline_Port) GetName() string {
@@ -1098,12 +1229,16 @@ var File_tutti_v1_verify_proto protoreflect.FileDescriptor
 
 const file_tutti_v1_verify_proto_rawDesc = "" +
 	"\n" +
-	"\x15tutti/v1/verify.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\"m\n" +
+	"\x15tutti/v1/verify.proto\x12\btutti.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14tutti/v1/model.proto\x1a\x13tutti/v1/plan.proto\x1a\x14tutti/v1/proof.proto\"\x9a\x01\n" +
 	"\fVerification\x123\n" +
 	"\n" +
 	"judgements\x18\x01 \x03(\v2\x13.tutti.v1.JudgementR\n" +
 	"judgements\x12(\n" +
-	"\x06bounds\x18\x02 \x01(\v2\x10.tutti.v1.BoundsR\x06bounds\"\xd7\x01\n" +
+	"\x06bounds\x18\x02 \x01(\v2\x10.tutti.v1.BoundsR\x06bounds\x12+\n" +
+	"\auntimed\x18\x03 \x03(\v2\x11.tutti.v1.UntimedR\auntimed\"a\n" +
+	"\aUntimed\x12+\n" +
+	"\x06action\x18\x01 \x01(\v2\x13.tutti.v1.TraceStepR\x06action\x12)\n" +
+	"\x05basis\x18\x02 \x01(\x0e2\x13.tutti.v1.TimeBasisR\x05basis\"\xd7\x01\n" +
 	"\tJudgement\x12.\n" +
 	"\bquestion\x18\x01 \x01(\x0e2\x12.tutti.v1.QuestionR\bquestion\x12.\n" +
 	"\bproperty\x18\x02 \x01(\v2\x12.tutti.v1.PropertyR\bproperty\x12+\n" +
@@ -1145,7 +1280,7 @@ const file_tutti_v1_verify_proto_rawDesc = "" +
 	"\x04uses\x18\x03 \x03(\v2\x14.tutti.v1.UseOutlineR\x04uses\x122\n" +
 	"\n" +
 	"properties\x18\x04 \x03(\v2\x12.tutti.v1.PropertyR\n" +
-	"properties\"\xf7\x04\n" +
+	"properties\"\xa2\x05\n" +
 	"\aOutline\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x14\n" +
 	"\x05place\x18\x02 \x01(\tR\x05place\x12\x18\n" +
@@ -1153,14 +1288,15 @@ const file_tutti_v1_verify_proto_rawDesc = "" +
 	"\arunning\x18\x04 \x01(\tR\arunning\x12\x1c\n" +
 	"\tbehaviors\x18\x05 \x03(\tR\tbehaviors\x12/\n" +
 	"\x06events\x18\x06 \x03(\v2\x17.tutti.v1.Outline.EventR\x06events\x12,\n" +
-	"\x05ports\x18\a \x03(\v2\x16.tutti.v1.Outline.PortR\x05ports\x1a\xce\x01\n" +
+	"\x05ports\x18\a \x03(\v2\x16.tutti.v1.Outline.PortR\x05ports\x1a\xf9\x01\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\rR\x04step\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.tutti.v1.EventKindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x14\n" +
 	"\x05after\x18\x04 \x03(\rR\x05after\x12/\n" +
 	"\x05least\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x05least\x12-\n" +
-	"\x04most\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04most\x1aP\n" +
+	"\x04most\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04most\x12)\n" +
+	"\x05basis\x18\a \x01(\x0e2\x13.tutti.v1.TimeBasisR\x05basis\x1aP\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05opens\x18\x01 \x01(\rR\x05opens\x12\x16\n" +
 	"\x06closes\x18\x02 \x01(\rR\x06closes\x12\x1a\n" +
@@ -1175,7 +1311,13 @@ const file_tutti_v1_verify_proto_rawDesc = "" +
 	"\n" +
 	"dependency\x18\x02 \x01(\v2\x14.tutti.v1.DependencyR\n" +
 	"dependency\x12-\n" +
-	"\bmoves_at\x18\x03 \x01(\v2\x12.tutti.v1.EventRefR\amovesAt*j\n" +
+	"\bmoves_at\x18\x03 \x01(\v2\x12.tutti.v1.EventRefR\amovesAt*\x8c\x01\n" +
+	"\tTimeBasis\x12\x1a\n" +
+	"\x16TIME_BASIS_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12TIME_BASIS_TIMEOUT\x10\x01\x12\x18\n" +
+	"\x14TIME_BASIS_PAST_RUNS\x10\x02\x12\x16\n" +
+	"\x12TIME_BASIS_NOTHING\x10\x03\x12\x19\n" +
+	"\x15TIME_BASIS_NO_COMMAND\x10\x04*j\n" +
 	"\bQuestion\x12\x18\n" +
 	"\x14QUESTION_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11QUESTION_FINISHES\x10\x01\x12\x16\n" +
@@ -1200,67 +1342,73 @@ func file_tutti_v1_verify_proto_rawDescGZIP() []byte {
 	return file_tutti_v1_verify_proto_rawDescData
 }
 
-var file_tutti_v1_verify_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tutti_v1_verify_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_tutti_v1_verify_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_tutti_v1_verify_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_tutti_v1_verify_proto_goTypes = []any{
-	(Question)(0),               // 0: tutti.v1.Question
-	(Finding)(0),                // 1: tutti.v1.Finding
-	(*Verification)(nil),        // 2: tutti.v1.Verification
-	(*Judgement)(nil),           // 3: tutti.v1.Judgement
-	(*Trace)(nil),               // 4: tutti.v1.Trace
-	(*TraceStep)(nil),           // 5: tutti.v1.TraceStep
-	(*Stall)(nil),               // 6: tutti.v1.Stall
-	(*Bounds)(nil),              // 7: tutti.v1.Bounds
-	(*LongestOutage)(nil),       // 8: tutti.v1.LongestOutage
-	(*CountRange)(nil),          // 9: tutti.v1.CountRange
-	(*SiteOutline)(nil),         // 10: tutti.v1.SiteOutline
-	(*Outline)(nil),             // 11: tutti.v1.Outline
-	(*UseOutline)(nil),          // 12: tutti.v1.UseOutline
-	(*Outline_Event)(nil),       // 13: tutti.v1.Outline.Event
-	(*Outline_Span)(nil),        // 14: tutti.v1.Outline.Span
-	(*Outline_Port)(nil),        // 15: tutti.v1.Outline.Port
-	(*Property)(nil),            // 16: tutti.v1.Property
-	(*EventRef)(nil),            // 17: tutti.v1.EventRef
-	(*TimeRange)(nil),           // 18: tutti.v1.TimeRange
-	(*PortRef)(nil),             // 19: tutti.v1.PortRef
-	(*Dependency)(nil),          // 20: tutti.v1.Dependency
-	(EventKind)(0),              // 21: tutti.v1.EventKind
-	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
+	(TimeBasis)(0),              // 0: tutti.v1.TimeBasis
+	(Question)(0),               // 1: tutti.v1.Question
+	(Finding)(0),                // 2: tutti.v1.Finding
+	(*Verification)(nil),        // 3: tutti.v1.Verification
+	(*Untimed)(nil),             // 4: tutti.v1.Untimed
+	(*Judgement)(nil),           // 5: tutti.v1.Judgement
+	(*Trace)(nil),               // 6: tutti.v1.Trace
+	(*TraceStep)(nil),           // 7: tutti.v1.TraceStep
+	(*Stall)(nil),               // 8: tutti.v1.Stall
+	(*Bounds)(nil),              // 9: tutti.v1.Bounds
+	(*LongestOutage)(nil),       // 10: tutti.v1.LongestOutage
+	(*CountRange)(nil),          // 11: tutti.v1.CountRange
+	(*SiteOutline)(nil),         // 12: tutti.v1.SiteOutline
+	(*Outline)(nil),             // 13: tutti.v1.Outline
+	(*UseOutline)(nil),          // 14: tutti.v1.UseOutline
+	(*Outline_Event)(nil),       // 15: tutti.v1.Outline.Event
+	(*Outline_Span)(nil),        // 16: tutti.v1.Outline.Span
+	(*Outline_Port)(nil),        // 17: tutti.v1.Outline.Port
+	(*Property)(nil),            // 18: tutti.v1.Property
+	(*EventRef)(nil),            // 19: tutti.v1.EventRef
+	(*TimeRange)(nil),           // 20: tutti.v1.TimeRange
+	(*PortRef)(nil),             // 21: tutti.v1.PortRef
+	(*Dependency)(nil),          // 22: tutti.v1.Dependency
+	(EventKind)(0),              // 23: tutti.v1.EventKind
+	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
 }
 var file_tutti_v1_verify_proto_depIdxs = []int32{
-	3,  // 0: tutti.v1.Verification.judgements:type_name -> tutti.v1.Judgement
-	7,  // 1: tutti.v1.Verification.bounds:type_name -> tutti.v1.Bounds
-	0,  // 2: tutti.v1.Judgement.question:type_name -> tutti.v1.Question
-	16, // 3: tutti.v1.Judgement.property:type_name -> tutti.v1.Property
-	1,  // 4: tutti.v1.Judgement.finding:type_name -> tutti.v1.Finding
-	4,  // 5: tutti.v1.Judgement.trace:type_name -> tutti.v1.Trace
-	5,  // 6: tutti.v1.Trace.steps:type_name -> tutti.v1.TraceStep
-	6,  // 7: tutti.v1.Trace.stalls:type_name -> tutti.v1.Stall
-	5,  // 8: tutti.v1.Trace.slow:type_name -> tutti.v1.TraceStep
-	17, // 9: tutti.v1.TraceStep.event:type_name -> tutti.v1.EventRef
-	5,  // 10: tutti.v1.Stall.step:type_name -> tutti.v1.TraceStep
-	18, // 11: tutti.v1.Bounds.time:type_name -> tutti.v1.TimeRange
-	8,  // 12: tutti.v1.Bounds.outages:type_name -> tutti.v1.LongestOutage
-	9,  // 13: tutti.v1.Bounds.actions:type_name -> tutti.v1.CountRange
-	9,  // 14: tutti.v1.Bounds.timed_actions:type_name -> tutti.v1.CountRange
-	19, // 15: tutti.v1.LongestOutage.port:type_name -> tutti.v1.PortRef
-	18, // 16: tutti.v1.LongestOutage.longest:type_name -> tutti.v1.TimeRange
-	11, // 17: tutti.v1.SiteOutline.components:type_name -> tutti.v1.Outline
-	12, // 18: tutti.v1.SiteOutline.uses:type_name -> tutti.v1.UseOutline
-	16, // 19: tutti.v1.SiteOutline.properties:type_name -> tutti.v1.Property
-	13, // 20: tutti.v1.Outline.events:type_name -> tutti.v1.Outline.Event
-	15, // 21: tutti.v1.Outline.ports:type_name -> tutti.v1.Outline.Port
-	20, // 22: tutti.v1.UseOutline.dependency:type_name -> tutti.v1.Dependency
-	17, // 23: tutti.v1.UseOutline.moves_at:type_name -> tutti.v1.EventRef
-	21, // 24: tutti.v1.Outline.Event.kind:type_name -> tutti.v1.EventKind
-	22, // 25: tutti.v1.Outline.Event.least:type_name -> google.protobuf.Duration
-	22, // 26: tutti.v1.Outline.Event.most:type_name -> google.protobuf.Duration
-	14, // 27: tutti.v1.Outline.Port.spans:type_name -> tutti.v1.Outline.Span
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	5,  // 0: tutti.v1.Verification.judgements:type_name -> tutti.v1.Judgement
+	9,  // 1: tutti.v1.Verification.bounds:type_name -> tutti.v1.Bounds
+	4,  // 2: tutti.v1.Verification.untimed:type_name -> tutti.v1.Untimed
+	7,  // 3: tutti.v1.Untimed.action:type_name -> tutti.v1.TraceStep
+	0,  // 4: tutti.v1.Untimed.basis:type_name -> tutti.v1.TimeBasis
+	1,  // 5: tutti.v1.Judgement.question:type_name -> tutti.v1.Question
+	18, // 6: tutti.v1.Judgement.property:type_name -> tutti.v1.Property
+	2,  // 7: tutti.v1.Judgement.finding:type_name -> tutti.v1.Finding
+	6,  // 8: tutti.v1.Judgement.trace:type_name -> tutti.v1.Trace
+	7,  // 9: tutti.v1.Trace.steps:type_name -> tutti.v1.TraceStep
+	8,  // 10: tutti.v1.Trace.stalls:type_name -> tutti.v1.Stall
+	7,  // 11: tutti.v1.Trace.slow:type_name -> tutti.v1.TraceStep
+	19, // 12: tutti.v1.TraceStep.event:type_name -> tutti.v1.EventRef
+	7,  // 13: tutti.v1.Stall.step:type_name -> tutti.v1.TraceStep
+	20, // 14: tutti.v1.Bounds.time:type_name -> tutti.v1.TimeRange
+	10, // 15: tutti.v1.Bounds.outages:type_name -> tutti.v1.LongestOutage
+	11, // 16: tutti.v1.Bounds.actions:type_name -> tutti.v1.CountRange
+	11, // 17: tutti.v1.Bounds.timed_actions:type_name -> tutti.v1.CountRange
+	21, // 18: tutti.v1.LongestOutage.port:type_name -> tutti.v1.PortRef
+	20, // 19: tutti.v1.LongestOutage.longest:type_name -> tutti.v1.TimeRange
+	13, // 20: tutti.v1.SiteOutline.components:type_name -> tutti.v1.Outline
+	14, // 21: tutti.v1.SiteOutline.uses:type_name -> tutti.v1.UseOutline
+	18, // 22: tutti.v1.SiteOutline.properties:type_name -> tutti.v1.Property
+	15, // 23: tutti.v1.Outline.events:type_name -> tutti.v1.Outline.Event
+	17, // 24: tutti.v1.Outline.ports:type_name -> tutti.v1.Outline.Port
+	22, // 25: tutti.v1.UseOutline.dependency:type_name -> tutti.v1.Dependency
+	19, // 26: tutti.v1.UseOutline.moves_at:type_name -> tutti.v1.EventRef
+	23, // 27: tutti.v1.Outline.Event.kind:type_name -> tutti.v1.EventKind
+	24, // 28: tutti.v1.Outline.Event.least:type_name -> google.protobuf.Duration
+	24, // 29: tutti.v1.Outline.Event.most:type_name -> google.protobuf.Duration
+	0,  // 30: tutti.v1.Outline.Event.basis:type_name -> tutti.v1.TimeBasis
+	16, // 31: tutti.v1.Outline.Port.spans:type_name -> tutti.v1.Outline.Span
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_tutti_v1_verify_proto_init() }
@@ -1276,8 +1424,8 @@ func file_tutti_v1_verify_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tutti_v1_verify_proto_rawDesc), len(file_tutti_v1_verify_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   14,
+			NumEnums:      3,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

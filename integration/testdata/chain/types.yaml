@@ -11,10 +11,10 @@ types:
       sql: [running]
     behaviors:
       deploy:
-        install: {from: absent, to: installed, run: &act [sh, act.sh]}
-        start: {from: installed, to: running, run: *act}
+        install: {from: absent, to: installed, takes: 1s, run: &act [sh, act.sh]}
+        start: {from: installed, to: running, takes: 1s, run: *act}
       update:
-        migrate: {from: running, to: installed, run: *act}
+        migrate: {from: running, to: installed, takes: 1s, run: *act}
   service:
     places: [absent, serving]
     initial: absent
@@ -27,13 +27,13 @@ types:
       backend: {places: [serving], version: same}
     behaviors:
       deploy:
-        start: {from: absent, to: serving, needs: [backend], run: *act}
+        start: {from: absent, to: serving, needs: [backend], takes: 1s, run: *act}
       stop:
-        stop: {from: serving, to: absent, needs: [backend], run: *act}
+        stop: {from: serving, to: absent, needs: [backend], takes: 1s, run: *act}
   lamp:
     places: [dark, lit]
     initial: dark
     running: lit
     behaviors:
       deploy:
-        light: {from: dark, to: lit, run: *act}
+        light: {from: dark, to: lit, takes: 1s, run: *act}

@@ -10,12 +10,12 @@ types:
     probe: {run: "true", failed: installed, interval: 1000h}
     behaviors:
       deploy:
-        install: {from: absent, to: installed, run: &act [sh, act.sh]}
-        start: {from: installed, to: running, run: *act, publishes: [sql]}
+        install: {from: absent, to: installed, takes: 1s, run: &act [sh, act.sh]}
+        start: {from: installed, to: running, takes: 1s, run: *act, publishes: [sql]}
       update:
-        migrate: {from: running, to: installed, run: *act, idempotent: true}
+        migrate: {from: running, to: installed, takes: 1s, run: *act, idempotent: true}
       remove:
-        wipe: {from: running, to: absent, run: *act}
+        wipe: {from: running, to: absent, takes: 1s, run: *act}
   app:
     places: [stopped, serving]
     initial: stopped
@@ -26,6 +26,6 @@ types:
       sql: {places: [serving], version: same}
     behaviors:
       deploy:
-        start: {from: stopped, to: serving, run: *act, needs: [sql]}
+        start: {from: stopped, to: serving, takes: 1s, run: *act, needs: [sql]}
       stop:
-        stop: {from: serving, to: stopped, run: *act, needs: [sql]}
+        stop: {from: serving, to: stopped, takes: 1s, run: *act, needs: [sql]}

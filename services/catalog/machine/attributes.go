@@ -9,6 +9,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // candidate lays the values that a person gives over those that an instance has, and the defaults.
@@ -19,8 +20,14 @@ func (m Machine) candidate(base *tuttiv1.AttributeSet, given map[string]string) 
 	for _, a := range m.Service.GetAttributes() {
 		names = append(names, a.GetName())
 		value, has := base.GetValues()[a.GetName()]
+		// The attribute may have become a secret since.
+		value, err := m.sealed(a, value)
+		problems = append(problems, err)
 		if text, sets := given[a.GetName()]; sets {
 			fresh, err := model.AttributeValue(a, text)
+			if err == nil {
+				fresh, err = m.sealed(a, fresh)
+			}
 			if err == nil && a.GetFixed() && has && fresh != value {
 				err = fmt.Errorf("the attribute %s is fixed once the instance is created", a.GetName())
 			}
@@ -38,6 +45,13 @@ func (m Machine) candidate(base *tuttiv1.AttributeSet, given map[string]string) 
 		}
 	}
 	return set, errors.Join(problems...)
+}
+
+func (m Machine) sealed(a *tuttiv1.Attribute, value string) (string, error) {
+	if !a.GetSecret() || value == "" || secret.IsSealed(value) {
+		return value, nil
+	}
+	return m.Seal(value)
 }
 
 func orNone(words []string) string {

@@ -33,6 +33,8 @@ type Machine struct {
 	Site         string
 	Service      *tuttiv1.ManagedService
 	Optimization tuttiv1.TransferOptimization
+	// Seal encrypts a secret attribute, and always to the same text.
+	Seal func(string) (string, error)
 }
 
 // Move is a transfer that an instance is about to take.

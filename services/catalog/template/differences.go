@@ -1,7 +1,6 @@
 package template
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -28,11 +27,11 @@ func filled(desired *tuttiv1.DesiredState) map[string]proto.Message {
 	parts := map[string]proto.Message{}
 	for _, c := range desired.GetComponents() {
 		for _, setting := range c.GetParams() {
-			parts[c.GetName()+":param."+setting.GetName()] = setting
+			parts[c.GetName()+":param."+setting.GetName()] = setting.GetValue()
 		}
 	}
 	for _, goal := range desired.GetGoals().GetGoals() {
-		parts[model.GoalID(&tuttiv1.Goal{Component: cmp.Or(goal.GetComponent(), "*"), Want: goal.GetWant()})] = goal
+		parts[model.GoalID(goal)] = goal
 	}
 	return parts
 }

@@ -11,6 +11,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // Subject is the instance that is being rendered.
@@ -30,7 +31,7 @@ func (s Subject) Render(attributes *tuttiv1.AttributeSet) (*tuttiv1.DesiredState
 		if err != nil {
 			return nil, err
 		}
-		fill(template, blank, value)
+		fill(template, blank, value, model.AttributeOf(s.Service, blank.GetAttribute()))
 	}
 	for _, c := range template.GetComponents() {
 		s.adopt(c)
@@ -63,7 +64,7 @@ func (s Subject) value(blank *tuttiv1.Blank, attributes *tuttiv1.AttributeSet) (
 	return "", fmt.Errorf("the attribute %s has neither a value nor a default", blank.GetAttribute())
 }
 
-func fill(template *tuttiv1.Template, blank *tuttiv1.Blank, value string) {
+func fill(template *tuttiv1.Template, blank *tuttiv1.Blank, value string, from *tuttiv1.Attribute) {
 	goal := &tuttiv1.Goal{Component: blank.GetComponent(), Want: &tuttiv1.Goal_Version{Version: value}}
 	if blank.GetStatus() {
 		goal.Want = &tuttiv1.Goal_Status{Status: value}
@@ -73,7 +74,12 @@ func fill(template *tuttiv1.Template, blank *tuttiv1.Blank, value string) {
 		return
 	}
 	c := template.GetComponents()[slices.IndexFunc(template.GetComponents(), func(c *tuttiv1.Component) bool { return c.GetName() == blank.GetComponent() })]
-	model.SettingOf(model.SetupOf(c), blank.GetParam()).Value = &tuttiv1.Value{Kind: &tuttiv1.Value_Text{Text: value}}
+	setting := model.SettingOf(model.SetupOf(c), blank.GetParam())
+	setting.Value = &tuttiv1.Value{Kind: &tuttiv1.Value_Text{Text: value}}
+	setting.Boolean = from.GetType() == tuttiv1.AttributeType_ATTRIBUTE_TYPE_BOOLEAN
+	if secret.IsSealed(value) {
+		setting.Value.Kind = &tuttiv1.Value_Sealed{Sealed: value}
+	}
 }
 
 // adopt makes a template's component the instance's, and opens its ports to the instance's team.
@@ -95,6 +101,7 @@ func (s Subject) adopt(c *tuttiv1.Component) {
 
 func (s Subject) document(document *tuttiv1.GoalDocument) *tuttiv1.GoalDocument {
 	document.Instance = s.ID
+	model.SpellForall(document)
 	for _, goal := range document.GetGoals() {
 		goal.Component, goal.Source = s.fullName(goal.GetComponent()), nil
 	}
@@ -106,7 +113,7 @@ func (s Subject) document(document *tuttiv1.GoalDocument) *tuttiv1.GoalDocument 
 
 // fullName leaves `forall`, and the names of others' components, as they are.
 func (s Subject) fullName(name string) string {
-	if name == "" || strings.Contains(name, "/") {
+	if name == model.Forall || strings.Contains(name, "/") {
 		return name
 	}
 	return model.RenderedName(s.Site, s.ID, name)

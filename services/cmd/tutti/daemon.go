@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -19,7 +20,6 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/cmd/tutti/lategc"
-	"github.com/tutti-mesh/tutti/services/executor"
 	"github.com/tutti-mesh/tutti/services/internal/pki"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
@@ -30,8 +30,8 @@ import (
 )
 
 const (
-	// stopTimeout is how long stopping may wait for the site's other processes, which may be gone.
-	stopTimeout   = stopGrace + 3*time.Second
+	// stopTimeout is how long stopping may wait, beyond its actions' grace, for the site's other processes, which may be gone.
+	stopTimeout   = 8 * time.Second
 	headerTimeout = 10 * time.Second
 	bindPause     = 200 * time.Millisecond
 )
@@ -58,10 +58,9 @@ type daemon struct {
 // serve runs a site's services until ctx ends.
 func serve(ctx context.Context, settings serveSettings) (err error) {
 	lategc.Cancel()
-	commands := commandsIn(settings.stateDir)
-	commands.WayBack = wayBack(socketVariable, hatchIn(settings.stateDir, settings.site))
-	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache(), run: commands}}
-	d.slots = executor.NewSlots(settings.parallel)
+	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache()}}
+	d.runCommands(settings.stateDir, true, settings.parallel)
+	d.commands.WayBack = wayBack(socketVariable, hatchIn(settings.stateDir, settings.site))
 	d.fenced = make(chan error, 1)
 	if err := d.readInputs(ctx); err != nil {
 		return err
@@ -188,6 +187,7 @@ func (d *daemon) runServices(ctx context.Context, listener net.Listener) (err er
 	case err = <-d.fenced:
 		// Another process speaks for the site now, so this one falls silent before it winds down.
 		d.logger.Error("stopping", "site", d.site, "error", err)
+		d.commands.Hurry()
 		d.hangUp()
 		go door.Close()
 	case <-ctx.Done():
@@ -233,8 +233,13 @@ func (d *daemon) readInputs(ctx context.Context) (err error) {
 		}
 	}
 	if slices.Contains(d.runs, storeService) {
-		if d.declared, err = spec.LoadSiteOver(storedIn(ctx, d.stateDir, d.store), d.paths, d.site); err != nil {
+		system, err := spec.LoadSiteOver(storedIn(ctx, d.stateDir, d.store), d.paths, d.site, slices.Collect(maps.Keys(d.peerAddresses)))
+		if err != nil {
 			return err
+		}
+		d.declared = system.Assemblies[0]
+		for _, warning := range system.Warnings {
+			d.logger.Warn(warning.String(), "site", d.site)
 		}
 		if len(d.serviceNames) == 0 && d.declared.GetCatalog() != nil {
 			d.runs = append(slices.Clip(d.runs), catalogService)
@@ -295,7 +300,7 @@ func (d *daemon) wiring(inside *rpc.Network, door *rpc.Door) siteWiring {
 }
 
 func (d *daemon) stopInTime() {
-	impatience := time.AfterFunc(stopTimeout, d.hangUp)
+	impatience := time.AfterFunc(d.commands.LongestGrace()+stopTimeout, d.hangUp)
 	defer impatience.Stop()
 	d.stop()
 }

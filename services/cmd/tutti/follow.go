@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/executor"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/render"
 )
@@ -118,7 +119,7 @@ func (r *reach) followHere(ctx context.Context, w *watch, feed chan<- news) erro
 	calls, id := context.WithoutCancel(ctx), w.change.GetId()
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	stopping := fmt.Sprintf("Stopping. Actions that are running have %s to end.", stopGrace)
+	stopping := fmt.Sprintf("Stopping. Actions that are running have %s to end, or their own grace.", executor.UsualGrace)
 	if w.change.GetService() != nil {
 		stopping += " A step that isn't abortable finishes first."
 	}

@@ -70,22 +70,27 @@ func (a *app) versionedCommand(cmd *cobra.Command, order func(ctx context.Contex
 	})
 }
 
-// attributeFlag is the values of --set.
+// attributeFlag is the values of --set and --set-file.
 type attributeFlag map[string]string
 
 func addAttributeFlag(cmd *cobra.Command) attributeFlag {
 	values := attributeFlag{}
-	cmd.Flags().Func("set", "an attribute, as `NAME=VALUE`; may be repeated", func(pair string) error {
-		name, value, found := strings.Cut(pair, "=")
-		if !found || !utf8.ValidString(pair) {
-			return usageErrorf("write NAME=VALUE, in UTF-8")
+	set := func(read valueReader) func(string) error {
+		return func(pair string) error {
+			name, value, found := strings.Cut(pair, "=")
+			if _, twice := values[name]; twice {
+				return usageErrorf("%s is set twice", name)
+			}
+			value, err := read(value)
+			if !found || !utf8.ValidString(name+value) {
+				return usageErrorf("write NAME=VALUE, in UTF-8")
+			}
+			values[name] = value
+			return err
 		}
-		if _, twice := values[name]; twice {
-			return usageErrorf("%s is set twice", name)
-		}
-		values[name] = value
-		return nil
-	})
+	}
+	cmd.Flags().Func("set", "an attribute, as `NAME=VALUE`; may be repeated", set(asGiven))
+	cmd.Flags().Func("set-file", "an attribute from a file, as `NAME=PATH`, which keeps a secret off the command line", set(fromFile))
 	return values
 }
 

@@ -38,7 +38,7 @@ type meshOptions struct {
 	mode  storeMode
 	// simulate is the speed of a simulation, or 0 to run commands.
 	simulate float64
-	// parallel limits the actions that run at once, over all sites. 0 is no limit.
+	// parallel limits the actions that run at once, over all sites. With 0, only the machine does.
 	parallel uint
 	// whole says that the assemblies are the target, so a site that they lack is to have no components.
 	whole bool
@@ -63,16 +63,15 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 	if err != nil {
 		return nil, err
 	}
-	commands := commandsIn(options.stateDir)
+	m := &mesh{host: host{whole: true, logger: logger, tracer: telemetry.Tracer(ctx), cache: planner.NewCache()}}
+	m.runCommands(options.stateDir, options.mode == readWrite, options.parallel)
 	if options.mode == readWrite {
-		commands.WayBack = wayBack(stateVariable, options.stateDir)
+		m.commands.WayBack = wayBack(stateVariable, options.stateDir)
 	} else {
-		commands.AsGuest()
+		m.commands.AsGuest()
 	}
-	m := &mesh{host: host{whole: true, logger: logger, tracer: telemetry.Tracer(ctx), cache: planner.NewCache(), run: commands}}
-	m.slots = executor.NewSlots(options.parallel)
 	if options.simulate > 0 {
-		m.run = executor.Simulation(options.simulate)
+		m.run, m.slots = executor.Simulation(options.simulate), executor.NewSlots(options.parallel)
 	}
 	if m.database, err = statestore.OpenAt(cmp.Or[statestore.Location](options.store, statestore.Folder(options.stateDir)), options.mode); err != nil {
 		return nil, err
@@ -107,13 +106,16 @@ func openMesh(ctx context.Context, options meshOptions) (*mesh, error) {
 				options.onOwned()
 			}
 			// Any earlier, the keeper's start would compete with the making of a new store.
-			go commands.Prepare()
+			go m.commands.Prepare()
 			m.openHatch(hatchIn(options.stateDir, ""), m.route)
 		})
 	}
 	m.network.Serve()
 	// Sites would wait for each other, and for their store, for ever.
-	m.database.OnFenced(m.closeFor)
+	m.database.OnFenced(func(err error) {
+		m.commands.Hurry()
+		m.closeFor(err)
+	})
 	m.database.OnFull(func(err error) {
 		m.closeFor(fmt.Errorf("%w\nThen 'tutti resume' carries on with any unfinished change", err))
 	})

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/render"
+	"github.com/tutti-mesh/tutti/services/internal/verify"
 )
 
 type planFlags struct {
@@ -54,7 +58,7 @@ func (a *app) plan(ctx context.Context, q *request, flags *planFlags) error {
 		defer fmt.Fprintf(a.stderr, "Saved. 'tutti apply --plan %s' runs exactly this plan, unless the state moves first.\n", flags.out)
 	}
 	if plan == nil || !flags.asProgram {
-		return a.printAnswer(q, response)
+		return cmp.Or(a.printAnswer(q, response), q.refusal(response))
 	}
 	answer := q.answer(response)
 	assemblies, err := q.assemblies(ctx, sitesOf(plan))
@@ -64,5 +68,19 @@ func (a *app) plan(ctx context.Context, q *request, flags *planFlags) error {
 	if answer.Program, err = render.Program(plan, assemblies); err != nil {
 		return err
 	}
-	return a.print(answer, func() string { return a.framed(q, response, answer.Program) })
+	return cmp.Or(a.print(answer, func() string { return a.framed(q, response, answer.Program) }), q.refusal(response))
+}
+
+// refusal is the exit code of a plan that `apply` wouldn't run now. A served site waits where it has to,
+// and one process can't.
+func (q *request) refusal(response *tuttiv1.PlanResponse) error {
+	parts := response.GetPlan().GetSites()
+	switch {
+	case verify.Worst(response.GetVerification()) != verify.Holds,
+		slices.ContainsFunc(parts, func(p *tuttiv1.SitePlan) bool { return p.GetRefusal() != "" }):
+		return exitFailure
+	case q.here != nil && slices.ContainsFunc(parts, func(p *tuttiv1.SitePlan) bool { return len(p.GetWaits()) > 0 }):
+		return exitWaiting
+	}
+	return nil
 }

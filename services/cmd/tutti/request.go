@@ -93,6 +93,12 @@ func (a *app) withRequest(cmd *cobra.Command, paths []string, flags *requestFlag
 		case len(flags.goalFiles) == 0 && q.system != nil && len(q.system.UnusedGoalFiles) > 0 && !cmd.Flags().Changed("plan"):
 			fmt.Fprintf(a.stderr, "No goals are asked for. To use those in %s, name the file with --goals.\n", q.system.UnusedGoalFiles[0])
 		}
+		if q.system != nil {
+			for _, warning := range q.system.Warnings {
+				warning.Message = "warning: " + warning.Message
+				fmt.Fprintln(a.stderr, warning)
+			}
+		}
 		if err := q.ask(ctx, goals); err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ import (
 type resolveFlags struct {
 	reachFlags
 	retry, done                bool
-	values                     []string
+	values, secrets            []string
 	place, version, transition string
 	parallel                   uint
 }
@@ -54,6 +54,7 @@ With --server there is no PATH, and the component must be that site's own.`,
 	cmd.Flags().BoolVar(&flags.retry, "retry", false, "run its actions that failed or were cut off again")
 	cmd.Flags().BoolVar(&flags.done, "done", false, "count those actions as done, and don't run them")
 	cmd.Flags().StringArrayVar(&flags.values, "value", nil, "with --done or --at, a value that it would have published, as `PORT.KEY=VALUE`; may be repeated")
+	cmd.Flags().StringArrayVar(&flags.secrets, "secret", nil, "the same for a secret, which is read from a file, as `PORT.KEY=PATH`")
 	cmd.Flags().StringVar(&flags.transition, "transition", "", "with --retry or --done, only the action of the transition `NAME`")
 	cmd.Flags().StringVar(&flags.place, "at", "", "record that it is in `PLACE`")
 	cmd.Flags().StringVar(&flags.version, "version", "", "with --at, record that it has the version `V`")
@@ -65,8 +66,8 @@ With --server there is no PATH, and the component must be that site's own.`,
 func (f *resolveFlags) word(cmd *cobra.Command) (*tuttiv1.ResolveComponentRequest, error) {
 	word := &tuttiv1.ResolveComponentRequest{Transition: f.transition, RequestId: model.NewID()}
 	switch at := cmd.Flags().Changed("at"); {
-	case len(f.values) > 0 && !f.done && !at:
-		return nil, usageErrorf("--value goes only with --done or --at")
+	case len(f.values)+len(f.secrets) > 0 && !f.done && !at:
+		return nil, usageErrorf("--value and --secret go only with --done or --at")
 	case f.version != "" && !at:
 		return nil, usageErrorf("--version goes only with --at")
 	case f.transition != "" && at:
@@ -80,12 +81,13 @@ func (f *resolveFlags) word(cmd *cobra.Command) (*tuttiv1.ResolveComponentReques
 	default:
 		return nil, usageErrorf("choose one of --retry, --done and --at PLACE")
 	}
-	var err error
-	word.Values, err = readValues(f.values)
-	return word, err
+	var unread, err error
+	word.Values, err = readValues(f.values, asGiven)
+	word.Secrets, unread = readValues(f.secrets, fromFile)
+	return word, cmp.Or(err, unread)
 }
 
-func readValues(written []string) (publications []*tuttiv1.Publication, err error) {
+func readValues(written []string, read valueReader) (publications []*tuttiv1.Publication, err error) {
 	byPort := map[string]map[string]string{}
 	for _, text := range written {
 		name, value, assigned := strings.Cut(text, "=")
@@ -97,7 +99,9 @@ func readValues(written []string) (publications []*tuttiv1.Publication, err erro
 			byPort[port] = map[string]string{}
 			publications = append(publications, &tuttiv1.Publication{Port: &tuttiv1.PortRef{Port: port}, Values: byPort[port]})
 		}
-		byPort[port][key] = value
+		if byPort[port][key], err = read(value); err != nil {
+			return nil, usageError{err}
+		}
 	}
 	return publications, nil
 }

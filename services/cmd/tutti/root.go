@@ -23,7 +23,7 @@ func (a *app) run(ctx context.Context, args []string) exitCode {
 	root := a.rootCommand()
 	root.SetArgs(args)
 	accepted := false
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
 		if accepted = true; a.output == markdownOutput && cmd.CommandPath() != "tutti plan" {
 			a.output = textOutput
 			return usageErrorf("only 'tutti plan' has --output markdown")
@@ -32,7 +32,7 @@ func (a *app) run(ctx context.Context, args []string) exitCode {
 		if cmd.CommandPath() != "tutti serve" {
 			cmd.SetContext(telemetry.Inherit(cmd.Context()))
 		}
-		return nil
+		return checkNoneEmpty(cmd, args)
 	}
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
 )
 
@@ -68,6 +69,9 @@ func readSaved(path string) (*tuttiv1.SavedPlan, error) {
 	}
 	if saved.GetPlan() == nil || len(saved.GetGoals()) == 0 {
 		return nil, usageErrorf("%s is not a plan that 'tutti plan --out' has saved", path)
+	}
+	for _, own := range saved.GetGoals() {
+		model.SpellForall(own.GetDocuments()...)
 	}
 	return saved, nil
 }

@@ -12,6 +12,7 @@ import (
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/render"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
 )
 
@@ -86,9 +87,27 @@ func (f *serviceFlags) order(cmd *cobra.Command) (order *tuttiv1.ServiceOrder, e
 		f.steps = "/dev/stdin"
 	}
 	if f.steps != "" {
-		order.Steps, err = spec.LoadSteps(f.steps)
+		order.Steps, err = loadSteps(cmd.Context(), f.steps)
 	}
 	return order, cmp.Or(err, f.onlyServed(cmd, "detach", "id"), f.onlyHere(cmd, "speak-for"))
+}
+
+// loadSteps reads the secrets that a file of steps names too, since they are where its writer is.
+func loadSteps(ctx context.Context, path string) ([]*tuttiv1.StepCall, error) {
+	calls, err := spec.LoadSteps(path)
+	for _, call := range calls {
+		for _, a := range call.GetArgs() {
+			if a.GetSecret() == nil {
+				continue
+			}
+			text, err := new(secret.Key).Read(ctx, a.GetSecret())
+			if err != nil {
+				return nil, usageErrorf("%s:%d: can't read the secret %s: %w", path, a.GetSource().GetLine(), a.GetName(), err)
+			}
+			a.GetSecret().Kind = &tuttiv1.Value_Text{Text: text}
+		}
+	}
+	return calls, err
 }
 
 // withComponent is withCommands for a command whose first argument is a component within reach.
@@ -130,7 +149,7 @@ func (a *app) runSteps(ctx context.Context, q *request, flags *serviceFlags) (er
 	if err != nil {
 		return err
 	}
-	return a.printAnswer(q, planned)
+	return cmp.Or(a.printAnswer(q, planned), q.refusal(planned))
 }
 
 func (q *request) planSteps(ctx context.Context) (*tuttiv1.PlanResponse, error) {

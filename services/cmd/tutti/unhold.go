@@ -76,7 +76,7 @@ func (h heldChange) sites() (sites []string) {
 
 // find takes the newest change that holds a component, and guesses none where no component is named.
 func (f *unholdFlags) find(ctx context.Context, r *reach, component []string) (held heldChange, err error) {
-	held.request = &tuttiv1.UnholdRequest{Transition: f.transition, RequestId: model.NewID()}
+	held.request = &tuttiv1.UnholdRequest{Component: model.Forall, Transition: f.transition, RequestId: model.NewID()}
 	for _, name := range component {
 		c, err := r.findComponent(ctx, name)
 		if err != nil {
@@ -108,7 +108,7 @@ func (f *unholdFlags) find(ctx context.Context, r *reach, component []string) (h
 }
 
 func (f *unholdFlags) wants(change, component string, gate *tuttiv1.JournalEntry) bool {
-	fits := func(wanted, name string) bool { return wanted == "" || wanted == name }
+	fits := func(wanted, name string) bool { return wanted == "" || wanted == model.Forall || wanted == name }
 	return render.IsHold(gate) && fits(f.change, change) && fits(component, gate.GetEvent().GetComponent()) && fits(f.transition, gate.GetEvent().GetName())
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/tutti-mesh/tutti/services/executor/logs"
 	"github.com/tutti-mesh/tutti/services/explainer"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 	"github.com/tutti-mesh/tutti/services/peer"
 	"github.com/tutti-mesh/tutti/services/placer"
 	"github.com/tutti-mesh/tutti/services/planner"
@@ -25,9 +26,6 @@ import (
 	"github.com/tutti-mesh/tutti/services/planner/site"
 	"github.com/tutti-mesh/tutti/services/statestore"
 )
-
-// stopGrace is how long a command has to end by itself when its change is stopped.
-const stopGrace = 5 * time.Second
 
 // service is a part of a site that can run in a process of its own.
 type service string
@@ -63,9 +61,11 @@ type host struct {
 	logger *slog.Logger
 	tracer trace.Tracer
 	// meter is nil where nobody reads it.
-	meter    metric.Meter
-	cache    *planner.Cache
+	meter metric.Meter
+	cache *planner.Cache
+	// run is commands, unless it is a simulation.
 	run      executor.Runner
+	commands *executor.Commands
 	slots    *executor.Slots
 	database *statestore.Database
 	// whole says that every site runs here, for a caller that has all their files.
@@ -109,6 +109,7 @@ func (h *host) start(w siteWiring) {
 				Site: w.name, Store: toStore, Peer: toPeer, Executor: toExecutor,
 				Explainer: tuttiv1.NewExplainerServiceClient(w.reach(explainerService)), Peers: slices.Sorted(maps.Keys(w.peers)),
 				Cache: h.cache, Tracer: h.tracer, Meter: h.meter, Logger: logger, Caller: rpc.Caller, Now: time.Now, TakesScripts: h.whole,
+				Key: h.commands.Secrets.Key,
 			})
 			h.planners = append(h.planners, server)
 			tuttiv1.RegisterPlannerServiceServer(w.server, server)
@@ -123,6 +124,7 @@ func (h *host) start(w siteWiring) {
 		case executorService:
 			server := executor.New(executor.Config{
 				Site: w.name, Store: toStore, Peer: toPeer, Run: h.run, Probes: h.prober(w, logger), Slots: h.slots, Tracer: h.tracer, Meter: h.meter, Now: time.Now,
+				Secrets: h.commands.Secrets,
 			})
 			if commands, runs := h.run.(*executor.Commands); runs {
 				commands.Withhold(toStore)
@@ -137,7 +139,7 @@ func (h *host) start(w siteWiring) {
 		case peerService:
 			server := peer.New(peer.Config{
 				Site: w.name, Find: w.findPeer, Addresses: w.peers, Store: toStore, Planner: toPlanner, Executor: toExecutor,
-				Release: release(), Logger: logger, Meter: h.meter, Now: time.Now,
+				Release: release(), Key: h.commands.Secrets.Key, Logger: logger, Meter: h.meter, Now: time.Now,
 			})
 			h.peers = append(h.peers, server)
 			tuttiv1.RegisterPeerServiceServer(w.server, server)
@@ -145,7 +147,7 @@ func (h *host) start(w siteWiring) {
 			front := w.reach(plannerService)
 			server := catalog.New(catalog.Config{
 				Site: w.name, Store: toStore, Planner: toPlanner, Changes: tuttiv1.NewChangeServiceClient(front), Status: tuttiv1.NewSiteServiceClient(front),
-				Drift: tuttiv1.NewDriftServiceClient(front), Caller: rpc.Caller, Team: rpc.Team, Now: time.Now, Logger: logger,
+				Drift: tuttiv1.NewDriftServiceClient(front), Caller: rpc.Caller, Team: rpc.Team, Key: h.commands.Secrets.Key, Now: time.Now, Logger: logger,
 			})
 			h.catalogs = append(h.catalogs, server)
 			tuttiv1.RegisterCatalogServiceServer(w.server, server)
@@ -212,7 +214,9 @@ func newLogger(level slog.Level) (*slog.Logger, error) {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
 }
 
-// commandsIn runs real commands, with their run files and logs beside the store.
-func commandsIn(stateDir string) *executor.Commands {
-	return executor.NewCommands(stateDir, stopGrace)
+// runCommands has the process run real commands, with their run files and logs beside the store.
+// Only one that writes there may make the key for secrets.
+func (h *host) runCommands(stateDir string, writes bool, parallel uint) {
+	h.commands = executor.NewCommands(stateDir, executor.UsualGrace, secret.KeyIn(stateDir, writes))
+	h.run, h.slots = h.commands, h.commands.Slots(parallel)
 }

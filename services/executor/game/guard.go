@@ -28,6 +28,9 @@ type guard struct {
 	unhealthy []string
 	// eager says that the answers would do, if they were newer.
 	eager bool
+	// passed is when it last let its event happen. An action's start goes by that of its `leave` while that is new.
+	passed time.Time
+	leave  *guard
 }
 
 func (guard *guard) forget() {
@@ -75,13 +78,26 @@ func (b *board) addQuorum(def *tuttiv1.Quorum) error {
 		if n == nil {
 			return fmt.Errorf("the plan guards %s, which none of its behaviors has", model.EventOf(event))
 		}
-		if n.guard == nil {
-			n.guard = &guard{}
+		n.guardBy(q)
+		// What really takes the member down may start much later, after a wait for a slot or a halt.
+		for _, start := range n.next {
+			if n.id.Kind == model.Leave && start.id.Kind == model.Start && start.run == n.run {
+				start.guardBy(q).leave = n.guard
+			}
 		}
-		n.guard.quorums = append(n.guard.quorums, q)
 	}
 	b.quorums = append(b.quorums, q)
 	return nil
+}
+
+func (n *node) guardBy(q *quorum) *guard {
+	if n.guard == nil {
+		n.guard = &guard{}
+	}
+	if !slices.Contains(n.guard.quorums, q) {
+		n.guard.quorums = append(n.guard.quorums, q)
+	}
+	return n.guard
 }
 
 func (q *quorum) evict(site string) {
@@ -103,6 +119,9 @@ func (g *Game) hearPollAnswer(from Way, answer *tuttiv1.PollAnswer) {
 
 // mayGoDown reports whether every quorum can spare the member that an event takes down.
 func (g *Game) mayGoDown(n *node) bool {
+	if leave := n.guard.leave; leave != nil && (g.now.Sub(leave.passed) <= lull || n.task.Transition.GetAction() == nil) {
+		return true
+	}
 	if n.guard.since.IsZero() {
 		// The clock keeps ids apart across a restart.
 		g.polls = max(g.polls, uint64(g.now.UnixNano()))
@@ -120,7 +139,10 @@ func (g *Game) mayGoDown(n *node) bool {
 		n.guard.unhealthy = model.Distinct(waitsFor)
 	}
 	n.guard.eager = may && !g.confirmed(n)
-	return may && !n.guard.eager
+	if may = may && !n.guard.eager; may {
+		n.guard.passed = g.now
+	}
+	return may
 }
 
 // confirmed reports whether the answers are as new as they can be: one has just come, and the sites

@@ -184,3 +184,24 @@ func TestAnEvictedSiteHasNoMembersAndNoUsers(t *testing.T) {
 		p.expectDown(down)
 	}
 }
+
+func TestAnActionThatHasWaitedForASlotAsksItsQuorumAgain(t *testing.T) {
+	for _, waits := range []bool{false, true} {
+		p := guarding(t, 1, "a/spare")
+		p.declared = declaring(func(*tuttiv1.Transition) {})
+		p.declared.Types[0].Behaviors[1].Transitions[0].Action = &tuttiv1.Action{}
+		if p.restart(); waits {
+			p.Limit(slots(0))
+		}
+		p.answerPoll("a")
+		if p.expectDown(true); waits {
+			p.Limit(slots(1))
+			p.pass(time.Minute)
+			p.answerPoll("a", failing("a/spare"))
+			p.expectRunning()
+			p.pass(time.Minute)
+			p.answerPoll("a")
+		}
+		p.expectRunning("a/db signal")
+	}
+}

@@ -39,6 +39,7 @@ func mend(planned, now *tuttiv1.Transition) *tuttiv1.Transition {
 	t := proto.CloneOf(planned)
 	t.Action, t.Check, t.Idempotent = now.GetAction(), now.GetCheck(), now.GetIdempotent()
 	t.Timeout, t.Retries, t.Backoff, t.Gate = now.GetTimeout(), now.GetRetries(), now.GetBackoff(), now.GetGate()
+	t.Grace = now.GetGrace()
 	return t
 }
 
@@ -59,7 +60,7 @@ func (c *component) mended(next *task) *tuttiv1.Setup {
 		differs := !proto.Equal(planned.GetValue(), s.GetValue()) || next.retry && len(planned.GetFingerprint()) > 0
 		if differs && brings(model.Param, s.GetName()) {
 			taken = append(taken, &tuttiv1.Edit{Kind: model.Param, Name: s.GetName()})
-			declared.Params = append(declared.Params, &tuttiv1.Setting{Name: s.GetName(), Value: s.GetValue(), Source: s.GetSource()})
+			declared.Params = append(declared.Params, &tuttiv1.Setting{Name: s.GetName(), Value: s.GetValue(), Boolean: s.GetBoolean(), Source: s.GetSource()})
 		}
 	}
 	// Once there is something on the planned host, only another plan takes it away from there.

@@ -182,3 +182,25 @@ func readAttempt(path string) (attempt *tuttiv1.Attempt, length int64, err error
 	}
 	return attempt, length, nil
 }
+
+// Rewrite has a function overwrite parts of an attempt's output, once nothing more is added to it.
+func (b *Book) Rewrite(name string, overwrite func([]byte)) {
+	folder := filepath.Join(b.dir, name+outputFolder)
+	segments, _ := numbered(folder)
+	var output []byte
+	var ends []int
+	for _, segment := range segments {
+		text, _ := os.ReadFile(filepath.Join(folder, segment.name))
+		output = append(output, text...)
+		ends = append(ends, len(output))
+	}
+	overwrite(output)
+	from := 0
+	for i, segment := range segments {
+		if file, err := os.OpenFile(filepath.Join(folder, segment.name), os.O_WRONLY, 0); err == nil {
+			_, _ = file.Write(output[from:ends[i]])
+			_ = file.Close()
+		}
+		from = ends[i]
+	}
+}

@@ -23,28 +23,22 @@ var ErrStopped = fmt.Errorf("it was stopped, and %w", ErrUnknown)
 
 // Rejoin waits for the command of a run file that another process made, and returns how it has
 // ended: nil, an Exit, or another error where that is unknown. Once the context is done, it ends
-// the command's process group.
-func Rejoin(ctx context.Context, path string, grace time.Duration) error {
-	var asked time.Time
-	var ours bool
-	r, err := awaitEnd(path, func(r record) {
-		switch {
-		case ctx.Err() == nil || r.group == 0:
-		case asked.IsZero():
-			asked, ours = time.Now(), r.hasGroup()
-			noteStop(path)
-			r.signal(syscall.SIGTERM)
-		case time.Since(asked) > grace:
-			r.kill()
+// all that the command has started.
+func Rejoin(ctx context.Context, path string, grace func() time.Duration) error {
+	var asked bool
+	r, err := awaitEnd(path, func(r record) (err error) {
+		if ctx.Err() != nil && r.group != 0 && !asked {
+			asked = true
+			if noteStop(path); r.hasGroup() {
+				err = (&family{group: r.group, runFile: path}).end(grace)
+			}
 		}
+		return err
 	})
-	if ours {
-		finishOff(r.group, asked.Add(grace))
-	}
 	switch {
 	case err != nil:
 		return err
-	case !r.exited && !asked.IsZero():
+	case !r.exited && asked:
 		return ErrStopped
 	case !r.exited:
 		return ErrUnknown
@@ -76,13 +70,15 @@ func noteStop(path string) {
 
 // awaitEnd returns a run file's last record once its command can't be alive, and shows meanwhile
 // the ones before. A file that can't be read says nothing, so the wait goes on.
-func awaitEnd(path string, meanwhile func(record)) (record, error) {
+func awaitEnd(path string, meanwhile func(record) error) (record, error) {
 	for ; ; time.Sleep(lookEvery) {
 		r, err := readRecord(path)
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !r.locked && !r.command.alive() {
 			return r, err
 		}
-		meanwhile(r)
+		if err := meanwhile(r); err != nil {
+			return r, err
+		}
 	}
 }
 
@@ -154,13 +150,12 @@ func (r record) hasGroup() bool {
 	return r.group != 0 && (r.command.alive() || r.locked && r.command == identity{})
 }
 
-func (r record) signal(signal syscall.Signal) {
+func (r record) kill() error {
 	if r.hasGroup() {
-		_ = syscall.Kill(-r.group, signal)
+		_ = syscall.Kill(-r.group, syscall.SIGKILL)
 	}
+	return nil
 }
-
-func (r record) kill() { r.signal(syscall.SIGKILL) }
 
 // identity tells a process from a later one with its pid, on systems that have /proc. With it, a
 // command is found even if its keeper was killed.

@@ -8,6 +8,7 @@ package process
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,6 +27,8 @@ import (
 
 // surelyBuffered is what a new socket takes with no reader. macOS has the least room, 8 KiB.
 const surelyBuffered = 6 << 10
+
+var starting = make(chan struct{}, 8)
 
 // Exit is a command's status other than 0, as a shell gives it.
 type Exit int
@@ -46,12 +50,12 @@ type Job struct {
 	Command *exec.Cmd
 	// RunFile is made, in a folder that exists, and stays. Note is a line that it keeps for whoever rejoins the command.
 	RunFile, Note string
-	// Grace is how long the command has to end by itself when it is stopped.
-	Grace time.Duration
+	// Grace says how long the command has to end by itself when it is stopped. That may shrink meanwhile.
+	Grace func() time.Duration
 }
 
 // Run runs a command until it exits, whatever it leaves behind. Once the context is done, it ends
-// the command's process group.
+// all that the command has started, or returns ErrSurvivors.
 func (k *Keeper) Run(ctx context.Context, job Job) error {
 	if err := errors.Join(ctx.Err(), runnable(job.Command)); err != nil {
 		return err
@@ -61,30 +65,48 @@ func (k *Keeper) Run(ctx context.Context, job Job) error {
 		return err
 	}
 	defer line.Close()
-	err = await(ctx, bufio.NewReaderSize(line, 256), job)
-	if output.finish() {
+	err = await(ctx, line, job)
+	stopped := err != nil && errors.Is(err, ctx.Err())
+	if stopped {
+		output.await(dying)
+	}
+	switch closed := output.finish(); {
+	case closed:
 		_, _ = line.WriteString(keeper.OutputEnded)
+	case stopped:
+		// Whatever still holds its output has got away unseen.
+		return ErrSurvivors
 	}
 	return err
 }
 
+// Short reports whether a command couldn't start only for lack of files, processes or memory.
+func Short(err error) bool {
+	return slices.ContainsFunc([]error{syscall.EMFILE, syscall.ENFILE, syscall.EAGAIN, syscall.ENOMEM, syscall.ETOOMANYREFS}, func(lack error) bool {
+		return errors.Is(err, lack)
+	})
+}
+
 // await follows what the keeper says of a command.
-func await(ctx context.Context, line *bufio.Reader, job Job) error {
-	group, err := hear(line, job)
+func await(ctx context.Context, line *os.File, job Job) error {
+	said := bufio.NewReaderSize(line, 256)
+	group, err := hear(said, job)
 	if err != nil {
 		return err
 	}
-	ended := make(chan struct{})
+	ended := make(chan error, 1)
 	spare := context.AfterFunc(ctx, func() {
-		defer close(ended)
 		noteStop(job.RunFile)
-		_ = syscall.Kill(-group, syscall.SIGTERM)
-		finishOff(group, time.Now().Add(job.Grace))
+		err := (&family{group: group, runFile: job.RunFile}).end(job.Grace)
+		if err != nil {
+			// The survivor may be the command itself, of whose end the keeper would never tell.
+			_ = line.SetReadDeadline(time.Now())
+		}
+		ended <- err
 	})
-	status, err := hear(line, job)
+	status, err := hear(said, job)
 	if !spare() {
-		<-ended
-		return ctx.Err()
+		return cmp.Or(<-ended, ctx.Err())
 	}
 	if status != 0 {
 		return Exit(status)
@@ -95,17 +117,18 @@ func await(ctx context.Context, line *bufio.Reader, job Job) error {
 // hear returns the keeper's next number, or the error that it gives instead.
 func hear(line *bufio.Reader, job Job) (int, error) {
 	said, err := line.ReadString('\n')
-	if err != nil {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return 0, err
+	} else if err != nil {
 		// Nobody would learn how the command ends.
 		_, _ = awaitEnd(job.RunFile, record.kill)
 		return 0, fmt.Errorf("its keeper was killed, and %w", ErrUnknown)
 	}
-	said = strings.TrimSuffix(said, "\n")
-	number, err := strconv.Atoi(said)
-	if err != nil {
-		return 0, errors.New(said)
+	number, err := strconv.Atoi(strings.TrimSuffix(said, "\n"))
+	if number < 0 {
+		return 0, fmt.Errorf("can't start it: %w", syscall.Errno(-number))
 	}
-	return number, nil
+	return number, err
 }
 
 // runnable finds the errors that starting a command would only hint at.
@@ -130,6 +153,12 @@ func (k *Keeper) start(job Job) (line *os.File, output *capture, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	order.Environment = append(slices.DeleteFunc(order.Environment, func(variable string) bool {
+		return strings.HasPrefix(variable, markVariable)
+	}), markVariable+job.RunFile)
+	// Only so many hold the further files that starting takes.
+	starting <- struct{}{}
+	defer func() { <-starting }()
 	var c keeper.Charge
 	defer c.Close()
 	if c.Run, err = createLocked(job.RunFile, job.Note); err != nil {

@@ -42,7 +42,7 @@ func (s stage) run(ctx context.Context, grace time.Duration, script string) (str
 	command.Dir = s.dir
 	var output strings.Builder
 	command.Stdout = &output
-	err := s.keeper.Run(ctx, process.Job{Command: command, RunFile: s.path("runs/file"), Grace: grace})
+	err := s.keeper.Run(ctx, process.Job{Command: command, RunFile: s.path("runs/file"), Grace: func() time.Duration { return grace }})
 	return output.String(), err
 }
 
@@ -61,7 +61,7 @@ func (s stage) begin(script string) (alive *os.File) {
 }
 
 func (s stage) rejoin(ctx context.Context) error {
-	return process.Rejoin(ctx, s.path("runs/file"), time.Millisecond)
+	return process.Rejoin(ctx, s.path("runs/file"), func() time.Duration { return time.Millisecond })
 }
 
 func (s stage) release() { must(s.t, os.WriteFile(s.path("go"), nil, 0)) }

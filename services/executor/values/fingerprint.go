@@ -6,8 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"sync"
-
-	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
 const (
@@ -23,16 +21,11 @@ type Fingerprints struct {
 	known map[[sha256.Size]byte][][]byte
 }
 
-// Of returns the fingerprint of a setting's secret, with the salt of the one that the setting has, if any.
-// It returns nil for a secret that can't be read.
-func (f *Fingerprints) Of(setting *tuttiv1.Setting) []byte {
-	secret, err := readSecret(setting.GetValue())
-	if err != nil {
-		return nil
-	}
+// Of returns the fingerprint of a secret, with the salt of the one that was applied, if any.
+func (f *Fingerprints) Of(secret string, applied []byte) []byte {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	content, applied := sha256.Sum256([]byte(secret)), setting.GetFingerprint()
+	content := sha256.Sum256([]byte(secret))
 	salted := func(salt []byte) []byte {
 		for _, known := range f.known[content] {
 			if bytes.HasPrefix(known, salt) {

@@ -1,89 +1,97 @@
 package values
 
 import (
-	"bytes"
 	"io"
+	"slices"
 	"strings"
-)
 
-const mask = "***"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
+)
 
 // Masker passes a stream on with its secrets hidden, however they are split between writes.
 type Masker struct {
 	to      io.Writer
-	secrets [][]byte
-	// held may be the beginning of a secret. hidden says which of its bytes are part of one already.
+	secrets []Secrets
+	// held may be the beginning of a secret. Its first so many bytes are part of one already.
 	held   []byte
-	hidden []bool
+	hidden int
 	// masking says that the last byte passed on was hidden.
 	masking bool
 }
 
-// Masker writes to a writer that never fails.
-func (s Secrets) Masker(to io.Writer) *Masker {
-	m := &Masker{to: to}
-	for _, f := range s.forms {
-		m.secrets = append(m.secrets, []byte(f.text))
-	}
-	return m
+// NewMasker writes to a writer that never fails.
+func NewMasker(to io.Writer, secrets ...Secrets) *Masker {
+	return &Masker{to: to, secrets: slices.DeleteFunc(secrets, func(s Secrets) bool { return !s.Any() })}
 }
 
-// Mask hides the secrets in a text.
-func (s Secrets) Mask(text string) string {
+// Mask hides some secrets in a text.
+func Mask(text string, secrets ...Secrets) string {
 	var masked strings.Builder
-	m := s.Masker(&masked)
+	m := NewMasker(&masked, secrets...)
 	_, _ = m.Write([]byte(text))
 	m.Flush()
 	return masked.String()
+}
+
+// Blot overwrites the secrets in a text with as many stars.
+func (s Secrets) Blot(text []byte) {
+	m := NewMasker(nil, s)
+	m.held = slices.Clone(text)
+	m.scan(true, func(i int, hidden bool) {
+		if hidden {
+			text[i] = '*'
+		}
+	})
 }
 
 func (m *Masker) Write(p []byte) (int, error) {
 	if len(m.secrets) == 0 {
 		return m.to.Write(p)
 	}
-	m.held, m.hidden = append(m.held, p...), append(m.hidden, make([]bool, len(p))...)
-	settled := len(m.held)
-	for _, secret := range m.secrets {
-		m.hide(secret)
-		for i := max(0, len(m.held)-len(secret)+1); i < settled; i++ {
-			if bytes.HasPrefix(secret, m.held[i:]) {
-				settled = i
-			}
-		}
-	}
-	m.pass(settled)
+	m.held = append(m.held, p...)
+	m.pass(false)
 	return len(p), nil
 }
 
-// hide marks every occurrence, also those that overlap.
-func (m *Masker) hide(secret []byte) {
-	for from, marked := 0, 0; ; from++ {
-		i := bytes.Index(m.held[from:], secret)
-		if i < 0 {
-			return
-		}
-		from += i
-		for marked = max(marked, from); marked < from+len(secret); marked++ {
-			m.hidden[marked] = true
-		}
-	}
-}
-
 // Flush ends the stream.
-func (m *Masker) Flush() { m.pass(len(m.held)) }
+func (m *Masker) Flush() { m.pass(true) }
 
-func (m *Masker) pass(n int) {
-	out := make([]byte, 0, n)
-	for i, b := range m.held[:n] {
-		if !m.hidden[i] {
-			out = append(out, b)
+func (m *Masker) pass(ended bool) {
+	out := make([]byte, 0, len(m.held))
+	m.scan(ended, func(i int, hidden bool) {
+		if !hidden {
+			out = append(out, m.held[i])
 		} else if !m.masking {
-			out = append(out, mask...)
+			out = append(out, secret.Mask...)
 		}
-		m.masking = m.hidden[i]
-	}
-	m.held, m.hidden = append(m.held[:0], m.held[n:]...), append(m.hidden[:0], m.hidden[n:]...)
+		m.masking = hidden
+	})
 	if len(out) > 0 {
 		_, _ = m.to.Write(out)
 	}
+}
+
+// scan settles each byte that no later one can make part of a secret, and keeps the rest. Secrets may overlap.
+func (m *Masker) scan(ended bool, settle func(i int, hidden bool)) {
+	i := 0
+	for ; i < len(m.held); i++ {
+		length, open := m.match(m.held[i:])
+		if open && !ended {
+			break
+		}
+		m.hidden = max(m.hidden, length)
+		settle(i, m.hidden > 0)
+		m.hidden = max(m.hidden-1, 0)
+	}
+	m.held = append(m.held[:0], m.held[i:]...)
+}
+
+func (m *Masker) match(text []byte) (longest int, open bool) {
+	for _, secrets := range m.secrets {
+		for _, f := range secrets.byFirst[text[0]] {
+			length, more := f.match(text)
+			longest, open = max(longest, length), open || more
+		}
+	}
+	return longest, open
 }

@@ -8,7 +8,12 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
+
+// MaxBytes is the most that an action publishes.
+const MaxBytes = 64 << 10
 
 var keyPattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
@@ -18,48 +23,70 @@ var ErrTooMuch = fmt.Errorf("it publishes more than %d KiB", MaxBytes>>10)
 // Publisher gathers what one action publishes. Its errors quote no value.
 type Publisher struct {
 	// Ports are those that the transition lists.
-	Ports   []string
-	Secrets Secrets
-	// Published holds the values by port and key.
-	Published map[string]map[string]string
+	Ports []string
+	// Secrets has those that the action was given, and Marked those that it has published as such.
+	Secrets, Marked Secrets
 	// Probing lets it give a Version too.
 	Probing bool
 	Version string
 
-	bytes int
+	// values is by port and key.
+	values map[string]map[string]string
+	bytes  int
 }
 
-// Read takes the lines of $TUTTI_OUTPUT.
-func (p *Publisher) Read(text string) error {
+// Read takes the lines of $TUTTI_OUTPUT. It reads on past an error, so that all secrets are marked.
+func (p *Publisher) Read(text string) (first error) {
 	if len(text) > MaxBytes {
-		return ErrTooMuch
+		first = ErrTooMuch
 	}
-	for i, line := range strings.Split(strings.TrimPrefix(text, byteOrderMark), "\n") {
-		if err := p.readLine(strings.TrimSuffix(line, "\r")); err != nil {
-			return fmt.Errorf("line %d of $TUTTI_OUTPUT: %w", i+1, err)
+	lines := strings.Split(strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n"), "\n")
+	for i := 0; i < len(lines); i++ {
+		taken, err := p.readEntry(lines[i], lines[i+1:])
+		if err != nil && first == nil {
+			first = fmt.Errorf("line %d of $TUTTI_OUTPUT: %w", i+1, err)
 		}
+		i += taken
 	}
-	return nil
+	return first
 }
 
-func (p *Publisher) readLine(line string) error {
+// readEntry takes `KEY=VALUE`, or `KEY<<END` with some of the lines that follow.
+func (p *Publisher) readEntry(line string, following []string) (taken int, _ error) {
 	if strings.TrimSpace(line) == "" {
-		return nil
-	}
-	// A secret may have an = of its own, and so lie across the key and the value.
-	if err := p.refuseSecret(line); err != nil {
-		return err
+		return 0, nil
 	}
 	name, value, found := strings.Cut(line, "=")
-	if !found {
-		return errors.New("write PORT.KEY=VALUE, or KEY=VALUE")
+	if strings.Contains(name, "<<") {
+		name, value, _ = strings.Cut(line, "<<")
+		if taken = slices.Index(following, value); taken < 0 || value == "" {
+			p.Marked.Add("the action", strings.Join(following, "\n"))
+			return len(following), errors.New("no later line has only the word after <<")
+		}
+		value, taken, found = strings.Join(following[:taken], "\n"), taken+1, true
 	}
-	port, key, found := strings.Cut(strings.TrimSpace(name), ".")
+	name, isSecret := strings.CutPrefix(strings.TrimSpace(name), "secret ")
+	if !isSecret {
+		// A secret may have an = of its own, and so lie across the key and the value.
+		if err := p.refuseSecret(line); err != nil {
+			return taken, err
+		}
+	}
+	if !found {
+		return 0, errors.New("write PORT.KEY=VALUE, or KEY=VALUE")
+	}
+	return taken, p.setNamed(strings.TrimSpace(name), Value{value, isSecret})
+}
+
+// setNamed takes PORT.KEY, or a key alone.
+func (p *Publisher) setNamed(name string, value Value) error {
+	p.mark(value)
+	port, key, found := strings.Cut(name, ".")
 	switch {
 	case found:
 		return p.Set(port, key, value)
-	case p.Probing && port == VersionKey:
-		return p.SetVersion(value)
+	case p.Probing && name == VersionKey && !value.Secret:
+		return p.SetVersion(value.Text)
 	case len(p.Ports) == 0 && p.Probing:
 		return errors.New("the type has no provide port")
 	case len(p.Ports) == 0:
@@ -67,7 +94,37 @@ func (p *Publisher) readLine(line string) error {
 	case len(p.Ports) > 1:
 		return fmt.Errorf("name the port, as in %s.KEY=VALUE, since the transition publishes on several", p.Ports[0])
 	}
-	return p.Set(p.Ports[0], port, value)
+	return p.Set(p.Ports[0], name, value)
+}
+
+// Value is one that an action publishes.
+type Value struct {
+	Text   string
+	Secret bool
+}
+
+func (p *Publisher) mark(value Value) {
+	if value.Secret {
+		p.Marked.Add("the action", value.Text)
+	}
+}
+
+// Published returns the values by port and key. Each that holds a secret is sealed: one that the action has
+// marked, or one of another component that it has come across.
+func (p *Publisher) Published(reader *Reader) (_ map[string]map[string]string, err error) {
+	others := reader.Known()
+	for _, values := range p.values {
+		for key, value := range values {
+			if p.Marked.within(value) == "" && others.within(value) == "" {
+				continue
+			}
+			reader.learn(value)
+			if values[key], err = reader.Key.Seal(value); err != nil {
+				return nil, fmt.Errorf("can't encrypt the secret %s: %w", key, err)
+			}
+		}
+	}
+	return p.values, nil
 }
 
 // VersionKey is the name under which a probe reports its component's version.
@@ -80,37 +137,44 @@ func (p *Publisher) SetVersion(version string) error {
 }
 
 // Set publishes one value, in place of any earlier one.
-func (p *Publisher) Set(port, key, value string) error {
-	if err := p.refuseSecret(key + "=" + value); err != nil {
+func (p *Publisher) Set(port, key string, value Value) error {
+	shown := key + "=" + value.Text
+	if p.mark(value); value.Secret {
+		shown = key
+	}
+	if err := p.refuseSecret(shown); err != nil {
 		return err
 	}
 	if !slices.Contains(p.Ports, port) {
 		return fmt.Errorf("the transition doesn't list the port %.128q in `publishes`", port)
 	}
-	if err := checkValue(key, value); err != nil {
+	if err := checkValue(key, value.Text); err != nil {
 		return err
 	}
-	if p.bytes += len(key) + len(value); p.bytes > MaxBytes {
+	if secret.IsSealed(value.Text) {
+		return fmt.Errorf("the value of %s begins with %s, which only Tutti writes", key, secret.Prefix)
+	}
+	if p.bytes += len(key) + len(value.Text); p.bytes > MaxBytes {
 		return ErrTooMuch
 	}
-	if p.Published == nil {
-		p.Published = map[string]map[string]string{}
+	if p.values == nil {
+		p.values = map[string]map[string]string{}
 	}
-	if p.Published[port] == nil {
-		p.Published[port] = map[string]string{}
+	if p.values[port] == nil {
+		p.values[port] = map[string]string{}
 	}
-	for other := range p.Published[port] {
+	for other := range p.values[port] {
 		if other != key && len(other) == len(key) && Variable(other) == Variable(key) {
 			return fmt.Errorf("the keys %s and %s would be one variable", other, key)
 		}
 	}
-	p.Published[port][key] = value
+	p.values[port][key] = value.Text
 	return nil
 }
 
 func (p *Publisher) refuseSecret(text string) error {
-	if param := p.Secrets.within(text); param != "" {
-		return fmt.Errorf("it would publish the secret of the param %s", param)
+	if owner := p.Secrets.within(text); owner != "" {
+		return fmt.Errorf("it would publish the secret of %s; to hand that to its users, publish it as a secret", owner)
 	}
 	return nil
 }
@@ -119,8 +183,8 @@ func checkValue(key, value string) error {
 	if len(key) > 128 || !keyPattern.MatchString(key) {
 		return fmt.Errorf("%.128q is not a valid key: use up to 128 ASCII letters, digits, _ and -", key)
 	}
-	if !utf8.ValidString(value) || strings.ContainsAny(value, "\x00\r\n") {
-		return fmt.Errorf("the value of %s must be one line of UTF-8 text", key)
+	if !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
+		return fmt.Errorf("the value of %s must be UTF-8 text, with no NUL", key)
 	}
 	return nil
 }

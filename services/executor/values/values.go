@@ -3,14 +3,20 @@
 package values
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/game"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // These begin the names of the variables that hold values.
@@ -38,13 +44,14 @@ type Environment struct {
 	Variables []string
 	Secrets   Secrets
 
+	reader *Reader
 	// meanings says what each variable stands for.
 	meanings map[string]string
 }
 
 // Resolve reads an action's secrets, and names its values.
-func Resolve(action game.Action) (*Environment, error) {
-	e := &Environment{meanings: map[string]string{}, Variables: []string{
+func (r *Reader) Resolve(ctx context.Context, action game.Action) (*Environment, error) {
+	e := &Environment{reader: r, meanings: map[string]string{}, Variables: []string{
 		"TUTTI_SITE=" + model.SiteOf(action.Start.Component),
 		"TUTTI_COMPONENT=" + model.ShortName(action.Start.Component),
 		"TUTTI_BEHAVIOR=" + action.Behavior,
@@ -59,23 +66,21 @@ func Resolve(action game.Action) (*Environment, error) {
 	}
 	if action.Token != "" {
 		e.Variables = append(e.Variables, Callback+"="+action.Token)
-		e.Secrets.Add(Callback, action.Token)
+		e.Secrets.Add("the callback", action.Token)
 	}
 	if step := action.Transition.GetStep(); step != "" {
 		e.Variables = append(e.Variables, stepVariable+"="+step)
 	}
 	for _, argument := range action.Transition.GetArguments() {
-		if err := e.set(ArgumentPrefix+Variable(argument.GetName()), argument.GetValue().GetText(), "the argument "+argument.GetName()); err != nil {
+		if err := e.setSetting(ctx, ArgumentPrefix, "the argument ", argument); err != nil {
 			return nil, err
 		}
 	}
 	for _, param := range action.Params {
-		text, err := e.Secrets.resolve(param)
-		if declared := model.SettingOf(&tuttiv1.Setup{Params: action.Declared}, param.GetName()); err != nil && declared != nil {
-			text, err = e.Secrets.resolve(declared)
-		}
-		if err == nil {
-			err = e.set(ParamPrefix+Variable(param.GetName()), text, "the param "+param.GetName())
+		err := e.setSetting(ctx, ParamPrefix, "the param ", param)
+		declared := model.SettingOf(&tuttiv1.Setup{Params: action.Declared}, param.GetName())
+		if errors.As(err, new(unreadable)) && declared != nil && !proto.Equal(declared.GetValue(), param.GetValue()) {
+			err = e.setSetting(ctx, ParamPrefix, "the param ", declared)
 		}
 		if err != nil {
 			return nil, err
@@ -83,49 +88,95 @@ func Resolve(action game.Action) (*Environment, error) {
 	}
 	for _, param := range action.Former {
 		// A secret that has been replaced may be gone for good, and no edit of the files could mend that.
-		if text, err := e.Secrets.resolve(param); err == nil {
-			if err := e.set(FormerPrefix+Variable(param.GetName()), text, "the old param "+param.GetName()); err != nil {
-				return nil, err
-			}
+		if err := e.setSetting(ctx, FormerPrefix, "the old param ", param); err != nil && !errors.As(err, new(unreadable)) {
+			return nil, err
 		}
 	}
 	for _, input := range action.Inputs {
-		if err := e.addInput(input); err != nil {
+		if err := e.addInput(ctx, input); err != nil {
 			return nil, err
 		}
 	}
 	return e, nil
 }
 
-// addInput gives each variable of a port one line for each provider.
-func (e *Environment) addInput(input game.Input) error {
+// unreadable is the error of a secret that can't be read.
+type unreadable struct{ error }
+
+// text returns that of a value, and remembers it if it is a secret.
+func (e *Environment) text(ctx context.Context, value *tuttiv1.Value, owner string) (string, error) {
+	if !model.IsSecret(value) {
+		return value.GetText(), nil
+	}
+	text, err := e.reader.Read(ctx, value, time.Now().Add(-keepFetched))
+	if err != nil {
+		return "", unreadable{fmt.Errorf("can't read the secret of %s: %w", owner, err)}
+	}
+	e.Secrets.Add(owner, text)
+	return text, nil
+}
+
+func (e *Environment) setSetting(ctx context.Context, prefix, kind string, setting *tuttiv1.Setting) error {
+	text, err := e.text(ctx, setting.GetValue(), kind+setting.GetName())
+	if err != nil {
+		return err
+	}
+	return e.set(prefix+Variable(setting.GetName()), text, kind+setting.GetName())
+}
+
+// UseVariable is the one with the value of one of a port's providers, which count from 0.
+func UseVariable(port, key string, provider int) string {
+	return fmt.Sprintf("%s%s_%s__%d", usePrefix, Variable(port), Variable(key), provider+1)
+}
+
+// addInput gives each provider's values variables of their own, and each key one with a line for each provider.
+func (e *Environment) addInput(ctx context.Context, input game.Input) error {
 	if len(input.Providers) == 0 {
 		return nil
 	}
-	names, columns := make([]string, len(input.Providers)), map[string][]string{}
+	names, columns, meaning := make([]string, len(input.Providers)), map[string][]string{}, "a value at the port "+input.Port
 	for i, provider := range input.Providers {
-		names[i] = provider.GetPort().GetComponent()
+		port := model.PortOf(provider.GetPort())
 		if key := model.Lacks(input.Needy, provider.GetValues()); key != "" {
-			return fmt.Errorf("it needs the value %s of %s, which has published none", key, model.PortOf(provider.GetPort()))
+			return fmt.Errorf("it needs the value %s of %s, which has published none", key, port)
 		}
+		names[i] = port.Component
 		for _, key := range slices.Sorted(maps.Keys(provider.GetValues())) {
-			value := provider.GetValues()[key]
-			if err := checkValue(key, value); err != nil {
-				return fmt.Errorf("%s has published a bad value: %w", names[i], err)
+			value, err := e.provided(ctx, port, key, provider.GetValues()[key])
+			if err == nil {
+				err = e.set(UseVariable(input.Port, key, i), value, meaning)
+			}
+			if err != nil {
+				return err
 			}
 			if columns[Variable(key)] == nil {
 				columns[Variable(key)] = make([]string, len(names))
 			}
-			columns[Variable(key)][i] = value
+			if columns[Variable(key)][i] = value; len(names) > 1 {
+				columns[Variable(key)][i] = strings.ReplaceAll(value, "\n", `\n`)
+			}
 		}
 	}
 	port := usePrefix + Variable(input.Port)
 	for _, key := range slices.Sorted(maps.Keys(columns)) {
-		if err := e.set(port+"_"+key, strings.Join(columns[key], "\n"), "a value at the port "+input.Port); err != nil {
+		if err := e.set(port+"_"+key, strings.Join(columns[key], "\n"), meaning); err != nil {
 			return err
 		}
 	}
 	return e.set(port, strings.Join(names, "\n"), "the providers of the port "+input.Port)
+}
+
+// provided returns the text of a value that a provider has published.
+func (e *Environment) provided(ctx context.Context, port model.PortRef, key, value string) (text string, err error) {
+	if text = value; secret.IsSealed(value) {
+		if text, err = e.text(ctx, Sealed(value), "the value "+key+" of "+port.String()); err != nil {
+			return "", err
+		}
+	}
+	if err := checkValue(key, text); err != nil {
+		return "", fmt.Errorf("%s has published a bad value: %w", port.Component, err)
+	}
+	return text, nil
 }
 
 func (e *Environment) set(name, value, meaning string) error {

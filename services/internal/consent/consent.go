@@ -8,6 +8,8 @@ import (
 	"time"
 	_ "time/tzdata" // A container may have no zone files.
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
@@ -59,6 +61,25 @@ func Judge(policy *tuttiv1.Consent, origin string, now time.Time) Verdict {
 	}
 	verdict.Reason = strings.Join(reasons, ", and ")
 	return verdict
+}
+
+// Answer is a site's refusal of a change, or what that has to wait for. A team that is invited has asked
+// for part of the change, but has seen none of the rest, so it reviews what it would otherwise refuse.
+func (v Verdict) Answer(site string, invited, approved bool) (refusal string, waits []*tuttiv1.Blocker) {
+	if v.Refused && !invited {
+		return v.Reason, nil
+	}
+	if (v.NeedsApproval || v.Refused) && !approved {
+		waits = append(waits, &tuttiv1.Blocker{
+			Kind: tuttiv1.BlockerKind_BLOCKER_KIND_APPROVAL, Site: site, Reason: "site " + site + " has to approve it: " + v.Reason,
+		})
+	}
+	if !v.Until.IsZero() {
+		waits = append(waits, &tuttiv1.Blocker{
+			Kind: tuttiv1.BlockerKind_BLOCKER_KIND_TIME, Site: site, Reason: "site " + site + " can't take it yet: " + v.Reason, Until: timestamppb.New(v.Until),
+		})
+	}
+	return "", waits
 }
 
 func byOrigin(policy *tuttiv1.Consent, origin string) []objection {

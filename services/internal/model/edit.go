@@ -114,7 +114,10 @@ func IsAbsent(c *tuttiv1.Component, initial string) bool {
 }
 
 // IsSecret reports whether a value only says where its text is.
-func IsSecret(value *tuttiv1.Value) bool { return value.GetEnv() != "" || value.GetFile() != "" }
+func IsSecret(value *tuttiv1.Value) bool {
+	_, plain := value.GetKind().(*tuttiv1.Value_Text)
+	return !plain && value.GetKind() != nil
+}
 
 // sameSetting compares secrets by their content, where that is known of both.
 func sameSetting(applied, wanted *tuttiv1.Setting) bool {

@@ -77,6 +77,12 @@ func Heed(c *tuttiv1.Component, t *Type, result *tuttiv1.ProbeResult, now time.T
 	case failing && !IsFailing(c):
 		Rest(c, t, State{place, before.Version})
 		condition.Shaken, condition.Drifted, condition.WasWhole = !condition.GetWasWhole(), !condition.GetWasWhole(), false
+		for _, published := range condition.GetPublished() {
+			// A user that a plan has moved meanwhile has gone without its values.
+			if condition.GetShaken() && len(published.GetValues()) > 0 {
+				Unannounce(c, published.GetPort().GetPort())
+			}
+		}
 	}
 	if result.GetOutcome() == ProbePassed {
 		// Where nobody has stated a version, the first one that a probe reports is no drift.

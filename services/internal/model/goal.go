@@ -6,10 +6,51 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
+
+// Forall stands for every component, in a goal or a permission.
+const Forall = "*"
+
+// SpellForall replaces the empty names by which the first release has stored Forall.
+func SpellForall(documents ...*tuttiv1.GoalDocument) {
+	for _, document := range documents {
+		for _, g := range document.GetGoals() {
+			g.Component = cmp.Or(g.GetComponent(), Forall)
+		}
+		for _, p := range document.GetAllow() {
+			p.Component = cmp.Or(p.GetComponent(), Forall)
+		}
+	}
+}
+
+// isForall also takes the request of a change that was in flight under the first release.
+func isForall(component string) bool { return cmp.Or(component, Forall) == Forall }
+
+// CheckNamed refuses a caller's goal or permission that would reach further than it says.
+func CheckNamed(documents ...*tuttiv1.GoalDocument) error {
+	const remedy = `name one, or write "*" for all`
+	for _, document := range documents {
+		for i, g := range document.GetGoals() {
+			if g.GetComponent() == "" {
+				return status.Errorf(codes.InvalidArgument, "goal %d has no component: %s", i+1, remedy)
+			}
+			if port := g.GetPort().GetName(); g.GetComponent() == Forall && port != "" {
+				return status.Errorf(codes.InvalidArgument, "goal %d is for all ports of all components, so it can't name the port %.60q", i+1, port)
+			}
+		}
+		for _, p := range document.GetAllow() {
+			if p.GetComponent() == "" {
+				return status.Errorf(codes.InvalidArgument, "the permission for %.60q has no component: %s", p.GetBehavior(), remedy)
+			}
+		}
+	}
+	return nil
+}
 
 // Permission opens one destructive behavior of one component.
 type Permission struct {
@@ -105,7 +146,7 @@ func (s *Site) expandGoals(document *tuttiv1.GoalDocument) (goals []*tuttiv1.Goa
 	var problems []error
 	for _, g := range document.GetGoals() {
 		switch c, copies := s.Component(g.GetComponent()), s.declaredCopies(g.GetComponent()); {
-		case g.GetComponent() == "":
+		case isForall(g.GetComponent()):
 			for _, c := range s.Components {
 				if c.Def.GetInstance() == document.GetInstance() {
 					broad = append(broad, forall(g, c)...)
@@ -201,7 +242,7 @@ func position(g *tuttiv1.Goal) string {
 }
 
 func (s *Site) allow(request Request, instance string, p *tuttiv1.Permission) error {
-	if p.GetComponent() == "" {
+	if isForall(p.GetComponent()) {
 		for _, c := range s.Components {
 			if instance == "" || c.Def.GetInstance() == instance {
 				request.Allow[Permission{c.Name, p.GetBehavior()}] = true

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 const (
@@ -58,6 +59,9 @@ func AttributeOf(service *tuttiv1.ManagedService, name string) *tuttiv1.Attribut
 // AttributeValue checks a value, and spells it in the one way that its type has.
 func AttributeValue(a *tuttiv1.Attribute, text string) (string, error) {
 	refuse := func(format string, args ...any) (string, error) {
+		if a.GetSecret() {
+			return "", fmt.Errorf("the attribute %s must be %s", a.GetName(), fmt.Sprintf(format, args...))
+		}
 		return "", fmt.Errorf("the attribute %s must be %s, not %.60q", a.GetName(), fmt.Sprintf(format, args...), text)
 	}
 	switch a.GetType() {
@@ -84,6 +88,9 @@ func AttributeValue(a *tuttiv1.Attribute, text string) (string, error) {
 	}
 	if len(text) > maxAttributeSize || strings.ContainsRune(text, 0) {
 		return refuse("text of up to %d KiB, with no NUL", maxAttributeSize>>10)
+	}
+	if secret.IsSealed(text) {
+		return refuse("text that doesn't begin with %s", secret.Prefix)
 	}
 	if pattern := a.GetPattern(); pattern != "" {
 		if matches, _ := regexp.MatchString(`\A(?:`+pattern+`)\z`, text); !matches {

@@ -51,18 +51,6 @@ func (r Range) Proto() *tuttiv1.TimeRange {
 	return &tuttiv1.TimeRange{Least: end(r.Least), Most: end(r.Most)}
 }
 
-// TakesRange is how long a transition can take. Unless its files say, a hold can take any time, and
-// a wait any up to its timeout.
-func TakesRange(t *tuttiv1.Transition) Range {
-	switch gate := t.GetGate(); {
-	case t.GetTakesRange() != nil:
-		return RangeOf(t.GetTakesRange())
-	case t.GetTakes() == nil && gate != nil && gate.GetPause() == nil:
-		return Range{0, RangeOf(&tuttiv1.TimeRange{Most: gate.GetWait().GetTimeout()}).Most}
-	}
-	return Range{Takes(t), Takes(t)}
-}
-
 // TermsOf lists all that a property names.
 func TermsOf(p *tuttiv1.Property) []*tuttiv1.Term {
 	if s := p.GetSequence(); s != nil {

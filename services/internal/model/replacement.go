@@ -27,6 +27,9 @@ func AwaitsRemoval(c *tuttiv1.Component, initial string) bool {
 	return c.GetCondition().GetDeparted() && c.GetCondition().GetMovesTo() == "" && !IsAbsent(c, initial)
 }
 
+// Whatever is the `replaces` of a component that is another real thing than any that has left the files, and names none.
+const Whatever = "*"
+
 // Replaces reports whether a component's files name another as the one that it replaces.
 func Replaces(c, old *tuttiv1.Component) bool {
 	return c.GetReplaces() != "" && (c.GetReplaces() == old.GetName() || c.GetReplaces() == old.GetGroup())
@@ -48,7 +51,7 @@ func (s *Site) Replacements() (all []*Replacement) {
 			continue
 		}
 		k := kind{instance: c.Def.GetInstance(), typeName: TypeName(c.Def)}
-		if c.Def.GetReplaces() != "" {
+		if cmp.Or(c.Def.GetReplaces(), Whatever) != Whatever {
 			k = kind{stated: c.Def.GetReplaces()}
 		}
 		if byKind[k] == nil {

@@ -90,3 +90,32 @@ func Lasts(a *tuttiv1.Activity) time.Duration {
 	}
 	return a.GetEnd().AsDuration() - a.GetStart().AsDuration()
 }
+
+// What the time of an action with no `takes` goes by.
+const (
+	ByTimeout   = tuttiv1.TimeBasis_TIME_BASIS_TIMEOUT
+	ByPastRuns  = tuttiv1.TimeBasis_TIME_BASIS_PAST_RUNS
+	ByNoCommand = tuttiv1.TimeBasis_TIME_BASIS_NO_COMMAND
+	ByNothing   = tuttiv1.TimeBasis_TIME_BASIS_NOTHING
+)
+
+// Range is how long a transition can take, and what that goes by where its files give no time. A hold
+// can take any time, and a wait any up to its timeout. The planner's default estimate never counts.
+func (timings Timings) Range(run Timed, t *tuttiv1.Transition) (_ Range, basis tuttiv1.TimeBasis) {
+	runs := cmp.Or(timings[run], timings[run.ofType()]).GetNanoseconds()
+	switch {
+	case t.GetTakesRange() != nil:
+		return RangeOf(t.GetTakesRange()), basis
+	case t.GetTakes() != nil:
+		return Range{Takes(t), Takes(t)}, basis
+	case t.GetGate() != nil:
+		return Range{0, RangeOf(&tuttiv1.TimeRange{Most: t.GetGate().GetWait().GetTimeout()}).Most}, basis
+	case t.GetAction() == nil:
+		return Range{}, ByNoCommand
+	case t.GetTimeout() != nil:
+		return Range{0, t.GetTimeout().AsDuration()}, ByTimeout
+	case len(runs) > 0:
+		return Range{time.Duration(slices.Min(runs)), time.Duration(slices.Max(runs))}, ByPastRuns
+	}
+	return Range{0, Forever}, ByNothing
+}

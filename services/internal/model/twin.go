@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
@@ -14,7 +16,8 @@ func likenessOf(c *tuttiv1.Component) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%q%q", TypeName(c), HostText(c.GetHost()))
 	for _, s := range c.GetParams() {
-		fmt.Fprintf(&text, "%q%q", s.GetName(), referenceOf(s))
+		v := s.GetValue()
+		fmt.Fprintf(&text, "%q%q%q", s.GetName(), []string{v.GetText(), v.GetEnv(), v.GetFile(), v.GetSealed()}, v.GetCommand().GetArguments())
 	}
 	return text.String()
 }
@@ -24,12 +27,8 @@ func likenessOf(c *tuttiv1.Component) string {
 func Alike(a, b *tuttiv1.Component) bool {
 	return TypeName(a) == TypeName(b) && !slices.ContainsFunc(a.GetParams(), func(s *tuttiv1.Setting) bool {
 		other := find(b.GetParams(), func(other *tuttiv1.Setting) bool { return other.GetName() == s.GetName() })
-		return other != nil && referenceOf(other) != referenceOf(s)
+		return other != nil && !proto.Equal(other.GetValue(), s.GetValue())
 	}) && SameMachine(a.GetHost(), b.GetHost())
-}
-
-func referenceOf(s *tuttiv1.Setting) [3]string {
-	return [3]string{s.GetValue().GetText(), s.GetValue().GetEnv(), s.GetValue().GetFile()}
 }
 
 // Twins pairs each component of some sites that awaits its removal with a declared one that may be the
@@ -80,7 +79,7 @@ func Twins(assemblies []*tuttiv1.Assembly, isNew func(*tuttiv1.Component) bool) 
 		}
 		twin := find(byType[TypeName(old)+" "+HostText(old.GetHost())], func(c *tuttiv1.Component) bool {
 			copies := old.GetGroup() != "" && old.GetGroup() == c.GetGroup()
-			return !Replaces(c, old) && !copies && (isNew(c) || !Crosses(old.GetName(), c.GetName())) && Alike(old, c)
+			return c.GetReplaces() != Whatever && !Replaces(c, old) && !copies && (isNew(c) || !Crosses(old.GetName(), c.GetName())) && Alike(old, c)
 		})
 		if twin != nil {
 			twins = append(twins, &tuttiv1.Rename{From: old.GetName(), To: twin.GetName()})

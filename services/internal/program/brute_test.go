@@ -408,7 +408,7 @@ type moment struct {
 // least, anything may be delayed. For the greatest, time passes only while nothing but actions can go on.
 func (g *graph) seconds(greatest bool) int {
 	limits := func(e int) (least, most int) {
-		r := model.TakesRange(g.events[e].event().Transition)
+		r, _ := model.Timings{}.Range(model.Timed{}, g.events[e].event().Transition)
 		return int(r.Least.Seconds()), int(r.Most.Seconds())
 	}
 	known := map[moment]int{}

@@ -35,7 +35,7 @@ func (p *Program) Verify(ctx context.Context, properties []*tuttiv1.Property, bu
 	case all.cut || finishes.GetFinding() == verify.Undecided:
 		doubt = outOfBudget(budget)
 	default:
-		v.Bounds = all.bounds
+		v.Bounds, v.Untimed = all.bounds, all.untimed
 	}
 	for _, j := range all.judgements {
 		if doubt != "" && j.GetFinding() == verify.Holds {
@@ -89,6 +89,7 @@ func (p *Program) judgeFinishing(ctx context.Context, budget uint64) (j *tuttiv1
 type summary struct {
 	judgements []*tuttiv1.Judgement
 	bounds     *tuttiv1.Bounds
+	untimed    []*tuttiv1.Untimed
 	// cut says that there are more classes than were judged.
 	cut bool
 }
@@ -103,6 +104,7 @@ func (p *Program) judgeClasses(ctx context.Context, properties []*tuttiv1.Proper
 		request.Order = wire(edges)
 		if v, err = verify.Plan(ctx, request); err == nil {
 			all.add(v.GetJudgements()[len(v.GetJudgements())-len(properties):], v.GetBounds())
+			all.untimed = v.GetUntimed()
 		}
 		return err == nil
 	})
@@ -144,7 +146,7 @@ func (p *Program) outlines() []*tuttiv1.SiteOutline {
 		for i, s := range c.steps {
 			moves[i] = s.Move
 		}
-		all.Components = append(all.Components, verify.Outline(c.Component, moves))
+		all.Components = append(all.Components, verify.Outline(c.Component, moves, nil))
 	}
 	return []*tuttiv1.SiteOutline{all}
 }

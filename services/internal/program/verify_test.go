@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/program"
@@ -54,7 +56,7 @@ func TestThePublishedProgramFinishesOnceNovaLetsGoFirst(t *testing.T) {
 	t.Parallel()
 	mended := strings.Replace(published, "interrupt; wait(mariadb, interrupt); update;", "interrupt; uninstall; wait(mariadb, interrupt);", 1)
 	v := verified(t, openStack(t, 10, mended))
-	if total := model.RangeOf(v.GetBounds().GetTime()); verify.Worst(v) != verify.Holds || total.Least != total.Most || total.Most < 90*time.Second {
+	if total := model.RangeOf(v.GetBounds().GetTime()); verify.Worst(v) != verify.Holds || total.Least != total.Most || total.Most != 88*time.Second {
 		t.Errorf("the verification is %v", v)
 	}
 }
@@ -62,6 +64,16 @@ func TestThePublishedProgramFinishesOnceNovaLetsGoFirst(t *testing.T) {
 func printed(tb testing.TB, name string) (*tuttiv1.Plan, string, program.World) {
 	tb.Helper()
 	system := loadCase(tb, name)
+	// The planner's default estimate counts for verifying only once it is written down.
+	for _, assembly := range system.Assemblies {
+		for _, t := range assembly.GetTypes() {
+			for _, b := range t.GetBehaviors() {
+				for _, transition := range b.GetTransitions() {
+					transition.Takes = durationpb.New(model.Takes(transition))
+				}
+			}
+		}
+	}
 	plan := planned(tb, system.Assemblies, system.Goals)
 	text, err := render.Program(plan, system.Assemblies)
 	if err != nil {
@@ -139,7 +151,7 @@ func quorum(tb testing.TB, replicas, spare int) program.World {
 	for i := range replicas {
 		components, providers = components+fmt.Sprintf("      db%d: {type: database, state: running}\n", i), providers+fmt.Sprintf("db%d.sql, ", i)
 	}
-	types, _, _ := strings.Cut(shop, "sites:")
+	types, _, _ := strings.Cut(strings.ReplaceAll(shop, "{from:", "{takes: 1s, from:"), "sites:")
 	return parseWorld(tb, fmt.Sprintf("%ssites:\n  data:\n    components:\n%s      shop: {type: shop, state: running, connect: {sql: {to: [%s], at_least: %d}}}\n",
 		types, components, providers, replicas-spare))
 }

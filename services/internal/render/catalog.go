@@ -35,6 +35,7 @@ type attribute struct {
 	Min         *int64   `json:"min,omitzero"`
 	Max         *int64   `json:"max,omitzero"`
 	Pattern     string   `json:"pattern,omitzero"`
+	Secret      bool     `json:"secret,omitzero"`
 }
 
 type lifecycle struct {
@@ -87,7 +88,7 @@ func optimizationOf(offer *tuttiv1.ListManagedServicesResponse) string {
 }
 
 func newAttribute(a *tuttiv1.Attribute) attribute {
-	return attribute{a.GetName(), model.EnumName(a.GetType(), "ATTRIBUTE_TYPE_"), a.GetDescription(), a.Default, a.GetFixed(), a.GetChoices(), a.Min, a.Max, a.GetPattern()}
+	return attribute{a.GetName(), model.EnumName(a.GetType(), "ATTRIBUTE_TYPE_"), a.GetDescription(), a.Default, a.GetFixed(), a.GetChoices(), a.Min, a.Max, a.GetPattern(), a.GetSecret()}
 }
 
 func newInstanceState(s *tuttiv1.InstanceState) instanceState {
@@ -155,6 +156,9 @@ func (a attribute) row() string {
 	}
 	if a.Pattern != "" {
 		takes += " like " + a.Pattern
+	}
+	if a.Secret {
+		takes += ", secret"
 	}
 	if a.Fixed {
 		takes += ", fixed"

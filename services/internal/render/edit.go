@@ -10,6 +10,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // longValue is where a value is cut short, unless the text is full.
@@ -80,9 +81,12 @@ type connection struct {
 
 // value has one of its fields. A secret is only ever its reference.
 type value struct {
-	Text *string `json:"text,omitzero"`
-	Env  string  `json:"env,omitzero"`
-	File string  `json:"file,omitzero"`
+	Text *string  `json:"text,omitzero"`
+	Env  string   `json:"env,omitzero"`
+	File string   `json:"file,omitzero"`
+	Run  []string `json:"run,omitempty"`
+	// Secret is set for one that the site was given, and keeps encrypted.
+	Secret bool `json:"secret,omitzero"`
 }
 
 func newEdit(p *tuttiv1.PendingEdit) edit {
@@ -112,7 +116,7 @@ func newValue(v *tuttiv1.Value) *value {
 	case *tuttiv1.Value_Text:
 		return &value{Text: &kind.Text}
 	}
-	return &value{Env: v.GetEnv(), File: v.GetFile()}
+	return &value{Env: v.GetEnv(), File: v.GetFile(), Run: v.GetCommand().GetArguments(), Secret: v.GetSealed() != ""}
 }
 
 func providersOf(c *tuttiv1.Connection) []string {
@@ -212,6 +216,10 @@ func (t Text) value(v *tuttiv1.Value) string {
 		return "{env: " + kind.Env + "}"
 	case *tuttiv1.Value_File:
 		return "{file: " + quoteUnlessBare(kind.File) + "}"
+	case *tuttiv1.Value_Command:
+		return "{run: " + t.literal(strings.TrimPrefix(strings.Join(kind.Command.GetArguments(), " "), "sh -ec ")) + "}"
+	case *tuttiv1.Value_Sealed:
+		return secret.Mask
 	}
 	return "(none)"
 }

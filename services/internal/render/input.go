@@ -55,6 +55,9 @@ func NewValid(system *spec.System, warnings []lint.Warning) Valid {
 	v.Warnings = convert(warnings, func(w lint.Warning) problem {
 		return problem{File: w.Source.GetFile(), Line: int(w.Source.GetLine()), Column: int(w.Source.GetColumn()), Message: w.Message}
 	})
+	for _, w := range system.Warnings {
+		v.Warnings = append(v.Warnings, problem(w))
+	}
 	for _, assembly := range system.Assemblies {
 		v.Components += len(assembly.GetComponents())
 		v.Services += len(assembly.GetCatalog().GetServices())

@@ -53,9 +53,12 @@ type planKeys struct {
 	PredictedSeconds float64                  `json:"predicted_seconds,omitzero"`
 	Score            score                    `json:"score"`
 	ProvenBest       bool                     `json:"proven_best"`
-	Outages          []outage                 `json:"outages"`
-	CriticalPath     []activity               `json:"critical_path"`
-	PlannedGates     []plannedGate            `json:"planned_gates,omitempty"`
+	// Refusals and Waits say what the sites would answer if it were applied now.
+	Refusals     []string      `json:"refusals,omitempty"`
+	Waits        []string      `json:"waits,omitempty"`
+	Outages      []outage      `json:"outages"`
+	CriticalPath []activity    `json:"critical_path"`
+	PlannedGates []plannedGate `json:"planned_gates,omitempty"`
 }
 
 type componentPlan struct {
@@ -145,6 +148,7 @@ func (t Text) newPlanKeys(plan *tuttiv1.Plan) *planKeys {
 			return activity{a.GetEvent().GetComponent(), a.GetBehavior(), a.GetEvent().GetName(), seconds(a.GetStart()), seconds(a.GetEnd())}
 		}),
 	}
+	keys.Refusals, keys.Waits = objectionsTo(plan)
 	for _, site := range plan.GetSites() {
 		for _, c := range site.GetComponents() {
 			keys.Components[c.GetComponent()] = componentPlan{Behaviors: newSteps(c), state: newState(c.GetTo()), From: newState(c.GetFrom())}

@@ -13,6 +13,13 @@ type Verification struct {
 	Outcome    Outcome     `json:"outcome"`
 	Judgements []judgement `json:"judgements"`
 	Bounds     *bounds     `json:"bounds,omitzero"`
+	Untimed    []untimed   `json:"untimed,omitempty"`
+}
+
+// untimed is an action with no `takes`. Its basis is `timeout`, `past_runs`, `no_command` or `nothing`.
+type untimed struct {
+	traceStep
+	Basis string `json:"basis"`
 }
 
 type judgement struct {
@@ -72,6 +79,9 @@ type countRange struct {
 // NewVerification converts one.
 func NewVerification(v *tuttiv1.Verification) Verification {
 	document := Verification{Outcome: Outcome(findingName(verify.Worst(v))), Judgements: convert(v.GetJudgements(), newJudgement)}
+	for _, u := range v.GetUntimed() {
+		document.Untimed = append(document.Untimed, untimed{newTraceStep(u.GetAction()), model.EnumName(u.GetBasis(), "TIME_BASIS_")})
+	}
 	if b := v.GetBounds(); b != nil {
 		document.Bounds = &bounds{
 			Time: newSecondsRange(b.GetTime()), Actions: newCountRange(b.GetActions()), TimedActions: newCountRange(b.GetTimedActions()),

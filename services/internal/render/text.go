@@ -44,7 +44,7 @@ func (t Text) Answer(response *tuttiv1.PlanResponse, dropped []*tuttiv1.Goal) st
 	}
 	switch outcome := response.GetOutcome().(type) {
 	case *tuttiv1.PlanResponse_Plan:
-		answer = paragraphs(t.Plan(outcome.Plan), t.script(), t.kept(response.GetVerification()))
+		answer = paragraphs(t.Plan(outcome.Plan), t.script(), t.kept(response.GetVerification()), t.objections(outcome.Plan))
 	case *tuttiv1.PlanResponse_Conflict:
 		answer = paragraphs(t.findings(response.GetFindings()), t.Explanation(outcome.Conflict))
 	case *tuttiv1.PlanResponse_Undecided:
@@ -146,4 +146,26 @@ func (t Text) rows(g groups) []string {
 		}
 	}
 	return rows
+}
+
+// objections says what the sites would answer if a plan were applied now.
+func (t Text) objections(plan *tuttiv1.Plan) string {
+	refusals, waits := objectionsTo(plan)
+	switch {
+	case len(refusals) > 0:
+		return "This plan can't be applied now:\n" + table("  ", t.fold(refusals, "site"))
+	case len(waits) > 0:
+		return "This plan can't begin yet:\n" + table("  ", t.fold(waits, "reason"))
+	}
+	return ""
+}
+
+func objectionsTo(plan *tuttiv1.Plan) (refusals, waits []string) {
+	for _, part := range plan.GetSites() {
+		if part.GetRefusal() != "" {
+			refusals = append(refusals, "site "+part.GetSite()+" would refuse it: "+part.GetRefusal())
+		}
+		waits = append(waits, part.GetWaits()...)
+	}
+	return refusals, waits
 }

@@ -22,7 +22,7 @@ func (t Text) Verification(subject string, v *tuttiv1.Verification) string {
 	default:
 	}
 	rows := convert(v.GetJudgements(), func(j *tuttiv1.Judgement) string { return findingName(j.GetFinding()) + "\t" + t.question(j) })
-	return paragraphs(headline+table("  ", t.fold(rows, "row")), t.faults(v), t.bounds(v.GetBounds()))
+	return paragraphs(headline+table("  ", t.fold(rows, "row")), t.faults(v), t.bounds(v.GetBounds()), t.untimed(v))
 }
 
 // kept is the note under a plan, about the properties that its sites keep.
@@ -33,7 +33,25 @@ func (t Text) kept(v *tuttiv1.Verification) string {
 	case verify.Worst(v) != verify.Holds:
 		return paragraphs("This plan can't be applied, since it has to keep its sites' properties.\n", t.faults(v))
 	}
-	return "It keeps its sites' properties: " + t.names(convert(v.GetJudgements(), func(j *tuttiv1.Judgement) string { return propertyName(j.GetProperty()) })) + ".\n"
+	return "It keeps its sites' properties: " + t.names(convert(v.GetJudgements(), func(j *tuttiv1.Judgement) string { return propertyName(j.GetProperty()) })) + ".\n" + t.untimed(v)
+}
+
+var basisWords = map[tuttiv1.TimeBasis]string{
+	model.ByTimeout: "up to its timeout", model.ByPastRuns: "as its past runs", model.ByNoCommand: "no time, as it runs nothing", model.ByNothing: "any time",
+}
+
+// untimed says what the times go by, where the files give none.
+func (t Text) untimed(v *tuttiv1.Verification) string {
+	var alike groups
+	for _, u := range v.GetUntimed() {
+		start := u.GetAction().GetEvent()
+		alike.add(actionName(start.GetComponent(), u.GetAction().GetBehavior(), start.GetName()), basisWords[u.GetBasis()])
+	}
+	if len(alike.descriptions) == 0 {
+		return ""
+	}
+	rows := convert(alike.descriptions, func(words string) string { return words + "\t" + t.names(slices.Compact(alike.names[words])) })
+	return "What an action with no `takes` is assumed to take:\n" + table("  ", rows)
 }
 
 func findingName(f tuttiv1.Finding) string {

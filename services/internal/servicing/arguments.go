@@ -52,15 +52,36 @@ func bind(step *tuttiv1.ServiceStep, call *tuttiv1.StepCall) (settings []*tuttiv
 			problems = append(problems, Problem{Source: call.GetSource(), Message: fmt.Sprintf("%s needs the argument %s (%s)", step.GetName(), p.GetName(), TypeName(p.GetType()))})
 		}
 		if a != nil || p.Default != nil {
-			settings = append(settings, &tuttiv1.Setting{Name: p.GetName(), Value: &tuttiv1.Value{Kind: &tuttiv1.Value_Text{Text: text}}})
+			settings = append(settings, &tuttiv1.Setting{
+				Name: p.GetName(), Value: cmp.Or(a.GetSecret(), plain(text)), Boolean: p.GetType() == tuttiv1.ArgumentType_ARGUMENT_TYPE_BOOLEAN,
+			})
 		}
 	}
 	return settings, problems
 }
 
-// Value is an argument as a command gets it. Its error is a clause about the argument.
+func plain(text string) *tuttiv1.Value {
+	return &tuttiv1.Value{Kind: &tuttiv1.Value_Text{Text: text}}
+}
+
+// Value is an argument as a command gets it, or nothing for a secret that is still to be read.
+// Its error is a clause about the argument.
 func Value(p *tuttiv1.StepParameter, a *tuttiv1.Argument) (string, error) {
-	written := a.GetText() + a.GetJson()
+	if model.IsSecret(a.GetSecret()) {
+		return "", nil
+	}
+	written := a.GetText() + a.GetJson() + a.GetSecret().GetText()
+	shown := fmt.Sprintf(", not %.60q", written)
+	if p.GetSecret() || a.GetSecret() != nil {
+		shown = ""
+	}
+	if a.GetSecret() != nil {
+		// Where a secret comes from says nothing of its type.
+		a = &tuttiv1.Argument{Value: &tuttiv1.Argument_Text{Text: written}}
+		if t := p.GetType(); t == tuttiv1.ArgumentType_ARGUMENT_TYPE_LIST || t == tuttiv1.ArgumentType_ARGUMENT_TYPE_OBJECT {
+			a.Value = &tuttiv1.Argument_Json{Json: written}
+		}
+	}
 	text, fits := convert(p.GetType(), a)
 	switch {
 	case a.GetValue() == nil:
@@ -70,9 +91,9 @@ func Value(p *tuttiv1.StepParameter, a *tuttiv1.Argument) (string, error) {
 	case strings.ContainsRune(written, 0):
 		return "", errors.New("has a NUL character, which no variable can hold")
 	case !fits:
-		return "", fmt.Errorf("must be of the type %s, not %.60q", TypeName(p.GetType()), written)
+		return "", fmt.Errorf("must be of the type %s%s", TypeName(p.GetType()), shown)
 	case len(p.GetChoices()) > 0 && !slices.Contains(p.GetChoices(), text):
-		return "", fmt.Errorf("must be one of %s, not %.60q", strings.Join(p.GetChoices(), ", "), written)
+		return "", fmt.Errorf("must be one of %s%s", strings.Join(p.GetChoices(), ", "), shown)
 	}
 	return text, nil
 }

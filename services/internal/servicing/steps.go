@@ -12,6 +12,7 @@ import (
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // MaxSteps is the most that one list has.
@@ -152,7 +153,11 @@ func Summary(service *tuttiv1.Servicing) string {
 	for _, call := range service.GetSteps() {
 		words := []string{Name(call)}
 		for _, a := range call.GetArgs() {
-			words = append(words, fmt.Sprintf("%s=%.200q", a.GetName(), a.GetText()+a.GetJson()))
+			text := fmt.Sprintf("%.200q", a.GetText()+a.GetJson())
+			if a.GetSecret() != nil {
+				text = secret.Mask
+			}
+			words = append(words, a.GetName()+"="+text)
 		}
 		calls = append(calls, strings.Join(words, " "))
 	}

@@ -51,7 +51,7 @@ func (t *lifeCycle) readTransition(e entry) *tuttiv1.Transition {
 }
 
 // workKeys, with gateKeys, say what a transition does.
-var workKeys = []string{"run", "takes", "check", "idempotent", "timeout", "retries", "backoff"}
+var workKeys = []string{"run", "takes", "check", "idempotent", "timeout", "grace", "retries", "backoff"}
 
 // readWork returns a transition that has only what those keys say.
 func readWork(f fields) *tuttiv1.Transition {
@@ -65,6 +65,7 @@ func readWork(f fields) *tuttiv1.Transition {
 		Idempotent: f.get("idempotent").boolean(),
 		Retries:    uint32(retries),
 		Backoff:    f.get("backoff").duration(0),
+		Grace:      f.get("grace").duration(0),
 	}
 	work.Takes, work.TakesRange = readTakes(f.get("takes"))
 	if work.Gate = readGate(f); work.GetGate() == nil {

@@ -167,6 +167,10 @@ func readArgument(name string, n node) *tuttiv1.Argument {
 	argument := &tuttiv1.Argument{Name: name, Source: n.source()}
 	switch {
 	case n.empty():
+	case isSecret(n.peek("secret")) && len(n.yaml.Content) == 2:
+		written := n.peek("secret")
+		written.label = "the argument " + name
+		argument.Value = &tuttiv1.Argument_Secret{Secret: readSecret(written)}
 	case n.is(yaml.ScalarNode):
 		argument.Value = &tuttiv1.Argument_Text{Text: n.yaml.Value}
 	default:

@@ -82,7 +82,7 @@ func (l *loader) readManagedService(s *site, e entry) *tuttiv1.ManagedService {
 	service := &tuttiv1.ManagedService{Name: e.name}
 	service.Description, _ = f.get("description").text()
 	if f.has("open_to") {
-		service.Access = &tuttiv1.Access{Sites: readSiteNames(f.get("open_to"))}
+		service.Access = &tuttiv1.Access{Sites: readSiteNames(f.get("open_to"), aTeam)}
 	}
 	attributes := newNames(owner, "attribute")
 	for _, written := range f.get("attributes").definitions("attribute") {
@@ -95,15 +95,6 @@ func (l *loader) readManagedService(s *site, e entry) *tuttiv1.ManagedService {
 	return service
 }
 
-func readSiteNames(n node) (sites []string) {
-	for _, item := range n.items() {
-		if name, ok := item.name(); ok {
-			sites = append(sites, name)
-		}
-	}
-	return sites
-}
-
 func readAttribute(e entry) *tuttiv1.Attribute {
 	a := &tuttiv1.Attribute{Name: e.name}
 	if !e.value.is(yaml.MappingNode) {
@@ -111,7 +102,7 @@ func readAttribute(e entry) *tuttiv1.Attribute {
 		return a
 	}
 	problems := len(e.key.file.problems)
-	f := e.value.fields("attribute "+e.name, "type", "description", "default", "fixed", "choices", "min", "max", "pattern")
+	f := e.value.fields("attribute "+e.name, "type", "description", "default", "fixed", "choices", "min", "max", "pattern", "secret")
 	a.Description, _ = f.get("description").text()
 	a.Fixed, a.Type = f.get("fixed").boolean(), tuttiv1.AttributeType_ATTRIBUTE_TYPE_CHOICE
 	if f.has("type") || !f.has("choices") {
@@ -157,6 +148,9 @@ func readRestrictions(a *tuttiv1.Attribute, f fields) {
 			f.get("pattern").report("%v", err)
 		}
 		a.Pattern = pattern
+	}
+	if a.Secret = only("secret", "text").boolean(); a.GetSecret() && f.has("default") && f.get("default").yaml.Value != "" {
+		f.get("default").report(`the default of a secret can only be "", since the files would give it away`)
 	}
 	for _, item := range only("choices", "choice").items() {
 		if choice, ok := item.text(); ok {

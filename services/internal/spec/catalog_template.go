@@ -36,7 +36,7 @@ func (t *template) read(l *loader, s *site, f fields) {
 	for _, c := range scope.components {
 		l.connect(c)
 	}
-	def.Goals = &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{{Want: &tuttiv1.Goal_Status{Status: "running"}}}}
+	def.Goals = &tuttiv1.GoalDocument{Goals: []*tuttiv1.Goal{{Component: model.Forall, Want: &tuttiv1.Goal_Status{Status: "running"}}}}
 	if f.has("goals") {
 		def.Goals = t.readGoals(l, scope, f.get("goals").fields("goals", goalSections...))
 	}
@@ -195,7 +195,7 @@ func (t *template) checkPurge(c *component) {
 	for i := 0; i < len(reached); i++ {
 		for _, run := range typ.RunsFrom(reached[i]) {
 			if name := run.Behavior.GetName(); run.Behavior.GetDestructive() && !slices.ContainsFunc(allowed, func(p *tuttiv1.Permission) bool {
-				return p.GetBehavior() == name && (p.GetComponent() == "" || p.GetComponent() == c.def.GetName())
+				return p.GetBehavior() == name && (p.GetComponent() == model.Forall || p.GetComponent() == c.def.GetName())
 			}) {
 				closed = append(closed, name)
 			} else if !slices.Contains(reached, run.End) {

@@ -36,6 +36,7 @@ func readConsent(n node) *tuttiv1.Consent {
 		TimeZone:       zone.String(),
 	}
 	for _, e := range f.get("sites").definitions("site") {
+		e.key.mention(e.name, aSite)
 		consent.Exceptions = append(consent.Exceptions, &tuttiv1.Consent_Exception{Site: e.name, Stance: e.value.stance(stancesBySite)})
 	}
 	for _, item := range f.get("freezes").items() {

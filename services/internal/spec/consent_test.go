@@ -53,7 +53,7 @@ func TestSlipsInConsent(t *testing.T) {
 		{"days: wed", "", `12:11: a window needs "days", or "from" and "to"`},
 		{"23:00", "24:00", `13:18: a window can't open at 24:00: write 00:00, on the next day`},
 		{"{days: wed}\n", "{days: wed}\n" + strings.Repeat("        - {days: wed}\n", 98), `4:7: consent has 101 windows, more than the limit of 100`},
-		{"sites:\n", "sites: {x: {consent: {outside_windows: refuse}}}\n---\nsites:\n", `1:23: outside_windows needs at least one window`},
+		{"sites:\n", "sites: {x: {consent: {outside_windows: refuse}}, web: {}, lab: {}}\n---\nsites:\n", `1:23: outside_windows needs at least one window`},
 		{"sites:\n", "sites: {data: {consent: allow}}\n---\nsites:\n", `5:5: the consent of site data is defined twice: here and at s:1:16`},
 	} {
 		t.Run(c.want, func(t *testing.T) {

@@ -26,7 +26,7 @@ type request struct {
 	claims map[subject]claim
 }
 
-// subject is what a goal is about, such as the status of one component. An empty component is `forall`.
+// subject is what a goal is about, such as the status of one component.
 type subject struct{ component, aspect string }
 
 // claim is what a document has asked of a subject.
@@ -160,7 +160,7 @@ func (r *request) readOwnComponent(n node) *component {
 
 func (it item) name() string {
 	if it.component == nil {
-		return ""
+		return model.Forall
 	}
 	return it.component.def.GetName()
 }
@@ -250,7 +250,7 @@ func (l *loader) anyTypeHasPlace(place string) bool {
 
 // checkForallStatus reports a `forall` place that a component lacks, unless another goal replaces it there.
 func (r *request) checkForallStatus() {
-	broad, asked := r.claims[subject{"", "status"}]
+	broad, asked := r.claims[subject{model.Forall, "status"}]
 	if !asked || slices.Contains(statusWords, broad.value) {
 		return
 	}

@@ -44,14 +44,14 @@ func (t *lifeCycle) readParam(e entry, usual reaction) *tuttiv1.Param {
 	param := &tuttiv1.Param{Name: e.name, OnChange: usual.behavior, Harmless: usual.harmless, Source: e.key.source()}
 	switch {
 	case e.value.blank():
-	case !e.value.is(yaml.MappingNode) || e.value.peek("env").present() || e.value.peek("file").present():
-		param.Default = readValue(e.value)
+	case !e.value.is(yaml.MappingNode) || isSecret(e.value):
+		param.Default, param.Boolean = readValue(e.value), isBoolean(e.value)
 	default:
 		f := e.value.fields("param "+e.name, "default", "required", "on_change")
 		own := t.readReaction(f.get("on_change"), usual)
 		param.OnChange, param.Harmless = own.behavior, own.harmless
 		if f.has("default") {
-			param.Default = readValue(f.get("default"))
+			param.Default, param.Boolean = readValue(f.get("default")), isBoolean(f.get("default"))
 		}
 		switch required, said := f.get("required").flag(); {
 		case required && f.has("default"):
@@ -70,7 +70,7 @@ func (c *component) readSettings(n node) {
 	for _, e := range n.entries() {
 		if c.typ.params.check(e.name, e.key) {
 			e.value.label = "param " + e.name
-			set[e.name] = &tuttiv1.Setting{Name: e.name, Value: n.file.template.readValue(c, e), Source: e.key.source()}
+			set[e.name] = &tuttiv1.Setting{Name: e.name, Value: n.file.template.readValue(c, e), Boolean: isBoolean(e.value), Source: e.key.source()}
 		}
 	}
 	// A param may only look unset because it is misspelt.
@@ -78,7 +78,7 @@ func (c *component) readSettings(n node) {
 	for _, param := range c.typ.def.GetParams() {
 		setting := set[param.GetName()]
 		if setting == nil {
-			setting = &tuttiv1.Setting{Name: param.GetName(), Value: param.GetDefault(), Source: param.GetSource()}
+			setting = &tuttiv1.Setting{Name: param.GetName(), Value: param.GetDefault(), Boolean: param.GetBoolean(), Source: param.GetSource()}
 		}
 		if setting.GetValue() == nil && clean {
 			c.key.report("%s must set the param %s, which has no default at %s", c.def.GetName(), param.GetName(), position(param.GetSource()))
@@ -94,7 +94,7 @@ func readValue(n node) *tuttiv1.Value {
 	case n.is(yaml.MappingNode):
 		return readSecret(n)
 	case n.is(yaml.SequenceNode):
-		n.report("%s must be text, {env: NAME} or {file: PATH}, not a list", n.label)
+		n.report("%s must be text, {env: NAME}, {file: PATH} or {run: COMMAND}, not a list", n.label)
 	case n.blank():
 		n.report(`%s has no value: write "" for an empty one`, n.label)
 	case strings.ContainsRune(n.yaml.Value, 0):
@@ -105,11 +105,28 @@ func readValue(n node) *tuttiv1.Value {
 	return &tuttiv1.Value{Kind: &tuttiv1.Value_Text{Text: n.yaml.Value}}
 }
 
+// isBoolean reports whether a value is `true` or `false` with no quotes.
+func isBoolean(n node) bool { return n.is(yaml.ScalarNode) && n.yaml.ShortTag() == "!!bool" }
+
+var secretKeys = []string{"env", "file", "run"}
+
+func isSecret(n node) bool {
+	return slices.ContainsFunc(secretKeys, func(key string) bool { return n.peek(key).present() })
+}
+
 func readSecret(n node) *tuttiv1.Value {
 	problems := len(n.file.problems)
-	f := n.fields("the secret in "+n.label, "env", "file")
-	if f.has("env") == f.has("file") && len(n.file.problems) == problems {
-		f.reportMissing(`either "env" or "file"`)
+	f := n.fields("the secret in "+n.label, secretKeys...)
+	given := slices.DeleteFunc(slices.Clone(secretKeys), func(key string) bool { return !f.has(key) })
+	if len(given) != 1 && len(n.file.problems) == problems {
+		f.reportMissing(`one of "env", "file" and "run"`)
+	}
+	if command := readCommand(f.get("run")); command != nil {
+		arguments := command.GetExec().GetValues()
+		if arguments == nil {
+			arguments = []string{"sh", "-ec", command.GetShell()}
+		}
+		return &tuttiv1.Value{Kind: &tuttiv1.Value_Command{Command: &tuttiv1.SecretCommand{Arguments: arguments, Directory: n.file.directory}}}
 	}
 	if name, ok := f.get("env").text(); ok {
 		if len(name) > maxNameLength || !variablePattern.MatchString(name) {

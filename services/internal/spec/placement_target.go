@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 func (r *placementReader) readComponent(service string, n node) {
@@ -36,10 +37,11 @@ type (
 		Components map[string]targetComponent `yaml:"components"`
 	}
 	targetComponent struct {
-		Type    string                `yaml:"type"`
-		Host    *yaml.Node            `yaml:"host,omitempty"`
-		Params  map[string]*yaml.Node `yaml:"params,omitempty"`
-		Connect map[string][]string   `yaml:"connect,omitempty"`
+		Type     string                `yaml:"type"`
+		Replaces string                `yaml:"replaces"`
+		Host     *yaml.Node            `yaml:"host,omitempty"`
+		Params   map[string]*yaml.Node `yaml:"params,omitempty"`
+		Connect  map[string][]string   `yaml:"connect,omitempty"`
 	}
 )
 
@@ -73,7 +75,7 @@ func (p *Placement) Target(placement *tuttiv1.Placement) ([]byte, error) {
 	}
 	for _, s := range placement.GetServices() {
 		f, unchanged := p.components[s.GetName()], strings.NewReplacer()
-		c := targetComponent{Host: p.hosts[s.GetHost()].ssh.copied(unchanged), Params: map[string]*yaml.Node{}, Connect: map[string][]string{}}
+		c := targetComponent{Replaces: model.Whatever, Host: p.hosts[s.GetHost()].ssh.copied(unchanged), Params: map[string]*yaml.Node{}, Connect: map[string][]string{}}
 		c.Type, _ = f.get("type").text()
 		for _, param := range f.get("params").entries() {
 			c.Params[param.name] = param.value.copied(unchanged)

@@ -31,7 +31,7 @@ sites:
 func TestTakesAsARange(t *testing.T) {
 	for _, written := range []string{"10s..1m", "10s .. 60s", "[10s, 1m]", `"10s..1m"`} {
 		transition := load(t, strings.Replace(pair, "1s", written, 1), "").Assemblies[0].GetTypes()[0].GetBehaviors()[0].GetTransitions()[0]
-		if got := model.TakesRange(transition); got != (model.Range{Least: 10 * time.Second, Most: time.Minute}) || model.Takes(transition) != 35*time.Second {
+		if got := model.RangeOf(transition.GetTakesRange()); got != (model.Range{Least: 10 * time.Second, Most: time.Minute}) || model.Takes(transition) != 35*time.Second {
 			t.Errorf("%s is %v, with the estimate %v", written, got, model.Takes(transition))
 		}
 	}

@@ -35,6 +35,8 @@ func (l *loader) readReplaces(c *component) {
 		return
 	}
 	switch old := model.FullName(model.SiteOf(c.def.GetName()), text); {
+	case text == model.Whatever:
+		c.def.Replaces = text
 	case !isFullName(old):
 		at.report("%s is not a valid name of a component", quote(text))
 	case old == c.def.GetName():

@@ -12,21 +12,27 @@ import (
 // on trust, and the assembly has no inbound links: the neighbours tell of those. Other sites in the
 // files are checked, and left out. On bad input its error is an *Error.
 func LoadSite(paths []string, site string) (*tuttiv1.Assembly, error) {
-	return LoadSiteOver(nil, paths, site)
+	system, err := LoadSiteOver(nil, paths, site, nil)
+	if err != nil {
+		return nil, err
+	}
+	return system.Assemblies[0], nil
 }
 
-// LoadSiteOver is LoadSite for a site that may be in a store already.
-func LoadSiteOver(store Store, paths []string, site string) (*tuttiv1.Assembly, error) {
-	return overStore(store, func(stored []*tuttiv1.Assembly) (*tuttiv1.Assembly, error) {
-		return loadSite(slices.DeleteFunc(stored, func(a *tuttiv1.Assembly) bool { return a.GetSite() != site }), paths, site)
+// LoadSiteOver is LoadSite for a site that may be in a store already, and has peers. Its system has only
+// that site's assembly, and the warnings.
+func LoadSiteOver(store Store, paths []string, site string, peers []string) (*System, error) {
+	return overStore(store, func(stored []*tuttiv1.Assembly) (*System, error) {
+		return loadSite(slices.DeleteFunc(stored, func(a *tuttiv1.Assembly) bool { return a.GetSite() != site }), paths, site, peers)
 	})
 }
 
-func loadSite(stored []*tuttiv1.Assembly, paths []string, site string) (*tuttiv1.Assembly, error) {
+func loadSite(stored []*tuttiv1.Assembly, paths []string, site string, peers []string) (*System, error) {
 	l := newLoader()
 	l.partial = true
 	documents, _ := l.systemDocuments(paths, nil)
 	l.readSystem(documents, stored)
+	warnings := l.checkMentions(peers)
 	if s := l.sites[site]; (s == nil || s.departed) && !l.incomplete {
 		l.report(&tuttiv1.Source{File: strings.Join(paths, ", ")}, "there is no site %s", quote(site))
 		l.suggest(site, maps.Keys(l.sites))
@@ -36,7 +42,7 @@ func loadSite(stored []*tuttiv1.Assembly, paths []string, site string) (*tuttiv1
 	}
 	assembly := l.sites[site].assembly()
 	assembly.Inbound = nil
-	return assembly, nil
+	return &System{Assemblies: []*tuttiv1.Assembly{assembly}, Warnings: warnings}, nil
 }
 
 // LoadGoals reads goals for a site whose files are elsewhere, so whether the names in them exist is

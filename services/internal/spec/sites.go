@@ -155,7 +155,7 @@ func (c *component) readState(place, version node) {
 func (c *component) readAccess(n node) {
 	for _, e := range n.entries() {
 		c.typ.provides.check(e.name, e.key)
-		c.def.Access = append(c.def.Access, &tuttiv1.Access{Port: e.name, Sites: readSiteNames(e.value)})
+		c.def.Access = append(c.def.Access, &tuttiv1.Access{Port: e.name, Sites: readSiteNames(e.value, aSite)})
 	}
 }
 

@@ -24,6 +24,8 @@ type System struct {
 	Goals map[string][]*tuttiv1.GoalDocument
 	// UnusedGoalFiles lists the goals files that lie in a system's folder, and were not asked for.
 	UnusedGoalFiles []string
+	// Warnings has what may be a mistake, and may be right.
+	Warnings []Problem
 }
 
 // loader holds what the files have defined so far.
@@ -41,6 +43,7 @@ type loader struct {
 	// template is the one that is being read, if any.
 	template *template
 	spent    allowances
+	mentions []mention
 
 	types      map[string]*lifeCycle
 	sites      map[string]*site
@@ -77,6 +80,7 @@ func load(stored []*tuttiv1.Assembly, paths, goalFiles []string) (*System, error
 	documents, unused := l.systemDocuments(paths, goalFiles)
 	system.UnusedGoalFiles = unused
 	l.readSystem(documents, stored)
+	system.Warnings = l.checkMentions(nil)
 	for _, document := range l.goalDocuments(goalFiles) {
 		for site, part := range l.readGoals(document) {
 			system.Goals[site] = append(system.Goals[site], part)

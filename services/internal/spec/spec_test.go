@@ -190,10 +190,10 @@ allow:
 `)
 	expect(t, system.Goals["data"][0], `
 		goals {component: "data/db1" behavior: "update" priority: -2 source {file: "goals.yaml" line: 3 column: 5}}
-		goals {port {status: PORT_STATUS_UNINTERRUPTED} source {file: "goals.yaml" line: 5 column: 5}}
+		goals {component: "*" port {status: PORT_STATUS_UNINTERRUPTED} source {file: "goals.yaml" line: 5 column: 5}}
 		goals {component: "data/db2" status: "off" source {file: "goals.yaml" line: 7 column: 5}}
 		goals {component: "data/db2" version: "1.10" source {file: "goals.yaml" line: 7 column: 5}}
-		allow {behavior: "remove"}`, protocmp.Transform())
+		allow {component: "*" behavior: "remove"}`, protocmp.Transform())
 }
 
 func TestATeamTakesPartWithoutGoals(t *testing.T) {

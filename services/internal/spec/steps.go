@@ -29,7 +29,7 @@ func (t *lifeCycle) readServicing(steps, runbooks node) {
 		if t.def.Runbooks = append(t.def.Runbooks, runbook); !clean || len(t.key.file.problems) > problems {
 			continue
 		}
-		for _, p := range servicing.Check(t.def, runbook.GetSteps()) {
+		for _, p := range append(servicing.Check(t.def, runbook.GetSteps()), servicing.OpenSecrets(t.def, runbook.GetSteps())...) {
 			e.key.file.report(cmp.Or(p.Source, e.key.source()), "runbook %s, %s", e.name, p.Message)
 			e.key.file.suggest(p.Written, slices.Values(p.Choices))
 		}
@@ -73,8 +73,12 @@ func readParameter(e entry) *tuttiv1.StepParameter {
 		}
 		return p
 	}
-	f := e.value.fields("argument "+e.name, "type", "required", "default", "enum")
+	f := e.value.fields("argument "+e.name, "type", "required", "default", "enum", "secret")
 	if !readArgumentType(p, f.get("type")) && f.has("type") {
+		return p
+	}
+	if p.Secret = f.get("secret").boolean(); p.GetSecret() && (f.has("default") || f.has("enum")) {
+		f.get("secret").report("argument %s is a secret, so it takes no default and no enum, which the files would give away", e.name)
 		return p
 	}
 	value := func(n node, what string) string {

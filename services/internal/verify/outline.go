@@ -18,14 +18,16 @@ type holding map[*model.Port]opening
 
 type outliner struct {
 	*tuttiv1.Outline
-	spans map[*model.Port][]*tuttiv1.Outline_Span
+	spans    map[*model.Port][]*tuttiv1.Outline_Span
+	typeName string
+	timings  model.Timings
 }
 
 // Outline describes what a component goes through in some moves.
-func Outline(c *model.Component, moves []model.Move) *tuttiv1.Outline {
+func Outline(c *model.Component, moves []model.Move, timings model.Timings) *tuttiv1.Outline {
 	o := outliner{
 		Outline: &tuttiv1.Outline{Component: c.Name, Place: c.State.Place, Initial: c.Type.Def.GetInitial(), Running: c.Type.Def.GetRunning()},
-		spans:   map[*model.Port][]*tuttiv1.Outline_Span{},
+		spans:   map[*model.Port][]*tuttiv1.Outline_Span{}, typeName: c.Type.Def.GetName(), timings: timings,
 	}
 	resting := holding{}
 	for _, p := range portsIn(c.Type, c.State.Place) {
@@ -98,8 +100,9 @@ func (o outliner) addEvents(run *model.Run) {
 			event.After = append(event.After, base+uint32(run.Tokens[token].From)+1)
 		}
 		if e.Kind == model.End {
-			takes := model.TakesRange(e.Transition).Proto()
-			event.Least, event.Most = takes.GetLeast(), takes.GetMost()
+			timed := model.Timed{Type: o.typeName, Component: o.GetComponent(), Behavior: run.Behavior.GetName(), Transition: e.Name}
+			takes, basis := o.timings.Range(timed, e.Transition)
+			event.Least, event.Most, event.Basis = takes.Proto().GetLeast(), takes.Proto().GetMost(), basis
 		}
 		o.Events = append(o.Events, event)
 	}

@@ -23,10 +23,11 @@ type timing struct {
 	separation *separation
 }
 
-func newTiming(o *order) *timing {
+// newTiming can be hopeful: an action of whose time nothing tells then takes none.
+func newTiming(o *order, hopeful bool) *timing {
 	t := &timing{order: o, lasts: make([]model.Range, len(o.events)), fixed: true}
 	for e, event := range o.events {
-		if event.GetKind() == model.End {
+		if event.GetKind() == model.End && (!hopeful || event.GetBasis() != model.ByNothing) {
 			t.lasts[e] = model.RangeOf(&tuttiv1.TimeRange{Least: event.GetLeast(), Most: event.GetMost()})
 			t.fixed = t.fixed && t.lasts[e].Least == t.lasts[e].Most
 		}

@@ -65,6 +65,9 @@ func Plan(ctx context.Context, r Request) (*tuttiv1.Verification, error) {
 		v.Judgements = append(v.Judgements, p.judgeFinishing(), p.judgeInvariant(new(allowance)))
 		v.Bounds = p.bounds(allowance)
 	}
+	if r.Thorough || slices.ContainsFunc(r.Properties, limitsTime) {
+		v.Untimed = p.untimed()
+	}
 	for _, property := range r.Properties {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -95,7 +98,7 @@ func newPlan(r Request) (*plan, error) {
 		return nil, err
 	}
 	if p.order = newOrder(p.named); p.finishes() {
-		p.timing = newTiming(p.order)
+		p.timing = newTiming(p.order, false)
 	}
 	return p, nil
 }
@@ -152,10 +155,18 @@ func (p *plan) judge(property *tuttiv1.Property, b *budget) *tuttiv1.Judgement {
 	case p.timing == nil:
 		j = JudgeLimit(property, nil)
 	default:
-		bounds, witness := p.limited(property, b)
-		if j = JudgeLimit(property, bounds); j.GetFinding() == Broken {
-			j.Trace = witness
+		if j = p.judgeLimit(property, b); j.GetFinding() == Broken && limitsTime(property) {
+			j = p.allowForIgnorance(j, b)
 		}
+	}
+	return j
+}
+
+func (p *plan) judgeLimit(property *tuttiv1.Property, b *budget) *tuttiv1.Judgement {
+	bounds, witness := p.limited(property, b)
+	j := JudgeLimit(property, bounds)
+	if j.GetFinding() == Broken {
+		j.Trace = witness
 	}
 	return j
 }

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 const (
@@ -49,6 +50,8 @@ type Config struct {
 	Caller    func(context.Context) string
 	Now       func() time.Time
 	Logger    *slog.Logger
+	// Key seals the secrets that people give.
+	Key *secret.Key
 }
 
 // Conductor serves ChangeService for one site.

@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/consent"
@@ -19,7 +18,7 @@ import (
 
 // Prepare is this site's vote on an attempt. With nil it has promised to run its part if told to.
 func (c *Conductor) Prepare(ctx context.Context, id string, offer gossip.Offer) error {
-	offer.Part.Precedence = nil // Only the origin had a use for it.
+	offer.Part.Precedence, offer.Part.Refusal, offer.Part.Waits = nil, "", nil // Only the origin had a use for them.
 	return c.with(id, func(f *file) error {
 		if err := f.takeOffer(ctx, offer); err != nil {
 			return err
@@ -196,20 +195,9 @@ func (f *file) askConsent() (blockers []*tuttiv1.Blocker, refusal string, err er
 		return nil, "", err
 	}
 	verdict := consent.Judge(site.GetAssembly().GetConsent(), f.origin(), f.Now())
-	// A team that is joined has asked for part of the change, but has seen none of the rest.
 	invited := slices.ContainsFunc(f.dossier.GetInvitations(), func(i *tuttiv1.Invitation) bool { return model.Destination(i.GetRoute()) == f.Site })
-	if verdict.Refused && !invited {
-		return nil, verdict.Reason, nil
-	}
-	if (verdict.NeedsApproval || verdict.Refused) && change.GetReview() == nil {
-		blockers = append(blockers, &tuttiv1.Blocker{Kind: byApproval, Site: f.Site, Reason: "site " + f.Site + " has to approve it: " + verdict.Reason})
-	}
-	if !verdict.Until.IsZero() {
-		blockers = append(blockers, &tuttiv1.Blocker{
-			Kind: byTime, Site: f.Site, Reason: "site " + f.Site + " can't take it yet: " + verdict.Reason, Until: timestamppb.New(verdict.Until),
-		})
-	}
-	return blockers, "", nil
+	refusal, blockers = verdict.Answer(f.Site, invited, change.GetReview() != nil)
+	return blockers, refusal, nil
 }
 
 func withComment(text, comment string) string {

@@ -4,18 +4,25 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // ResolveComponent implements tuttiv1.ChangeServiceServer.
 func (c *Conductor) ResolveComponent(ctx context.Context, request *tuttiv1.ResolveComponentRequest) (*tuttiv1.ResolveComponentResponse, error) {
+	request, err := c.sealSecrets(request)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
 	component, held, err := c.component(ctx, request.GetComponent())
 	if err != nil {
 		return nil, err
@@ -37,6 +44,30 @@ func (c *Conductor) ResolveComponent(ctx context.Context, request *tuttiv1.Resol
 		err = status.Errorf(codes.FailedPrecondition, "no unfinished change moves %s, so it has no action to settle", component.Name)
 	}
 	return response, err
+}
+
+// sealSecrets returns a word that has its secrets among its values, encrypted.
+func (c *Conductor) sealSecrets(word *tuttiv1.ResolveComponentRequest) (_ *tuttiv1.ResolveComponentRequest, err error) {
+	word = proto.CloneOf(word)
+	for _, p := range word.GetValues() {
+		if !maps.Equal(p.GetValues(), secret.Hidden(p.GetValues())) {
+			return nil, fmt.Errorf("a value of %s begins with %s, which only Tutti writes", p.GetPort().GetPort(), secret.Prefix)
+		}
+	}
+	for _, p := range word.GetSecrets() {
+		for key, text := range p.GetValues() {
+			if p.Values[key], err = c.Key.Seal(text); err != nil {
+				return nil, err
+			}
+		}
+		if i := slices.IndexFunc(word.GetValues(), func(v *tuttiv1.Publication) bool { return v.GetPort().GetPort() == p.GetPort().GetPort() }); i >= 0 {
+			proto.Merge(word.GetValues()[i], p)
+		} else {
+			word.Values = append(word.Values, p)
+		}
+	}
+	word.Secrets = nil
+	return word, nil
 }
 
 // component finds one of the site's by its full or short name, with its reservations, oldest first.

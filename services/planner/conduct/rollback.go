@@ -19,6 +19,9 @@ import (
 // Rollback implements tuttiv1.ChangeServiceServer. It only stores the request, so that all the rest
 // happens whatever becomes of the caller.
 func (c *Conductor) Rollback(ctx context.Context, request *tuttiv1.RollbackRequest) (*tuttiv1.RollbackResponse, error) {
+	if err := model.CheckNamed(&tuttiv1.GoalDocument{Allow: request.GetAllow()}); err != nil {
+		return nil, err
+	}
 	request = proto.CloneOf(request)
 	request.ChangeId = cmp.Or(request.GetChangeId(), model.NewID())
 	// Looked up first, as in Apply. For a request that is repeated, none of it counts.

@@ -17,6 +17,9 @@ import (
 
 // Apply implements tuttiv1.ChangeServiceServer.
 func (c *Conductor) Apply(ctx context.Context, request *tuttiv1.ApplyRequest) (*tuttiv1.ApplyResponse, error) {
+	if err := model.CheckNamed(request.GetDocuments()...); err != nil {
+		return nil, err
+	}
 	request = proto.CloneOf(request)
 	request.ChangeId = cmp.Or(request.GetChangeId(), model.NewID())
 	// Looked up first, as one change is never locked under another's lock but to mark it joined.

@@ -105,6 +105,9 @@ func (s *Servicer) read(ctx context.Context, order *tuttiv1.ServiceOrder) (*tutt
 	if err := rpc.MayService(ctx, order.GetRunbook()); err != nil {
 		return nil, err
 	}
+	if err := model.CheckNamed(&tuttiv1.GoalDocument{Allow: order.GetAllow()}); err != nil {
+		return nil, err
+	}
 	if len(order.GetAllow())+len(order.GetJoinedSites()) > 0 {
 		if err := rpc.MayOperate(ctx); err != nil {
 			return nil, err
@@ -120,7 +123,10 @@ func (s *Servicer) read(ctx context.Context, order *tuttiv1.ServiceOrder) (*tutt
 	} else if problems = servicing.Check(c.Type.Def, steps); !s.OwnFiles {
 		problems = append(problems, servicing.Commands(steps)...)
 	}
-	if err = cmp.Or(err, servicing.Refusal(problems)); err != nil {
+	if err = cmp.Or(err, servicing.Refusal(problems)); err == nil && order.GetRunbook() == "" {
+		steps, err = servicing.Seal(c.Type.Def, steps, s.Key.Seal)
+	}
+	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	return &tuttiv1.Servicing{Component: c.Name, Runbook: order.GetRunbook(), Steps: steps}, nil

@@ -73,7 +73,7 @@ func summary(site string, request *tuttiv1.ApplyRequest, service *tuttiv1.Servic
 	for _, document := range request.GetDocuments() {
 		for _, g := range document.GetGoals() {
 			g = proto.CloneOf(g)
-			g.Component = model.FullName(site, cmp.Or(g.GetComponent(), "*"))
+			g.Component = model.FullName(site, g.GetComponent())
 			words = append(words, model.GoalID(g))
 		}
 		for _, name := range document.GetRestore() {
@@ -83,7 +83,7 @@ func summary(site string, request *tuttiv1.ApplyRequest, service *tuttiv1.Servic
 			words = append(words, "roll back "+document.GetUndo())
 		}
 		for _, p := range document.GetAllow() {
-			words = append(words, "allow "+model.FullName(site, cmp.Or(p.GetComponent(), "*"))+":"+p.GetBehavior())
+			words = append(words, "allow "+model.FullName(site, p.GetComponent())+":"+p.GetBehavior())
 		}
 	}
 	for _, id := range request.GetDrop() {

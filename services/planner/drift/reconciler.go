@@ -9,6 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
@@ -116,7 +118,8 @@ func (s *Server) carryOut(t task, policy *tuttiv1.ReconcilePolicy) (err error) {
 		_, err = s.config.Changes.ResumeChange(s.life, &tuttiv1.ResumeChangeRequest{ChangeId: t.GetChangeId(), Retry: true})
 		return err
 	}
-	document := &tuttiv1.GoalDocument{Restore: []string{t.GetComponent()}, Allow: policy.GetAllow()}
+	document := &tuttiv1.GoalDocument{Restore: []string{t.GetComponent()}, Allow: proto.CloneOf(policy).GetAllow()}
+	model.SpellForall(document)
 	_, err = s.config.Changes.Apply(s.life, &tuttiv1.ApplyRequest{ChangeId: t.GetChangeId(), Documents: []*tuttiv1.GoalDocument{document}})
 	return err
 }

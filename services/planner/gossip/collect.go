@@ -69,6 +69,7 @@ func (r *round) write(report *tuttiv1.Report) *part {
 	r.recordGoals(part)
 	r.recordEdits(part)
 	r.sign(part)
+	r.foretell(part)
 	report.Parts, report.Score = []*tuttiv1.SitePlan{part}, total.Proto()
 	report.Bound = len(model.BindingProperties(r.snapshot.Properties, part)) > 0
 	return own

@@ -77,3 +77,21 @@ func (r *round) offerOf(dossier *tuttiv1.Dossier) (Offer, error) {
 		Dossier: dossier, Back: model.Back(origin, r.call.GetPath()), Terms: r.call.GetTerms(), Asked: r.proposed && !r.invited,
 	}, nil
 }
+
+// foretell notes in the site's part what it would answer if that were offered now, so that a plan shows it.
+func (r *round) foretell(part *tuttiv1.SitePlan) {
+	if len(part.GetComponents()) == 0 {
+		return
+	}
+	if r.snapshot.Halted {
+		part.Waits = append(part.Waits, "site "+r.site+" is halted")
+	}
+	if r.origin || r.proposed && !r.invited || r.snapshot.Consent == nil {
+		return
+	}
+	refusal, waits := r.snapshot.Consent(r.call.GetOrigin()).Answer(r.site, r.invited, false)
+	part.Refusal = refusal
+	for _, wait := range waits {
+		part.Waits = append(part.Waits, wait.GetReason())
+	}
+}

@@ -120,7 +120,7 @@ func (r *round) outline(c *model.Component, moves []model.Move) (*tuttiv1.Outlin
 	if err := r.checkAtRest(c); err != nil {
 		return nil, err
 	}
-	outline, own := verify.Outline(c, moves), r.outlines()
+	outline, own := verify.Outline(c, moves, r.snapshot.Timings), r.outlines()
 	r.sketch.outlined[c.Name], own.Components = true, append(own.Components, outline)
 	return outline, nil
 }

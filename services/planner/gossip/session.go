@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/consent"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/planner/local"
 )
@@ -39,6 +40,9 @@ type Snapshot struct {
 	Timings model.Timings
 	// Properties has no part in choosing one either.
 	Properties []*tuttiv1.Property
+	// Consent is what the site's policy says of another's change now. It and Halted only foretell the site's vote.
+	Consent func(origin string) consent.Verdict
+	Halted  bool
 }
 
 // Host is what a session needs from the rest of its site.

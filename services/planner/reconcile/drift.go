@@ -1,6 +1,8 @@
 package reconcile
 
 import (
+	"slices"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
 )
@@ -13,7 +15,7 @@ type Drift struct {
 	Elsewhere bool
 }
 
-// Drifts finds the components that miss a standing goal, that a probe has shaken, or that have lost
+// Drifts finds the components that miss a standing goal, that a probe has shaken, whose users lack their values, or that have lost
 // too many of their providers to failures at other sites.
 func Drifts(site *model.Site, standing []*tuttiv1.Goal, warnings []*tuttiv1.FailingPort) map[string]Drift {
 	why := map[string]string{}
@@ -30,6 +32,12 @@ func Drifts(site *model.Site, standing []*tuttiv1.Goal, warnings []*tuttiv1.Fail
 				drift.Why = "it is failing"
 			} else if had := condition.GetStrayedFrom(); had != "" {
 				drift.Why = "its probe reports the version " + c.State.Version + ", and it had " + had
+			}
+		}
+		for _, e := range c.Edits() {
+			used := slices.ContainsFunc(c.Users, func(l model.Link) bool { return l.Provider.Port == e.GetName() })
+			if drift.Why == "" && e.GetKind() == model.Values && used {
+				drift.Why = "its users have yet to get the values of its port " + e.GetName()
 			}
 		}
 		for _, connection := range model.Applied(c.Def).GetConnections() {

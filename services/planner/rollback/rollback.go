@@ -95,6 +95,9 @@ func (p Past) Find(site *model.Site, standing []*tuttiv1.Goal) (*Way, error) {
 		}
 	}
 	for _, e := range plan.GetEdits() {
+		if model.IsHandover(e) {
+			way.refuse(p, "it has moved "+e.GetComponent()+" between sites", "To move it back, give it a 'renamed_from' at the site that it came from.")
+		}
 		if rewires(e) {
 			name, _ := p.current(site, e.GetComponent())
 			way.Rewired = model.Distinct(way.Rewired, []string{name})
@@ -222,6 +225,9 @@ func sameSecret(a, b *tuttiv1.Setting) bool {
 }
 
 func whereIs(secret *tuttiv1.Value) string {
+	if command := secret.GetCommand(); command != nil {
+		return "the output of its command"
+	}
 	return cmp.Or(secret.GetFile(), "the variable "+secret.GetEnv())
 }
 

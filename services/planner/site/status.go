@@ -10,8 +10,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"google.golang.org/protobuf/proto"
+
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // GetStatus implements tuttiv1.SiteServiceServer.
@@ -139,7 +142,7 @@ func componentsOf(assembly *tuttiv1.Assembly) components {
 		condition := c.GetCondition()
 		shown := &tuttiv1.ComponentStatus{
 			Name: c.GetName(), Type: c.GetType(), State: c.GetState(), Group: c.GetGroup(),
-			Undeclared: condition.GetDeparted(), Published: condition.GetPublished(), RenamedFrom: c.GetRenamedFrom(), InitialPlace: initial[c.GetName()],
+			Undeclared: condition.GetDeparted(), Published: withoutSecrets(condition.GetPublished()), RenamedFrom: c.GetRenamedFrom(), InitialPlace: initial[c.GetName()],
 		}
 		if all[c.GetName()] = shown; condition.GetAdrift() != "" {
 			shown.Within = &tuttiv1.Within{Behavior: condition.GetAdrift()}
@@ -183,4 +186,12 @@ func initialPlaces(assembly *tuttiv1.Assembly) map[string]string {
 		ofComponent[c.GetName()] = ofType[c.GetType()]
 	}
 	return ofComponent
+}
+
+func withoutSecrets(published []*tuttiv1.Publication) (shown []*tuttiv1.Publication) {
+	for _, p := range published {
+		p = proto.CloneOf(p)
+		p.Values, shown = secret.Hidden(p.GetValues()), append(shown, p)
+	}
+	return shown
 }

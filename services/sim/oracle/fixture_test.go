@@ -82,8 +82,8 @@ var (
 const (
 	appStaysUp   = `goals { component: "app" port { name: "http" status: PORT_STATUS_UNINTERRUPTED } }`
 	updateDB     = `goals { component: "db" behavior: "update" }`
-	allRunning   = `goals { status: "running" }`
-	turnUnbroken = `goals { behavior: "turn" } goals { port { status: PORT_STATUS_UNINTERRUPTED } }`
+	allRunning   = `goals { component: "*" status: "running" }`
+	turnUnbroken = `goals { component: "*" behavior: "turn" } goals { component: "*" port { status: PORT_STATUS_UNINTERRUPTED } }`
 )
 
 func system(t *testing.T, components string, documents ...string) oracle.System {

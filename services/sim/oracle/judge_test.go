@@ -34,10 +34,10 @@ func TestBest(t *testing.T) {
 		{"an uninterrupted user forbids an outage", shop, updateDB + appStaysUp, nil},
 		{"a swap costs more work but disturbs less", shop, dbV2, score(0, 0, 1, 10)},
 		{"a path forces two steps, and the user to follow", shop, dbV3, score(0, 1, 2, 8)},
-		{"a quorum rolls", replicated, `goals { behavior: "update" }` + appStaysUp, score(0, 0, 2, 6)},
+		{"a quorum rolls", replicated, `goals { component: "*" behavior: "update" }` + appStaysUp, score(0, 0, 2, 6)},
 		{"a user at the same version holds its provider back", db + component("pin", "pinned", "up", "db"), dbV2, nil},
 		{"a destructive behavior is closed", db, removeDB, nil},
-		{"a permission opens it", db, removeDB + `allow { behavior: "remove" }`, score(0, 0, 1, 1)},
+		{"a permission opens it", db, removeDB + `allow { component: "*" behavior: "remove" }`, score(0, 0, 1, 1)},
 		{"an action needs its provider", component("db", "db", "absent") + component("job", "job", "absent", "db"), runJob + dbDown, score(0, 0, 0, 24)},
 		{"an unconnected port is never active", component("job", "job", "absent"), runJob, nil},
 		{"branches hand a port over", component("relay", "relay", "up"), turnUnbroken, score(0, 0, 1, 6)},
@@ -100,8 +100,8 @@ func TestPossibleAnswersForAnySubset(t *testing.T) {
 
 func TestNamedGoalsReplaceForallWithinADocument(t *testing.T) {
 	j := judge(t, shop,
-		allRunning+`goals { component: "s/db" status: "installed" } goals { port { status: PORT_STATUS_ACTIVE } }`+appStaysUp,
-		updateDB+`goals { behavior: "update" } goals { behavior: "swap" } goals { component: "app" status: "initial" }`)
+		allRunning+`goals { component: "s/db" status: "installed" } goals { component: "*" port { status: PORT_STATUS_ACTIVE } }`+appStaysUp,
+		updateDB+`goals { component: "*" behavior: "update" } goals { component: "*" behavior: "swap" } goals { component: "app" status: "initial" }`)
 	want := []string{
 		"s/app:port.http=uninterrupted", "s/app:status=initial", "s/app:status=running",
 		"s/db:behavior=swap", "s/db:behavior=update", "s/db:port.sql=active", "s/db:status=installed",

@@ -144,7 +144,8 @@ func (l *lifecycle) readTransition(spec *tuttiv1.Transition) (transition, error)
 	if takes < 0 {
 		return transition{}, fmt.Errorf("transition %s takes negative time", spec.GetName())
 	}
-	least, most := takes, takes
+	// With no estimate it takes no time, since nothing here has a command.
+	least, most := spec.GetTakes().AsDuration(), spec.GetTakes().AsDuration()
 	if spec.GetTakesRange() != nil {
 		least, most = ends(spec.GetTakesRange())
 	}

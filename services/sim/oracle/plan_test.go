@@ -105,7 +105,7 @@ func TestPlansAreCheckedWhereSearchIsTooLarge(t *testing.T) {
 		components.WriteString(component(name, "db", "up") + component(fmt.Sprint("app", i), "app", "up", name))
 		site.WriteString(steps(name, "swap"))
 	}
-	s := system(t, components.String(), `goals { behavior: "swap" }`)
+	s := system(t, components.String(), `goals { component: "*" behavior: "swap" }`)
 	if _, err := oracle.New(s); !errors.Is(err, oracle.ErrTooLarge) {
 		t.Errorf("got error %v, want ErrTooLarge", err)
 	}

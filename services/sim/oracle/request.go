@@ -67,7 +67,7 @@ func (r request) allow(own scope, permissions []*tuttiv1.Permission) error {
 			behavior, err := indexOf("behavior", permission.GetBehavior(), c.behaviors)
 			if err == nil {
 				r.allowed[c] |= only(behavior)
-			} else if permission.GetComponent() != "" {
+			} else if permission.GetComponent() != "*" {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
@@ -82,9 +82,9 @@ func (r request) permits(c *component, behavior int) bool {
 // scope is the components for which a document speaks.
 type scope []*component
 
-// resolve returns the component of a full or short name, and all of them for the empty name.
+// resolve returns the component of a full or short name, and all of them for `*`.
 func (own scope) resolve(name string) (scope, error) {
-	if name == "" {
+	if name == "*" {
 		return own, nil
 	}
 	var found scope
@@ -109,10 +109,10 @@ func (own scope) expand(written []*tuttiv1.Goal) ([]goal, error) {
 		}
 		for _, c := range targets {
 			specs, into := []*tuttiv1.Goal{spec}, &named
-			if spec.GetComponent() == "" {
+			if spec.GetComponent() == "*" {
 				specs, into = instances(spec, c), &broad
 			}
-			if spec.GetComponent() == "" && c.departed {
+			if spec.GetComponent() == "*" && c.departed {
 				continue
 			}
 			for _, instance := range specs {

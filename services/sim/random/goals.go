@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 )
 
 const (
@@ -68,6 +69,9 @@ func (d dice) forallGoals(own []*member) []*tuttiv1.Goal {
 	if d.percent(8) {
 		goals = append(goals, portGoal("", pick(d, active, active, active, uninterrupted, inactive)))
 	}
+	for _, goal := range goals {
+		goal.Component = model.Forall
+	}
 	return goals
 }
 
@@ -110,7 +114,7 @@ func (d dice) permissions(own []*member) []*tuttiv1.Permission {
 	for _, m := range own {
 		for _, b := range m.lifecycle.GetBehaviors() {
 			if b.GetDestructive() && d.percent(25) {
-				permissions = append(permissions, &tuttiv1.Permission{Component: pick(d, "", d.nameOf(m), d.nameOf(m)), Behavior: b.GetName()})
+				permissions = append(permissions, &tuttiv1.Permission{Component: pick(d, model.Forall, d.nameOf(m), d.nameOf(m)), Behavior: b.GetName()})
 			}
 		}
 	}

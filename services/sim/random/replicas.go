@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
 	"github.com/tutti-mesh/tutti/services/sim/oracle"
 )
 
@@ -220,7 +221,7 @@ func (r request) keepRunning(members []*member) {
 		r.of(m.site)
 	}
 	for _, documents := range r {
-		documents[0].Goals = append(documents[0].Goals, &tuttiv1.Goal{Want: &tuttiv1.Goal_Status{Status: "running"}})
+		documents[0].Goals = append(documents[0].Goals, &tuttiv1.Goal{Component: model.Forall, Want: &tuttiv1.Goal_Status{Status: "running"}})
 	}
 }
 

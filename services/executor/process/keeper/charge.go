@@ -17,7 +17,7 @@ const OutputEnded = "."
 // Charge is the files that a keeper gets with a command.
 type Charge struct {
 	// Line brings the order. The keeper answers with two lines, the command's pid and its status, or
-	// with one that says why it can't be started.
+	// with the negated number of the error that keeps it from starting.
 	Line *os.File
 	Run  *os.File
 	// These are the ends of two pipes. The second is there only for a command that has input.

@@ -66,7 +66,7 @@ func keep() {
 		case whole:
 			charges.Go(func() { k.see(c) })
 		default:
-			fmt.Fprintln(c.Line, "can't start it:", syscall.EMFILE)
+			fmt.Fprintln(c.Line, -int(syscall.EMFILE))
 			c.Close()
 		}
 	}
@@ -83,7 +83,8 @@ func (k *keeping) see(c *Charge) {
 	pid, err := k.start(order, c)
 	_, _ = c.Stdout.Close(), c.Stdin.Close()
 	if err != nil {
-		fmt.Fprintln(c.Line, "can't start it:", err)
+		number, _ := errors.AsType[syscall.Errno](err)
+		fmt.Fprintln(c.Line, -int(cmp.Or(number, syscall.EINVAL)))
 		return
 	}
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")

@@ -8,6 +8,7 @@ import (
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 	"github.com/tutti-mesh/tutti/services/executor/values"
 	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
 // text is a string that Ansible never takes for a template.
@@ -15,15 +16,18 @@ type text struct {
 	Value string `json:"__ansible_unsafe"`
 }
 
-func (r Run) variables() object {
+func (r run) variables() object {
 	action := r.Action
 	uses, providers := object{}, object{}
 	for _, input := range action.Inputs {
-		first, all := map[string]text{}, map[string]map[string]text{}
-		for _, provider := range input.Providers {
-			published := map[string]text{}
+		first, all := object{}, object{}
+		for i, provider := range input.Providers {
+			published := object{}
 			for key, value := range provider.GetValues() {
-				published[identifier(key)] = text{value}
+				published[identifier(key)] = literal(value, value == "true" || value == "false")
+				if secret.IsSealed(value) {
+					published[identifier(key)] = lookup(values.UseVariable(input.Port, key, i))
+				}
 			}
 			if all[provider.GetPort().GetComponent()] = published; len(first) == 0 {
 				first = published
@@ -39,6 +43,8 @@ func (r Run) variables() object {
 		"tutti_behavior":   text{action.Behavior},
 		"tutti_transition": text{action.Start.Name},
 		"tutti_version":    text{action.Version},
+		"tutti_old_version": text{action.FormerVersion},
+		"tutti_place": text{action.Place},
 		"tutti_params":     params,
 		"tutti_old_params": r.params(values.FormerPrefix, action.Former),
 		"tutti_step":       text{action.Transition.GetStep()},
@@ -49,18 +55,28 @@ func (r Run) variables() object {
 	return variables
 }
 
-// params leaves each secret in the environment. What a lookup returns is never taken for a template either.
-func (r Run) params(prefix string, settings []*tuttiv1.Setting) object {
+func (r run) params(prefix string, settings []*tuttiv1.Setting) object {
 	params := object{}
 	for _, setting := range settings {
 		name, variable := identifier(setting.GetName()), prefix+values.Variable(setting.GetName())
 		if !model.IsSecret(setting.GetValue()) {
-			params[name] = text{setting.GetValue().GetText()}
+			params[name] = literal(setting.GetValue().GetText(), setting.GetBoolean())
 		} else if r.Environment.Has(variable) {
-			params[name] = fmt.Sprintf("{{ lookup('env', '%s') | string }}", variable)
+			params[name] = lookup(variable)
 		}
 	}
 	return params
 }
+
+// literal is a boolean where it was written as one, since any text counts as true in a condition.
+func literal(value string, boolean bool) any {
+	if boolean {
+		return strings.EqualFold(value, "true")
+	}
+	return text{value}
+}
+
+// lookup leaves a secret in the environment. What it returns is never taken for a template either.
+func lookup(variable string) string { return fmt.Sprintf("{{ lookup('env', '%s') | string }}", variable) }
 
 func identifier(name string) string { return strings.ReplaceAll(name, "-", "_") }

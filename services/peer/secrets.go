@@ -1,0 +1,79 @@
+package peer
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
+	"github.com/tutti-mesh/tutti/services/internal/model"
+	"github.com/tutti-mesh/tutti/services/internal/secret"
+)
+
+// Each site keeps secrets under its own key. So a published one is opened as it leaves its provider's
+// site, and sealed again as it arrives at a user's.
+
+// opened begins a secret on its way. No other value has a NUL.
+const opened = "\x00"
+
+// withOpenSecrets opens the site's own, and only for the neighbour that the envelope is for. With the
+// wrong key nothing is sent, since the user's site would keep a value that is of no use.
+func (s *Server) withOpenSecrets(envelope *tuttiv1.Envelope) (*tuttiv1.Envelope, error) {
+	if mail := envelope.GetGossip().GetMail(); len(envelope.GetVia()) > 0 || mail != nil && mail.GetTo() != envelope.GetTo() {
+		return envelope, nil
+	}
+	return s.rewriteSecrets(envelope, func(port *tuttiv1.PortRef, value string) (string, error) {
+		if model.SiteOf(port.GetComponent()) != s.config.Site {
+			return secret.Prefix, nil
+		}
+		text, err := s.config.Key.Open(value)
+		return opened + text, err
+	})
+}
+
+// withSealedSecrets makes one that has come sealed unreadable, so that nobody can have this site open a secret of its own.
+func (s *Server) withSealedSecrets(envelope *tuttiv1.Envelope) (*tuttiv1.Envelope, error) {
+	return s.rewriteSecrets(envelope, func(_ *tuttiv1.PortRef, value string) (string, error) {
+		if text, open := strings.CutPrefix(value, opened); open {
+			return s.config.Key.Seal(text)
+		}
+		return secret.Prefix, nil
+	})
+}
+
+// rewriteSecrets returns a copy where there are any, since a sender in this process may hold on to the envelope.
+func (s *Server) rewriteSecrets(envelope *tuttiv1.Envelope, rewrite func(port *tuttiv1.PortRef, value string) (string, error)) (_ *tuttiv1.Envelope, err error) {
+	isSecret := func(value string) bool { return secret.IsSealed(value) || strings.HasPrefix(value, opened) }
+	if !slices.ContainsFunc(publicationsIn(envelope), func(p *tuttiv1.Publication) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(p.GetValues())), isSecret)
+	}) {
+		return envelope, nil
+	}
+	envelope = proto.CloneOf(envelope)
+	for _, p := range publicationsIn(envelope) {
+		for key, value := range p.GetValues() {
+			if !isSecret(value) {
+				continue
+			}
+			if p.Values[key], err = rewrite(p.GetPort(), value); err != nil {
+				s.config.Logger.Error("can't pass a secret on", "port", model.PortOf(p.GetPort()), "key", key, "error", err)
+				return nil, status.Errorf(codes.FailedPrecondition, "site %s can't pass the secret %s of %s on: %v", s.config.Site, key, model.PortOf(p.GetPort()), err)
+			}
+		}
+	}
+	return envelope, nil
+}
+
+func publicationsIn(envelope *tuttiv1.Envelope) []*tuttiv1.Publication {
+	all := slices.Clip(envelope.GetProgress().GetValues())
+	for _, note := range envelope.GetGossip().GetMail().GetNotes() {
+		if p := note.GetPublication(); p != nil {
+			all = append(all, p)
+		}
+	}
+	return all
+}
