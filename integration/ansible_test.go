@@ -81,7 +81,7 @@ func TestAnsibleFailuresSayWhy(t *testing.T) {
 	for name, c := range map[string]struct{ playbook, keys, want string }{
 		"task":         {"- hosts: all\n  tasks: [{fail: {msg: no room}}]", "", "no room"},
 		"no hosts":     {"- hosts: databases\n  tasks: [{ping: }]", "", "start failed: no task ran"},
-		"tags":         {"- hosts: all\n  gather_facts: true\n  tasks: [{ping: , tags: [start]}]", ", tags: [strat]", "start failed: no task ran"},
+		"tags":         {"- hosts: all\n  gather_facts: true\n  tasks: [{ping: , tags: [start]}]", ", tags: [boot]", "start failed: no task ran"},
 		"inventory":    {"- hosts: all, localhost\n  tasks: [{ping: }]", ", inventory: broken.yml", "Ansible couldn't run its playbook"},
 		"hosts differ": {"- hosts: all\n  tasks: [{set_stats: {data: {host: '{{ inventory_hostname }}'}}}]", ", inventory: two.ini", "several values for host"},
 		"secret":       {"- hosts: all\n  tasks: [{set_stats: {data: {url: 'me:{{ password }}'}}}]", "", "it would publish the secret of the param password"},

@@ -30,6 +30,7 @@ const driverParams = "params: {password: {env: DB_PASSWORD}}"
 
 var drivers = map[string]func(*testing.T) driverRig{
 	"shell": func(t *testing.T) driverRig {
+		t.Helper()
 		t.Parallel()
 		r := newRig(t, plainTCP)
 		return driverRig{
@@ -45,6 +46,7 @@ var drivers = map[string]func(*testing.T) driverRig{
 		}
 	},
 	"ssh": func(t *testing.T) driverRig {
+		t.Helper()
 		h := newSSHHost(t)
 		return driverRig{
 			rig: h.rig,
@@ -56,6 +58,7 @@ var drivers = map[string]func(*testing.T) driverRig{
 		}
 	},
 	"ansible": func(t *testing.T) driverRig {
+		t.Helper()
 		h := newSSHHost(t)
 		h.rig = ansibleRig(h.rig)
 		// The script is the very first task, and what it writes to $TUTTI_OUTPUT is passed on by the executor's own machine.

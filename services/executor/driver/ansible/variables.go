@@ -38,19 +38,19 @@ func (r run) variables() object {
 	params := r.params(values.ParamPrefix, action.Params)
 	variables := maps.Clone(params)
 	maps.Copy(variables, object{
-		"tutti_site":       text{model.SiteOf(action.Start.Component)},
-		"tutti_component":  text{model.ShortName(action.Start.Component)},
-		"tutti_behavior":   text{action.Behavior},
-		"tutti_transition": text{action.Start.Name},
-		"tutti_version":    text{action.Version},
+		"tutti_site":        text{model.SiteOf(action.Start.Component)},
+		"tutti_component":   text{model.ShortName(action.Start.Component)},
+		"tutti_behavior":    text{action.Behavior},
+		"tutti_transition":  text{action.Start.Name},
+		"tutti_version":     text{action.Version},
 		"tutti_old_version": text{action.FormerVersion},
-		"tutti_place": text{action.Place},
-		"tutti_params":     params,
-		"tutti_old_params": r.params(values.FormerPrefix, action.Former),
-		"tutti_step":       text{action.Transition.GetStep()},
-		"tutti_args":       r.params(values.ArgumentPrefix, action.Transition.GetArguments()),
-		"tutti_use":        uses,
-		"tutti_providers":  providers,
+		"tutti_place":       text{action.Place},
+		"tutti_params":      params,
+		"tutti_old_params":  r.params(values.FormerPrefix, action.Former),
+		"tutti_step":        text{action.Transition.GetStep()},
+		"tutti_args":        r.params(values.ArgumentPrefix, action.Transition.GetArguments()),
+		"tutti_use":         uses,
+		"tutti_providers":   providers,
 	})
 	return variables
 }
@@ -77,6 +77,8 @@ func literal(value string, boolean bool) any {
 }
 
 // lookup leaves a secret in the environment. What it returns is never taken for a template either.
-func lookup(variable string) string { return fmt.Sprintf("{{ lookup('env', '%s') | string }}", variable) }
+func lookup(variable string) string {
+	return fmt.Sprintf("{{ lookup('env', '%s') | string }}", variable)
+}
 
 func identifier(name string) string { return strings.ReplaceAll(name, "-", "_") }
