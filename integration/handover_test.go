@@ -92,6 +92,7 @@ func TestAComponentIsTakenOverAsItIs(t *testing.T) {
 		s.declare("vault", takenOver)
 		s.apply("vault", 0, "behaviors: [{component: main, behavior: stop}]")
 		s.ran([]string{"shop stop db:5432", "main stop", "main start", "shop start main:5432"})
+		expectText(s.t, s.run("vault", 2, "rollback", "--yes").stderr, "between sites")
 	})
 }
 

@@ -255,3 +255,22 @@ func TestAPersonCanGiveTheSecretThatAnActionWouldHavePublished(t *testing.T) {
 	expectText(t, r.read("received"), "TUTTI_USE_SQL_PASSWORD=swordfish\n")
 	r.wantNoSecret("swordfish", said, r.do(0, "status", "--output", "json"))
 }
+
+func TestARunbooksSecretReachesOnlyItsStep(t *testing.T) {
+	t.Parallel()
+	r := scripted(t, `echo "${NEW_KEY-unset}" >inherited; cat key; echo host=db1 >"$TUTTI_OUTPUT"`, "", "")
+	r.edit("data.yaml", "    behaviors:", `    steps: {rekey: {args: {key: {secret: true}}, run: 'echo "$TUTTI_ARG_KEY" | tee got'}}
+    runbooks: {rekey: [rekey: {key: {secret: {env: NEW_KEY}}}]}
+    behaviors:`)
+	r.env = []string{"NEW_KEY=swordfish"}
+	r.write("key", "swordfish")
+	said := r.do(0, rigApply...) + r.do(0, "service", "db", "--runbook", "rekey", "--yes")
+	r.wantFile("inherited", "unset\n")
+	r.wantFile("got", "swordfish\n")
+	r.wantNoSecret("swordfish", said)
+
+	r.edit("data.yaml", "{secret: {env: NEW_KEY}}", "swordfish")
+	said = r.do(2, "validate", "data.yaml")
+	expectText(t, said, "the argument key is a secret, so say where it is")
+	r.wantNoSecret("swordfish", said)
+}

@@ -45,41 +45,54 @@ func (w *withheld) inherited(ctx context.Context, action game.Action) ([]string,
 			if err != nil {
 				return nil, fmt.Errorf("can't learn which variables are secrets: %w", err)
 			}
-			for _, component := range site.GetAssembly().GetComponents() {
-				w.add(component.GetParams(), component.GetFormer().GetParams())
-				w.learn(ctx, component)
+			for _, value := range secretsOf(site.GetAssembly()) {
+				w.withhold(value)
+				// A command's is known once it has run, as it does for each plan.
+				if value.GetCommand() == nil {
+					_, _ = w.secrets.Read(ctx, value, time.Time{})
+				}
 			}
 		}
 		w.change = action.Change
 	}
-	w.add(action.Params, action.Former, action.Declared)
+	for _, setting := range slices.Concat(action.Params, action.Former, action.Declared, action.Transition.GetArguments()) {
+		w.withhold(setting.GetValue())
+	}
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return w.names[name] || values.IsValue(name)
 	}), nil
 }
 
-func (w *withheld) add(settings ...[]*tuttiv1.Setting) {
+func (w *withheld) withhold(value *tuttiv1.Value) {
 	if w.names == nil {
 		w.names = map[string]bool{}
 	}
-	for _, setting := range slices.Concat(settings...) {
-		w.names[setting.GetValue().GetEnv()] = true
-	}
+	w.names[value.GetEnv()] = true
 }
 
-// learn reads a component's secrets for their masks. A command's is known once it has run, as it does for each plan.
-func (w *withheld) learn(ctx context.Context, c *tuttiv1.Component) {
-	for _, setting := range slices.Concat(c.GetParams(), c.GetFormer().GetParams()) {
-		if value := setting.GetValue(); model.IsSecret(value) && value.GetCommand() == nil {
-			_, _ = w.secrets.Read(ctx, value, time.Time{})
+// secretsOf lists those in a site's params, runbooks and values.
+func secretsOf(assembly *tuttiv1.Assembly) (all []*tuttiv1.Value) {
+	for _, c := range assembly.GetComponents() {
+		for _, setting := range slices.Concat(c.GetParams(), c.GetFormer().GetParams()) {
+			all = append(all, setting.GetValue())
 		}
-	}
-	for _, published := range slices.Concat(c.GetCondition().GetPublished(), c.GetCondition().GetReceived()) {
-		for _, value := range published.GetValues() {
-			if secret.IsSealed(value) {
-				_, _ = w.secrets.Read(ctx, values.Sealed(value), time.Time{})
+		for _, published := range slices.Concat(c.GetCondition().GetPublished(), c.GetCondition().GetReceived()) {
+			for _, value := range published.GetValues() {
+				if secret.IsSealed(value) {
+					all = append(all, values.Sealed(value))
+				}
 			}
 		}
 	}
+	for _, t := range assembly.GetTypes() {
+		for _, runbook := range t.GetRunbooks() {
+			for _, call := range runbook.GetSteps() {
+				for _, argument := range call.GetArgs() {
+					all = append(all, argument.GetSecret())
+				}
+			}
+		}
+	}
+	return slices.DeleteFunc(all, func(value *tuttiv1.Value) bool { return !model.IsSecret(value) })
 }
