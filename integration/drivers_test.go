@@ -107,8 +107,8 @@ func (r rig) wantAttempts(want string) {
 	}
 }
 
-var contract = map[string]func(*testing.T, driverRig){
-	"succeeds, publishes and masks": func(t *testing.T, d driverRig) {
+var contract = map[string]func(driverRig){
+	"succeeds, publishes and masks": func(d driverRig) {
 		d.work(`printf %s "$TUTTI_PARAM_PASSWORD" >got
 echo "plain $TUTTI_PARAM_PASSWORD, basic $(printf %s "me:$TUTTI_PARAM_PASSWORD" | base64)"
 printf 'host=far away\nca<<END\nfirst\nsecond\nEND\nsecret token=issued-%s\n' today >"$TUTTI_OUTPUT"`, "")
@@ -117,39 +117,39 @@ printf 'host=far away\nca<<END\nfirst\nsecond\nEND\nsecret token=issued-%s\n' to
 		d.wantFile("got", driverSecret)
 		d.wantFile("received", "far away|first\nsecond|issued-today\n")
 		logs := d.do(0, "logs")
-		expectText(t, logs, "plain ***, basic bWU6***")
+		expectText(d.t, logs, "plain ***, basic bWU6***")
 		for _, form := range []string{"horse", base64.StdEncoding.EncodeToString([]byte(driverSecret))[:16], "issued-today"} {
 			d.wantNoSecret(form, logs)
 		}
 	},
-	"fails at its first failing command": func(t *testing.T, d driverRig) {
+	"fails at its first failing command": func(d driverRig) {
 		d.work("echo no room >&2\nfalse\ntouch ran", "retries: 1, backoff: 0s")
-		expectText(t, d.do(1, rigApply...), "no room")
+		expectText(d.t, d.do(1, rigApply...), "no room")
 		if d.wantAttempts("failed failed"); d.exists("ran") {
-			t.Error("the script has gone on")
+			d.t.Error("the script has gone on")
 		}
 	},
-	"can't start": func(t *testing.T, d driverRig) {
+	"can't start": func(d driverRig) {
 		d.work("touch ran", "")
 		why := d.spoil()
-		expectText(t, d.do(1, rigApply...), why)
+		expectText(d.t, d.do(1, rigApply...), why)
 		if d.wantAttempts("failed"); d.exists("ran") {
-			t.Error("it has run")
+			d.t.Error("it has run")
 		}
 	},
-	"is lost midway": func(t *testing.T, d driverRig) {
+	"is lost midway": func(d driverRig) {
 		d.work("echo once >>begun; echo $$ >pid; mv pid child; "+rigHold, "retries: 2, backoff: 0s, grace: 1s")
 		apply := d.begin(d.here(rigApply...))
 		d.awaitFile("child")
 		d.lose()
-		expectText(t, apply.end(5).stderr, "start was cut off")
+		expectText(d.t, apply.end(5).stderr, "start was cut off")
 		d.wantFile("begun", "once\n")
 		d.wantAttempts("cut_off")
 	},
-	"times out, and either ends all that it has started or is cut off": func(t *testing.T, d driverRig) {
+	"times out, and either ends all that it has started or is cut off": func(d driverRig) {
 		d.work(`setsid sh -c 'trap "" TERM; echo $$ >pid; mv pid child; `+rigHold+`' >/dev/null 2>&1 & wait`, "timeout: 15s, grace: 1s")
 		said, _ := d.here(rigApply...).CombinedOutput() // What it says tells.
-		expectText(t, string(said), "it timed out after 15s")
+		expectText(d.t, string(said), "it timed out after 15s")
 		if d.awaitFile("child"); d.childLives() {
 			d.wantAttempts("cut_off")
 		}
@@ -163,7 +163,7 @@ func TestEachDriverKeepsTheContract(t *testing.T) {
 			t.Run(driver+" "+clause, func(t *testing.T) {
 				d := newDriverRig(t)
 				d.env = append(d.env, "DB_PASSWORD="+driverSecret)
-				check(t, d)
+				check(d)
 			})
 		}
 	}

@@ -51,7 +51,11 @@ func (h host) Snapshot(ctx context.Context, terms *tuttiv1.Terms) (*gossip.Snaps
 	}
 	for _, r := range stored.GetReservations() {
 		// What the change holds itself is left from an attempt that is void.
-		if r.GetMoves() && r.GetChangeId() != h.change && !slices.Contains(terms.GetWithin(), r.GetChangeId()) {
+		if r.GetChangeId() == h.change || slices.Contains(terms.GetWithin(), r.GetChangeId()) {
+			continue
+		}
+		snapshot.Held = append(snapshot.Held, r)
+		if r.GetMoves() {
 			snapshot.Moving[r.GetComponent()] = r.GetChangeId()
 		}
 	}

@@ -22,7 +22,7 @@ func (s *Server) reservations(tx *sql.Tx) ([]*tuttiv1.Reservation, error) {
 func (s *Server) reserve(tx *sql.Tx, p part, plan *tuttiv1.SitePlan, held []*tuttiv1.Reservation, outer map[string]bool) error {
 	moves := model.Claims(plan)
 	for _, r := range held {
-		if moved, wanted := moves[r.GetComponent()]; wanted && (moved || r.GetMoves()) && !outer[r.GetChangeId()] {
+		if model.Overlaps(moves, r) && !outer[r.GetChangeId()] {
 			return s.blockedBy(r)
 		}
 	}

@@ -573,7 +573,7 @@ type SitePlan struct {
 	Digests map[string][]byte `protobuf:"bytes,14,rep,name=digests,proto3" json:"digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Why the site would refuse it now, if it would.
 	Refusal string `protobuf:"bytes,15,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	// What it would wait for at the site now: an approval, a time or the end of a halt.
+	// What it would wait for at the site now: an approval, a time, another change or the end of a halt.
 	Waits         []string `protobuf:"bytes,16,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -33,6 +33,12 @@ func Claims(plan *tuttiv1.SitePlan) map[string]bool {
 	return moves
 }
 
+// Overlaps reports whether a plan's Claims have to wait for another change's reservation.
+func Overlaps(claims map[string]bool, r *tuttiv1.Reservation) bool {
+	moves, claimed := claims[r.GetComponent()]
+	return claimed && (moves || r.GetMoves())
+}
+
 // SiteDown is the blocker of a site that can't be reached.
 func SiteDown(site, why string) *tuttiv1.Blocker {
 	return &tuttiv1.Blocker{Kind: tuttiv1.BlockerKind_BLOCKER_KIND_SITE_DOWN, Site: site, Reason: "site " + site + " is not answering: " + why}

@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -82,6 +83,10 @@ func (r *round) offerOf(dossier *tuttiv1.Dossier) (Offer, error) {
 func (r *round) foretell(part *tuttiv1.SitePlan) {
 	if len(part.GetComponents()) == 0 {
 		return
+	}
+	claims := model.Claims(part)
+	if i := slices.IndexFunc(r.snapshot.Held, func(held *tuttiv1.Reservation) bool { return model.Overlaps(claims, held) }); i >= 0 {
+		part.Waits = append(part.Waits, model.HeldBy(r.snapshot.Held[i].GetChangeId(), r.snapshot.Held[i].GetComponent()).GetReason())
 	}
 	if r.snapshot.Halted {
 		part.Waits = append(part.Waits, "site "+r.site+" is halted")

@@ -40,9 +40,11 @@ type Snapshot struct {
 	Timings model.Timings
 	// Properties has no part in choosing one either.
 	Properties []*tuttiv1.Property
-	// Consent is what the site's policy says of another's change now. It and Halted only foretell the site's vote.
+	// Consent is what the site's policy says of another's change now. It, Halted and Held, the
+	// reservations of other changes, only foretell the site's vote.
 	Consent func(origin string) consent.Verdict
 	Halted  bool
+	Held    []*tuttiv1.Reservation
 }
 
 // Host is what a session needs from the rest of its site.
