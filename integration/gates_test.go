@@ -166,7 +166,7 @@ func TestUsersTwoSitesAwayAreToldWhatTheyWaitFor(t *testing.T) {
 	c := newChain(t, plainTCP)
 	c.write("types.yaml", strings.NewReplacer(
 		"[absent, installed, running]", "[absent, installed, started, checked, running]",
-		"start: {from: installed, to: running, run: *act}", `start: {from: installed, to: started, run: *act}
+		"start: {from: installed, to: running, takes: 1s, run: *act}", `start: {from: installed, to: started, run: *act}
         check: {from: started, to: checked, wait: {file: up, every: 20ms, timeout: 1h}}
         approve: {from: checked, to: running, hold: true}`).Replace(c.read("types.yaml")))
 	c.start()
