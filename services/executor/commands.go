@@ -27,9 +27,6 @@ import (
 	"github.com/tutti-mesh/tutti/services/internal/secret"
 )
 
-// headStart is what the critical path gets, where several commands would compete to be spawned.
-const headStart = 10 * time.Millisecond
-
 const (
 	// UsualGrace is how long an action has to clean up, unless its transition says otherwise.
 	UsualGrace = 30 * time.Second
@@ -120,9 +117,6 @@ func (c *Commands) Run(ctx context.Context, action game.Action) game.Outcome {
 	a := c.attempt(action, false)
 	if a.isEmpty() {
 		return succeeded
-	}
-	if action.Slack > 0 {
-		time.Sleep(min(action.Slack, headStart))
 	}
 	began := time.Now()
 	outcome := a.logged(ctx, func(err error) game.Outcome { return verdict(ctx, err) })

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 )
 
@@ -154,8 +153,6 @@ func (db *Database) Prepare() {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	if db.conn == nil && db.prepared == nil {
-		// It takes longer than what the caller does meanwhile, so it goes first.
-		defer runtime.Gosched()
 		prepared := make(chan owned, 1)
 		db.prepared = prepared
 		go func() { prepared <- db.own() }()

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/cmd/tutti/lategc"
 	"github.com/tutti-mesh/tutti/services/console"
 )
 
@@ -36,7 +35,6 @@ With --server it shows that site, and acts with the certificate in --tls.`,
   tutti console --server data.example.com:7400 --tls certs/alice@data`,
 		Args: flags.pathsForGoals,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			lategc.Cancel()
 			ctx, stop := context.WithCancel(cmd.Context())
 			defer stop()
 			cmd.SetContext(ctx)

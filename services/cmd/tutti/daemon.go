@@ -19,7 +19,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
-	"github.com/tutti-mesh/tutti/services/cmd/tutti/lategc"
 	"github.com/tutti-mesh/tutti/services/internal/pki"
 	"github.com/tutti-mesh/tutti/services/internal/rpc"
 	"github.com/tutti-mesh/tutti/services/internal/spec"
@@ -57,7 +56,6 @@ type daemon struct {
 
 // serve runs a site's services until ctx ends.
 func serve(ctx context.Context, settings serveSettings) (err error) {
-	lategc.Cancel()
 	d := &daemon{serveSettings: settings, host: host{cache: planner.NewCache()}}
 	d.runCommands(settings.stateDir, true, settings.parallel)
 	d.commands.WayBack = wayBack(socketVariable, hatchIn(settings.stateDir, settings.site))

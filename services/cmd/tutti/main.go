@@ -6,8 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-
-	"github.com/tutti-mesh/tutti/services/internal/rpc"
 )
 
 func main() {
@@ -17,7 +15,6 @@ func main() {
 			os.Exit(code)
 		}
 	}
-	go rpc.Warm()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks the command to wind down. A second one ends the process.
 	context.AfterFunc(ctx, stop)

@@ -35,8 +35,6 @@ type Action struct {
 	// Patience is how long a look may take. A notable one is the first since a start or a restart, or the last.
 	Patience time.Duration
 	Notable  bool
-	// Slack is how much longer the rest of the change is from another action that starts with it.
-	Slack time.Duration
 }
 
 // Name is that of its transition, or `probe`.

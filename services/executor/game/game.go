@@ -149,7 +149,6 @@ func (g *Game) Advance(now time.Time) Effects {
 	unlooked := g.timeGates(now)
 	effects := g.effects
 	g.effects = Effects{}
-	g.noteSlack(effects.Jobs)
 	effects.Messages, effects.Result = append(g.messages(), polls...), g.result()
 	effects.Halted = g.halted && !g.stopped && (unlooked || len(g.withheld) > 0 || slices.ContainsFunc(g.troubled, (*task).isDue))
 	for _, entry := range effects.Entries {

@@ -60,13 +60,3 @@ func (g *Game) disband() {
 	}
 	g.queue = nil
 }
-
-func (g *Game) noteSlack(jobs []Job) {
-	var longest time.Duration
-	for _, job := range jobs {
-		longest = max(longest, g.byID[job.Start].path)
-	}
-	for i, job := range jobs {
-		jobs[i].Slack = longest - g.byID[job.Start].path
-	}
-}

@@ -44,12 +44,3 @@ func TestAPauseHoldsNoSlotAndItsRetryQueues(t *testing.T) {
 	a.end(model.Succeeded, "a/db configure")
 	a.expectRunning("a/db fetch")
 }
-
-func TestActionsThatStartTogetherKnowTheirSlack(t *testing.T) {
-	a := play(t, partOf("a", []string{"a/app", "a/db"}, "a/db enter:up < a/app leave:ready"), noon)
-	for job, want := range map[string]time.Duration{"a/db fetch": 0, "a/app fetch": time.Second} {
-		if got := a.running[a.job(job)].Slack; got != want {
-			t.Errorf("%s has a slack of %s, and not %s", job, got, want)
-		}
-	}
-}

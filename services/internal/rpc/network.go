@@ -13,9 +13,6 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
-
-	tuttiv1 "github.com/tutti-mesh/tutti/gen/tutti/v1"
 )
 
 // Network connects the sites of one process in memory. A call goes through the generated client,
@@ -53,20 +50,6 @@ func NewNetwork(sites []string, logger *slog.Logger) *Network {
 		n.nodes[site] = &node{Network: n, interceptors: newInterceptors(logger.With("site", site))}
 	}
 	return n
-}
-
-// Warm has protobuf build its tables for the messages of planning, which takes a few milliseconds
-// that another core can spend while the files are read.
-func Warm() {
-	for _, file := range []protoreflect.FileDescriptor{
-		tuttiv1.File_tutti_v1_model_proto, tuttiv1.File_tutti_v1_gossip_proto, tuttiv1.File_tutti_v1_proof_proto, tuttiv1.File_tutti_v1_plan_proto,
-	} {
-		for i := range file.Messages().Len() {
-			if kind, err := protoregistry.GlobalTypes.FindMessageByName(file.Messages().Get(i).FullName()); err == nil {
-				proto.Size(kind.New().Interface())
-			}
-		}
-	}
 }
 
 // Has reports whether a site is on the network.
@@ -171,22 +154,12 @@ func (n *node) begin(ctx context.Context, method string, handle func(context.Con
 	c := &call{ctx: ctx, done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
-		growStack(0)
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(n.life, cancel)()
 		c.err = n.dispatch(ctx, method, handle)
 	}()
 	return c
-}
-
-// growStack makes room at once. A handler that reaches SQLite would have its stack copied three
-// times, each time with all its frames.
-//
-//go:noinline
-func growStack(at int) byte {
-	var room [20 << 10]byte
-	return room[at]
 }
 
 // dispatch runs a handler once the network is served, and returns its error as a status.
