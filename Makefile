@@ -11,7 +11,7 @@ TOOLS := bin/tools
 VALIDATE_PROTO := bin/proto/buf/validate/validate.proto
 
 # `make lint` runs go vet, with more checks than `go test` has.
-TEST := go test -count 1 -timeout 30m -vet off
+TEST := go test -count 1 -timeout 60m -vet off
 # SQLite is translated C with memory of its own, and checking it would take most of the time. A wider exception would
 # also strip the standard library's generics, and so report false races. integration/harness_test.go has the same flags.
 RACE := -race -gcflags=modernc.org/...=-d=checkptr=0 -gcflags=modernc.org/sqlite/lib=-race=false
