@@ -18,7 +18,9 @@ RACE := -race -gcflags=modernc.org/...=-d=checkptr=0 -gcflags=modernc.org/sqlite
 # These have long tests and start no goroutine, so the race detector skips them. It takes any other package.
 SEQUENTIAL := $(addprefix ./services/,catalog/machine internal/program internal/spec placer/assign sim sim/oracle sim/random)
 CONCURRENT = $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list -tags ci work))
-# Their tests that `make test` leaves out, as A|B.
+# These run long lists of commands in one process. `make test` has them, and under the race detector they take ten times as long.
+ONE_PROCESS := TestScripts|TestEveryEditIsCarriedOutOrRefusedOrDeclaredHarmless|TestActionsWaitForTheirTurnWhenFilesRunShort
+# The tests of SEQUENTIAL that `make test` leaves out, as A|B.
 SEQUENTIAL_CI = $(shell grep -l '^//go:build ci' $(SEQUENTIAL:=/*_test.go) | xargs grep -ho '^func Test[[:alnum:]_]*' | cut -c6- | paste -sd '|' -)
 
 .PHONY: build release install dist demo compose-demo test test-all soak fuzz bench generate lint keep-release
@@ -69,7 +71,7 @@ bench: build
 
 # What `make test` leaves out: the race detector, and the tests that need Docker or another real tool.
 test-all: $(TOOLS)/grpcurl
-	CGO_ENABLED=1 $(TEST) -tags ci $(RACE) $(CONCURRENT)
+	CGO_ENABLED=1 $(TEST) -tags ci $(RACE) -skip '^($(ONE_PROCESS))$$' $(CONCURRENT)
 	$(TEST) -tags ci -run '^($(SEQUENTIAL_CI))$$' $(SEQUENTIAL)
 
 generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc $(VALIDATE_PROTO)

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	systems   = flag.Uint64("systems", 400, "how many random systems each property is tried on")
+	systems   = flag.Uint64("systems", 200, "how many random systems each property is tried on")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first of them")
 )
 

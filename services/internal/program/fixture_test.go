@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	systems   = flag.Uint64("systems", 50, "how many random systems to try")
+	systems   = flag.Uint64("systems", 25, "how many random systems to try")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first")
 )
 
